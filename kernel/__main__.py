@@ -1,0 +1,31 @@
+"""Start the kernel: `python -m cellgraph.kernel -f CONNECTION_FILE`.
+
+Python puts the working folder first on `sys.path`, where a user's `random.py` would shadow what the
+kernel imports. So it comes off before any import, and IPython puts it back where stock has it.
+
+With `-m`, Python has already looked for `cellgraph` itself in that folder. The kernelspec therefore
+uses `-c`, drops the folder and then calls `main`. `-P` would not do: it is visible in `sys.flags`,
+passes to child processes, and stops IPython from putting the folder back.
+"""
+
+import sys
+
+
+def main() -> None:
+    from importlib.util import find_spec
+
+    from ipykernel.kernelapp import IPKernelApp
+
+    from cellgraph.kernel.kernel import CellGraphKernel
+
+    # argparse prints this name, and libraries read it to tell that they run in a notebook.
+    stock_launcher = find_spec("ipykernel_launcher")
+    if stock_launcher and stock_launcher.origin:
+        sys.argv[0] = stock_launcher.origin
+    IPKernelApp.launch_instance(kernel_class=CellGraphKernel)
+
+
+if __name__ == "__main__":
+    if not sys.flags.safe_path:
+        del sys.path[0]
+    main()

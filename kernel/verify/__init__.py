@@ -1,0 +1,1 @@
+"""Run a notebook on the stock kernel and on cellgraph, and compare what a user would see."""
