@@ -1,0 +1,45 @@
+"""Read the cells that both kernels will run."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import nbformat
+
+from cellgraph.kernel.verify.errors import CannotVerify
+
+_SKIP_TAGS = frozenset({"skip-verify", "skip-execution"})
+# Stock lacks these magics. They only describe a run, so both kernels do without them.
+_OWN_MAGIC = re.compile(r"^%%?(?:graph|explain)\b.*$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Cell:
+    number: int  # The prompt number that it gets from "Run All".
+    title: str
+    source: str  # Empty if the cell is skipped.
+
+
+def read_cells(path: Path) -> list[Cell]:
+    try:
+        # Jupyter opens notebooks that only bend the schema, so nbformat's remarks on them are noise.
+        with warnings.catch_warnings(action="ignore"):
+            notebook = nbformat.reads(path.read_bytes(), as_version=4)
+        language = str(notebook.metadata.get("kernelspec", {}).get("language") or "python")
+        code = [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source.strip()]
+        cells = [_to_cell(number, cell) for number, cell in enumerate(code, 1)]
+    except OSError as error:
+        raise CannotVerify(f"cannot read {path}: {error.strerror}") from error
+    except Exception as error:  # JSON of another shape fails inside nbformat with any type of error.
+        cause = str(error.__cause__ or error).partition("\n")[0] or type(error).__name__
+        raise CannotVerify(f"{path} is not a Jupyter notebook (.ipynb JSON): {cause}") from error
+    if not language.lower().startswith("python"):
+        raise CannotVerify(f"{path} is not a Python notebook: its language is {language}")
+    return cells
+
+
+def _to_cell(number: int, cell: nbformat.NotebookNode) -> Cell:
+    source = _OWN_MAGIC.sub("", cell.source)
+    skipped = not source.strip() or not _SKIP_TAGS.isdisjoint(cell.metadata.get("tags") or ())
+    return Cell(number, cell.source.strip().splitlines()[0], "" if skipped else source)
