@@ -27,16 +27,23 @@ def read_cells(path: Path) -> list[Cell]:
         with warnings.catch_warnings(action="ignore"):
             notebook = nbformat.reads(path.read_bytes(), as_version=4)
         language = str(notebook.metadata.get("kernelspec", {}).get("language") or "python")
-        code = [cell for cell in notebook.cells if cell.cell_type == "code" and cell.source.strip()]
+        code = [cell for cell in notebook.cells if _has_code(cell)]
         cells = [_to_cell(number, cell) for number, cell in enumerate(code, 1)]
     except OSError as error:
         raise CannotVerify(f"cannot read {path}: {error.strerror}") from error
     except Exception as error:  # JSON of another shape fails inside nbformat with any type of error.
-        cause = str(error.__cause__ or error).partition("\n")[0] or type(error).__name__
+        cause = str(error.__cause__ or error).partition("\n")[0] or "a field has the wrong type"
         raise CannotVerify(f"{path} is not a Jupyter notebook (.ipynb JSON): {cause}") from error
     if not language.lower().startswith("python"):
         raise CannotVerify(f"{path} is not a Python notebook: its language is {language}")
     return cells
+
+
+def _has_code(cell: nbformat.NotebookNode) -> bool:
+    # Passing over a cell of unknown type would report success for code that never ran.
+    if cell.cell_type not in ("code", "markdown", "raw"):
+        raise ValueError(f"a cell's type is {cell.cell_type!r}, not 'code', 'markdown' or 'raw'")
+    return cell.cell_type == "code" and bool(cell.source.strip())
 
 
 def _to_cell(number: int, cell: nbformat.NotebookNode) -> Cell:

@@ -113,6 +113,8 @@ def test_a_kernel_that_cannot_start_is_reported_with_its_last_words(command, not
         (b"\x89PNG\r\n", "can't decode"),
         (b"[1, 2]", "list"),
         (b'{"name": "package"}', "cells"),
+        (b'{"nbformat": 4.0, "metadata": {}, "cells": []}', "wrong type"),
+        (b'{"nbformat": 4, "metadata": {}, "cells": [{"cell_type": "Code", "metadata": {}}]}', "'Code'"),
         (b'{"nbformat": 99}', "Unsupported nbformat version 99"),
         (b'{"nbformat": 4, "metadata": {}, "cells": [{"cell_type": "code", "metadata": {}}]}', "source"),
     ],
