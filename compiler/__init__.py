@@ -1,0 +1,1 @@
+"""Internal: graphs in, graphs or native code out. Nothing here holds run-time state."""

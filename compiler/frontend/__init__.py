@@ -1,0 +1,1 @@
+"""Lowering from Python syntax trees to graphs."""

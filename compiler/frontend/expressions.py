@@ -1,0 +1,170 @@
+"""Lowering of expressions, in the order that CPython evaluates them."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ..ir.graph import Node, SourceRange, Value
+from ..ops import frame, generic
+from .builder import GraphBuilder
+from .scope import bound_names, is_code_of, unbound_names
+
+
+def _has_star(items: list[ast.expr]) -> bool:
+    return any(isinstance(item, ast.Starred) for item in items)
+
+
+def at_attribute(tree: ast.expr, attribute: ast.expr) -> SourceRange:
+    """CPython reports an attribute, and a call of one, at the line of its name."""
+    at = SourceRange.of(tree)
+    if isinstance(attribute, ast.Attribute) and (name := SourceRange.of(attribute)).end_line != at.line:
+        return at._replace(line=name.end_line, column=max(name.end_column - len(attribute.attr), 0))
+    return at
+
+
+class ExpressionLowering(GraphBuilder):
+    def expression(self, tree: ast.expr) -> Value:
+        lower: Callable[[Any], Value | None] | None = getattr(
+            self, f"_lower_{type(tree).__name__.lower()}", None
+        )
+        value = lower(tree) if lower else None
+        return value or self.opaque(tree).output
+
+    def opaque(self, tree: ast.expr | ast.stmt, jumps: bool = False) -> Node:
+        """One host node. Its results are its value, how it ended if it can jump, and the locals it may rebind."""
+        bound = bound_names([tree])
+        rebinds = tuple(name for name in bound if name in self.scope.plain)
+        mentioned = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}.union(rebinds)
+        reads = [value for name, value in self.variables.items() if name in mentioned]
+        first_line, *rest = ast.unparse(tree).splitlines()
+        node = self.add(frame.OPAQUE, reads, tree, 1 + jumps, source=first_line + (" ..." if rest else ""))
+        node.attrs |= {"_tree": tree, "_jumps": jumps, "_rebinds": rebinds, "_binds": bound}
+        self.variables.update({name: node.add_output(name) for name in rebinds})
+        self.assigned -= unbound_names([tree])
+        return node
+
+    def condition(self, tree: ast.expr, statement: Any) -> Value:
+        """Lower `tree` to a bool, testing each operand's truth once."""
+        match tree:
+            case ast.UnaryOp(op=ast.Not()):
+                return self.value(generic.NOT, [self.condition(tree.operand, statement)], tree)
+            case ast.BoolOp(values=[first, *rest]):
+                tail = rest[0] if len(rest) == 1 else ast.copy_location(ast.BoolOp(tree.op, rest), tree)
+                conjunction = isinstance(tree.op, ast.And)
+                arms = [lambda: self.condition(tail, statement), lambda: self.constant(not conjunction, tree)]
+                return self.choose(self.condition(first, statement), tree, *arms[:: 1 if conjunction else -1])
+            case ast.Compare():
+                return self._chain(tree, self.expression(tree.left), 0, as_bool=True)
+        # Before 3.12 a failing truth test is reported at the statement.
+        return self.truth(self.expression(tree), tree if sys.version_info >= (3, 12) else statement)
+
+    def truth(self, value: Value, at: Any) -> Value:
+        if value.node is not None and value.node.op in generic.GIVES_BOOL:
+            return value
+        return self.value(generic.TRUTH, [value], at)
+
+    def subscript(self, tree: ast.Subscript) -> tuple[list[Value], bool]:
+        """The container and its indices, and whether the indices form a tuple."""
+        container = self.expression(tree.value)
+        if isinstance(tree.slice, ast.Tuple) and tree.slice.elts and not _has_star(tree.slice.elts):
+            return [container, *map(self.expression, tree.slice.elts)], True
+        return [container, self.expression(tree.slice)], False
+
+    def _lower_constant(self, tree: ast.Constant) -> Value:
+        return self.constant(tree.value, tree)
+
+    def _lower_name(self, tree: ast.Name) -> Value:
+        return self.constant(__debug__, tree) if tree.id == "__debug__" else self.load(tree.id, tree)
+
+    def _lower_namedexpr(self, tree: ast.NamedExpr) -> Value:
+        value = self.expression(tree.value)
+        self.store(tree.target.id, value, tree.target)
+        return value
+
+    def _lower_binop(self, tree: ast.BinOp) -> Value:
+        operands = [self.expression(tree.left), self.expression(tree.right)]
+        return self.value(generic.BY_SYNTAX[type(tree.op)], operands, tree)
+
+    def _lower_unaryop(self, tree: ast.UnaryOp) -> Value:
+        if isinstance(tree.op, ast.Not):
+            return self.value(generic.NOT, [self.truth(self.expression(tree.operand), tree)], tree)
+        return self.value(generic.BY_SYNTAX[type(tree.op)], [self.expression(tree.operand)], tree)
+
+    def _lower_boolop(self, tree: ast.BoolOp, position: int = 0) -> Value:
+        value = self.expression(tree.values[position])
+        if position + 1 == len(tree.values):
+            return value
+        arms = [lambda: self._lower_boolop(tree, position + 1), lambda: value]
+        return self.choose(self.truth(value, tree), tree, *arms[:: 1 if isinstance(tree.op, ast.And) else -1])
+
+    def _lower_compare(self, tree: ast.Compare) -> Value:
+        return self._chain(tree, self.expression(tree.left), 0, as_bool=False)
+
+    def _chain(self, tree: ast.Compare, left: Value, position: int, as_bool: bool) -> Value:
+        right = self.expression(tree.comparators[position])
+        outcome = self.value(generic.BY_SYNTAX[type(tree.ops[position])], [left, right], tree)
+        if position + 1 == len(tree.ops):
+            return self.truth(outcome, tree) if as_bool else outcome
+        return self.choose(
+            self.truth(outcome, tree),
+            tree,
+            lambda: self._chain(tree, right, position + 1, as_bool),
+            lambda: self.constant(False, tree) if as_bool else outcome,
+        )
+
+    def _lower_ifexp(self, tree: ast.IfExp) -> Value:
+        test = self.condition(tree.test, tree)
+        return self.choose(
+            test, tree, lambda: self.expression(tree.body), lambda: self.expression(tree.orelse)
+        )
+
+    def _lower_attribute(self, tree: ast.Attribute) -> Value:
+        return self.value(
+            generic.GETATTR, [self.expression(tree.value)], at_attribute(tree, tree), name=tree.attr
+        )
+
+    def _lower_subscript(self, tree: ast.Subscript) -> Value:
+        operands, as_tuple = self.subscript(tree)
+        return self.value(generic.GETITEM, operands, tree, as_tuple=as_tuple)
+
+    def _lower_slice(self, tree: ast.Slice) -> Value:
+        parts = (tree.lower, tree.upper, tree.step)
+        bounds = [self.constant(None, tree) if part is None else self.expression(part) for part in parts]
+        return self.value(generic.SLICE, bounds, tree)
+
+    def _lower_tuple(self, tree: ast.Tuple | ast.List) -> Value | None:
+        if _has_star(tree.elts):
+            return None
+        op = generic.TUPLE if isinstance(tree, ast.Tuple) else generic.LIST
+        return self.value(op, list(map(self.expression, tree.elts)), tree)
+
+    _lower_list = _lower_tuple
+
+    def _lower_call(self, tree: ast.Call) -> Value | None:
+        if _has_star(tree.args) or any(keyword.arg is None for keyword in tree.keywords):
+            return None
+        operands = [
+            self.expression(part) for part in (tree.func, *tree.args, *(k.value for k in tree.keywords))
+        ]
+        keywords = tuple(keyword.arg for keyword in tree.keywords)
+        return self.value(generic.CALL, operands, at_attribute(tree, tree.func), keywords=keywords)
+
+    def _lower_joinedstr(self, tree: ast.JoinedStr) -> Value:
+        return self.value(generic.JOIN, list(map(self.expression, tree.values)), tree)
+
+    def _lower_formattedvalue(self, tree: ast.FormattedValue) -> Value:
+        operands = [self.expression(part) for part in (tree.value, tree.format_spec) if part is not None]
+        conversion = chr(tree.conversion) if tree.conversion > 0 else ""
+        return self.value(generic.FORMAT, operands, tree, conversion=conversion)
+
+    def _lower_lambda(self, tree: ast.Lambda) -> Value | None:
+        codes = [code for code in self.scope.children if is_code_of(code, tree)]
+        if len(codes) != 1 or any(tree.args.kw_defaults):
+            return None
+        defaults = list(map(self.expression, tree.args.defaults))
+        cells = [self.variables[name] for name in codes[0].co_freevars]
+        attrs = {"_code": codes[0], "_namespace": self.scope.namespace, "defaults": len(defaults)}
+        return self.value(frame.FUNCTION, defaults + cells, tree, source=ast.unparse(tree), **attrs)

@@ -1,0 +1,113 @@
+"""What ties an optimised graph to the running program: frames, places and profiles."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from .graph import Graph, Node, Origin, Value
+from .liveness import Liveness
+from .op import RETURN
+from .types import Type
+
+
+class Body:
+    """A lowered graph. It never changes, since exits name its nodes."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    @cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self.graph)
+
+    @cached_property
+    def successors(self) -> dict[Node, Node]:
+        blocks = [self.graph.body, *(block for node in self.graph.body.walk() for block in node.blocks)]
+        return {
+            node: after for block in blocks for node, after in zip(block.nodes, block.nodes[1:], strict=False)
+        }
+
+    @cached_property
+    def returns(self) -> frozenset[Node]:
+        return frozenset(node for node in self.graph.body.walk() if node.op is RETURN)
+
+    @cached_property
+    def order(self) -> dict[Value, int]:
+        values = list(self.graph.params)
+        for node in self.graph.body.walk():
+            values += node.outputs
+            values += (param for block in node.blocks for param in block.params)
+        return {value: position for position, value in enumerate(values)}
+
+
+@dataclass(eq=False)
+class Profile:
+    """What the interpreter saw in one body, when called along one path."""
+
+    counts: dict[Node, float] = field(default_factory=dict)
+    types: dict[Value, Type] = field(default_factory=dict)
+    callees: dict[tuple[Node, Body], Profile] = field(default_factory=dict)
+    #: For each loop, the iterations that ran as bytecode and so are missing from `counts`.
+    skipped: dict[Node, float] = field(default_factory=dict)
+    #: Nodes whose native form did not hold, and why.
+    generic: dict[Node, str] = field(default_factory=dict)
+
+    def callee(self, call: Node, body: Body) -> Profile:
+        return self.callees.setdefault((call, body), Profile())
+
+
+@dataclass(eq=False)
+class Context:
+    """One frame that native code stands for: the region's own, or an inlined call."""
+
+    body: Body
+    caller: Origin | None = None
+    #: None where nothing has run, as when a graph is only being shown.
+    profile: Profile | None = None
+    #: From the lowered graph's values to the optimised graph's.
+    values: dict[Value, Value] = field(default_factory=dict)
+
+    def callers(self) -> Iterator[Origin]:
+        """The calls that led here, innermost first."""
+        call = self.caller
+        while call is not None:
+            yield call
+            call = call.context.caller
+
+
+class FrameState(NamedTuple):
+    """One interpreter frame to rebuild. In a caller, `origin` is the call that is under way."""
+
+    origin: Origin
+    #: Each live value of the lowered graph, and its position in the checkpoint's state.
+    values: tuple[tuple[Value, int], ...]
+
+
+@dataclass(eq=False)
+class Place:
+    """Where a region reads one of its parameters on entry.
+
+    | kind | parent | key |
+    |---|---|---|
+    | argument | | position among the lowered graph's parameters |
+    | global | | name |
+    | attribute | a module | name |
+    | contents | a cell | |
+    | closure | a function | position |
+    | default | a function | position from the end, or name if it is keyword-only |
+    | receiver | a bound method | |
+    | item | a tuple | position |
+    """
+
+    kind: str
+    parent: Place | None
+    key: Any
+    name: str
+    value: Value
+    #: What the region takes the object for: a `Body`, an `Op`, a loop's shape, `ModuleType`, or None.
+    expected: Any = None
+    #: Whether the region rebinds it, and so takes over the reference.
+    rebound: bool = False

@@ -1,0 +1,209 @@
+"""Graphs: values, nodes and nested blocks, and the few ways to change them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .op import CONST, CONTINUE, TERMINATORS, Build, Effect, Form, Op
+from .types import ANY, Atom, Type, atom_of
+
+if TYPE_CHECKING:
+    from .context import Context, Place
+
+#: The `constant` of a value that has none.
+VARIES: Any = object()
+
+
+class SourceRange(NamedTuple):
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    @classmethod
+    def of(cls, node: Any) -> SourceRange:
+        line, column = node.lineno, node.col_offset
+        return cls(line, column, node.end_lineno or line, node.end_col_offset or column)
+
+    def stamp(self, tree: ast.AST) -> None:
+        """Place every node of `tree` here."""
+        node: Any
+        for node in ast.walk(tree):
+            node.lineno, node.col_offset, node.end_lineno, node.end_col_offset = self
+
+
+class Value:
+    __slots__ = ("constant", "hint", "name", "node", "replacement", "type")
+
+    def __init__(self, node: Node | None = None, name: str = "", type: Type = (ANY,)) -> None:
+        #: The node that defines it; for a block parameter, the node that owns the block.
+        self.node = node
+        #: The variable that it was first bound to. Only for reading.
+        self.name = name
+        self.type = type
+        self.constant = VARIES
+        #: What the interpreter saw here.
+        self.hint: Type = ()
+        self.replacement: Value | None = None
+
+    @property
+    def current(self) -> Value:
+        """What stands for this value now. Snapshots go on naming replaced values."""
+        value = self
+        while value.replacement is not None:
+            value = value.replacement
+        return value
+
+    def made_by(self, op: Op) -> Node | None:
+        return self.node if self.node is not None and self.node.op is op else None
+
+
+class Origin(NamedTuple):
+    """The node of a lowered graph that an optimised node came from, in one inlined call."""
+
+    context: Context
+    node: Node
+
+
+class Node:
+    __slots__ = (
+        "attrs", "blocks", "build", "forms", "host", "inputs", "locals",
+        "op", "origin", "outputs", "places", "range", "target",
+    )  # fmt: skip
+
+    def __init__(
+        self, op: Op, inputs: Iterable[Value], at: SourceRange, outputs: int = 1, /, **attrs: Any
+    ) -> None:
+        self.op, self.inputs, self.range, self.attrs = op, list(inputs), at, attrs
+        self.outputs = [Value(self) for _ in range(outputs)]
+        self.blocks: list[Block] = []
+        #: For a terminator, the node that it leaves or repeats.
+        self.target: Node | None = None
+        #: In a lowered graph: the frame's variables, in the order of `Scope.variables`, before it runs.
+        self.locals: tuple[Value, ...] = ()
+        self.origin: Origin | None = None
+        #: The values of the promoted globals and cells that the region writes, before it runs.
+        self.places: tuple[Value, ...] = ()
+        #: The native form for each combination of operand atoms. A missing combination exits.
+        self.forms: dict[tuple[Atom, ...], Form] = {}
+        #: Why it runs on the host; empty if it does not.
+        self.host = ""
+        #: Set when the result is never allocated, except where the interpreter takes over.
+        self.build: Build | None = None
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def effect(self) -> Effect:
+        if self.forms and not self.host:
+            return max(form.overload.effect for form in self.forms.values())
+        return self.op.effect
+
+    @property
+    def receivers(self) -> list[Value]:
+        """The values that a terminator's operands become."""
+        if self.target is None:
+            return []
+        return self.target.blocks[0].params if self.op is CONTINUE else self.target.outputs
+
+    def derive(self, op: Op, inputs: Iterable[Value], outputs: int = 1, /, **attrs: Any) -> Node:
+        """A new node that does part of this one's work."""
+        node = Node(op, inputs, self.range, outputs, **attrs)
+        node.origin, node.places = self.origin, self.places
+        return node
+
+    def derive_constant(self, constant: Any) -> Node:
+        node = self.derive(CONST, (), value=constant)
+        node.output.constant, node.output.type = constant, (atom_of(constant),)
+        return node
+
+    def add_output(self, name: str = "", type_: Type = (ANY,)) -> Value:
+        self.outputs.append(Value(self, name, type_))
+        return self.outputs[-1]
+
+    def forward(self, *values: Value) -> None:
+        """Make every use of this node's results a use of `values`."""
+        for output, value in zip(self.outputs, values, strict=True):
+            value.name = value.name or output.name
+            output.replacement = value
+
+
+#: Given a node, returns the nodes that take its place, or None to keep it.
+Rewriter = Callable[[Node], "Sequence[Node] | None"]
+
+
+@dataclass(eq=False)
+class Block:
+    params: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+
+    def walk(self) -> Iterator[Node]:
+        for node in self.nodes:
+            yield node
+            for block in node.blocks:
+                yield from block.walk()
+
+    def rewrite(self, rewriter: Rewriter | None = None) -> None:
+        """Visit nodes in order, inner blocks first, with operands brought up to date.
+
+        Whatever follows a new terminator is dropped.
+        """
+        kept: list[Node] = []
+        for node in self.nodes:
+            node.inputs = [value.current for value in node.inputs]
+            for block in node.blocks:
+                block.rewrite(rewriter)
+            replacement = rewriter(node) if rewriter else None
+            kept += [node] if replacement is None else replacement
+            if kept and kept[-1].op in TERMINATORS:
+                break
+        self.nodes = kept
+
+    def users(self) -> dict[Value, list[Node]]:
+        found: dict[Value, list[Node]] = {}
+        for node in self.walk():
+            for value in node.inputs:
+                found.setdefault(value, []).append(node)
+        return found
+
+    def jumps(self) -> dict[Node, list[Node]]:
+        """The terminators that leave each structured node, so not its `continue`s."""
+        found: dict[Node, list[Node]] = {}
+        for node in self.walk():
+            if node.target is not None and node.op is not CONTINUE:
+                found.setdefault(node.target, []).append(node)
+        return found
+
+    def flows(self) -> Iterator[tuple[Value, Value]]:
+        """Each (value, parameter or result) pair along which a value passes between blocks."""
+        for node in self.walk():
+            if node.target is not None:
+                yield from zip(node.inputs, node.receivers, strict=True)
+            elif node.blocks and node.blocks[0].params:
+                yield from zip(node.inputs, node.blocks[0].params, strict=True)
+
+
+@dataclass(eq=False)
+class Graph:
+    """A function, a cell, or one loop of either."""
+
+    #: The qualified name, as in `__qualname__`.
+    name: str
+    body: Block
+    #: The `frontend.scope.Scope` of the frame that it runs in.
+    scope: Any
+    #: For the graph of one loop, that loop.
+    loop: Node | None = None
+    #: After linking: where each parameter is read from on entry.
+    places: list[Place] = field(default_factory=list)
+    #: The places that the graph assigns, in the order of `Node.places`.
+    written: list[Place] = field(default_factory=list)
+
+    @property
+    def params(self) -> list[Value]:
+        return self.body.params

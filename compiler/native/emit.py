@@ -1,0 +1,221 @@
+"""What an op's native form is written against."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..ir import types
+from ..ir.graph import Node, Origin, Value
+from ..ir.op import Build, Form, Op
+from ..ir.types import Atom, Type
+from ..reasons import NumPyErrors, Reason
+from . import objects, runtime
+from .builder import BIT, I64, PTR, Builder, Module, Reg
+from .layout import WORD
+from .spill import Spill, either_words
+from .values import Merge, Native
+
+
+class Exit(NamedTuple):
+    checkpoint: Node
+    #: The node whose guard failed.
+    origin: Origin
+    reason: Reason
+
+
+@dataclass
+class Landing:
+    """The block, shared by the guards that follow a checkpoint, that leaves the region there."""
+
+    checkpoint: Node
+    label: str
+    #: For each way of leaving, the block that records its number.
+    approaches: dict[tuple[Origin, Reason], str] = field(default_factory=dict)
+
+
+class Emit(Builder):
+    """A native form is called as `form(emit, *operands)`, each operand a `Native` with one atom.
+
+    It returns the result's payload (a register or a tuple of them), a `Native`, a list for several
+    results, or nothing for None. It must make all its checks before its first effect.
+    """
+
+    #: The node being written, and the types of its results for these operands.
+    node: Node
+    results: list[Type]
+    landing: Landing
+
+    def __init__(self, module: Module, numpy_errors: NumPyErrors, slots: dict[Value, int]) -> None:
+        super().__init__(module, "region", PTR, [PTR, PTR, I64])
+        self.numpy_errors = numpy_errors
+        self.natives: dict[Value, Native] = {}
+        self.slots = slots
+        self.inputs: dict[Value, int] = {}
+        self.activation = self.variable(I64, count=runtime.SLOTS // WORD + len(slots))
+        self._words = Reg(self, PTR, "%words")
+        self._spills: list[Spill] = []
+        #: While an arm runs whether or not it is taken: whether it is taken.
+        self.taken: Reg | None = None
+        self._unchecked: dict[str, tuple[Reg, Node]] = {}
+
+    def close(self) -> None:
+        self._allocations.append(
+            f"  %words = alloca i64, i32 {max(spill.word_count for spill in self._spills)}"
+        )
+        super().close()
+
+    @property
+    def result(self) -> Any:
+        """The atom of the only result."""
+        ((atom,),) = self.results
+        return atom
+
+    def exit_label(self, reason: Reason, node: Node | None = None) -> str:
+        origin = (node or self.node).origin
+        assert origin is not None
+        return self.landing.approaches.setdefault((origin, reason), self.label())
+
+    def exit_if(self, condition: Reg, reason: Reason = Reason.UNUSUAL) -> None:
+        """Leave the region. The interpreter then does this op, and raises or warns as CPython does."""
+        self.jump_if(
+            condition if self.taken is None else condition & self.taken, self.exit_label(reason), rarely=True
+        )
+
+    def check_flags(self, result: Reg, *operands: Reg, spreads: Sequence[Reg] = ()) -> Reg:
+        """Leave the region where NumPy would warn about this floating-point result.
+
+        Every such result is an infinity or a NaN. `spreads` names the operands that would make it one
+        too, so their own checks can wait for this one.
+        """
+        if self.numpy_errors is NumPyErrors.CHECK_RESULTS:
+            for operand in spreads:
+                self._unchecked.pop(operand.name, None)
+            self._unchecked[result.name] = (result, self.node)
+        elif self.numpy_errors is not NumPyErrors.IGNORED:
+            with self.when(result.is_not_finite(), rarely=True):
+                inherited = self.constant(BIT, 0)
+                for operand in operands:
+                    inherited |= result.is_nan().select(operand.is_nan(), operand.is_not_finite())
+                self.exit_if(~inherited, Reason.WARNING)
+        return result
+
+    def settle_flags(self) -> None:
+        """Make the checks that were put off, before a result can be stored or can steer a branch."""
+        for result, node in self._unchecked.values():
+            self.jump_if(result.is_not_finite(), self.exit_label(Reason.NOT_FINITE, node), rarely=True)
+        self._unchecked.clear()
+
+    @contextmanager
+    def when(self, condition: Reg, rarely: bool = False) -> Iterator[None]:
+        with super().when(condition, rarely), self._on_one_path():
+            yield
+
+    @contextmanager
+    def _on_one_path(self) -> Iterator[None]:
+        outer, self._unchecked = self._unchecked, {}
+        yield
+        if self.reachable:
+            self.settle_flags()
+        self._unchecked = outer
+
+    def make(self, atom: Atom, *parts: Reg) -> Native:
+        ref = self.object(objects.SINGLETONS[atom]) if atom in objects.SINGLETONS else self.null
+        return Native((atom,), {atom: parts}, ref)
+
+    def unbox(self, ref: Reg, type_: Type | None = None) -> Native:
+        """Read an object as the result's type, or leave the region."""
+        return objects.unbox(ref, type_ or self.results[0], self.exit_label(Reason.TYPE))
+
+    def box(self, value: Native) -> Reg:
+        """A new reference to the value as an object."""
+        ref, *recipe = either_words(value)
+        if recipe[0].name == "null":
+            return objects.incref(ref)
+        made = self.variable(PTR, ref)
+        with self.when(ref.ne(0)):
+            objects.incref(ref)
+        with self.when(ref.eq(0)):
+            made.store(self.allocated(runtime.call("box", *recipe)))
+        return made.load(PTR)
+
+    def allocated(self, ref: Reg) -> Reg:
+        """Leave the region if a call that has no other effect failed. The interpreter repeats it."""
+        with self.when(ref.eq(0), rarely=True):
+            self.call("PyErr_Clear", "void")
+            self.jump(self.exit_label(Reason.UNUSUAL))
+        return ref
+
+    def slot(self, value: Value) -> Reg:
+        return self.activation.offset(runtime.SLOTS + self.slots[value] * WORD)
+
+    def own(self, ref: Reg) -> Reg:
+        """Take over a new reference, which is this node's result."""
+        self.slot(self.node.output).store(ref)
+        return ref
+
+    def spill(self) -> Spill:
+        self._spills.append(Spill(self, self._words, self.natives.__getitem__, self.inputs))
+        return self._spills[-1]
+
+    def build(self, recipe: Build) -> Reg:
+        spill = self.spill()
+        spill.push(recipe)
+        return self.own(self.allocated(spill.call("run", self.activation)))
+
+    def apply(self, op: Op, *operands: Native) -> Native:
+        """Use another op's native forms, which must exist for these operands."""
+        combinations = itertools.product(*(operand.type for operand in operands))
+        forms = {atoms: form for atoms in combinations if (form := op.select(self.node, atoms))}
+        result = types.union(*(form.results[0] for form in forms.values()))
+        return self.dispatch(forms, operands, [result])[0]
+
+    def dispatch(
+        self, forms: dict[tuple[Atom, ...], Form], operands: Sequence[Native], results: list[Type]
+    ) -> list[Native]:
+        """Write one form for each combination of atoms that the operands may hold."""
+        if all(len(operand.type) == 1 for operand in operands):
+            return self._write_form(forms[tuple(operand.atom for operand in operands)], operands)
+        merges, done = [Merge(self, type_) for type_ in results], self.label()
+
+        def write(chosen: list[Native]) -> None:
+            form = forms.get(tuple(operand.atom for operand in chosen))
+            if form is None:
+                self.jump(self.exit_label(Reason.UNUSUAL))
+                return
+            with self._on_one_path():
+                for merge, value in zip(merges, self._write_form(form, chosen), strict=False):
+                    merge.put(value)
+            self.jump(done)
+
+        self._split(list(operands), [], write)
+        self.start(done)
+        return [merge.get() for merge in merges]
+
+    def _split(
+        self, operands: list[Native], chosen: list[Native], write: Callable[[list[Native]], None]
+    ) -> None:
+        if not operands:
+            return write(chosen)
+        first, *rest = operands
+        if first.tag is None:
+            return self._split(rest, [*chosen, first], write)
+        labels = [self.label() for _ in first.type]
+        self.switch(first.tag, labels)
+        for atom, label in zip(first.type, labels, strict=True):
+            self.start(label)
+            self._split(rest, [*chosen, first.narrowed(atom)], write)
+        return None
+
+    def _write_form(self, form: Form, operands: Sequence[Native]) -> list[Native]:
+        outer, self.results = getattr(self, "results", []), form.results
+        given = form.overload.emit(self, *operands)
+        self.results = outer
+        values = []
+        for type_, value in zip(form.results, given if isinstance(given, list) else [given], strict=False):
+            parts = () if value is None else value if isinstance(value, tuple) else (value,)
+            values.append(value if isinstance(value, Native) else self.make(type_[0], *parts))
+        return values

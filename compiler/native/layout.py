@@ -1,0 +1,136 @@
+"""Every fact about CPython's and NumPy's structs that cellgraph relies on, checked at first use."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import sysconfig
+import weakref
+from functools import cache
+from typing import Any
+
+WORD = 8
+REFCOUNT, TYPE, SIZE = 0, 8, 16
+#: Where a float, a complex or a NumPy scalar keeps its bits.
+PAYLOAD = 16
+LIST_ITEMS, LIST_CAPACITY = 24, 32
+TUPLE_ITEMS = tuple.__basicsize__
+CELL_CONTENTS = 16
+FUNCTION_CODE, FUNCTION_DEFAULTS, FUNCTION_KEYWORD_DEFAULTS = 48, 56, 64
+TYPE_BASIC_SIZE, TYPE_FLAGS, TYPE_NEXT, TYPE_ALLOCATE = 32, 168, 224, 304
+HEAP_TYPE, COLLECTED = 1 << 9, 1 << 14
+#: From 3.12, a count whose low half is negative marks an immortal object.
+HAS_IMMORTALS = sys.version_info >= (3, 12)
+INT_DIGITS = 24
+#: From 3.12, the size field of an int holds `digits << 3 | sign`; before, the signed number of digits.
+INT_HAS_TAG = sys.version_info >= (3, 12)
+FRAME_DATA = 24
+#: In the thread state. Before 3.13 it points to a record on the C stack, which holds the field.
+_CURRENT_FRAME = 72 if sys.version_info >= (3, 13) else 56
+_CURRENT_FRAME_IN_CFRAME = 0 if sys.version_info >= (3, 12) else 8
+
+ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = 16, 24, 32, 40, 56, 64
+DTYPE_CHAR, DTYPE_BYTE_ORDER = 25, 26
+#: Writing is allowed when, of these flags, only the first is set. The second asks for a warning.
+ARRAY_WRITEABLE, ARRAY_WRITE_FLAGS = 0x400, 0x80000400
+
+
+class UnknownLayoutError(Exception):
+    """This build lays its objects out in a way that cellgraph does not know."""
+
+
+def word_at(address: int) -> int:
+    return ctypes.c_size_t.from_address(address).value
+
+
+def require(what: str, *facts: bool) -> None:
+    if not all(facts):
+        raise UnknownLayoutError(f"this build's {what} has a layout that cellgraph does not know")
+
+
+def is_supported_build() -> bool:
+    plain = sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED")
+    return plain and sys.byteorder == "little" and object.__basicsize__ == 2 * WORD
+
+
+@cache
+def check_python() -> None:
+    require("object header", is_supported_build())
+    marker = weakref.ref(int)
+    items, row = [marker, None], (marker, None)
+
+    def function(first: Any = marker, *, second: Any = None) -> Any:
+        return marker
+
+    assert function.__closure__ is not None
+    require("list", word_at(id(items) + SIZE) == 2, word_at(word_at(id(items) + LIST_ITEMS)) == id(marker))
+    require("list", word_at(id(items) + TYPE) == id(list), word_at(id(items) + LIST_CAPACITY) >= 2)
+    require("tuple", word_at(id(row) + TUPLE_ITEMS) == id(marker))
+    require("cell", word_at(id(function.__closure__[0]) + CELL_CONTENTS) == id(marker))
+    require(
+        "function",
+        word_at(id(function) + FUNCTION_CODE) == id(function.__code__),
+        word_at(id(function) + FUNCTION_DEFAULTS) == id(function.__defaults__),
+        word_at(id(function) + FUNCTION_KEYWORD_DEFAULTS) == id(function.__kwdefaults__),
+    )
+    real, pair, small = 1.5, 1.5 + 2.5j, -1000
+    require("float", ctypes.c_double.from_address(id(real) + PAYLOAD).value == real)
+    require("complex", ctypes.c_double.from_address(id(pair) + PAYLOAD + WORD).value == pair.imag)
+    require(
+        "int",
+        ctypes.c_ssize_t.from_address(id(small) + SIZE).value == (1 << 3 | 2 if INT_HAS_TAG else -1),
+        ctypes.c_uint32.from_address(id(small) + INT_DIGITS).value == -small,
+    )
+    get_slot = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_int)(
+        ("PyType_GetSlot", ctypes.pythonapi)
+    )
+    require(
+        "type",
+        word_at(id(list) + TYPE_BASIC_SIZE) == list.__basicsize__,
+        word_at(id(list) + TYPE_FLAGS) & 0xFFFFFFFF == list.__flags__,
+        word_at(id(enumerate) + TYPE_NEXT) == get_slot(enumerate, 63),
+        word_at(id(list) + TYPE_ALLOCATE) == get_slot(list, 47),
+    )
+
+
+@cache
+def check_numpy() -> None:
+    numpy = sys.modules["numpy"]
+    grid, scalar = numpy.zeros((3, 5), ">i2"), numpy.float32(1.5)
+    address, dtype = id(grid), id(grid.dtype)
+    require(
+        "ndarray",
+        word_at(address + ARRAY_DATA) == grid.ctypes.data,
+        ctypes.c_int.from_address(address + ARRAY_RANK).value == 2,
+        word_at(address + ARRAY_DTYPE) == dtype,
+        ctypes.c_int.from_address(address + ARRAY_FLAGS).value == grid.flags.num,
+    )
+    require(
+        "ndarray",
+        word_at(word_at(address + ARRAY_SHAPE)) == 3,
+        word_at(word_at(address + ARRAY_STRIDES)) == 10,
+    )
+    require("dtype", ctypes.string_at(dtype + DTYPE_CHAR, 2) == b"h>")
+    require("NumPy scalar", ctypes.c_float.from_address(id(scalar) + PAYLOAD).value == 1.5)
+
+
+_thread_state = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThreadState_Get", ctypes.pythonapi))
+
+
+def frame_data(frame: Any) -> int:
+    """The address of the interpreter's own record of a frame."""
+    return 0 if frame is None else word_at(id(frame) + FRAME_DATA)
+
+
+def current_frame_field() -> ctypes.c_size_t:
+    """The field that names the frame to which a new call is linked. Valid until the caller returns."""
+    address = _thread_state() + _CURRENT_FRAME
+    if sys.version_info < (3, 13):
+        address = word_at(address) + _CURRENT_FRAME_IN_CFRAME
+    return ctypes.c_size_t.from_address(address)
+
+
+@cache
+def check_frames() -> None:
+    check_python()
+    require("thread state", current_frame_field().value == frame_data(sys._getframe()))

@@ -1,0 +1,170 @@
+"""Native code that reads Python objects and counts references to them."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ..ir import types
+from ..ir.types import Array, Atom, Instance, Number, Tuple, Type
+from . import layout
+from .builder import BIT, BYTE, I32, I64, PTR, Builder, Reg
+from .values import Merge, Native, machine_type
+
+SINGLETONS: dict[Atom, Any] = {types.NONE: None, types.UNBOUND: types.UNBOUND_VALUE}
+
+
+def class_of(ref: Reg) -> Reg:
+    return ref.load(PTR, layout.TYPE)
+
+
+def size_of(ref: Reg) -> Reg:
+    return ref.load(I64, layout.SIZE)
+
+
+def list_item(ref: Reg, index: Reg | int) -> Reg:
+    """The address of an item."""
+    return ref.load(PTR, layout.LIST_ITEMS).offset(index * layout.WORD)
+
+
+def tuple_item(ref: Reg, index: Reg | int) -> Reg:
+    return ref.offset(index * layout.WORD + layout.TUPLE_ITEMS)
+
+
+def is_last_reference(ref: Reg) -> Reg:
+    return ref.load(I64).eq(1)
+
+
+def _adjust_count(ref: Reg, change: int) -> None:
+    count = ref.load(I64)
+    ref.store(
+        (count.resize(I32) < 0).select(count, count + change) if layout.HAS_IMMORTALS else count + change
+    )
+
+
+def incref(ref: Reg) -> Reg:
+    _adjust_count(ref, 1)
+    return ref
+
+
+def decref(ref: Reg) -> None:
+    b = ref.builder
+    onward = b.label()
+    with b.when(is_last_reference(ref)):
+        b.call("Py_DecRef", "void", ref)
+        b.jump(onward)
+    _adjust_count(ref, -1)
+    b.start(onward)
+
+
+def dies_quietly(ref: Reg) -> Reg:
+    """Whether freeing the object is sure to run no Python code: it is a string or a number."""
+    cls = class_of(ref)
+    simple = (cls.load(I32, layout.TYPE_FLAGS) & (layout.HEAP_TYPE | layout.COLLECTED)).eq(0)
+    return simple & (cls.load(I64, layout.TYPE_BASIC_SIZE) <= complex.__basicsize__) | cls.eq(
+        ref.builder.object(str)
+    )
+
+
+def bool_object(atom: Number, bit: Reg) -> Reg:
+    return bit.select(bit.builder.object(atom.cls(True)), bit.builder.object(atom.cls(False)))
+
+
+def load_number(address: Reg, number: Number) -> tuple[Reg, ...]:
+    """Read a number as NumPy stores it, at any alignment."""
+    if number.kind == "b":
+        return (address.load(BYTE).ne(0),)
+    offsets = (0, number.bits // 16) if number.kind == "c" else (0,)
+    return tuple(address.load(machine_type(number), offset, align=1) for offset in offsets)
+
+
+def store_number(address: Reg, parts: tuple[Reg, ...]) -> None:
+    for position, part in enumerate(parts):
+        address.store(part.resize(BYTE) if part.type == BIT else part, position * part.bits // 8, align=1)
+
+
+def unbox(ref: Reg, type_: Type, mismatch: str) -> Native:
+    """Read an object as one of `type_`, or jump to `mismatch`."""
+    b = ref.builder
+    if len(type_) == 1:
+        return _unbox_atom(ref, type_[0], mismatch, rarely=True)
+    merge, done = Merge(b, type_), b.label()
+    for atom in type_:
+        last = atom is type_[-1]
+        otherwise = mismatch if last else b.label()
+        merge.put(_unbox_atom(ref, atom, otherwise, rarely=last))
+        b.jump(done)
+        if not last:
+            b.start(otherwise)
+    b.start(done)
+    return merge.get()
+
+
+def _unbox_atom(ref: Reg, atom: Atom, mismatch: str, rarely: bool) -> Native:
+    b = ref.builder
+    parts: tuple[Reg, ...] = ()
+    if atom in SINGLETONS:
+        b.jump_if(ref.ne(b.object(SINGLETONS[atom])), mismatch, rarely)
+    elif isinstance(atom, Number | Instance):
+        b.jump_if(class_of(ref).ne(b.object(atom.cls)), mismatch, rarely)
+        if isinstance(atom, Tuple):
+            b.jump_if(size_of(ref).ne(len(atom.items)), mismatch, rarely)
+        elif atom is types.INT:
+            parts = (_int_value(ref, mismatch),)
+        elif atom is types.BOOL:
+            parts = (ref.eq(b.object(True)),)
+        elif isinstance(atom, Number):
+            if atom.char:
+                layout.check_numpy()
+            parts = load_number(ref.offset(layout.PAYLOAD), atom)
+    elif isinstance(atom, Array):
+        layout.check_numpy()
+        b.jump_if(class_of(ref).ne(b.object(sys.modules["numpy"].ndarray)), mismatch, rarely)
+        b.jump_if(array_kind(ref, atom.writeable).ne(expected_array_kind(atom)), mismatch, rarely)
+        shape, strides = ref.load(PTR, layout.ARRAY_SHAPE), ref.load(PTR, layout.ARRAY_STRIDES)
+        extents = (row.load(I64, axis * layout.WORD) for row in (shape, strides) for axis in range(atom.rank))
+        parts = (ref.load(PTR, layout.ARRAY_DATA), *extents)
+        if atom.dense:
+            b.jump_if(parts[-1].ne(max(atom.element.bits // 8, 1)), mismatch, rarely)
+    return Native((atom,), {atom: parts}, ref)
+
+
+def array_kind(ref: Reg, with_writeable: bool = True) -> Reg:
+    """An array's rank, dtype character, byte order and writeability, in one word."""
+    dtype = ref.load(PTR, layout.ARRAY_DTYPE)
+    kind = ref.load(I32, layout.ARRAY_RANK) | dtype.load(BYTE, layout.DTYPE_CHAR).resize(I32) * 256
+    kind |= dtype.load(BYTE, layout.DTYPE_BYTE_ORDER).eq(ord(">")).resize(I32) * 65536
+    if with_writeable:
+        writeable = (ref.load(I32, layout.ARRAY_FLAGS) & layout.ARRAY_WRITE_FLAGS).eq(layout.ARRAY_WRITEABLE)
+        kind |= writeable.resize(I32) * WRITEABLE_KIND
+    return kind
+
+
+WRITEABLE_KIND = 1 << 17
+
+
+def expected_array_kind(atom: Array) -> int:
+    return atom.rank | ord(atom.element.char) << 8 | atom.writeable * WRITEABLE_KIND
+
+
+def _int_value(ref: Reg, too_big: str) -> Reg:
+    b = ref.builder
+    size = size_of(ref)
+    sign, compact = (
+        (-(size & 3) + 1, size < 16) if layout.INT_HAS_TAG else (size, (size + 1).compare("ult", 3))
+    )
+    value = b.variable(I64, ref.load(I32, layout.INT_DIGITS).resize(I64) * sign)
+    with b.when(~compact, rarely=True):
+        overflow = b.variable(I32)
+        value.store(b.call("PyLong_AsLongLongAndOverflow", I64, ref, overflow))
+        b.jump_if(overflow.load(I32).ne(0), too_big, rarely=True)
+    return value.load(I64)
+
+
+def constant(b: Builder, value: Any, atom: Atom) -> Native:
+    if not isinstance(atom, Number):
+        return Native((atom,), {atom: ()}, b.object(value), None, value)
+    halves = (value.real, value.imag) if atom.kind == "c" else (value,)
+    return Native(
+        (atom,), {atom: tuple(b.constant(machine_type(atom), half) for half in halves)}, b.null, None, value
+    )

@@ -1,0 +1,102 @@
+"""Decides which values own a reference, and where each gives it up.
+
+References are settled only at checkpoints. Between two of them nothing is freed, so an exit can
+replay from the first, and a value that lives only there can be borrowed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..ir.graph import VARIES, Block, Graph, Node, Value
+from ..ir.liveness import Liveness
+from ..ir.op import CHECKPOINT, CONTINUE, LOOP, NARROW, Build
+from ..ir.types import is_object
+
+
+def ingredients(things: Iterable[Any]) -> Iterator[Value]:
+    """The values that these are, or would be made from."""
+    for thing in things:
+        if isinstance(thing, Build):
+            yield from ingredients(thing.arguments)
+        elif isinstance(thing, Value):
+            value = thing.current
+            yield value
+            if value.node is not None and value.node.build is not None:
+                yield from ingredients(value.node.build.arguments)
+
+
+def may_be_object(value: Value) -> bool:
+    virtual = value.node is not None and value.node.build is not None
+    return value.constant is VARIES and not virtual and any(map(is_object, value.type))
+
+
+def is_fresh(node: Node) -> bool:
+    """Whether the node's results are new references, where they are objects."""
+    return bool(node.host) or any(not form.overload.borrows for form in node.forms.values())
+
+
+class Ownership:
+    def __init__(self, graph: Graph) -> None:
+        self.liveness = Liveness(graph, lambda node: ingredients(node.inputs))
+        #: Parameters that the caller keeps alive.
+        self.pinned = {
+            place.value for place in graph.places if not (place.rebound and may_be_object(place.value))
+        }
+        self.slots = {value: index for index, value in enumerate(self._owners(graph))}
+        self.releases: dict[Node, list[Value]] = {}
+        self._arriving: dict[tuple[Node, bool], set[Value]] = {}
+        self._place_releases(graph.body, {value for value in graph.params if value in self.slots})
+
+    def _owners(self, graph: Graph) -> list[Value]:
+        owners = dict.fromkeys(value for value in graph.params if value not in self.pinned)
+        on_heap, flows = set(owners), list(graph.body.flows())
+        held = set().union(
+            *(self.liveness.before[node] for node in graph.body.walk() if node.op is CHECKPOINT)
+        )
+        for node in graph.body.walk():
+            borrows = node.op is NARROW or any(form.overload.borrows for form in node.forms.values())
+            for value in node.outputs if not node.blocks and node.build is None else ():
+                if may_be_object(value) and is_fresh(node):
+                    owners[value] = None
+                    on_heap.add(value)
+                elif borrows and value.constant is VARIES:
+                    if node.op is NARROW or any(map(may_be_object, node.inputs)) or not node.inputs:
+                        on_heap.add(value)
+                    else:
+                        flows += [(operand, value) for operand in node.inputs]
+        # A number that is boxed on its way into `Any` is a new object too.
+        on_heap.update(
+            target for source, target in flows if may_be_object(target) and source.type != target.type
+        )
+        while grown := [target for source, target in flows if source in on_heap and target not in on_heap]:
+            on_heap.update(grown)
+        for node in graph.body.walk():
+            for value in (*(param for block in node.blocks for param in block.params), *node.outputs):
+                if value in on_heap and (node.blocks or value in held):
+                    owners[value] = None
+        return list(owners)
+
+    def _place_releases(self, block: Block, filled: set[Value]) -> None:
+        """Follow the slots that may be full, and empty the dead ones at each checkpoint."""
+        filled = filled | set(filter(self.slots.__contains__, block.params))
+        for node in block.nodes:
+            if node.op is CHECKPOINT:
+                filled = self._release(node, filled)
+            elif node.target is not None:
+                self._arriving.setdefault((node.target, node.op is CONTINUE), set()).update(filled)
+            elif node.blocks:
+                for inner in node.blocks:
+                    self._place_releases(inner, filled)
+                if node.op is LOOP:
+                    self._release(node.blocks[0].nodes[0], self._arriving.get((node, True), set()))
+                filled = self._arriving.get((node, False), set())
+            filled = filled | set(filter(self.slots.__contains__, node.outputs))
+
+    def _release(self, checkpoint: Node, filled: set[Value]) -> set[Value]:
+        dead = filled - self.liveness.before[checkpoint]
+        self.releases[checkpoint] = sorted(
+            dead.union(self.releases.get(checkpoint, ())), key=self.slots.__getitem__
+        )
+        return filled - dead

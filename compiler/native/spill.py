@@ -1,0 +1,112 @@
+"""Writes a program for the runtime, and the stores that feed it."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from ..ir.graph import VARIES, Value
+from ..ir.op import Build
+from ..ir.types import Array, Number
+from . import objects, runtime
+from .builder import F64, I32, I64, Builder, Reg
+from .layout import WORD
+from .runtime import Step
+from .values import Native
+
+_BYTES_DATA = bytes.__basicsize__ - 1
+_STACK_CHANGE = {Step.PUBLISH: -1, Step.SEND: -1} | dict.fromkeys(list(Step)[: Step.TUPLE], 1)
+
+
+def number_words(number: Number, parts: tuple[Reg, ...]) -> tuple[Reg, Reg]:
+    """A number's bits as they lie in its object."""
+    words = [
+        part.cast("bitcast", I64 if part.type == F64 else I32) if part.is_float else part for part in parts
+    ]
+    words = [word.resize(I64) for word in words]
+    if number.kind == "c" and number.bits == 64:
+        words = [words[0] | words[1].op("shl", 32)]
+    return words[0], words[-1]
+
+
+def either_words(value: Native) -> tuple[Reg, Reg, Reg, Reg]:
+    """The value's object, or else null and the class and bits from which to make one."""
+    b = value.ref.builder
+    ref, made = value.ref, None
+    for atom in value.type:
+        if not isinstance(atom, Number):
+            continue
+        if atom.kind == "b":
+            ref = value.holds(atom).select(objects.bool_object(atom, value.payloads[atom][0]), ref)
+            continue
+        words = (b.object(atom.cls), *number_words(atom, value.payloads[atom]))
+        made = words if made is None else tuple(map(value.holds(atom).select, words, made))
+    cls, low, high = made or (b.null, b.constant(I64, 0), b.constant(I64, 0))
+    return ref, cls, low, high
+
+
+class Spill:
+    def __init__(
+        self, b: Builder, words: Reg, native: Callable[[Value], Native], inputs: dict[Value, int]
+    ) -> None:
+        self._b, self._words, self._native = b, words, native
+        #: The parameters that stay in the list of inputs, by position.
+        self._inputs = inputs
+        self._program: list[int] = []
+        self._depth = self._deepest = self.word_count = 0
+        #: Values whose slots give up their references, once each.
+        self.stolen: dict[Value, int] = {}
+
+    def step(self, step: Step, operand: int = 0, *words: Reg) -> None:
+        self._program += (step, operand)
+        self._depth += _STACK_CHANGE.get(step, {Step.TUPLE: 1 - operand, Step.CALL: -operand}.get(step, 0))
+        self._deepest = max(self._deepest, self._depth)
+        for word in words:
+            self._words.store(word, self.word_count * WORD)
+            self.word_count += 1
+
+    def push(self, thing: Any) -> None:
+        if isinstance(thing, Build):
+            if thing.function is not None:
+                self.push(thing.function)
+            for argument in thing.arguments:
+                self.push(argument)
+            self.step(Step.TUPLE if thing.function is None else Step.CALL, len(thing.arguments))
+        elif isinstance(thing, Native):
+            self._push_native(thing)
+        elif not isinstance(thing, Value):
+            self.step(Step.CONSTANT, self._b.module.position_of(thing))
+        elif (value := thing.current).constant is not VARIES:
+            self.step(Step.CONSTANT, self._b.module.position_of(value.constant))
+        elif value.node is not None and value.node.build is not None:
+            self.push(value.node.build)
+        elif value in self.stolen:
+            self.step(Step.STEAL, self.stolen.pop(value))
+        elif value in self._inputs:
+            self.step(Step.INPUT, self._inputs[value])
+        else:
+            self._push_native(self._native(value))
+
+    def _push_native(self, value: Native) -> None:
+        numbers = [atom for atom in value.type if isinstance(atom, Number) and atom.kind != "b"]
+        if not numbers:
+            self.step(Step.OBJECT, 0, either_words(value)[0])
+        elif value.ref.name == "null" and len(value.type) == 1 and numbers[0].bits <= 64:
+            bits, _ = number_words(numbers[0], value.parts)
+            self.step(Step.NUMBER, self._b.module.position_of(numbers[0].cls), bits)
+        else:
+            self.step(Step.EITHER, 0, *either_words(value))
+
+    def check_array(self, value: Native) -> None:
+        for atom in value.type:
+            if isinstance(atom, Array):
+                ref = value.holds(atom).select(value.ref, self._b.null)
+                kind = self._b.constant(I64, objects.expected_array_kind(atom))
+                view = value.narrowed(atom)
+                self.step(Step.ARRAY, atom.rank, ref, kind, view.value, *view.shape, *view.strides)
+
+    def call(self, routine: str, activation: Reg) -> Reg:
+        program = [self._deepest + 1, *self._program, Step.END, 0]
+        packed = self._b.object(struct.pack(f"{len(program)}q", *program))
+        return runtime.call(routine, activation, packed.offset(_BYTES_DATA), self._words)

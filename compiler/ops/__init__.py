@@ -1,0 +1,29 @@
+"""The op registry. Importing this package defines every op; none of them imports NumPy."""
+
+from . import (
+    arrays,
+    builtin_functions,
+    complexes,
+    floats,
+    frame,
+    generic,
+    integers,
+    iteration,
+    numpy_scalars,
+    sequences,
+    singletons,
+)
+
+__all__ = [
+    "arrays",
+    "builtin_functions",
+    "complexes",
+    "floats",
+    "frame",
+    "generic",
+    "integers",
+    "iteration",
+    "numpy_scalars",
+    "sequences",
+    "singletons",
+]

@@ -1,0 +1,128 @@
+"""Python's complex, by the formulas that CPython uses."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable
+
+from ..ir import types
+from ..ir.graph import Node
+from ..ir.op import Effect, Op
+from ..ir.types import COMPLEX, Atom, Number, Type
+from ..native.builder import F64, Reg
+from ..native.emit import Emit
+from ..native.values import Native
+from . import generic
+from .numbers import arithmetic, as_exact_float, as_float
+
+Pair = tuple[Reg, ...]
+_NUMBERS = "int|float|complex, int|float|complex"
+_PAIRS = """(0.1 + 0.7j, 0.3 - 1.9j), (1.1 + 2j, 3), (0.7, 5 - 0.1j), (-0.0, complex(-0.0, -0.0)), (1j, 0), (1j, 0j),
+(complex(-0.0, -0.0), 1.0), (1e200 + 1e200j, 1e200j), (complex(inf, nan), 1 + 1j), (2 + 0j, 2), (1 + 1j, complex(inf, 1))"""
+#: From 3.14 a real operand is no longer made complex first, and a NaN result is given a second look.
+_FOLLOWS_C99 = sys.version_info >= (3, 14)
+
+
+def rounds_each_product() -> bool:
+    """False where the C compiler fused the multiplications and additions in a complex product."""
+    near_one = complex(1 + 2.0**-30, 1 + 2.0**-30)
+    return operator.mul(near_one, near_one).real == 0
+
+
+def _pair(e: Emit, number: Native) -> Pair:
+    return number.parts if number.atom is COMPLEX else (as_float(number), e.constant(F64, 0))
+
+
+def product(left: Pair, right: Pair) -> Pair:
+    (a, b), (c, d) = left, right
+    return a * c - b * d, a * d + b * c
+
+
+def _quotient(e: Emit, left: Pair, right: Pair) -> Pair:
+    (a, b), (c, d) = left, right
+    e.exit_if(c.eq(0) & d.eq(0) | c.is_nan() | d.is_nan())
+    wide = abs(c) >= abs(d)
+    ratio = wide.select(d, c) / wide.select(c, d)
+    scale = wide.select(c + d * ratio, c * ratio + d)
+    return wide.select(a + b * ratio, a * ratio + b) / scale, wide.select(
+        b - a * ratio, b * ratio - a
+    ) / scale
+
+
+def _complex_result(node: Node, *atoms: Atom) -> Type | None:
+    return (COMPLEX,) if COMPLEX in atoms and rounds_each_product() else None
+
+
+def _operator(op: Op, formula: Callable[[Emit, Pair, Pair], Pair]) -> None:
+    @arithmetic(op, f"{_NUMBERS} -> complex", rule=_complex_result, samples=_PAIRS, cost=35)
+    def emit(e: Emit, left: Native, right: Native) -> Pair:
+        real, imaginary = formula(e, _pair(e, left), _pair(e, right))
+        if _FOLLOWS_C99:
+            # The two sets of rules differ only in NaNs and in the sign of a zero.
+            e.exit_if(real.is_nan() | imaginary.is_nan())
+            if left.atom is not right.atom:
+                e.exit_if(real.eq(0) | imaginary.eq(0))
+        return real, imaginary
+
+
+_operator(generic.ADD, lambda _, left, right: (left[0] + right[0], left[1] + right[1]))
+_operator(generic.SUB, lambda _, left, right: (left[0] - right[0], left[1] - right[1]))
+_operator(generic.MUL, lambda _, left, right: product(left, right))
+_operator(generic.TRUEDIV, _quotient)
+
+
+def _small_whole_power(node: Node, *atoms: Atom) -> Type | None:
+    exponent = node.inputs[1].constant
+    return (
+        _complex_result(node, *atoms)
+        if type(exponent) in (int, float) and exponent in range(1, 101)
+        else None
+    )
+
+
+@arithmetic(generic.POW, "complex, int|float -> complex", rule=_small_whole_power, cost=60)
+def _power(e: Emit, base: Native, exponent: Native) -> Pair:
+    result: Pair = (e.constant(F64, 1), e.constant(F64, 0))
+    factor = base.parts
+    for bit in reversed(f"{int(exponent.constant):b}"):
+        result = product(result, factor) if bit == "1" else result
+        factor = product(factor, factor)
+    e.exit_if(result[0].is_not_finite() | result[1].is_not_finite())
+    return result
+
+
+def _with_a_complex(node: Node, *atoms: Atom) -> Type | None:
+    return (types.BOOL,) if COMPLEX in atoms else None
+
+
+@generic.EQ.overload(f"{_NUMBERS} -> bool", rule=_with_a_complex, samples=_PAIRS)
+def _equal(e: Emit, left: Native, right: Native) -> Reg:
+    (a, b), (c, d) = (
+        x.parts if x.atom is COMPLEX else (as_exact_float(e, x), e.constant(F64, 0)) for x in (left, right)
+    )
+    return a.eq(c) & b.eq(d)
+
+
+@generic.NE.overload(f"{_NUMBERS} -> bool", rule=_with_a_complex, samples=_PAIRS)
+def _unequal(e: Emit, left: Native, right: Native) -> Reg:
+    return ~_equal(e, left, right)
+
+
+@generic.NEG.overload("complex -> complex", effect=Effect.NONE, samples="(1 - 2j,), (0j,)")
+def _negate(e: Emit, operand: Native) -> Pair:
+    return -operand.parts[0], -operand.parts[1]
+
+
+def _half_type(node: Node, atom: Number) -> Type | None:
+    if node.attrs["name"] not in ("real", "imag") or atom.kind == "b":
+        return None
+    if atom.kind != "c":
+        return (atom,)
+    return (types.NUMPY_NUMBERS[f"f{atom.bits // 2}"] if atom.char else types.FLOAT,)
+
+
+@generic.GETATTR.overload("number -> half", rule=_half_type, effect=Effect.NONE)
+def _half(e: Emit, number: Native) -> Reg:
+    real, imaginary = (*number.parts, e.constant(number.value.type, 0))[:2]
+    return real if e.node.attrs["name"] == "real" else imaginary

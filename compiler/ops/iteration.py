@@ -1,0 +1,223 @@
+"""The ops of a `for` loop, and the counted loops that most of them become.
+
+A loop over a range, list, tuple or array, or over `enumerate`, `zip` or `reversed` of those, is
+described by a *recipe* and the number of items taken. That is all that native code has to keep.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from ..ir import types
+from ..ir.graph import Node
+from ..ir.op import Effect, Op
+from ..ir.types import Instance, Type
+from ..native import objects
+from ..native.builder import PTR, Reg
+from ..native.emit import Emit
+from ..native.values import Native
+from ..reasons import Reason
+from . import library
+from .generic import expected
+from .numbers import as_index
+
+#: What `STEP` gives at the end.
+DONE: Any = type("Done", (), {"__repr__": lambda _: "done"})()
+
+ITER = Op("iter", syntax="ir.iter({0})")
+#: (iterator, position): the next item, or `DONE`.
+STEP = Op("step", syntax="ir.next({0}, ir.DONE)")
+MORE = Op("more", lambda step: step is not DONE, effect=Effect.NONE)
+#: (step, position): the item, and the next position.
+ITEM = Op("item", effect=Effect.NONE)
+
+RANGE = library.function("range")
+ENUMERATE = library.function("enumerate", "iterable, start=0")
+ZIP = library.function("zip")
+REVERSED = library.function("reversed", "sequence, /")
+
+# The parts of a counted loop. They have no generic form: where one has no native form either, the
+# loop keeps its real iterator.
+INDEX = Op("index")
+RANGE_LENGTH = Op("range.length", lambda start, stop, step: len(range(start, stop, step)))
+RANGE_AT = Op("range.at")
+LENGTH = Op("sequence.length")
+AT = Op("sequence.at")
+#: (length now, length at the start, position): a reversed list ends early if it shrinks.
+REMAINING = Op("reversed.length")
+SHORTER = Op("shorter", min)
+BEFORE = Op("before")
+COUNTED = frozenset({INDEX, RANGE_LENGTH, RANGE_AT, LENGTH, AT, REMAINING, SHORTER, BEFORE})
+
+Recipe = tuple[Any, ...]
+
+
+class Parked(tuple[Any, ...]):
+    """A recipe in place of an iterator. Native code can make one without running any Python."""
+
+    _iterator: Iterator[Any] | None = None
+
+    def iterator(self, position: int) -> Iterator[Any]:
+        if self._iterator is None:
+            self._iterator = iterator_at(self, position)
+        return self._iterator
+
+
+def iterator_at(recipe: Recipe, position: int) -> Iterator[Any]:
+    match recipe:
+        case ("range", start, step, length):
+            return iter(range(start + step * position, start + step * length, step))
+        case ("enumerate", start, inner):
+            return enumerate(iterator_at(inner, position), start + position)
+        case ("zip", *inners):
+            return zip(*[iterator_at(inner, position) for inner in inners], strict=False)
+        case ("reversed", sequence, length):
+            if not position < length <= len(sequence) + position:
+                return iter(())
+            iterator, position = reversed(sequence), length - 1 - position
+        case _:
+            iterator = iter(recipe[1])
+    iterator.__setstate__(position)  # type: ignore[attr-defined]
+    return iterator
+
+
+def items_left(recipe: Recipe, position: int) -> int:
+    match recipe:
+        case ("enumerate", _, inner):
+            return items_left(inner, position)
+        case ("zip", *inners):
+            return min(items_left(inner, position) for inner in inners)
+        case ("sequence", items):
+            return len(items) - position
+    length: int = recipe[-1]
+    return length - position
+
+
+def _is_sequence(thing: Any) -> bool:
+    atom = types.atom_of(thing, depth=0)
+    return isinstance(atom, types.Array) or (isinstance(atom, Instance) and atom.cls in (list, tuple))
+
+
+_FORWARD = {type(iter(sample)) for sample in ([], (), range(0), type("Indexed", (), {"__getitem__": id})())}
+_BACKWARD = {reversed, type(reversed([]))}
+
+
+def recipe_of(holder: list[Any], owners: int = 1) -> Recipe | None:
+    """The recipe of the iterable `holder[0]`, if it has one.
+
+    An iterator must be unused, and known to nothing but `owners` references, the holder's included.
+    """
+    private = sys.getrefcount(holder[0]) <= owners + 1
+    thing = holder[0]
+    cls = type(thing)
+    if cls is range:
+        fits = all(abs(bound) < 2**62 for bound in (thing.start, thing.stop, thing.step))
+        return ("range", thing.start, thing.step, len(thing)) if fits else None
+    if _is_sequence(thing):
+        return ("sequence", thing)
+    if not private or type(cls) is not type or cls not in (enumerate, zip, *_FORWARD, *_BACKWARD):
+        return None
+    _, arguments, *state = thing.__reduce__()
+    parts = list(arguments)
+    del arguments
+    if cls is enumerate:
+        start = parts.pop()
+        inner = recipe_of(parts, 2)
+        return ("enumerate", start, inner) if inner and abs(start) < 2**62 else None
+    if cls is zip:
+        inners = [recipe_of([parts.pop(0)], 2) for _ in range(len(parts))]
+        return ("zip", *inners) if inners and all(inners) and not state else None
+    if cls in _BACKWARD:
+        return ("reversed", parts[0], state[0] + 1) if state and _is_sequence(parts[0]) else None
+    return None if any(state) else recipe_of(parts, 0)
+
+
+def shape_of(recipe: Recipe) -> Recipe:
+    """A recipe without its data."""
+    inners = {"enumerate": recipe[2:], "zip": recipe[1:]}.get(recipe[0], ())
+    unit = ("unit",) if recipe[0] == "range" and recipe[2] == 1 else ()
+    return (recipe[0], *unit, *map(shape_of, inners))
+
+
+@INDEX.overload("bool|index -> int", cost=0)
+def _index(e: Emit, number: Native) -> Reg:
+    return as_index(e, number)
+
+
+@INDEX.overload("unknown -> int", cost=0)
+def _index_of_unknown(e: Emit, thing: Native) -> Reg:
+    return e.unbox(thing.ref).value
+
+
+@RANGE_LENGTH.overload("int, int, int -> int", cost=100)
+def _range_length(e: Emit, start: Native, stop: Native, step: Native) -> Reg:
+    e.exit_if(step.value.eq(0) | step.value.eq(types.INT64_MIN))
+    rising = step.value > 0
+    span, overflow = e.overflowing(
+        "ssub", rising.select(stop.value, start.value), rising.select(start.value, stop.value)
+    )
+    e.exit_if(overflow | (span > 2**62), Reason.OVERFLOW)
+    stride = rising.select(step.value, -step.value)
+    return (span > 0).select((span - 1).op("udiv", stride) + 1, 0)
+
+
+@RANGE_AT.overload("int, int, int -> int", effect=Effect.NONE)
+def _range_at(e: Emit, start: Native, step: Native, position: Native) -> Reg:
+    return start.value.op("add nsw", step.value.op("mul nsw", position.value))
+
+
+@REMAINING.overload("int, int, int -> int", effect=Effect.NONE, cost=0)
+def _remaining(e: Emit, now: Native, start: Native, position: Native) -> Reg:
+    return (start.value - position.value <= now.value).select(start.value, 0)
+
+
+@SHORTER.overload("int, int -> int", effect=Effect.NONE, cost=0)
+def _shorter(e: Emit, first: Native, second: Native) -> Reg:
+    return e.intrinsic("smin", first.value, second.value)
+
+
+@BEFORE.overload("int, int -> bool", effect=Effect.NONE, cost=5)
+def _before(e: Emit, position: Native, length: Native) -> Reg:
+    return position.value < length.value
+
+
+# These iterators run no Python code, and fail again in the same way if they fail at all.
+_PLAIN_ITERABLES = [{}, {}.keys(), {}.values(), set(), frozenset(), b"", range(0)]
+_ITERATOR_OF = {type(sample): type(iter(sample)) for sample in _PLAIN_ITERABLES}
+_PLAIN_ITERATORS = {*_ITERATOR_OF.values(), type(iter("")), type(iter("\u03c0")), type(iter(range(2**64)))}
+
+
+def _iterator_type(node: Node, atom: Instance) -> Type | None:
+    return (node.output.hint or (types.ANY,)) if atom.cls in _ITERATOR_OF or atom.cls is str else None
+
+
+@ITER.overload("instance -> iterator", rule=_iterator_type, captures=True, cost=30)
+def _iter(e: Emit, iterable: Native) -> Native:
+    return e.unbox(e.own(e.allocated(e.call("PyObject_GetIter", PTR, iterable.ref))))
+
+
+def _step_type(node: Node, iterator: Instance, position: Any) -> Type | None:
+    return (types.ANY,) if iterator.cls in _PLAIN_ITERATORS else None
+
+
+@STEP.overload("instance, int -> Any", rule=_step_type, effect=Effect.WRITES, cost=0)
+def _step(e: Emit, iterator: Native, position: Native) -> Native:
+    item = e.variable(PTR, e.call("PyIter_Next", PTR, iterator.ref))
+    with e.when(item.load(PTR).eq(0)):
+        e.allocated(e.call("PyErr_Occurred", PTR).eq(0).select(iterator.ref, e.null))
+        item.store(objects.incref(e.object(DONE)))
+    return e.unbox(e.own(item.load(PTR)))
+
+
+@MORE.overload("any -> bool", effect=Effect.NONE, cost=0)
+def _more(e: Emit, step: Native) -> Reg:
+    return step.ref.ne(e.object(DONE))
+
+
+@ITEM.overload(
+    "any, int -> expected, int", rule=lambda node, *_: [expected(node), (types.INT,)], borrows=True, cost=5
+)
+def _item(e: Emit, step: Native, position: Native) -> list[Any]:
+    return [e.unbox(step.ref), position.value + 1]

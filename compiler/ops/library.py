@@ -1,0 +1,120 @@
+"""Recognises library callables by what they are, never by how the user spells them."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Sequence
+from functools import cache
+from types import BuiltinFunctionType, MethodType, ModuleType
+from typing import Any
+
+from ..ir import types
+from ..ir.op import OPS, Op
+
+_IMMUTABLE_CLASS = 1 << 8
+
+
+def function(name: str, parameters: str = "*operands") -> Op:
+    """Define the op for a callable, such as `math.sin`, `len` or `list.append`.
+
+    `parameters` reads as in a `def`, with `self` first for a method. A default of `...` means that the
+    operand is left out. The callable itself is the op's reference.
+    """
+    return Op(name, parameters=parameters)
+
+
+def _registered(owner: str, name: str) -> Op | None:
+    op = OPS.get(f"{owner}.{name}".removeprefix("builtins."))
+    return op if op is not None and op.parameters else None
+
+
+def identify(thing: Any) -> Op | None:
+    """The op for a function or class. The object says what it is, so a patched module misleads no one."""
+    cls = type(thing)
+    if cls is BuiltinFunctionType and type(thing.__self__) is ModuleType:
+        return _registered(thing.__self__.__name__, thing.__name__)
+    if cls is type and thing.__flags__ & _IMMUTABLE_CLASS:
+        return _registered(thing.__module__, thing.__name__)
+    if "numpy" in sys.modules and cls is sys.modules["numpy"].ufunc:
+        own = vars(sys.modules["numpy._core._multiarray_umath"]).get(thing.__name__) is thing
+        return _registered("numpy", thing.__name__) if own else None
+    return None
+
+
+def method(cls: type, name: str) -> Op | None:
+    return _registered(f"{cls.__module__}.{cls.__qualname__}", name)
+
+
+def identify_bound(thing: Any) -> Op | None:
+    """The op for a method that is already bound, such as `np.random.rand`."""
+    if type(thing) not in (BuiltinFunctionType, MethodType):
+        return None
+    receiver = types.atom_of(thing.__self__)
+    name = getattr(thing, "__name__", "")
+    if not isinstance(receiver, types.Instance) or (op := method(receiver.cls, name)) is None:
+        return None
+    return op if type(thing) is BuiltinFunctionType or thing.__func__ is getattr(receiver.cls, name) else None
+
+
+class Default:
+    """Stands for a parameter that the call left out."""
+
+    def __init__(self, key: Any) -> None:
+        self.key = key
+
+
+def bind(
+    signature: ast.arguments, count: int, keywords: Sequence[str]
+) -> list[int | Default | list[int]] | None:
+    """For each parameter, which of a call's `count` operands it gets; None if the call would fail.
+
+    A default's key is its position from the end of the positional defaults, or its name if it is keyword-only.
+    """
+    positional = [arg.arg for arg in (*signature.posonlyargs, *signature.args)]
+    keyword_only = [arg.arg for arg in signature.kwonlyargs]
+    given = count - len(keywords)
+    if signature.kwarg or (given > len(positional) and not signature.vararg):
+        return None
+    chosen: dict[str, int | Default] = dict(zip(positional, range(given), strict=False))
+    for position, name in enumerate(keywords, given):
+        if name in chosen or name not in positional[len(signature.posonlyargs) :] + keyword_only:
+            return None
+        chosen[name] = position
+    for distance, name in enumerate(positional, -len(positional)):
+        chosen.setdefault(name, Default(distance))
+    binding: list[int | Default | list[int]] = [
+        chosen.get(name, Default(name)) for name in positional + keyword_only
+    ]
+    return [*binding, list(range(len(positional), given))] if signature.vararg else binding
+
+
+@cache
+def _signature(op: Op) -> ast.arguments:
+    tree = ast.parse(f"lambda {op.parameters}: 0", mode="eval").body
+    assert isinstance(tree, ast.Lambda)
+    return tree.args
+
+
+def arrange(op: Op, operands: Sequence[Any], keywords: Sequence[str]) -> list[Any] | None:
+    """A call's operands in the op's order, with each default as a `Default` of its value."""
+    signature = _signature(op)
+    if (binding := bind(signature, len(operands), keywords)) is None:
+        return None
+    defaults: dict[Any, ast.expr | None] = dict(enumerate(signature.defaults, -len(signature.defaults)))
+    defaults.update(zip((arg.arg for arg in signature.kwonlyargs), signature.kw_defaults, strict=True))
+    arranged: list[Any] = []
+    omitted = False
+    for source in binding:
+        if not isinstance(source, Default):
+            found = [operands[n] for n in (source if isinstance(source, list) else [source])]
+            if omitted and found:
+                return None
+            arranged += found
+        elif (default := defaults.get(source.key)) is None:
+            return None
+        elif (value := ast.literal_eval(default)) is ...:
+            omitted = True
+        else:
+            arranged.append(Default(value))
+    return arranged

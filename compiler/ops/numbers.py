@@ -1,0 +1,186 @@
+"""Conversions and routines that the families of numbers share."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import platform
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from ..ir.op import Op
+from ..ir.types import Number
+from ..native.builder import F32, F64, I64, I128, Reg
+from ..native.emit import Emit
+from ..native.values import Native, machine_type
+from ..reasons import Reason
+from .generic import IN_PLACE, PLAIN
+
+#: Every integer up to this size is a float.
+EXACT_IN_FLOAT = 2**53
+
+
+def arithmetic(op: Op, schema: str, **traits: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Add a form to an operator and to its in-place twin, which is the same on numbers."""
+
+    def register(emit: Callable[..., Any]) -> Callable[..., Any]:
+        op.overload(schema, **traits)(emit)
+        for twin in IN_PLACE.values():
+            if PLAIN[twin] is op:
+                twin.overloads.append(op.overloads[-1])
+        return emit
+
+    return register
+
+
+def as_wide(number: Native) -> Reg:
+    """Any bool or integer, in a width that holds them all."""
+    return number.value.resize(I128, signed=number.atom.kind == "i")
+
+
+def as_index(e: Emit, number: Native) -> Reg:
+    """Any bool or integer as a Python int."""
+    if (number.atom.kind, number.atom.bits) == ("u", 64):
+        e.exit_if(number.value < 0, Reason.OVERFLOW)
+    return number.value.resize(I64, signed=number.atom.kind == "i")
+
+
+def as_float(number: Native, type_: str = F64) -> Reg:
+    """Any real number, rounded to the nearest float."""
+    if number.atom.kind == "f":
+        return number.value.resize(type_)
+    return number.value.cast("sitofp" if number.atom.kind == "i" else "uitofp", type_)
+
+
+def as_exact_float(e: Emit, number: Native) -> Reg:
+    if number.atom.kind in "iu" and number.atom.bits == 64:
+        e.exit_if((as_wide(number) + EXACT_IN_FLOAT).compare("ugt", 2 * EXACT_IN_FLOAT))
+    return as_float(number)
+
+
+def is_nonzero(number: Native) -> Reg:
+    first, *rest = (part.ne(0) for part in number.parts)
+    return first | rest[0] if rest else first
+
+
+def truncated(e: Emit, value: Reg) -> Reg:
+    """`int(value)`, where that fits."""
+    e.exit_if(abs(value).compare("uge", 2.0**63), Reason.OVERFLOW)
+    return value.cast("fptosi", I64)
+
+
+def converted(e: Emit, number: Native, target: Number) -> tuple[Reg, ...]:
+    """The number as NumPy would make it a `target`. Leaves the region where that is lossy or warns."""
+    source, type_ = number.atom, machine_type(target)
+    if target.kind == "b":
+        return (is_nonzero(number),)
+    if target.kind in "iu":
+        wide = truncated(e, number.value).resize(I128, signed=True) if source.kind == "f" else as_wide(number)
+        narrow = wide.resize(type_)
+        e.exit_if(narrow.resize(I128, signed=target.kind == "i").ne(wide), Reason.OVERFLOW)
+        return (narrow,)
+    if source.kind in "fc":
+        parts = [part.resize(type_) for part in number.parts]
+        if type_ == F32 != number.value.type:
+            parts = [e.check_flags(part, wide) for part, wide in zip(parts, number.parts, strict=True)]
+    else:
+        # Ways from a wide integer to a narrow float round differently unless the first step is exact.
+        parts = [as_exact_float(e, number).resize(F32) if type_ == F32 else as_float(number)]
+    return (*parts, e.constant(type_, 0)) if target.kind == "c" and len(parts) == 1 else tuple(parts)
+
+
+@cache
+def _c_math() -> ctypes.CDLL:
+    """The C library that CPython's own `math` calls."""
+    return ctypes.CDLL(getattr(math, "__file__", None))
+
+
+def libm(e: Emit, name: str, *operands: Reg) -> Reg:
+    """Call a C math function, under a name that LLVM will not fold or rewrite."""
+    name += "f" * (operands[0].type == F32)
+    address = ctypes.cast(getattr(_c_math(), name), ctypes.c_void_p).value
+    assert address is not None
+    return e.call(
+        f"libm.{name}", operands[0].type, *operands, address=address, traits="willreturn memory(none)"
+    )
+
+
+@cache
+def _pow_is_nearly_exact() -> bool:
+    name, version = platform.libc_ver()
+    return name == "glibc" and tuple(map(int, version.split(".")[:2])) >= (2, 28)
+
+
+def power(e: Emit, base: Reg, exponent: Reg, constant_exponent: Any) -> Reg:
+    """C's `pow`, to the bit."""
+    if constant_exponent != 2 or base.type != F64 or not _pow_is_nearly_exact():
+        return libm(e, "pow", base, exponent)
+    # In this range glibc errs by under 0.52 ulp, so it can differ from the rounded product only when
+    # the exact square is more than 0.48 ulp away from that.
+    square = base * base
+    residual = e.intrinsic("fma", base, base, -square)
+    safe = (
+        (square + residual * (0.5 / 0.48)).eq(square)
+        & (square < 2.0**200)
+        & ((square > 2.0**-200) | base.eq(0))
+    )
+    result = e.variable(F64, square)
+    with e.when(~safe, rarely=True):
+        result.store(libm(e, "pow", base, exponent))
+    return result.load(F64)
+
+
+def floor_divmod(e: Emit, left: Reg, right: Reg) -> tuple[Reg, Reg]:
+    """`divmod` of signed integers or of floats, as both Python and NumPy define it."""
+    e.exit_if(right.eq(0))
+    if not left.is_float:
+        if right.name.isdigit() and int(right.name).bit_count() == 1:
+            return left.op("ashr", int(right.name).bit_length() - 1), left & (int(right.name) - 1)
+        overflows = left.eq(-(1 << left.bits - 1)) & right.eq(-1)
+        e.exit_if(overflows, Reason.OVERFLOW)
+        if e.taken is not None:
+            right = (right.eq(0) | overflows).select(1, right)
+        quotient, remainder = left.op("sdiv", right), left.op("srem", right)
+        too_high = remainder.ne(0) & ((remainder ^ right) < 0)
+        return too_high.select(quotient - 1, quotient), too_high.select(remainder + right, remainder)
+    e.exit_if(left.is_not_finite() | right.is_nan())
+    zero, remainder = e.constant(left.type, 0), libm(e, "fmod", left, right)
+    quotient = (left - remainder) / right
+    too_high = remainder.ne(0) & ((right < 0) ^ (remainder < 0))
+    quotient = too_high.select(quotient - 1, quotient)
+    floor = e.intrinsic("floor", quotient)
+    floor = (quotient - floor > 0.5).select(floor + 1, floor)
+    remainder = too_high.select(remainder + right, remainder)
+    return (
+        quotient.ne(0).select(floor, e.intrinsic("copysign", zero, left / right)),
+        remainder.ne(0).select(remainder, e.intrinsic("copysign", zero, right)),
+    )
+
+
+def checked(e: Emit, name: str, left: Reg, right: Reg) -> Reg:
+    result, overflow = e.overflowing(name, left, right)
+    e.exit_if(overflow, Reason.OVERFLOW)
+    return result
+
+
+def integer_power(e: Emit, base: Reg, exponent: Reg, constant_exponent: Any, multiply: str = "smul") -> Reg:
+    if type(constant_exponent) is int and 1 <= constant_exponent <= 4:
+        product = base
+        for _ in range(constant_exponent - 1):
+            product = checked(e, multiply, product, base)
+        return product
+    e.exit_if(exponent < 0)
+    result, factor, rest = (
+        e.variable(base.type, 1),
+        e.variable(base.type, base),
+        e.variable(exponent.type, exponent),
+    )
+    with e.repeat() as done:
+        bits = rest.load(exponent.type)
+        with e.when((bits & 1).ne(0)):
+            result.store(checked(e, multiply, result.load(base.type), factor.load(base.type)))
+        e.jump_if(bits < 2, done)
+        rest.store(bits.op("lshr", 1))
+        factor.store(checked(e, multiply, factor.load(base.type), factor.load(base.type)))
+    return result.load(base.type)

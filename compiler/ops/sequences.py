@@ -1,0 +1,136 @@
+"""Lists and tuples. They stay the user's own objects, and an item's type is checked as it is read."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..ir import types
+from ..ir.graph import Node
+from ..ir.op import Build, Effect
+from ..ir.types import ANY, Atom, Instance, Tuple, Type
+from ..native import layout, objects
+from ..native.builder import I32, I64, Reg
+from ..native.emit import Emit
+from ..native.values import Native
+from ..reasons import Reason
+from . import generic, iteration, library
+from .builtin_functions import LEN
+from .frame import made_on_demand, overwrite
+from .numbers import as_index
+
+APPEND = library.function("list.append", "self, item, /")
+
+
+def wrapped_index(e: Emit, index: Native, length: Reg) -> Reg:
+    position = as_index(e, index)
+    wrapped = (position < 0).select(position + length, position)
+    e.exit_if(wrapped.compare("uge", length), Reason.BOUNDS)
+    return wrapped
+
+
+def _item_address(sequence: Native, index: Reg | int) -> Reg:
+    return (objects.list_item if sequence.atom is types.LIST else objects.tuple_item)(sequence.ref, index)
+
+
+def _item_type(node: Node, sequence: Instance, index: Atom) -> Type | None:
+    if node.attrs.get("as_tuple"):
+        return None
+    position = node.inputs[1].constant
+    if (
+        isinstance(sequence, Tuple)
+        and type(position) is int
+        and -len(sequence.items) <= position < len(sequence.items)
+    ):
+        return types.join(sequence.items[position], node.output.hint)
+    known = types.union(*sequence.items) if isinstance(sequence, Tuple) else ()
+    return types.join(known, node.output.hint) or (ANY,)
+
+
+_READING: dict[str, Any] = {"effect": Effect.READS, "borrows": True, "captures": True}
+
+
+@generic.GETITEM.overload(
+    "list|tuple, bool|index -> item",
+    rule=_item_type,
+    samples="([1, 2.5], -1), ((1, 'a'), 1), ([1], 1), ([], -1)",
+    **_READING,
+)
+def _load(e: Emit, sequence: Native, index: Native) -> Native:
+    return e.unbox(
+        _item_address(sequence, wrapped_index(e, index, objects.size_of(sequence.ref))).load("ptr")
+    )
+
+
+@iteration.AT.overload("list|tuple, int -> item", rule=_item_type, cost=5, **_READING)
+def _item_at(e: Emit, sequence: Native, position: Native) -> Native:
+    return e.unbox(_item_address(sequence, position.value).load("ptr"))
+
+
+def _single_index(node: Node, *_: Atom) -> list[Type] | None:
+    return None if node.attrs["as_tuple"] else []
+
+
+@generic.SETITEM.overload(
+    "any, list, bool|index -> ", rule=_single_index, effect=Effect.WRITES, captures=True, cost=5
+)
+def _store(e: Emit, value: Native, items: Native, index: Native) -> None:
+    overwrite(e, _item_address(items, wrapped_index(e, index, objects.size_of(items.ref))), value)
+
+
+@APPEND.overload(
+    "list, any -> None", effect=Effect.WRITES, captures=True, samples="([], 1.5), ([1], None)", cost=15
+)
+def _append(e: Emit, items: Native, item: Native) -> None:
+    ref, size, done = e.box(item), objects.size_of(items.ref), e.label()
+    with e.when(size >= items.ref.load(I64, layout.LIST_CAPACITY), rarely=True):
+        status = e.call("PyList_Append", I32, items.ref, ref)
+        objects.decref(ref)
+        e.allocated(status.eq(0).select(items.ref, e.null))
+        e.jump(done)
+    objects.list_item(items.ref, size).store(ref)
+    items.ref.store(size + 1, layout.SIZE)
+    e.start(done)
+
+
+@LEN.overload("list|tuple -> int", effect=Effect.READS, captures=True, samples="([1, 2],), ((),)")
+@iteration.LENGTH.overload("list|tuple -> int", effect=Effect.READS, captures=True, cost=0)
+def _length(e: Emit, sequence: Native) -> Reg:
+    return objects.size_of(sequence.ref)
+
+
+@generic.TRUTH.overload(
+    "list|tuple -> bool", effect=Effect.READS, captures=True, samples="([0],), ((),)", cost=5
+)
+def _truth(e: Emit, sequence: Native) -> Reg:
+    return objects.size_of(sequence.ref).ne(0)
+
+
+def _unpacked_types(node: Node, sequence: Instance) -> list[Type] | None:
+    known = sequence.items if isinstance(sequence, Tuple) else [()] * len(node.outputs)
+    if "starred" in node.attrs or len(known) != len(node.outputs):
+        return None
+    return [types.join(type_, value.hint) or (ANY,) for type_, value in zip(known, node.outputs, strict=True)]
+
+
+@generic.UNPACK.overload("list|tuple -> items", rule=_unpacked_types, **_READING)
+def _unpack(e: Emit, sequence: Native) -> list[Native]:
+    e.exit_if(objects.size_of(sequence.ref).ne(len(e.results)))
+    return [e.unbox(_item_address(sequence, n).load("ptr"), type_) for n, type_ in enumerate(e.results)]
+
+
+def _tuple_type(node: Node, *_: Atom) -> Type:
+    items = tuple(value.type for value in node.inputs)
+    # Without a bound on nesting, a tuple that is wrapped in a loop would have no finite type.
+    shallow = len(items) <= types.MAX_TUPLE and all(types.show(item).count("[") < 4 for item in items)
+    return (types.tuple_of(items) if shallow else types.instance(tuple),)
+
+
+_DISPLAYS = {
+    generic.TUPLE: (_tuple_type, lambda node: Build(None, node.inputs)),
+    generic.LIST: (lambda *_: (types.LIST,), lambda node: Build(list, [Build(None, node.inputs)])),
+    generic.SLICE: (lambda *_: (types.instance(slice),), lambda node: Build(slice, node.inputs)),
+    generic.JOIN: (lambda *_: (types.STR,), lambda node: Build("".join, [Build(None, node.inputs)])),
+}
+for _op, (_rule, _rebuild) in _DISPLAYS.items():
+    _op.ignores_types = True
+    _op.overload("*any -> display", rule=_rule, rebuild=_rebuild, effect=Effect.NONE)(made_on_demand)

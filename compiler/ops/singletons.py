@@ -1,0 +1,113 @@
+"""Identity, truth, and the methods of builtin classes: what an operand's class alone can settle."""
+
+from __future__ import annotations
+
+import sys
+from types import MethodDescriptorType
+from typing import Any
+
+from ..ir.graph import Node
+from ..ir.op import Build, Effect, Op
+from ..ir.types import ANY, BOOL, NONE, Array, Atom, Instance, Number, Type
+from ..native import objects
+from ..native.builder import BIT, Reg
+from ..native.emit import Emit
+from ..native.values import Native
+from . import generic, library
+from .frame import made_on_demand
+from .numbers import is_nonzero
+
+
+def class_of(atom: Atom) -> type | None:
+    if isinstance(atom, Array):
+        found: type = sys.modules["numpy"].ndarray
+        return found
+    return type(None) if atom is NONE else atom.cls if isinstance(atom, Number | Instance) else None
+
+
+def _known_identity(node: Node, left: Atom, right: Atom) -> bool | None:
+    if node.inputs[0] is node.inputs[1] or (left is NONE and right is NONE):
+        return True
+    return False if ANY not in (left, right) and class_of(left) is not class_of(right) else None
+
+
+def _has_identity(atom: Atom) -> bool:
+    return not isinstance(atom, Number) or atom.kind == "b"
+
+
+def _identity(op: Op, same: bool) -> None:
+    def decide(node: Node, left: Atom, right: Atom) -> bool | None:
+        known = _known_identity(node, left, right)
+        return None if known is None else known == same
+
+    def rule(node: Node, left: Atom, right: Atom) -> Type | None:
+        # Whether two numbers are one object is CPython's to say.
+        answerable = decide(node, left, right) is not None or (_has_identity(left) and _has_identity(right))
+        return (BOOL,) if answerable else None
+
+    samples = "(None, None), (0, None), ([], None), (True, True), (True, b8(True)), ([], [])"
+
+    @op.overload(
+        "any, any -> bool",
+        rule=rule,
+        decide=decide,
+        effect=Effect.NONE,
+        captures=True,
+        samples=samples,
+        cost=5,
+    )
+    def emit(e: Emit, left: Native, right: Native) -> Reg:
+        if (known := decide(e.node, left.atom, right.atom)) is not None:
+            return e.constant(BIT, known)
+        first, second = (
+            objects.bool_object(x.atom, x.value) if isinstance(x.atom, Number) else x.ref
+            for x in (left, right)
+        )
+        return first.eq(second) if same else first.ne(second)
+
+
+_identity(generic.IS, True)
+_identity(generic.IS_NOT, False)
+
+
+@generic.TRUTH.overload(
+    "number -> bool",
+    effect=Effect.NONE,
+    speculable=True,
+    samples="(0,), (nan,), (-0.0,), (1j,), (u8(2),)",
+    cost=3,
+)
+def _number_truth(e: Emit, number: Native) -> Reg:
+    return is_nonzero(number)
+
+
+@generic.TRUTH.overload(
+    "None -> bool", effect=Effect.NONE, decide=lambda *_: False, samples="(None,)", cost=3
+)
+def _none_truth(e: Emit, none: Native) -> Reg:
+    return e.constant(BIT, False)
+
+
+@generic.TRUTH.overload("function -> bool", effect=Effect.NONE, decide=lambda *_: True, cost=3)
+def _function_truth(e: Emit, function: Native) -> Reg:
+    return e.constant(BIT, True)
+
+
+def _method_type(node: Node, atom: Atom) -> Type | None:
+    """Looking up a method cannot fail or run code where the class is fixed and instances have no dictionary."""
+    cls, name = class_of(atom), node.attrs["name"]
+    if cls is None:
+        return None
+    found: Any = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+    compiled = type(found) is MethodDescriptorType or type(found).__name__ == "cython_function_or_method"
+    fixed = compiled and not cls.__dictoffset__ and not issubclass(cls, type)
+    return (ANY,) if fixed or library.method(cls, name) else None
+
+
+generic.GETATTR.overload(
+    "any -> method",
+    rule=_method_type,
+    rebuild=lambda node: Build(getattr, [node.inputs[0], node.attrs["name"]]),
+    effect=Effect.NONE,
+    cost=0,
+)(made_on_demand)

@@ -1,0 +1,150 @@
+"""Places the points from which the interpreter can take over.
+
+A guard leaves at the latest checkpoint, and the interpreter repeats what was done since. So one is
+needed after every effect, at every loop head and crossing, and wherever an object may die.
+"""
+
+from __future__ import annotations
+
+from ..ir import op as ops
+from ..ir.context import FrameState
+from ..ir.graph import VARIES, Block, Graph, Node, Origin, Value
+from ..ir.op import Effect
+from ..ir.types import ANY, is_object
+
+
+def writes_through(store: Node) -> bool:
+    """A number can wait to be stored. An object cannot, since its lifetime would show it."""
+    return any(is_object(atom) for value in store.inputs for atom in value.type)
+
+
+def place_checkpoints(graph: Graph) -> None:
+    _Placer(graph).block(graph.body, None)
+    graph.body.rewrite()
+
+
+def _live_values(origin: Origin) -> list[tuple[Origin, frozenset[Value]]]:
+    """Each frame, outermost first, with its live values in the lowered graph."""
+    frames = [(origin, origin.context.body.liveness.before[origin.node])]
+    for call in origin.context.callers():
+        waiting = call.context.body.liveness.after[call.node].difference(call.node.outputs)
+        frames.append((call, waiting.union(call.node.locals)))
+    return frames[::-1]
+
+
+class _Placer:
+    def __init__(self, graph: Graph) -> None:
+        self._pinned = {place.value for place in graph.places if not place.rebound}
+        #: For each structured node, what is at stake on each path out of it; None if a path needs a checkpoint.
+        self._leaving: dict[Node, list[tuple[Node, set[Value]] | None]] = {}
+
+    def _is_mortal(self, value: Value) -> bool:
+        virtual = value.node is not None and value.node.build is not None
+        return (
+            any(map(is_object, value.type))
+            and value.constant is VARIES
+            and not virtual
+            and value not in self._pinned
+        )
+
+    def _checkpoint(
+        self, origin: Origin, places: tuple[Value, ...], raw: dict[Value, Value] | None = None
+    ) -> Node:
+        positions: dict[Value, int] = {}
+        frames = []
+        for at, live in _live_values(origin):
+            pairs = []
+            for lowered in sorted(live, key=at.context.body.order.__getitem__):
+                value = at.context.values[lowered].current
+                pairs.append((lowered, positions.setdefault((raw or {}).get(value, value), len(positions))))
+            frames.append(FrameState(at, tuple(pairs)))
+        node = Node(
+            ops.CHECKPOINT,
+            [*(value.current for value in places), *positions],
+            origin.node.range,
+            0,
+            _frames=frames,
+        )
+        node.origin = origin
+        return node
+
+    def _something_died(self, node: Node, mortal: set[Value]) -> bool:
+        assert node.origin is not None
+        alive = {at.context.values[value].current for at, live in _live_values(node.origin) for value in live}
+        return not mortal <= alive.union(value.current for value in node.places)
+
+    def block(self, block: Block, state: tuple[Node, set[Value]] | None) -> None:
+        """`state` is the checkpoint in force, and the objects whose death would call for another."""
+        placed: list[Node] = []
+
+        def use(checkpoint: Node) -> tuple[Node, set[Value]]:
+            placed.append(checkpoint)
+            return checkpoint, set(filter(self._is_mortal, checkpoint.inputs))
+
+        for node in block.nodes:
+            if node.op is ops.CHECKPOINT:
+                state = use(node)
+                continue
+            if node.origin is not None and node.attrs.get("_resumable", True):
+                stale = state is None or (node.host and state[0].origin != node.origin)
+                if stale or (state and state[1] and self._something_died(node, state[1])):
+                    state = use(self._checkpoint(node.origin, node.places))
+            placed.append(node)
+            if node.host:
+                checkpoint, *guards = self._after_crossing(node)
+                state = use(checkpoint)
+                placed += guards
+                raw = {guard.inputs[0]: guard.output for guard in guards[1:]}
+                state = (
+                    checkpoint,
+                    set(filter(self._is_mortal, (raw.get(value, value) for value in state[1]))),
+                )
+            elif node.blocks:
+                state = self._structured(node, state)
+            elif node.target is not None and node.op is not ops.CONTINUE:
+                self._leaving[node.target].append(state)
+            elif node.effect >= Effect.WRITES or (node.op is ops.SET_PLACE and writes_through(node)):
+                state = None
+            elif state is not None and any(not form.overload.borrows for form in node.forms.values()):
+                state = state[0], state[1].union(filter(self._is_mortal, node.outputs))
+        block.nodes = placed
+
+    def _structured(
+        self, node: Node, state: tuple[Node, set[Value]] | None
+    ) -> tuple[Node, set[Value]] | None:
+        assert node.origin is not None
+        self._leaving[node] = []
+        if node.op is ops.LOOP:
+            head = Origin(node.origin.context, node.origin.node.blocks[0].nodes[0])
+            node.blocks[0].nodes.insert(0, self._checkpoint(head, node.attrs["_places"]))
+        for block in node.blocks:
+            self.block(block, state)
+        paths = [
+            path
+            for path in self._leaving[node]
+            if path is not None and state is not None and path[0] is state[0]
+        ]
+        if (
+            state is None
+            or len(paths) < len(self._leaving[node])
+            or any(path[1] != state[1] for path in paths)
+        ):
+            return None
+        return None if any(map(self._is_mortal, node.outputs)) else state
+
+    def _after_crossing(self, node: Node) -> list[Node]:
+        """The host gives objects of any type, and may have changed anything. Both are checked at once."""
+        assert node.origin is not None
+        context, lowered = node.origin
+        guards, raw = [node.derive(ops.RECHECK, (), 0)], {}
+        for position, value in enumerate(node.outputs):
+            if lowered.outputs[position] not in context.body.liveness.after[lowered]:
+                value.type = (ANY,)
+            elif value.type != (ANY,):
+                raw[value] = node.outputs[position] = Value(node)
+                guards.append(node.derive(ops.NARROW, [raw[value]], 0))
+                guards[-1].outputs, value.node = [value], guards[-1]
+        return [
+            self._checkpoint(Origin(context, context.body.successors[lowered]), node.places, raw),
+            *guards,
+        ]

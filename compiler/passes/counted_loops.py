@@ -1,0 +1,216 @@
+"""Dissolves the iterators of `for` loops into a counter and indexing.
+
+The iterator and the `range`, `enumerate`, `zip` and `reversed` under it are safe to drop because no
+name and no other node can see them. At an exit they are rebuilt from their recipe.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..ir import types
+from ..ir.context import Place
+from ..ir.graph import Block, Node, Value
+from ..ir.op import Build, Op
+from ..ir.types import Type
+from ..ops import frame, generic
+from ..ops import iteration as ops
+from .link import Links
+
+_BUILTINS = {ops.RANGE: range, ops.ENUMERATE: enumerate, ops.ZIP: zip, ops.REVERSED: reversed}
+
+
+class _Writer:
+    """Makes the nodes that go before, or in place of, one node."""
+
+    def __init__(self, at: Node, key: Node) -> None:
+        self._at, self._key = at, key
+        self.nodes: list[Node] = []
+
+    def __call__(self, op: Op, *operands: Value | int, hint: Type = ()) -> Value:
+        node = self._at.derive(op, map(self.value, operands), _counts=self._key)
+        node.output.hint = hint
+        self.nodes.append(node)
+        return node.output
+
+    def value(self, operand: Value | int) -> Value:
+        if isinstance(operand, Value):
+            return operand
+        self.nodes.append(self._at.derive_constant(operand))
+        return self.nodes[-1].output
+
+
+@dataclass
+class _Counted:
+    recipe: Build
+    #: `length(write, position)` and `item(write, position, hint)` write the nodes of one iteration.
+    length: Callable[[_Writer, Value], Value]
+    item: Callable[[_Writer, Value, Type], Value]
+
+
+def _part(hint: Type, position: int, count: int) -> Type:
+    tuples = (atom for atom in hint if isinstance(atom, types.Tuple) and len(atom.items) == count)
+    return types.union(*(atom.items[position] for atom in tuples))
+
+
+def _range(start: Value, step: Value | int, length: Value) -> _Counted:
+    return _Counted(
+        Build(None, ["range", start, step, length]),
+        lambda write, position: length,
+        lambda write, position, hint: write(ops.RANGE_AT, start, step, position),
+    )
+
+
+def _sequence(items: Value) -> _Counted:
+    return _Counted(
+        Build(None, ["sequence", items]),
+        lambda write, position: write(ops.LENGTH, items),
+        lambda write, position, hint: write(ops.AT, items, position, hint=hint),
+    )
+
+
+def _reversed(items: Value, length: Value) -> _Counted:
+    def item(write: _Writer, position: Value, hint: Type) -> Value:
+        return write(
+            ops.AT, items, write(ops.RANGE_AT, write(ops.RANGE_AT, length, -1, 1), -1, position), hint=hint
+        )
+
+    return _Counted(
+        Build(None, ["reversed", items, length]),
+        lambda write, position: write(ops.REMAINING, write(ops.LENGTH, items), length, position),
+        item,
+    )
+
+
+def _enumerate(start: Value, inner: _Counted) -> _Counted:
+    def item(write: _Writer, position: Value, hint: Type) -> Value:
+        return write(
+            generic.TUPLE, write(generic.ADD, start, position), inner.item(write, position, _part(hint, 1, 2))
+        )
+
+    return _Counted(Build(None, ["enumerate", start, inner.recipe]), inner.length, item)
+
+
+def _zip(inners: list[_Counted]) -> _Counted:
+    def length(write: _Writer, position: Value) -> Value:
+        shortest, *others = (inner.length(write, position) for inner in inners)
+        for other in others:
+            shortest = write(ops.SHORTER, shortest, other)
+        return shortest
+
+    def item(write: _Writer, position: Value, hint: Type) -> Value:
+        parts = [inner.item(write, position, _part(hint, n, len(inners))) for n, inner in enumerate(inners)]
+        return write(generic.TUPLE, *parts)
+
+    return _Counted(Build(None, ["zip", *(inner.recipe for inner in inners)]), length, item)
+
+
+def count_loops(block: Block, links: Links, vetoed: set[Node]) -> None:
+    """`vetoed` holds the lowered `step` nodes of loops whose parts turned out to have no native form."""
+    _Dissolver(block, links, vetoed).run()
+
+
+class _Dissolver:
+    def __init__(self, block: Block, links: Links, vetoed: set[Node]) -> None:
+        self._block, self._links, self._vetoed = block, links, vetoed
+        self._users = block.users()
+        self._replacements: dict[Node, list[Node]] = {}
+
+    def run(self) -> None:
+        entry: list[Node] = []
+        for step in [node for node in self._block.walk() if node.op is ops.STEP]:
+            assert step.origin is not None
+            source, self._key = step.inputs[0], step.origin.node
+            if self._key in self._vetoed:
+                continue
+            if made := source.made_by(ops.ITER):
+                counted = self._parse(made.inputs[0], made)
+                self._make_virtual(made, Build(ops.Parked, [counted.recipe]))
+            elif type(recipe := self._links.object_of(source)) is ops.Parked:
+                place = self._links.sources[source]
+                place.expected = ops.shape_of(recipe)
+                counted = self._from_entry(place)
+                entry.append(Node(frame.VIRTUAL, (), step.range))
+                entry[0].build = Build(ops.Parked, [counted.recipe])
+                step.origin.context.values[self._key.inputs[0]] = entry[0].output
+            else:
+                continue
+            self._count(step, counted)
+        self._block.nodes[:0] = entry
+        self._block.rewrite(self._replacements.get)
+
+    def _from_entry(self, place: Place) -> _Counted:
+        recipe = self._links.objects[place]
+        names = {
+            "range": ("start", "step", "length"),
+            "enumerate": ("start", "items"),
+            "reversed": ("items", "length"),
+        }
+        labels = names.get(recipe[0], ["items"] * (len(recipe) - 1))
+        parts = [self._links.place("item", place, n, label) for n, label in enumerate(labels, 1)]
+        match recipe[0]:
+            case "range":
+                return _range(parts[0].value, 1 if recipe[2] == 1 else parts[1].value, parts[2].value)
+            case "enumerate":
+                return _enumerate(parts[0].value, self._from_entry(parts[1]))
+            case "zip":
+                return _zip(list(map(self._from_entry, parts)))
+            case "reversed":
+                return _reversed(parts[0].value, parts[1].value)
+        return _sequence(parts[0].value)
+
+    def _private_call(self, value: Value) -> Node | None:
+        node = value.node
+        private = (
+            node is not None and node.op in _BUILTINS and not value.name and len(self._users[value]) == 1
+        )
+        arity_fits = node is not None and 1 <= len(node.inputs) <= (
+            3 if node.op is ops.RANGE else types.MAX_TUPLE
+        )
+        return node if private and arity_fits else None
+
+    def _before(self, node: Node) -> _Writer:
+        writer = _Writer(node, self._key)
+        writer.nodes = self._replacements.setdefault(node, [])
+        return writer
+
+    def _make_virtual(self, node: Node, build: Build) -> None:
+        node.op, node.build, node.attrs = frame.VIRTUAL, build, {"_of": build.function}
+        self._replacements.setdefault(node, []).append(node)
+
+    def _parse(self, value: Value, consumer: Node) -> _Counted:
+        if (call := self._private_call(value)) is None:
+            # This fails where the consumer would have, should the value be no sequence.
+            self._before(consumer)(ops.LENGTH, value)
+            return _sequence(value)
+        write, operands, builtin = self._before(call), call.inputs, _BUILTINS[call.op]
+        if call.op is ops.RANGE:
+            bounds: list[Any] = [write(ops.INDEX, operand) for operand in operands]
+            start, stop, step = map(write.value, (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3])
+            counted = _range(start, step, write(ops.RANGE_LENGTH, start, stop, step))
+        elif call.op is ops.ENUMERATE:
+            counted = _enumerate(write(ops.INDEX, operands[1]), self._parse(operands[0], call))
+        elif call.op is ops.ZIP:
+            counted = _zip([self._parse(operand, call) for operand in operands])
+        elif (inner := self._private_call(operands[0])) and inner.op is ops.RANGE:
+            _, start, step, length = self._parse(operands[0], call).recipe.arguments
+            last = write(generic.ADD, start, write(generic.MUL, step, write(generic.SUB, length, 1)))
+            counted = _range(last, write(generic.NEG, step), length)
+        else:
+            counted = _reversed(operands[0], write(ops.LENGTH, operands[0]))
+        self._make_virtual(call, Build(builtin, operands))
+        return counted
+
+    def _count(self, step: Node, counted: _Counted) -> None:
+        position = step.inputs[1]
+        self._replacements[step] = []
+        for node in self._users[step.output]:
+            write = self._before(node)
+            if node.op is ops.MORE:
+                node.forward(write(ops.BEFORE, position, counted.length(write, position)))
+            else:
+                node.forward(
+                    counted.item(write, position, node.output.hint), write(ops.RANGE_AT, 1, 1, position)
+                )

@@ -1,0 +1,70 @@
+"""Reads a tuple's items from where the tuple was made, so that most tuples are never built."""
+
+from __future__ import annotations
+
+from ..ir.graph import Graph, Node, Value
+from ..ir.op import LOOP
+from ..ir.types import Array
+from ..ops import arrays, generic
+
+
+def dissolve_tuples(graph: Graph) -> bool:
+    """Returns whether anything changed. Types are stale if so."""
+    users, jumps = graph.body.users(), graph.body.jumps()
+    changed = False
+
+    def visit(node: Node) -> list[Node] | None:
+        nonlocal changed
+        replacement = _split_results(node, jumps.get(node, []), users) if node.blocks else _read_items(node)
+        changed |= replacement is not None
+        return replacement
+
+    graph.body.rewrite(visit)
+    return changed
+
+
+def _split_results(node: Node, jumps: list[Node], users: dict[Value, list[Node]]) -> list[Node] | None:
+    """Where every path gives a new tuple of one length, pass its items and make the tuple after."""
+    if node.op is LOOP or not node.outputs or not jumps:
+        return None
+    made = [jump.inputs[0].made_by(generic.TUPLE) for jump in jumps]
+    tuples = [
+        tuple_
+        for tuple_ in made
+        if tuple_ and not tuple_.output.name and len(users.get(tuple_.output, ())) <= 1
+    ]
+    if len(tuples) < len(jumps) or len({len(tuple_.inputs) for tuple_ in tuples}) > 1:
+        return None
+    for jump, tuple_ in zip(jumps, tuples, strict=True):
+        jump.inputs = jump.inputs[1:] + tuple_.inputs
+    whole = node.outputs.pop(0)
+    rebuilt = node.derive(generic.TUPLE, [node.add_output() for _ in tuples[0].inputs], _resumable=False)
+    rebuilt.output.name, whole.replacement = whole.name, rebuilt.output
+    return [node, rebuilt]
+
+
+def _read_items(node: Node) -> list[Node] | None:
+    if (
+        node.op not in (generic.UNPACK, generic.GETITEM)
+        or "starred" in node.attrs
+        or node.attrs.get("as_tuple")
+    ):
+        return None
+    whole, extents = node.inputs[0], []
+    if made := whole.made_by(generic.TUPLE):
+        items = made.inputs
+    elif (lookup := whole.made_by(generic.GETATTR)) and lookup.attrs["name"] == "shape":
+        atom, *others = lookup.inputs[0].type or (None,)
+        if others or not isinstance(atom, Array):
+            return None
+        extents = [node.derive(arrays.EXTENT, lookup.inputs, axis=axis) for axis in range(atom.rank)]
+        items = [extent.output for extent in extents]
+    else:
+        return None
+    if node.op is generic.GETITEM:
+        index = node.inputs[1].constant
+        items = [items[index]] if type(index) is int and -len(items) <= index < len(items) else []
+    if len(items) != len(node.outputs):
+        return None
+    node.forward(*items)
+    return extents

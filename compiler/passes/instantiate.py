@@ -1,0 +1,39 @@
+"""Copies a lowered graph for one frame, remembering where every node and value came from."""
+
+from __future__ import annotations
+
+from ..ir.context import Context
+from ..ir.graph import Block, Node, Origin, Value
+from ..ir.op import IF
+
+
+def instantiate(context: Context, arguments: list[Value], returns_to: Node | None) -> Block:
+    values, profile = context.values, context.profile
+    copies: dict[Node, Node] = {}
+
+    def copy_value(value: Value, owner: Node) -> Value:
+        copy = values[value] = Value(owner, value.name)
+        copy.constant = value.constant
+        copy.hint = profile.types.get(value, ()) if profile else ()
+        return copy
+
+    def copy_node(node: Node) -> Node:
+        copy = copies[node] = Node(
+            node.op, [values[value] for value in node.inputs], node.range, 0, **node.attrs
+        )
+        copy.origin = Origin(context, node)
+        copy.target = copies[node.target] if node.target else returns_to if node in returns else None
+        copy.outputs = [copy_value(value, copy) for value in node.outputs]
+        for block in node.blocks:
+            params = [copy_value(value, copy) for value in block.params]
+            copy.blocks.append(Block(params, list(map(copy_node, block.nodes))))
+        if node.op is IF and profile:
+            counts = [profile.counts.get(arm.nodes[0], 0) for arm in node.blocks]
+            copy.attrs["_erratic"] = min(counts) * 8 > max(counts)
+        return copy
+
+    graph, returns = context.body.graph, context.body.returns
+    for param, argument in zip(graph.params, arguments, strict=True):
+        argument.name = argument.name or param.name
+        values[param] = argument
+    return Block([], list(map(copy_node, graph.body.nodes)))

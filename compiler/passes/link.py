@@ -1,0 +1,158 @@
+"""Resolves names by their live bindings, and records what that assumed as the graph's places."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+from ..ir.context import Body, Place
+from ..ir.graph import Node, Value
+from ..ir.op import Op
+from ..ir.types import UNBOUND_VALUE
+from ..native import layout
+from ..ops import frame, generic, library
+from ..reasons import NumPyErrors
+
+#: The value of an argument that is not known, because the graph is only being shown.
+UNKNOWN: Any = object()
+
+
+@dataclass
+class Live:
+    """What round 2 has in hand."""
+
+    namespace: dict[str, Any]
+    #: The values of the lowered graph's parameters.
+    arguments: Sequence[Any]
+    #: The lowered body of a function or code object, if the session has one that a graph can run.
+    body_of: Callable[[Any], Body | None]
+    #: Names that host code keeps rebinding, which are looked up at each use.
+    volatile: set[str] = field(default_factory=set)
+    numpy_errors: NumPyErrors = NumPyErrors.CHECK_RESULTS
+
+
+def read(place: Place, parent: Any, live: Live, watch: list[Any]) -> Any:
+    """The place's value now. Appends to `watch` the rows that hold for as long as that is so."""
+    kind, key = place.kind, place.key
+    if kind == "argument":
+        return live.arguments[key]
+    if kind in ("global", "attribute"):
+        holder = live.namespace if kind == "global" else vars(parent)
+        watch += (holder, key, holder.get(key, UNBOUND_VALUE))
+        if watch[-1] is UNBOUND_VALUE and kind == "global" and not place.rebound:
+            watch += (vars(builtins), key, vars(builtins).get(key, UNBOUND_VALUE))
+        return watch[-1]
+    if kind == "contents":
+        watch += (parent, layout.CELL_CONTENTS, contents_of(parent))
+        return watch[-1]
+    if kind == "default" and isinstance(key, int):
+        defaults = parent.__defaults__ or ()
+        watch += (parent, layout.FUNCTION_DEFAULTS, defaults or UNBOUND_VALUE)
+        return defaults[key] if -key <= len(defaults) else UNBOUND_VALUE
+    if kind == "default":
+        if (named := parent.__kwdefaults__) is None:
+            return UNBOUND_VALUE
+        watch += (parent, layout.FUNCTION_KEYWORD_DEFAULTS, named, named, key, named.get(key, UNBOUND_VALUE))
+        return watch[-1]
+    return (
+        parent.__self__ if kind == "receiver" else (parent.__closure__ if kind == "closure" else parent)[key]
+    )
+
+
+def contents_of(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return UNBOUND_VALUE
+
+
+class Links:
+    """The places of one graph, while it is being built."""
+
+    def __init__(self, live: Live, rebound: set[str]) -> None:
+        self.live = live
+        self.places: list[Place] = []
+        self.objects: dict[Place, Any] = {}
+        #: The values that are known to hold whatever some place held on entry.
+        self.sources: dict[Value, Place] = {}
+        #: Names that the graph assigns. What they hold now says nothing about a later use.
+        self.rebound = rebound
+        self._by_key: dict[Any, Place] = {}
+
+    def place(self, kind: str, parent: Place | None, key: Any, name: str) -> Place:
+        holder = self.objects[parent] if parent else None
+        # Two ways to one cell must be one place, or a store would not reach the other's loads.
+        identity = (kind, id(holder) if kind == "contents" else parent, key)
+        if identity not in self._by_key:
+            place = self._by_key[identity] = Place(kind, parent, key, name, Value(name=name))
+            place.rebound = kind in ("global", "contents") and name in self.rebound
+            self.places.append(place)
+            self.objects[place] = read(place, holder, self.live, [])
+            self.sources[place.value] = place
+        return self._by_key[identity]
+
+    def object_of(self, value: Value) -> Any:
+        return self.objects[self.sources[value]] if value in self.sources else UNKNOWN
+
+    def link(self, node: Node) -> list[Node] | None:
+        """Resolve one node. Loads and stores only learn their place here; promotion removes them."""
+        if node.op in (frame.LOAD_GLOBAL, frame.STORE_GLOBAL):
+            self._access(node, "global", None, node.attrs["name"])
+        elif (
+            node.op in (frame.LOAD_CELL, frame.STORE_CELL)
+            and type(self.object_of(node.inputs[-1])) is CellType
+        ):
+            self._access(node, "contents", self.sources[node.inputs[-1]], None)
+        elif node.op is frame.BOUND and node.inputs[0] in self.sources:
+            self.sources[node.output] = self.sources[node.inputs[0]]
+        elif node.op is generic.GETATTR:
+            return self._module_attribute(node)
+        elif node.op is generic.CALL:
+            return self._library_call(node)
+        return None
+
+    def _access(self, node: Node, kind: str, parent: Place | None, key: Any) -> None:
+        if node.attrs["name"] not in self.live.volatile:
+            place = node.attrs["_place"] = self.place(kind, parent, key, node.attrs["name"])
+            if node.outputs and not place.rebound:
+                self.sources[node.output] = place
+
+    def _module_attribute(self, node: Node) -> list[Node] | None:
+        module, name = self.object_of(node.inputs[0]), node.attrs["name"]
+        if type(module) is not ModuleType or name not in vars(module) or name in self.live.volatile:
+            return None
+        if vars(module) is self.live.namespace or hasattr(ModuleType, name):
+            return None
+        parent = self.sources[node.inputs[0]]
+        parent.expected = ModuleType
+        node.forward(self.place("attribute", parent, name, f"{parent.name}.{name}").value)
+        return []
+
+    def _library_call(self, node: Node) -> list[Node] | None:
+        callee, *operands = node.inputs
+        thing = self.object_of(callee)
+        if (op := library.identify(thing) or library.identify_bound(thing)) is None:
+            return None
+        place = self.sources[callee]
+        place.expected = op
+        if library.identify(thing) is None:
+            operands.insert(0, self.place("receiver", place, None, f"{place.name}.self").value)
+        return as_library_call(node, op, operands)
+
+    def function(self, value: Value) -> tuple[Body, Place] | None:
+        thing = self.object_of(value)
+        body = self.live.body_of(thing) if type(thing) is FunctionType else None
+        return None if body is None else (body, self.sources[value])
+
+
+def as_library_call(call: Node, op: Op, operands: list[Value]) -> list[Node] | None:
+    """Turn `call` into `op`, if its arguments fit. Its origin still says how the host would make it."""
+    if (arranged := library.arrange(op, operands, call.attrs["keywords"])) is None:
+        return None
+    defaults = {id(x): call.derive_constant(x.key) for x in arranged if isinstance(x, library.Default)}
+    call.op, call.attrs = op, {}
+    call.inputs = [defaults[id(x)].output if id(x) in defaults else x for x in arranged]
+    return [*defaults.values(), call]

@@ -1,0 +1,161 @@
+"""The two rounds: which passes run, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from types import FunctionType
+from typing import Any
+
+from ..frontend.scope import bound_names, statements_of
+from ..ir import inspection, types
+from ..ir.context import Body, Context, Place, Profile
+from ..ir.graph import Block, Graph, Node, Value
+from ..ir.op import LOOP, SET_PLACE
+from ..ops import frame, generic
+from ..reasons import NumPyErrors
+from .checkpoints import place_checkpoints
+from .common_subexpressions import eliminate_common_subexpressions
+from .counted_loops import count_loops
+from .dead_code import remove_dead_code
+from .dissolve_tuples import dissolve_tuples
+from .escape import mark_virtual
+from .fold_branches import fold_branches
+from .inline import inline_calls
+from .instantiate import instantiate
+from .link import UNKNOWN, Links, Live
+from .partition import partition
+from .promote import promote, stored_places
+from .propagate import propagate
+
+
+@dataclass
+class Program:
+    graph: Graph
+    #: One for each call that was inlined.
+    inlined: list[Body]
+    #: The functions that the graph still calls or hands to the host. Each is partitioned on its own.
+    referred: list[Body]
+    numpy_errors: NumPyErrors
+
+
+def round_one(body: Body, live: Live) -> Graph:
+    """Deabstract as far as one cell allows. `live` resolves that cell's functions and nothing else."""
+    graph, links = _start(body, None, live, set())
+    inline_calls(graph.body, links)
+    graph.body.params = [place.value for place in links.places if place.kind != "global"]
+    for node in graph.body.walk():
+        node.attrs.pop("_place", None)
+        if node.op is generic.CALL and (load := node.inputs[0].made_by(frame.LOAD_GLOBAL)):
+            node.attrs["callee"] = load.attrs["name"]
+    _run(graph, dissolve_tuples, fold_branches, remove_dead_code)
+    inspection.inspect(graph)
+    return graph
+
+
+def round_two(body: Body, live: Live, profile: Profile | None) -> Program:
+    """Link `body` by its live bindings, deabstract it, and partition it into one region."""
+    lowered = list(body.graph.body.walk())
+    rebound = {node.attrs["name"] for node in lowered if node.op in (frame.STORE_GLOBAL, frame.STORE_CELL)}
+    vetoed: set[Node] = set()
+    # An attempt that finds out that it assumed too much starts again, knowing better.
+    while True:
+        graph, links = _start(body, profile, live, rebound)
+        inlined = inline_calls(graph.body, links)
+        by_host = _rebound_by_host(graph) - live.volatile
+        late = {place.name for place in stored_places(graph.body) if not place.rebound}
+        if by_host or late:
+            live, rebound = replace(live, volatile=live.volatile | by_host), rebound | late
+            continue
+        count_loops(graph.body, links, vetoed)
+        graph.places = links.places
+        graph.body.params = [place.value for place in links.places]
+        _run(graph, promote, dissolve_tuples)
+        _type_parameters(graph, links)
+        propagate(graph, live.numpy_errors)
+        _run(graph, fold_branches)
+        if dissolve_tuples(graph):
+            propagate(graph, live.numpy_errors)
+            _run(graph, fold_branches)
+        if not (
+            failed := {
+                n.attrs["_counts"] for n in graph.body.walk() if "_counts" in n.attrs and "_exit" in n.attrs
+            }
+        ):
+            break
+        vetoed |= failed
+    _run(graph, partition, mark_virtual, place_checkpoints, eliminate_common_subexpressions, remove_dead_code)
+    inspection.inspect(graph)
+    return Program(graph, inlined, _referred(graph, links), live.numpy_errors)
+
+
+def _run(graph: Graph, *passes: Callable[[Graph], Any]) -> None:
+    for step in passes:
+        step(graph)
+        for inspector in inspection.pass_inspectors:
+            inspector(graph)
+
+
+def _start(body: Body, profile: Profile | None, live: Live, rebound: set[str]) -> tuple[Graph, Links]:
+    lowered, links = body.graph, Links(live, rebound)
+    scope = lowered.scope
+    if lowered.loop is not None:
+        assigned = set(lowered.loop.attrs["_carried"])
+    else:
+        assigned = (
+            set(bound_names(statements_of(scope.function))) - set(scope.cells) if scope.function else set()
+        )
+    places = [links.place("argument", None, n, param.name) for n, param in enumerate(lowered.params)]
+    for place in places[: len(scope.variables)]:
+        place.rebound = place.name in assigned
+    block = instantiate(Context(body, None, profile), [place.value for place in places], None)
+    loop = next(node for node in block.nodes if node.op is LOOP) if lowered.loop else None
+    return Graph(lowered.name, block, scope, loop), links
+
+
+def _rebound_by_host(graph: Graph) -> set[str]:
+    """The globals and cells that opaque nodes assign."""
+    opaque = (node.attrs for node in graph.body.walk() if node.op is frame.OPAQUE)
+    return {name for attrs in opaque for name in attrs["_binds"] if name not in attrs["_rebinds"]}
+
+
+def _read_values(block: Block) -> set[Value]:
+    """The values that some op reads, as against those that are only passed on or overwritten."""
+    read: set[Value] = set()
+    for node in block.walk():
+        if node.op is SET_PLACE:
+            continue
+        if node.op is not LOOP and node.target is None:
+            read.update(node.inputs)
+    flows = list(block.flows())
+    while grown := [source for source, target in flows if target in read and source not in read]:
+        read.update(grown)
+    return read
+
+
+def _type_parameters(graph: Graph, links: Links) -> None:
+    read = _read_values(graph.body)
+
+    def type_of(place: Place) -> types.Type:
+        thing = links.objects[place]
+        atom = types.ANY if thing is UNKNOWN else types.atom_of(thing)
+        if place.value in read:
+            return (atom,)
+        if not place.rebound:
+            return (types.ANY,)
+        replaceable = thing is UNKNOWN or not types.is_object(atom) or atom is types.STR
+        return (types.KEPT,) if replaceable else types.join((atom,), (types.UNBOUND,))
+
+    for place in graph.places:
+        place.value.type = type_of(place)
+
+
+def _referred(graph: Graph, links: Links) -> list[Body]:
+    found = []
+    for node in graph.body.walk():
+        for value in node.inputs if node.host else ():
+            made = value.made_by(frame.FUNCTION)
+            thing = made.attrs["_code"] if made else links.object_of(value)
+            if (made or type(thing) is FunctionType) and (body := links.live.body_of(thing)):
+                found.append(body)
+    return list(dict.fromkeys(found))

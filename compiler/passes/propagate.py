@@ -1,0 +1,214 @@
+"""Propagates types and constants from the parameters, and chooses each node's native forms.
+
+It is optimistic: a loop starts from the types that enter it and widens until they hold, and an arm
+that the types rule out is never visited, so it need not be well typed.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any
+
+from ..ir import op as ops
+from ..ir import types
+from ..ir.graph import VARIES, Block, Graph, Node, Value
+from ..ir.op import Effect, Form
+from ..ir.types import ANY, Atom, Instance, Number, Type
+from ..ops import frame, generic, iteration, library
+from ..reasons import NumPyErrors, Reason
+from .link import as_library_call
+
+MAX_COMBINATIONS = 16
+_MAX_FOLDED_EXPONENT = 256
+_MOVES_DATA = (generic.GETITEM, iteration.AT, frame.BOUND, generic.TUPLE, generic.UNPACK)
+
+
+def propagate(graph: Graph, numpy_errors: NumPyErrors) -> None:
+    for node in graph.body.walk():
+        for block in node.blocks:
+            for param in block.params:
+                param.type = types.NEVER
+    propagation = _Propagation(numpy_errors)
+    propagation.block(graph.body)
+    graph.body.rewrite(propagation.simplify)
+
+
+def has_generic_form(node: Node) -> bool:
+    named = (
+        node.op.syntax is not None or bool(node.op.parameters) or node.op in (frame.OPAQUE, generic.UNPACK)
+    )
+    return named and "_counts" not in node.attrs
+
+
+def _same_constant(values: list[Value]) -> Any:
+    first = values[0].constant
+    return first if all(value.constant is first for value in values) else VARIES
+
+
+class _Propagation:
+    def __init__(self, numpy_errors: NumPyErrors) -> None:
+        self._numpy_errors = numpy_errors
+        self._arrivals: dict[tuple[Node, bool], list[Node]] = {}
+        self._visited: set[Node] = set()
+
+    def block(self, block: Block) -> None:
+        position = 0
+        while position < len(block.nodes):
+            node = block.nodes[position]
+            if node.op is generic.CALL and (resolved := self._method_call(node)):
+                block.nodes[position : position + 1] = resolved
+                continue
+            self._visited.add(node)
+            if not self._node(node):
+                break
+            position += 1
+
+    def _node(self, node: Node) -> bool:
+        """Type the node's results. Returns whether control can pass it."""
+        if node.op is ops.CONST:
+            node.output.type = (types.atom_of(node.output.constant),)
+        elif node.op in ops.TERMINATORS:
+            if node.target is not None:
+                self._arrivals[node.target, node.op is ops.CONTINUE].append(node)
+            return False
+        elif node.blocks:
+            return self._structured(node)
+        elif node.op not in (ops.SET_PLACE, frame.VIRTUAL):
+            return self._operation(node)
+        return True
+
+    def _structured(self, node: Node) -> bool:
+        self._arrivals[node, False] = []
+        if node.op is ops.LOOP:
+            self._loop(node)
+        else:
+            known = node.inputs[0].constant if node.op is ops.IF else VARIES
+            for block in node.blocks if known is VARIES else [node.blocks[0 if known else 1]]:
+                self.block(block)
+        jumps = self._arrivals[node, False]
+        for position, result in enumerate(node.outputs):
+            arriving = [jump.inputs[position] for jump in jumps]
+            result.type = types.union(*(value.type for value in arriving))
+            result.constant = _same_constant(arriving) if arriving else VARIES
+        return bool(jumps)
+
+    def _loop(self, node: Node) -> None:
+        body, sources, first = node.blocks[0], [node], True
+        while True:
+            before = [param.type for param in body.params]
+            for source in sources:
+                for param, value in zip(body.params, source.inputs, strict=True):
+                    param.type = types.join(param.type, value.type)
+            if not first and before == [param.type for param in body.params]:
+                return
+            self._arrivals[node, False], self._arrivals[node, True] = [], []
+            self.block(body)
+            sources, first = self._arrivals[node, True], False
+
+    def _method_call(self, call: Node) -> list[Node] | None:
+        if (lookup := call.inputs[0].made_by(generic.GETATTR)) is None:
+            return None
+        receiver = lookup.inputs[0]
+        atom = receiver.type[0] if len(receiver.type) == 1 else None
+        op = library.method(atom.cls, lookup.attrs["name"]) if isinstance(atom, Instance) else None
+        return op and as_library_call(call, op, [receiver, *call.inputs[1:]])
+
+    def _operation(self, node: Node) -> bool:
+        node.forms, node.host = self._choose(node)
+        node.attrs.pop("_exit", None)
+        if node.forms:
+            for position, result in enumerate(node.outputs):
+                result.type = types.union(*(form.results[position] for form in node.forms.values()))
+                result.constant = VARIES
+            if len(node.outputs) == 1 and (constant := _folded(node)) is not VARIES:
+                node.output.constant, node.output.type = constant, (types.atom_of(constant),)
+            return True
+        assert node.origin is not None
+        profile = node.origin.context.profile
+        if node.op in (generic.RAISE, generic.FAIL_ASSERT) or not has_generic_form(node):
+            node.attrs["_exit"] = Reason.RAISES
+        elif profile is not None and not profile.counts.get(node.origin.node):
+            node.attrs["_exit"] = Reason.UNSEEN
+        for result in node.outputs:
+            result.type, result.constant = (node.op is not iteration.STEP and result.hint) or (ANY,), VARIES
+        return "_exit" not in node.attrs
+
+    def _choose(self, node: Node) -> tuple[dict[tuple[Atom, ...], Form], str]:
+        """The node's native forms, or else why it has none."""
+        assert node.origin is not None
+        profile, operands = node.origin.context.profile, [value.type for value in node.inputs]
+        optional = has_generic_form(node) or "_counts" in node.attrs
+        if profile is not None and optional and (failure := profile.generic.get(node.origin.node)):
+            return {}, failure
+        if node.op.ignores_types:
+            operands = [(ANY,)] * len(operands)
+        if not node.op.overloads or math.prod(map(len, operands)) > MAX_COMBINATIONS:
+            return {}, _why_not(node)
+        forms = {}
+        for atoms in itertools.product(*operands):
+            if (form := node.op.select(node, atoms)) is not None:
+                forms[atoms] = form
+            elif types.NONE not in atoms and types.UNBOUND not in atoms:
+                return {}, _why_not(node)
+        results = [atom for form in forms.values() for type_ in form.results for atom in type_]
+        if (
+            optional
+            and any(types.BIGINT in value.hint for value in node.outputs)
+            and {types.INT} == set(results)
+        ):
+            return {}, Reason.OVERFLOW.value
+        if self._numpy_errors is NumPyErrors.UNDERFLOW_MATTERS and node.op not in _MOVES_DATA and optional:
+            involved = [getattr(atom, "element", atom) for atom in (*results, *itertools.chain(*operands))]
+            if any(isinstance(atom, Number) and atom.char and atom.kind in "fc" for atom in involved):
+                return {}, "NumPy is set to report underflow"
+        return forms, "" if forms else _why_not(node)
+
+    def simplify(self, node: Node) -> list[Node] | None:
+        """Replace what is known with a constant, and what changes nothing with its operand."""
+        if node not in self._visited or not node.forms or len(node.outputs) != 1:
+            return None
+        if node.output.constant is not VARIES:
+            constant = node.derive_constant(node.output.constant)
+            node.forward(constant.output)
+            return [constant]
+        operand: Type = node.inputs[0].type if node.inputs else ()
+        surely_bound = node.op is frame.BOUND and types.UNBOUND not in operand and ANY not in operand
+        if surely_bound or (node.op is generic.TRUTH and operand == (types.BOOL,)):
+            node.forward(node.inputs[0])
+            return []
+        return None
+
+
+def _why_not(node: Node) -> str:
+    if node.op is frame.OPAQUE:
+        return f"graphs do not model {type(node.attrs['_tree']).__name__}"
+    if node.op is generic.CALL:
+        return "the callee is not inlined"
+    return f"no native form for ({', '.join(types.show(value.type) for value in node.inputs)})"
+
+
+def _folded(node: Node) -> Any:
+    constants = [value.constant for value in node.inputs]
+    if node.op is frame.BOUND:
+        return constants[0]
+    if len(node.forms) == math.prod(len(value.type) for value in node.inputs):
+        decided = {
+            form.overload.decide and form.overload.decide(node, *atoms) for atoms, form in node.forms.items()
+        }
+        if len(decided) == 1 and None not in decided:
+            return decided.pop()
+    if node.op is iteration.INDEX and type(constants[0]) is int:
+        return constants[0]
+    numbers = all(type(constant) in (bool, int, float, complex) for constant in constants)
+    if node.op.reference is None or not numbers or node.effect > Effect.EXITS or node.op.ignores_types:
+        return VARIES
+    if (
+        generic.PLAIN.get(node.op, node.op) in (generic.POW, generic.LSHIFT)
+        and abs(constants[1]) > _MAX_FOLDED_EXPONENT
+    ):
+        return VARIES
+    try:
+        return node.op.reference(*constants)
+    except (ArithmeticError, ValueError):
+        return VARIES

@@ -1,0 +1,28 @@
+"""Why native code gives way to the interpreter, and how it treats NumPy's error state."""
+
+from __future__ import annotations
+
+import enum
+
+
+class Reason(enum.Enum):
+    FINISHED = "the loop or call was over"
+    UNSEEN = "it reached code that had not run before"
+    RAISES = "it raises an exception"
+    TYPE = "a value changed type"
+    OVERFLOW = "an integer outgrew its width"
+    BOUNDS = "an index was out of bounds"
+    NOT_FINITE = "a result was infinite or NaN"
+    WARNING = "NumPy would warn"
+    UNUSUAL = "an operand was one that only Python handles"
+    CHANGED = "host code changed something that it relied on"
+
+
+class NumPyErrors(enum.Enum):
+    #: Any infinity or NaN exits. That needs few checks, and suits data that has none.
+    CHECK_RESULTS = enum.auto()
+    #: Only an op that makes an infinity or NaN of its own exits.
+    CHECK_EACH_OP = enum.auto()
+    IGNORED = enum.auto()
+    #: Underflow leaves no mark on the result, so floating-point ops stay on the host.
+    UNDERFLOW_MATTERS = enum.auto()

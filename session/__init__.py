@@ -1,0 +1,1 @@
+"""Internal: all run-time state. The session module, the interpreter, tiering and guards."""

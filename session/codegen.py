@@ -1,0 +1,106 @@
+"""Compiles syntax trees into code that passes for the user's own."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import warnings
+from collections.abc import Iterator, Sequence
+from types import CodeType
+from typing import Any
+
+from ..compiler.frontend.scope import Scope, bound_names
+from ..compiler.ir.graph import SourceRange
+
+# The user has seen these when the cell was compiled. `catch_warnings` would do, but it makes Python
+# forget which warnings it has already shown.
+_QUIET: Any = ("ignore", None, SyntaxWarning, None, 0)
+
+
+class Splicer:
+    """Lets generated code refer to objects without giving them names that the user could see."""
+
+    def __init__(self) -> None:
+        self._objects: dict[str, Any] = {}
+
+    def token(self, thing: Any) -> str:
+        """Source text for `thing`. It must be followed by an attribute."""
+        token = f"\0cellgraph{id(thing)}"
+        self._objects[token] = thing
+        return repr(token)
+
+    def compile(self, tree: ast.mod, scope: Scope, mode: str, flags: int = 0) -> CodeType:
+        filters: Any = warnings.filters
+        filters.insert(0, _QUIET)
+        try:
+            code = compile(tree, scope.filename, mode, scope.future | flags, dont_inherit=True)  # type: ignore[call-overload]
+        finally:
+            filters.remove(_QUIET)
+        return self._link(code, {_fingerprint(inner): inner for inner in descendants(scope.children)})
+
+    def compile_function(
+        self, scope: Scope, arguments: ast.arguments, body: list[ast.stmt], cells: Sequence[str]
+    ) -> CodeType:
+        """A function named like `scope`'s, in which `cells` are free and other names not its own are global."""
+        at = SourceRange(scope.first_line, 0, scope.first_line, 0)
+        parameters = {arg.arg for arg in ast.walk(arguments) if isinstance(arg, ast.arg)}
+        shared = [
+            name for name in bound_names(body) if name not in scope.variables and name not in parameters
+        ]
+        declarations = [
+            f"{word} {', '.join(names)}" for word, names in (("nonlocal", cells), ("global", shared)) if names
+        ]
+        outer: Any = statements(
+            f"def outer({', '.join(cells)}):\n def inner(): {'; '.join(declarations) or 'pass'}", at
+        )[0]
+        inner = outer.body[0]
+        inner.args, inner.body = arguments, inner.body + body
+        code = self.compile(ast.Module([outer], []), scope, "exec")
+        for _ in range(2):
+            code = next(const for const in reversed(code.co_consts) if isinstance(const, CodeType))
+        return _renamed(code, code.co_qualname, scope.qualname).replace(co_name=scope.name)
+
+    def _link(self, code: CodeType, originals: dict[Any, CodeType]) -> CodeType:
+        def linked(const: Any) -> Any:
+            if isinstance(const, CodeType):
+                # A function that the copy defines must have the code that it would have had.
+                return originals.get(_fingerprint(const)) or self._link(const, originals)
+            return self._objects.get(const, const) if type(const) is str else const
+
+        return code.replace(co_consts=tuple(map(linked, code.co_consts)))
+
+
+def _fingerprint(code: CodeType) -> Any:
+    return code.co_name, code.co_firstlineno, code.co_linetable, code.co_freevars
+
+
+def _renamed(code: CodeType, old: str, new: str) -> CodeType:
+    if not code.co_qualname.startswith(old):
+        return code
+    consts = tuple(
+        _renamed(const, old, new) if isinstance(const, CodeType) else const for const in code.co_consts
+    )
+    return code.replace(co_qualname=new + code.co_qualname.removeprefix(old), co_consts=consts)
+
+
+def descendants(codes: Sequence[Any]) -> Iterator[CodeType]:
+    for code in codes:
+        if isinstance(code, CodeType):
+            yield code
+            yield from descendants(code.co_consts)
+
+
+def is_function_code(code: CodeType) -> bool:
+    return bool(code.co_flags & inspect.CO_OPTIMIZED) and (
+        code.co_name[0] != "<" or code.co_name == "<lambda>"
+    )
+
+
+def statements(source: str, at: SourceRange) -> list[Any]:
+    module = ast.parse(source)
+    at.stamp(module)
+    return module.body
+
+
+def expression(source: str, at: SourceRange) -> Any:
+    return statements(source, at)[0].value

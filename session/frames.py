@@ -1,0 +1,98 @@
+"""The real frame under a region: its variables, its place on the stack, and tracebacks through it."""
+
+from __future__ import annotations
+
+import ctypes
+import dis
+import operator
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import FrameType, TracebackType
+from typing import Any
+
+from .. import compiler
+from ..compiler.frontend.scope import Scope
+from ..compiler.ir.types import UNBOUND_VALUE
+from ..compiler.native import layout
+
+_OWN_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (compiler.__file__, __file__))
+_LOCALS_ARE_A_COPY = sys.version_info < (3, 13)
+if _LOCALS_ARE_A_COPY:
+    _locals_to_fast = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.c_int)(
+        ("PyFrame_LocalsToFast", ctypes.pythonapi)
+    )
+
+
+def read_variables(frame: FrameType, names: Sequence[str]) -> list[Any]:
+    if not names:
+        return []
+    variables = frame.f_locals
+    values = [variables.get(name, UNBOUND_VALUE) for name in names]
+    if _LOCALS_ARE_A_COPY:
+        variables.clear()
+    return values
+
+
+def write_variables(frame: FrameType, values: dict[str, Any]) -> None:
+    if not values:
+        return
+    variables = frame.f_locals
+    variables.update(values)
+    if _LOCALS_ARE_A_COPY:
+        _locals_to_fast(frame, 0)
+        # The copy would keep objects alive after their variables had let go.
+        variables.clear()
+
+
+def call_above(base: int, function: Callable[..., Any], arguments: Sequence[Any] = ()) -> Any:
+    """Call `function` as if from the frame at `base`, hiding the real frame and all of ours."""
+    field = layout.current_frame_field()
+    own = field.value
+    try:
+        field.value = base
+        # Only a call made through C reads the field.
+        return operator.call(function, *arguments)
+    finally:
+        field.value = own
+
+
+def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
+    while traceback is not None:
+        yield traceback
+        traceback = traceback.tb_next
+
+
+def is_ours(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_OWN_FOLDERS)
+
+
+def keep_frames(error: BaseException, keep: Callable[[FrameType], bool]) -> None:
+    kept = None
+    for entry in reversed(list(_entries(error.__traceback__))):
+        if keep(entry.tb_frame):
+            entry.tb_next, kept = kept, entry
+    error.__traceback__ = kept
+
+
+def remove_own_frames(error: BaseException) -> None:
+    keep_frames(error, lambda frame: not is_ours(frame))
+
+
+def is_own_fault(error: BaseException) -> bool:
+    """Whether cellgraph raised this itself, as against a signal handler or a lack of resources."""
+    if not isinstance(error, Exception) or isinstance(error, RecursionError | MemoryError):
+        return False
+    return not any(
+        entry.tb_frame.f_globals.get("__name__") == "__main__" for entry in _entries(error.__traceback__)
+    )
+
+
+def variables_at_failure(error: BaseException, scope: Scope) -> list[Any] | None:
+    """The plain variables in the outermost stand-in that `error` passed, unless that had not yet taken them."""
+    entry = next((entry for entry in _entries(error.__traceback__) if not is_ours(entry.tb_frame)), None)
+    if entry is None or entry.tb_frame.f_code.co_qualname != scope.qualname:
+        return None
+    if entry.tb_frame.f_code.co_code[entry.tb_lasti] == dis.opmap["RESUME"]:
+        return None
+    return read_variables(entry.tb_frame, scope.plain)

@@ -1,0 +1,108 @@
+"""Rewrites a private copy of the user's code so that the session hears of its loops and calls.
+
+A loop keeps its body and gets no new variables. Only its iterable is wrapped, and an `else` clause
+acts on whatever a region did to end it.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+from typing import Any, Protocol
+
+from ..compiler.frontend.expressions import at_attribute
+from ..compiler.frontend.scope import COMPREHENSIONS, Loop, Scope, escapes
+from ..compiler.ir.graph import SourceRange
+from .codegen import Splicer, expression, statements
+
+_OTHER_FRAMES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.operator, ast.cmpop)
+
+
+class Sites(Protocol):
+    scope: Scope
+
+    def loop_site(self, tree: Loop) -> object | None: ...
+
+    def call_site(self, tree: ast.Call) -> object | None: ...
+
+
+def _changed(node: Any, **fields: Any) -> Any:
+    changed = copy.copy(node)
+    vars(changed).update(fields)
+    return changed
+
+
+def _is_path(tree: ast.expr) -> bool:
+    return isinstance(tree, ast.Name) or (isinstance(tree, ast.Attribute) and _is_path(tree.value))
+
+
+class Instrumenter:
+    """Never changes the trees that it is given, since graphs are lowered from them."""
+
+    def __init__(self, sites: Sites, splicer: Splicer, loops: bool = True) -> None:
+        self._sites, self._splicer, self._loops = sites, splicer, loops
+        cells = sites.scope.cells
+        #: Hands the frame's cells to a site.
+        self.cells = f"lambda: ({', '.join(cells)},)" if cells else "None"
+
+    def rewrite(self, node: Any) -> Any:
+        """The node itself if nothing in it is of interest."""
+        if isinstance(node, list):
+            items = [self.rewrite(item) for item in node]
+            return node if all(map(lambda new, old: new is old, items, node)) else items
+        if not isinstance(node, ast.AST) or isinstance(node, _OTHER_FRAMES + _LEAVES):
+            return node
+        fields = {name: new for name, old in ast.iter_fields(node) if (new := self.rewrite(old)) is not old}
+        result = _changed(node, **fields) if fields else node
+        if isinstance(node, ast.Call) and _is_path(node.func) and (site := self._sites.call_site(node)):
+            return self._call(result, self._splicer.token(site))
+        if isinstance(node, ast.For | ast.While) and self._loops and (site := self._sites.loop_site(node)):
+            return self.loop(result, self._splicer.token(site))
+        return result
+
+    def _call(self, call: ast.Call, site: str) -> ast.Call:
+        choice = expression(f"{site}.link(0) if {site}.on else 0", SourceRange.of(call.func))
+        choice.body.args, choice.orelse = [call.func], call.func
+        at = at_attribute(call, call.func)
+        linked: ast.Call = _changed(call, func=choice, lineno=at.line, col_offset=at.column)
+        return linked
+
+    def loop(self, loop: Loop, site: str, iterable: ast.expr | None = None) -> ast.stmt:
+        at = SourceRange.of(loop)
+        if isinstance(loop, ast.For):
+            repeated = _changed(loop, iter=iterable or self._watched(loop.iter, site))
+            after: list[ast.stmt] = []
+            repeated.orelse = self._ending(loop, site, at)
+            if loop.orelse:
+                repeated.orelse += statements(f"if not ({site}.pending and {site}.broke()): pass", at)
+                repeated.orelse[-1].body = loop.orelse
+        else:
+            leave = f"{site}.complete(); break" if loop.orelse else "break"
+            ticks = f"{site}.ticks if {site}.off else {site}.watch({site}.ticks, {self.cells})"
+            (repeated,) = statements(f"for () in {ticks}:\n if 0: pass\n else: {leave}", at)
+            repeated.body[0].test = loop.test
+            repeated.body, repeated.orelse = repeated.body + loop.body, self._ending(loop, site, at)
+            after = statements(f"if {site}.pending and {site}.completed(): pass", at) if loop.orelse else []
+            for test in after:
+                test.body = loop.orelse  # type: ignore[attr-defined]
+        return self.guarded([repeated, *after], site, at)
+
+    def guarded(self, body: list[ast.stmt], site: str, at: SourceRange) -> ast.stmt:
+        guard: ast.Try = statements(f"try: pass\nexcept: {site}.repair(); raise", at)[0]
+        guard.body = body
+        return guard
+
+    def _watched(self, iterable: ast.expr, site: str) -> ast.expr:
+        choice: ast.IfExp = expression(
+            f"0 if {site}.off else {site}.watch(0, {self.cells})", SourceRange.of(iterable)
+        )
+        choice.body = choice.orelse.args[0] = iterable  # type: ignore[attr-defined]
+        repeatable = not any(isinstance(node, (ast.Lambda, *COMPREHENSIONS)) for node in ast.walk(iterable))
+        return choice if repeatable else choice.orelse
+
+    def _ending(self, loop: Loop, site: str, at: SourceRange) -> list[Any]:
+        returns = ast.Return in escapes(loop.body) and self._sites.scope.function is not None
+        return statements(
+            f"if {site}.pending and {site}.returned(): {f'return {site}.take()' if returns else 'pass'}", at
+        )

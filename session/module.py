@@ -1,0 +1,228 @@
+"""The session module: every function that a cell has defined, for as long as it can still be called."""
+
+from __future__ import annotations
+
+import ast
+import gc
+import inspect
+import weakref
+from collections import Counter, OrderedDict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from types import CodeType, FunctionType
+from typing import TYPE_CHECKING, Any
+
+from ..compiler.frontend.lower import lower_function
+from ..compiler.frontend.scope import (
+    Function,
+    Loop,
+    Scope,
+    as_compiled,
+    is_code_of,
+    needs_real_frame,
+    scope_of,
+    statements_of,
+)
+from ..compiler.ir.context import Body
+from ..compiler.ir.graph import Graph, Node, Value
+from ..compiler.ir.op import LOOP
+from .codegen import Splicer, descendants, is_function_code
+from .instrument import Instrumenter
+from .stand_ins import Role, StandIn, make_stand_in
+
+if TYPE_CHECKING:
+    from .session import Session
+
+#: Statements that are remembered, with their native code, in case their cell is run again.
+REMEMBERED_STATEMENTS = 256
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+class LinkedBody(Body):
+    """A lowered graph, with what the interpreter works out about it as it goes."""
+
+    def __init__(self, graph: Graph, definition: Definition) -> None:
+        super().__init__(graph)
+        self.definition = definition
+        self._stand_ins: dict[tuple[Node, Role], StandIn] = {}
+        self._deaths: dict[tuple[Node, Node], list[Value]] = {}
+        self._consumed: dict[Node, list[Value]] = {}
+        self._heads: dict[Node, Node] = {}
+
+    def stand_in(self, node: Node, role: Role) -> StandIn:
+        if (node, role) not in self._stand_ins:
+            self._stand_ins[node, role] = make_stand_in(self.definition, node, role, self.definition.session)
+        return self._stand_ins[node, role]
+
+    def deaths(self, node: Node, following: Node, defined: Sequence[Value]) -> list[Value]:
+        if (found := self._deaths.get((node, following))) is None:
+            dead = self.liveness.before[node].union(defined) - self.liveness.before[following]
+            found = self._deaths[node, following] = sorted(
+                dead, key=lambda v: (v in node.locals, self.order[v])
+            )
+        return found
+
+    def consumed(self, node: Node) -> list[Value]:
+        """The temporaries whose last use is `node`."""
+        if (found := self._consumed.get(node)) is None:
+            found = self._consumed[node] = list(
+                set(node.inputs).difference(self.liveness.after[node], node.locals)
+            )
+        return found
+
+    def rebound(self, node: Node) -> list[Value]:
+        return [value for value in node.locals if value not in self.liveness.after[node]]
+
+    def at_head(self, loop: Node) -> Node:
+        """A node that stands for the whole of `loop`, with the variables as they are at its head."""
+        if loop not in self._heads:
+            self._heads[loop] = Node(LOOP, (), loop.range, 0, **loop.attrs)
+            self._heads[loop].locals = loop.blocks[0].nodes[0].locals
+        return self._heads[loop]
+
+
+class Definition:
+    """One `def` or lambda, or one top-level statement. All but its existence is worked out on demand."""
+
+    def __init__(self, session: Session, code: CodeType, statement: ast.mod) -> None:
+        self.session, self.statement = session, statement
+        self.code = weakref.ref(code)
+        self.qualname, self.filename = code.co_qualname, code.co_filename
+        self.is_function = is_function_code(code)
+        self.version = 0
+        self.sites: dict[ast.AST, Any] = {}
+        #: Round 2 found it still referred to, so it is partitioned on its own.
+        self.standalone = False
+
+    @cached_property
+    def scope(self) -> Scope:
+        code, session, filename = self.code(), self.session, self.filename
+        assert code is not None
+        found = list(_functions_matching(code, self.statement, "")) if self.is_function else []
+        function = found[0] if len(found) == 1 else None
+        return scope_of(
+            code, function, namespace=session.namespace, cell=lambda: session.describe_cell(filename)
+        )
+
+    @cached_property
+    def obstacle(self) -> str:
+        """Why calls to it are left to CPython; empty if they are not."""
+        code = self.code()
+        if self.scope.function is None or code is None:
+            return "its source cannot be told from that of another lambda"
+        if code.co_flags & _SUSPENDS:
+            return "it is a generator or coroutine"
+        return needs_real_frame(statements_of(self.scope.function), in_function=True)
+
+    @cached_property
+    def body(self) -> LinkedBody:
+        return LinkedBody(lower_function(self.scope), self)
+
+    @cached_property
+    def copy(self) -> CodeType | None:
+        """The instrumented code, if there is anything in it to watch."""
+        scope, splicer = self.scope, Splicer()
+        if self.obstacle or scope.function is None:
+            return None
+        original = statements_of(scope.function)
+        instrumenter = Instrumenter(self, splicer)
+        body = instrumenter.rewrite(original)
+        body = (
+            self.session.whole_call_prologue(self, instrumenter, splicer) + body if self.standalone else body
+        )
+        if body is original:
+            return None
+        try:
+            return splicer.compile_function(scope, _bare(scope.function.args), body, scope.free)
+        except SyntaxError:
+            return None  # The added `try` statements went past CPython's limit on nested blocks.
+
+    def loop_site(self, tree: Loop) -> Any:
+        if tree not in self.sites:
+            self.sites[tree] = self.session.new_loop_site(self, tree)
+        return self.sites[tree]
+
+    def call_site(self, tree: ast.Call) -> Any:
+        if self.sites.get(tree) is None:
+            self.sites[tree] = self.session.new_call_site(self.scope, tree)
+        return self.sites[tree]
+
+
+def _bare(arguments: ast.arguments) -> ast.arguments:
+    """The parameters, without the defaults and annotations that the function object holds."""
+
+    def bare(arg: Any) -> Any:
+        return arg and ast.copy_location(ast.arg(arg.arg), arg)
+
+    groups = [
+        list(map(bare, group)) for group in (arguments.posonlyargs, arguments.args, arguments.kwonlyargs)
+    ]
+    return ast.arguments(
+        groups[0],
+        groups[1],
+        bare(arguments.vararg),
+        groups[2],
+        [None] * len(groups[2]),
+        bare(arguments.kwarg),
+        [],
+    )
+
+
+def _functions_matching(code: CodeType, tree: ast.AST, class_name: str) -> Iterator[Function]:
+    for node in ast.iter_child_nodes(tree):
+        if isinstance(node, Function) and is_code_of(code, node):
+            yield as_compiled(node, class_name)
+        else:
+            yield from _functions_matching(
+                code, node, node.name if isinstance(node, ast.ClassDef) else class_name
+            )
+
+
+class SessionModule:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._by_code: dict[int, Definition] = {}
+        self._recent: OrderedDict[tuple[str, CodeType], tuple[CodeType, Definition]] = OrderedDict()
+        self._versions: Counter[str] = Counter()
+        #: The names of all functions so far, by which a call of a method is guessed to be ours.
+        self.function_names: set[str] = set()
+
+    def add_statement(self, code: CodeType, tree: ast.mod) -> tuple[CodeType, Definition]:
+        """Register a compiled statement. If it has been seen before, that earlier code comes back."""
+        key = code.co_filename, code
+        with self._session.lock:
+            if (known := self._recent.pop(key, None)) is None:
+                known = code, Definition(self._session, code, tree)
+                for inner in filter(is_function_code, descendants(code.co_consts)):
+                    self._add_function(inner, tree)
+            self._recent[key] = known
+            if len(self._recent) > REMEMBERED_STATEMENTS:
+                self._recent.popitem(last=False)
+        return known
+
+    def _add_function(self, code: CodeType, statement: ast.mod) -> None:
+        address, table = id(code), self._by_code
+        definition = table[address] = Definition(self._session, code, statement)
+        definition.code = weakref.ref(code, lambda _: table.pop(address, None))
+        self._versions[code.co_qualname] += 1
+        definition.version = self._versions[code.co_qualname]
+        self.function_names.add(code.co_name)
+
+    def definition_of(self, thing: Any) -> Definition | None:
+        """For a code object, or a function whose globals are the session's."""
+        if type(thing) is FunctionType and thing.__globals__ is self._session.namespace:
+            return self._by_code.get(id(thing.__code__))
+        return self._by_code.get(id(thing)) if type(thing) is CodeType else None
+
+    def body_of(self, thing: Any) -> LinkedBody | None:
+        definition = self.definition_of(thing)
+        return None if definition is None or definition.obstacle else definition.body
+
+    def reachable(self) -> list[tuple[Definition, list[FunctionType]]]:
+        """The definitions that some function object still has, oldest first."""
+        codes = [code for definition in list(self._by_code.values()) if (code := definition.code())]
+        holders: dict[int, list[FunctionType]] = {id(code): [] for code in codes}
+        for thing in gc.get_referrers(*codes):
+            if type(thing) is FunctionType and id(thing.__code__) in holders:
+                holders[id(thing.__code__)].append(thing)
+        return [(self._by_code[address], functions) for address, functions in holders.items() if functions]

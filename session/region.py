@@ -1,0 +1,155 @@
+"""A compiled region: the guards on its entry, and the frames that it leaves on exit."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+from types import CellType, FunctionType, ModuleType
+from typing import Any, cast
+
+from ..compiler.ir import types
+from ..compiler.ir.context import Body, Place, Profile
+from ..compiler.ir.op import Op
+from ..compiler.native import jit, layout
+from ..compiler.native.emit import Exit
+from ..compiler.native.region import translate
+from ..compiler.ops import iteration, library
+from ..compiler.passes.link import Live, contents_of, read
+from ..compiler.passes.pipeline import Program
+from ..compiler.reasons import NumPyErrors, Reason
+from .counters import COUNTERS
+from .crossing import native_crossing
+from .interpreter import Frame
+from .module import LinkedBody
+
+
+def _error_state_variable() -> Any:
+    core = sys.modules.get("numpy._core._multiarray_umath")
+    return core and core._extobj_contextvar
+
+
+@lru_cache(maxsize=8)
+def _classify_error_state(state: object) -> NumPyErrors:
+    settings = sys.modules["numpy"].geterr()
+    if settings["under"] != "ignore":
+        return NumPyErrors.UNDERFLOW_MATTERS
+    return NumPyErrors.IGNORED if set(settings.values()) == {"ignore"} else NumPyErrors.CHECK_RESULTS
+
+
+def numpy_errors_now() -> NumPyErrors:
+    variable = _error_state_variable()
+    return _classify_error_state(variable.get()) if variable else NumPyErrors.CHECK_RESULTS
+
+
+def _is_as_expected(place: Place, thing: Any, live: Live, watch: list[Any]) -> bool:
+    expected = place.expected
+    if isinstance(expected, Body):
+        if type(thing) is not FunctionType:
+            return False
+        watch += (thing, layout.FUNCTION_CODE, thing.__code__)
+        return live.body_of(thing) is expected
+    if isinstance(expected, Op):
+        return (library.identify(thing) or library.identify_bound(thing)) is expected
+    if expected is ModuleType:
+        return type(thing) is ModuleType and vars(thing) is not live.namespace
+    return type(thing) is iteration.Parked and iteration.shape_of(thing) == expected
+
+
+class Region:
+    """It holds no user object: whatever it works on is looked up again at each entry."""
+
+    def __init__(self, program: Program, profile: Profile, live: Live) -> None:
+        self.program, self.profile = program, profile
+        graph = program.graph
+        self.module, self._exits = translate(graph, native_crossing, program.numpy_errors)
+        #: None until LLVM has finished.
+        self.function: Callable[..., Any] | None = None
+        self._parents = [place.parent and graph.places.index(place.parent) for place in graph.places]
+        self._rows = {place: 3 * row for row, place in enumerate(graph.written)}
+        nodes = list(graph.body.walk())
+        self._assumptions = {form.overload.assumes for node in nodes for form in node.forms.values()} - {None}
+        atoms = {atom for node in nodes for value in (*node.inputs, *node.outputs) for atom in value.type}
+        uses_numpy = any(isinstance(atom, types.Array) or getattr(atom, "char", "") for atom in atoms)
+        self._numpy_errors = numpy_errors_now() if uses_numpy else None
+        self._cells: list[int] = []
+        self._sharing: list[int] = []
+        resolved = self.resolve(live)
+        assert resolved is not None, "a region must accept the values that it was made for"
+        self._cells = [position for position, thing in enumerate(resolved[0]) if type(thing) is CellType]
+        self._sharing = self._sharing_of(resolved[0])
+        self.objects = tuple(self.module.objects)
+        self.entries = 0
+        self.seconds = self.compile_seconds = 0.0
+        #: Time spent finishing iterations after exits, and the names that host code was seen to rebind.
+        self.seconds_lost = 0.0
+        self.changed_names: set[str] = set()
+        self.exits: Counter[Exit] = Counter()
+
+    def load(self) -> None:
+        started = time.perf_counter()
+        self.function = jit.load(self.module)
+        self.compile_seconds += time.perf_counter() - started
+        COUNTERS["regions_compiled"] += 1
+
+    def load_in_background(self, failed: Callable[[Exception], None]) -> None:
+        def work() -> None:
+            try:
+                self.load()
+            except Exception as error:
+                failed(error)
+
+        threading.Thread(target=work, name="cellgraph-llvm").start()
+
+    def _sharing_of(self, inputs: list[Any]) -> list[int]:
+        addresses = [id(inputs[position]) for position in self._cells]
+        return list(map(addresses.index, addresses))
+
+    def resolve(self, live: Live) -> tuple[list[Any], list[Any]] | None:
+        """The inputs and the watch rows, if the live bindings are the ones that it was made for."""
+        inputs: list[Any] = []
+        watch: list[Any] = [None] * (3 * len(self._rows))
+        for place, parent in zip(self.program.graph.places, self._parents, strict=True):
+            inputs.append(read(place, None if parent is None else inputs[parent], live, watch))
+            if (row := self._rows.get(place)) is not None:
+                watch[row : row + 3] = watch[-3:]
+                del watch[-3:]
+            if place.expected is not None and not _is_as_expected(place, inputs[-1], live, watch):
+                return None
+        if self._numpy_errors is not None:
+            if numpy_errors_now() is not self._numpy_errors:
+                return None
+            watch += (variable := _error_state_variable(), None, variable.get())
+        if self._cells and self._sharing_of(inputs) != self._sharing:
+            return None
+        return (inputs, watch) if all(holds() for holds in self._assumptions if holds) else None
+
+    def unpack(self, report: tuple[Any, ...]) -> tuple[Exit, list[Frame]]:
+        """What native code reported, as the interpreter's frames."""
+        left = self._exits[report[0]]
+        stack = [
+            Frame(
+                cast("LinkedBody", context.body),
+                node,
+                {value: report[1 + n] for value, n in values},
+                context.profile,
+            )
+            for (context, node), values in left.checkpoint.attrs["_frames"]
+        ]
+        return left, stack
+
+    def note_changes(self, watch: list[Any]) -> None:
+        for holder, key, expected in zip(watch[::3], watch[1::3], watch[2::3], strict=True):
+            if type(key) is str and holder.get(key, types.UNBOUND_VALUE) is not expected:
+                self.changed_names.add(key)
+            elif type(holder) is CellType and contents_of(holder) is not expected:
+                self.changed_names.update(
+                    place.name for place in self.program.graph.places if place.kind == "contents"
+                )
+
+    @property
+    def early_exits(self) -> int:
+        return sum(count for left, count in self.exits.items() if left.reason is not Reason.FINISHED)

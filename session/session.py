@@ -1,0 +1,213 @@
+"""A session: one namespace, the code that has been compiled for it, and the mode."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import os
+import sys
+import threading
+import traceback
+import weakref
+from collections import deque
+from collections.abc import Callable
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, cast
+
+from ..compiler.frontend.scope import Loop, Scope, in_frame, needs_real_frame
+from ..compiler.ir.context import Body
+from ..compiler.ir.graph import SourceRange
+from ..compiler.native import layout
+from ..compiler.passes.link import Live
+from . import frames
+from .codegen import Splicer, statements
+from .counters import COUNTERS
+from .hot_spot import HotSpot
+from .instrument import Instrumenter
+from .module import Definition, LinkedBody, SessionModule
+from .region import numpy_errors_now
+from .sites import CallSite, FunctionSite, LoopSite
+from .tiering import Ledger
+
+MODES = ("auto", "eager", "interpret", "off")
+_MONITORING = getattr(sys, "monitoring", None)
+
+
+def is_being_traced() -> bool:
+    if sys.gettrace() is not None or sys.getprofile() is not None:
+        return True
+    return _MONITORING is not None and any(map(_MONITORING.get_tool, range(6)))
+
+
+class Session:
+    def __init__(self, namespace: dict[str, Any], mode: str = "auto") -> None:
+        self.namespace, self.mode = namespace, mode
+        #: Turns a file name into the words that the user knows it by.
+        self.describe_cell: Callable[[str], str] = str
+        #: Whether a debugger wants the code to run as it was written.
+        self.is_debugging: Callable[[], bool] = bool
+        self.lock = threading.RLock()
+        self.module, self.ledger = SessionModule(self), Ledger()
+        #: The sites that have been switched off, or have used some allowance, until the next cell.
+        self.sleepers: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.examined: weakref.WeakSet[HotSpot] = weakref.WeakSet()
+        self.errors: deque[dict[str, Any]] = deque(maxlen=50)
+        self.loops_watched = 0
+        #: Why nothing is compiled on this Python; empty if it can be.
+        self.unsupported = ""
+        try:
+            layout.check_frames()
+        except layout.UnknownLayoutError as error:
+            self.unsupported = str(error)
+        os.register_at_fork(after_in_child=self.lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+    @property
+    def is_active(self) -> bool:
+        return (
+            self.mode != "off" and not self.unsupported and not is_being_traced() and not self.is_debugging()
+        )
+
+    def safepoint(self) -> bool:
+        """Running this lets signal handlers and other threads in. Returns whether native code must stop."""
+        return not self.is_active
+
+    def begin_cell(self) -> None:
+        for site in list(self.sleepers):
+            site.wake()
+        self.sleepers.clear()
+
+    def prepare(self, code: CodeType, tree: ast.mod, mode: str, flags: int = 0) -> CodeType:
+        """The code to run in place of `code`, which CPython compiled from `tree`."""
+        if self.unsupported or type(self.namespace) is not dict:
+            return code
+        if not any(
+            isinstance(node, ast.For | ast.While | ast.Call | ast.FunctionDef | ast.Lambda)
+            for node in ast.walk(tree)
+        ):
+            return code
+        code, statement = self.module.add_statement(code, tree)
+        if not self.is_active:
+            return code
+        splicer = Splicer()
+        try:
+            # In `single` mode the statements of a loop display their values, which graphs do not model.
+            rewritten = Instrumenter(statement, splicer, loops=mode == "exec").rewrite(statement.statement)
+            return (
+                code
+                if rewritten is statement.statement
+                else splicer.compile(rewritten, statement.scope, mode, flags)
+            )
+        except (SyntaxError, RecursionError):
+            return code  # The rewritten code went past one of CPython's limits on nesting.
+        except Exception as error:
+            self.compiler_failed(error, statement, code.co_firstlineno)
+            return code
+
+    def link(self, callee: Any) -> Any:
+        """The function to call in place of `callee`: its instrumented copy, if it has one."""
+        function = callee.__func__ if type(callee) is MethodType else callee
+        if type(function) is not FunctionType or (definition := self.module.definition_of(function)) is None:
+            return callee
+        if not self.is_active or (code := self.copy_of(definition)) is None:
+            return callee
+        copy = FunctionType(
+            code, self.namespace, function.__name__, function.__defaults__, function.__closure__
+        )
+        copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
+        return copy if function is callee else MethodType(copy, callee.__self__)
+
+    def copy_of(self, definition: Definition) -> CodeType | None:
+        try:
+            return definition.copy
+        except RecursionError:
+            return None
+        except Exception as error:
+            definition.copy = None
+            self.compiler_failed(error, definition, definition.scope.first_line)
+            return None
+
+    def live(self, arguments: list[Any]) -> Live:
+        return Live(self.namespace, arguments, self.module.body_of, numpy_errors=numpy_errors_now())
+
+    def body_to_interpret(self, function: Any) -> LinkedBody | None:
+        try:
+            return self.module.body_of(function) if self.is_active else None
+        except RecursionError:
+            return None
+
+    def lowers(self, spot: HotSpot) -> bool:
+        try:
+            return spot.body is not None
+        except RecursionError:
+            spot.sleep("it is nested too deeply")
+        except Exception as error:
+            spot.fail(error)
+        return False
+
+    def compiler_failed(self, error: Exception, definition: Definition, line: int) -> None:
+        """Record a bug in the compiler. Only `auto` mode hides it."""
+        if not frames.is_own_fault(error):
+            raise error
+        COUNTERS["compiler_errors"] += 1
+        details = "".join(traceback.format_exception(error))
+        self.errors.append(
+            {"cell": self.describe_cell(definition.filename), "line": line, "traceback": details}
+        )
+        if self.mode != "auto":
+            raise error
+
+    def partition_on_their_own(self, bodies: list[Body]) -> None:
+        for body in bodies:
+            definition = cast("LinkedBody", body).definition
+            if not definition.standalone:
+                definition.standalone = True
+                vars(definition).pop("copy", None)
+
+    def whole_call_prologue(
+        self, definition: Definition, instrumenter: Instrumenter, splicer: Splicer
+    ) -> list[ast.stmt]:
+        if self.mode == "auto":
+            return []
+        function = definition.scope.function
+        assert function is not None
+        site = splicer.token(definition.sites.setdefault(function, FunctionSite(definition)))
+        at = SourceRange(function.lineno, 0, function.lineno, 0)
+        entry = statements(
+            f"if not {site}.off and {site}.enter({instrumenter.cells}) and {site}.returned(): return {site}.take()",
+            at,
+        )
+        return [instrumenter.guarded(entry, site, at)]
+
+    def new_loop_site(self, definition: Definition, tree: Loop) -> LoopSite | None:
+        in_function = definition.scope.function is not None
+        if needs_real_frame([tree], in_function) or (
+            definition.qualname == "inner" and _is_timeit_loop(definition, tree)
+        ):
+            return None
+        inside = list(in_frame(tree.body))
+        calls = (definition.call_site(node) for node in inside if isinstance(node, ast.Call))
+        return LoopSite(
+            definition,
+            tree,
+            not any(isinstance(node, ast.For | ast.While) for node in inside) and not any(calls),
+        )
+
+    def new_call_site(self, scope: Scope, tree: ast.Call) -> CallSite | None:
+        """A guess at whether the callee can be a cell's function. A wrong one costs only speed."""
+        callee = tree.func
+        if isinstance(callee, ast.Attribute):
+            owner = callee.value
+            of_module = isinstance(owner, ast.Name) and type(self.namespace.get(owner.id)) is ModuleType
+            return CallSite(self) if callee.attr in self.module.function_names and not of_module else None
+        if not isinstance(callee, ast.Name) or callee.id in scope.variables:
+            return CallSite(self)
+        current = self.namespace.get(callee.id, vars(builtins).get(callee.id))
+        is_ours = (
+            current is None or type(current) is MethodType or self.module.definition_of(current) is not None
+        )
+        return CallSite(self) if is_ours else None
+
+
+def _is_timeit_loop(definition: Definition, tree: Loop) -> bool:
+    """`%timeit` must really repeat the statement, so its own loop is never compiled."""
+    return definition.filename == "<magic-timeit>" and ast.unparse(getattr(tree, "iter", tree)) == "_it"

@@ -1,0 +1,275 @@
+"""What instrumented code talks to. These run in cold code too, so they do little."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from threading import get_ident
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from ..compiler.frontend.lower import lower_body, lower_loop
+from ..compiler.frontend.scope import Loop, statements_of
+from ..compiler.ops import iteration
+from ..compiler.ops.frame import Ending
+from . import frames, tiering
+from .activation import Activation
+from .hot_spot import HotSpot
+from .interpreter import HostError, Outcome
+
+if TYPE_CHECKING:
+    from .module import Definition
+    from .session import Session
+
+Cells = Callable[[], Any] | None
+#: Bytecode runs in chunks of about this long, between which the session looks at the loop.
+_CHUNK_SECONDS = 0.5e-3
+_MAX_CHUNK = 8192
+#: Items of short sequences that pass unwatched between two watched runs of an innermost loop.
+_UNWATCHED_ITEMS = 400
+_SHORT_RUNS = 48
+_CALLS_WITHOUT_LOOPS = 100
+_IMMUTABLE_CLASS = 1 << 8
+
+
+class CallSite:
+    """Sends a call to the instrumented copy of its callee, for as long as that leads to loops."""
+
+    __slots__ = ("__weakref__", "_credit", "_loops_seen", "_session", "on")
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._loops_seen = session, -1
+        self.wake()
+
+    def wake(self) -> None:
+        self.on, self._credit = True, _CALLS_WITHOUT_LOOPS
+
+    def link(self, callee: Any) -> Any:
+        session = self._session
+        self._credit -= 1
+        if self._credit <= 0:
+            self.wake()
+            if self._loops_seen == session.loops_watched:
+                self.on = False
+                session.sleepers.add(self)
+            self._loops_seen = session.loops_watched
+        return session.link(callee)
+
+
+class Site(HotSpot):
+    """Takes over a real frame, and then tells the frame's own code how things ended."""
+
+    def __init__(self, *details: Any) -> None:
+        super().__init__(*details)
+        #: By thread: an outcome or an exception that the frame has yet to act on.
+        self.pending: dict[int, Any] = {}
+
+    def take_over(
+        self, frame: FrameType, cells: Cells, cursor: list[Any], ahead: float | None
+    ) -> Outcome | None:
+        """None means that the user's code raised, and that `pending` has the exception."""
+        scope, declined = self.definition.scope, Outcome(Ending.CONTINUE, cursor)
+        at_home = frame.f_globals is scope.namespace and (
+            scope.function is not None or frame.f_locals is scope.namespace
+        )
+        if not at_home or not self.session.is_active or not self.session.lowers(self):
+            return declined
+        closure = dict(zip(cells.__code__.co_freevars, cells.__closure__ or (), strict=True)) if cells else {}
+        activation = Activation(self, frame, tuple(closure[name] for name in scope.cells), cursor)
+        if not activation.is_possible:
+            return declined
+        try:
+            return activation.run(ahead)
+        except HostError as failure:
+            error = failure.error
+            self.pending[get_ident()] = error, error.__traceback__, error.__context__
+            return None
+
+    def returned(self) -> bool:
+        pending = self.pending.get(get_ident())
+        if type(pending) is tuple:
+            try:
+                raise pending[0]
+            finally:
+                del pending
+        return pending is not None and pending.ending is Ending.RETURN
+
+    def take(self) -> Any:
+        return self.pending.pop(get_ident()).result
+
+    def repair(self) -> None:
+        """Called while an exception leaves the loop."""
+        error, pending = sys.exception(), self.pending.pop(get_ident(), None)
+        assert error is not None
+        if type(pending) is tuple and pending[0] is error:
+            # A stand-in has already taken this frame's place in the traceback.
+            _, error.__traceback__, error.__context__ = pending
+        elif (
+            error.__traceback__ and (inner := error.__traceback__.tb_next) and frames.is_ours(inner.tb_frame)
+        ):
+            if not frames.is_own_fault(error):
+                frames.keep_frames(error, lambda frame: frame.f_globals is self.session.namespace)
+
+
+class FunctionSite(Site):
+    """The whole of a function that is partitioned on its own."""
+
+    def __init__(self, definition: Definition) -> None:
+        scope = definition.scope
+        assert scope.function is not None
+        trees = statements_of(scope.function)
+        super().__init__(definition, trees, lambda: lower_body(scope, trees))
+
+    def enter(self, cells: Cells) -> bool:
+        self.session.loops_watched += 1
+        outcome = self.take_over(sys._getframe(1), cells, [], None)
+        if outcome is not None and outcome.ending is Ending.RETURN:
+            self.pending[get_ident()] = outcome
+        return get_ident() in self.pending
+
+
+class LoopSite(Site):
+    #: What a `while` loop iterates over.
+    ticks = itertools.repeat(())
+
+    def __init__(self, definition: Definition, tree: Loop, innermost: bool) -> None:
+        super().__init__(definition, [tree], lambda: lower_loop(definition.scope, tree))
+        self.is_while, self.innermost = isinstance(tree, ast.While), innermost
+        #: The ending that the frame must hear of in order to run or skip an `else` clause.
+        self.notable = (Ending.NORMAL if self.is_while else Ending.BREAK) if tree.orelse else None
+        self._unwatched = 0
+        #: Watched runs, and their time in bytecode.
+        self.runs, self.run_seconds = 0, 0.0
+
+    def wake(self) -> None:
+        super().wake()
+        self.runs, self.run_seconds = 0, 0.0
+
+    def watch(self, iterable: Any, cells: Cells) -> Iterable[Any]:
+        cls = type(iterable)
+        if self.innermost and (
+            cls is list or cls is tuple or (cls is range and not iterable[_UNWATCHED_ITEMS:])
+        ):
+            self._unwatched -= len(iterable) + 4
+            if self._unwatched > 0:
+                return iterable  # type: ignore[no-any-return]
+        holder = [iterable]
+        del iterable
+        recipe = None if self.off else iteration.recipe_of(holder)
+        return self.resume(iteration.Parked(recipe) if recipe else _iterator(holder[0]), 0, cells)
+
+    def resume(self, source: Any, position: int, cells: Cells) -> Iterable[Any]:
+        session = self.session
+        if session.mode == "auto":
+            self._unwatched = _UNWATCHED_ITEMS
+            self.runs += 1
+            if (
+                self.runs > _SHORT_RUNS
+                and self.run_seconds < self.runs * tiering.ENTRY_SECONDS / 4
+                and not self.off
+            ):
+                self.sleep("each run of it is too short to repay entering native code")
+        if self.off:
+            return source.iterator(position) if type(source) is iteration.Parked else source  # type: ignore[no-any-return]
+        session.loops_watched += 1
+        return itertools.chain.from_iterable(_Feed(self, source, position, cells))
+
+    def complete(self) -> None:
+        self.pending[get_ident()] = Outcome(Ending.NORMAL, [])
+
+    def broke(self) -> bool:
+        return self.pending.pop(get_ident(), None) is not None
+
+    completed = broke
+
+
+def _iterator(iterable: Any) -> Iterator[Any]:
+    cls = type(iterable)
+    if type(cls) is type and cls.__flags__ & _IMMUTABLE_CLASS and cls.__module__ in ("builtins", "itertools"):
+        if "__iter__" in vars(cls) and cls is not memoryview:
+            return iter(iterable)  # type: ignore[no-any-return]
+    # This leaves `__iter__` to be called from the user's frame.
+    return itertools.chain(iterable)
+
+
+class _Feed:
+    """One run of a loop. It deals out the items in chunks, and between chunks may take the loop over."""
+
+    def __init__(self, site: LoopSite, source: Any, position: int, cells: Cells) -> None:
+        self._site, self._source, self._position, self._cells = site, source, position, cells
+        self._chunk, self._started, self._seconds = 0, 0.0, 0.0
+        self._items: Iterator[Any] | None = None
+        #: Emptied, without running any Python, when the items run out.
+        self._unfinished: list[None] = [None]
+
+    def __iter__(self) -> _Feed:
+        return self
+
+    def __next__(self) -> Iterator[Any]:
+        site = self._site
+        if self._chunk:
+            self._account()
+        if self._unfinished and not site.off and self._is_worth_taking_over():
+            self._take_over(sys._getframe(1))
+        if not self._unfinished:
+            raise StopIteration
+        source = self._source
+        iterator: Iterator[Any] = (
+            source.iterator(self._position) if type(source) is iteration.Parked else source
+        )
+        if site.off:
+            self._unfinished.clear()
+            self._chunk = 0
+            return iterator
+        if self._items is None:
+            self._items = itertools.chain(iterator, iter(self._unfinished.pop, None))
+        fitting = int(_CHUNK_SECONDS / max(site.seconds_per_iteration, 1e-9))
+        self._chunk = max(min(self._chunk * 4 or (16 if site.innermost else 1), fitting, _MAX_CHUNK), 1)
+        self._started = site.session.ledger.clock()
+        return itertools.islice(self._items, self._chunk)
+
+    def _account(self) -> None:
+        site = self._site
+        seconds = max(site.session.ledger.clock() - self._started, 0.0)
+        self._seconds += seconds
+        site.seconds += seconds
+        site.run_seconds += seconds
+        site.session.ledger.observed += seconds
+        if self._unfinished:
+            self._position += self._chunk
+            site.seconds_per_iteration = seconds / self._chunk
+        if site.regions and site.regions[0].function is None:
+            time.sleep(0)  # LLVM's thread needs the GIL for a moment between its steps.
+
+    def _ahead(self) -> float | None:
+        if type(self._source) is not iteration.Parked:
+            return None
+        return iteration.items_left(self._source, self._position) * self._site.seconds_per_iteration
+
+    def _is_worth_taking_over(self) -> bool:
+        site, ahead = self._site, self._ahead()
+        if site.session.mode != "auto":
+            return True
+        expected = max(self._seconds, site.run_seconds / max(site.runs, 1)) if ahead is None else ahead
+        return expected > tiering.ENTRY_SECONDS and (
+            bool(site.regions) or (self._chunk > 0 and site.should_profile(ahead))
+        )
+
+    def _take_over(self, frame: FrameType) -> None:
+        site, entries = self._site, sum(region.entries for region in self._site.regions)
+        cursor = [] if site.is_while else [self._source, self._position]
+        outcome = site.take_over(frame, self._cells, cursor, self._ahead())
+        if sum(region.entries for region in site.regions) > entries:
+            site.run_seconds += 2 * tiering.ENTRY_SECONDS
+        if outcome is not None and outcome.ending is Ending.CONTINUE:
+            if cursor:
+                self._source, self._position = outcome.arguments[-2:]
+                self._items = None
+            return
+        self._unfinished.clear()
+        if outcome is not None and outcome.ending in (Ending.RETURN, site.notable):
+            outcome.arguments = []
+            site.pending[get_ident()] = outcome

@@ -1,0 +1,207 @@
+"""Stand-ins: tiny functions that do one node's work in a frame that looks like the user's.
+
+A stand-in has the user's file, name, position, globals and locals. So warnings, tracebacks and code
+that inspects its caller need no help. Inlined callers get stand-ins too, which only call the next.
+Operands come through a per-thread channel, so that they are not among the locals and have no
+reference but the one on the stack.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import operator
+import threading
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any, Literal
+
+from ..compiler.frontend.scope import Scope, all_arguments
+from ..compiler.ir.graph import Node, SourceRange, Value
+from ..compiler.ir.op import LOOP
+from ..compiler.ir.types import UNBOUND_VALUE
+from ..compiler.ops import frame, generic, iteration
+from ..compiler.ops.frame import Ending
+from .codegen import Splicer, expression, statements
+from .instrument import Instrumenter, Sites
+
+#: `op` does the node's work, `caller` calls the next stand-in, and `throw` raises its operand.
+Role = Literal["op", "caller", "throw"]
+_SHADOW = "cellgraph_shadow_"
+
+
+class Channel(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[Any] = []
+        #: A stand-in with several results leaves them here, as a list.
+        self.records: list[list[Any]] = []
+
+
+CHANNEL = Channel()
+
+
+class _Helpers:
+    """What `ir.` means in an op's syntax. These are all builtins, so they add no frame."""
+
+    DONE, UNBOUND = iteration.DONE, UNBOUND_VALUE
+    iter, next, slice, join = builtins.iter, builtins.next, builtins.slice, "".join
+
+
+for _op in generic.IN_PLACE.values():
+    setattr(_Helpers, _op.name.removeprefix("py."), getattr(operator, _op.name.removeprefix("py.")))
+
+
+@dataclass
+class StandIn:
+    code: CodeType
+    #: None if it needs the frame's cells, and so must be made for each call.
+    function: FunctionType | None
+    defaults: tuple[None, ...] | None
+    #: Where its closure's cells are among the frame's variables.
+    cells: list[int]
+    has_record: bool
+
+
+def operands_of(node: Node) -> list[Value]:
+    """The operands that the node's own stand-in takes. It finds the others among its variables."""
+    if node.op in (frame.OPAQUE, frame.LOAD_CELL):
+        return []
+    return node.inputs[:1] if node.op in (frame.STORE_CELL, iteration.STEP) else node.inputs
+
+
+def make_stand_in(sites: Sites, node: Node, role: Role, linker: object) -> StandIn:
+    """`linker.link(callee)` gives the function that a call should really run."""
+    return _Writer(sites, node, linker).write(role)
+
+
+class _Writer:
+    def __init__(self, sites: Sites, node: Node, linker: object) -> None:
+        self._sites, self._scope, self._node, self._at = sites, sites.scope, node, node.range
+        self._splicer = Splicer()
+        self._channel, self._helpers = self._splicer.token(CHANNEL), self._splicer.token(_Helpers)
+        self._take, self._record = f"{self._channel}.stack.pop()", f"{self._channel}.records[-1]"
+        self._linker = linker
+        self._has_record = False
+
+    def write(self, role: Role) -> StandIn:
+        work = self._work(role)
+        scope = self._scope
+        if scope.function is not None:
+            body = [ast.copy_location(ast.Return(work), work)] if isinstance(work, ast.expr) else work
+            code = self._function(scope, body)
+        elif isinstance(work, ast.expr):
+            code = self._splicer.compile(ast.Expression(work), scope, "eval")
+        else:
+            code = self._splicer.compile(ast.Module(work, []), scope, "exec")
+        defaults = (None,) * code.co_argcount or None
+        function = None if code.co_freevars else FunctionType(code, scope.namespace, None, defaults)
+        return StandIn(
+            code, function, defaults, list(map(scope.variables.index, code.co_freevars)), self._has_record
+        )
+
+    def _function(self, scope: Scope, body: list[ast.stmt]) -> CodeType:
+        """It keeps the parameters for tracebacks to show, but is called without arguments."""
+        assert scope.function is not None
+        signature = scope.function.args
+
+        def spelled(arg: ast.arg | None) -> str:
+            return "" if arg is None else _SHADOW * (arg.arg in scope.cells) + arg.arg
+
+        named = [spelled(arg) for arg in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs)]
+        named += [
+            stars + spelled(arg) for stars, arg in (("*", signature.vararg), ("**", signature.kwarg)) if arg
+        ]
+        # No call comes before the variables are bound, so a signal cannot strand them.
+        prologue = [
+            f"[{', '.join(scope.plain)}] = {self._channel}.stack[-1]",
+            f"del {self._channel}.stack[-1]",
+        ]
+        prologue += [f"del {spelled(arg)}" for arg in all_arguments(signature) if arg.arg in scope.cells]
+        prologue += [f"if {name} is {self._helpers}.UNBOUND: del {name}" for name in scope.plain]
+        arguments = expression(f"lambda {', '.join(named)}: 0", self._at).args
+        code = self._splicer.compile_function(
+            scope, arguments, self._parse("\n".join(prologue)) + body, scope.cells
+        )
+        return code.replace(co_varnames=tuple(name.removeprefix(_SHADOW) for name in code.co_varnames))
+
+    def _parse(self, source: str) -> list[Any]:
+        return statements(source, self._at)
+
+    def _work(self, role: Role) -> ast.expr | list[ast.stmt]:
+        node, take = self._node, self._take
+        if role == "throw":
+            return self._parse(f"raise {take}")
+        if role == "caller":
+            return self._parse(f"{take}()")[0].value  # type: ignore[no-any-return]
+        if node.op is frame.OPAQUE:
+            tree = Instrumenter(self._sites, self._splicer).rewrite(node.attrs["_tree"])
+            return self._opaque(tree, node.attrs["_jumps"], node.attrs["_rebinds"])
+        if node.op is LOOP:
+            return self._opaque(self._rest_of_loop(), True, node.attrs["_carried"])
+        if node.op is generic.UNPACK:
+            self._has_record = True
+            count, starred = len(node.outputs), node.attrs.get("starred")
+            targets = ", ".join("*" * (n + 1 == starred) + f"{self._record}[{n}]" for n in range(count))
+            return self._parse(f"{self._channel}.records += [[None] * {count}]\n[{targets}] = {take}")
+        return self._generic()
+
+    def _generic(self) -> ast.expr | list[ast.stmt]:
+        node = self._node
+        source = node.op.source(node, [f"_{n}" for n in range(len(node.inputs))])
+        (tree,) = self._parse(source)
+        if node.op not in (frame.LOAD_GLOBAL, frame.LOAD_CELL):
+            tree = _Operands(self._take, self._helpers, self._at).visit(tree)
+        if node.op is generic.JOIN:
+            tree.value.args = [ast.copy_location(ast.List(tree.value.args, ast.Load()), tree)]
+        elif node.op is generic.CALL:
+            tree.value.func = self._parse(f"{self._splicer.token(self._linker)}.link({self._take})")[0].value
+        return tree.value if node.outputs else [tree]  # type: ignore[no-any-return]
+
+    def _rest_of_loop(self) -> ast.stmt:
+        """The loop from its head, as bytecode. Running to its end counts as ending normally."""
+        tree, instrumenter = self._node.attrs["_tree"], Instrumenter(self._sites, self._splicer)
+        loop = type(tree)(**{name: instrumenter.rewrite(field) for name, field in ast.iter_fields(tree)})
+        ast.copy_location(loop, tree)
+        site = self._splicer.token(self._sites.loop_site(tree))
+        loop.orelse = self._parse(f"{self._record}[0] = {int(Ending.NORMAL)}; break") if tree.orelse else []
+        iterable = expression(f"{site}.resume({self._take}, {self._take}, {instrumenter.cells})", self._at)
+        rest = instrumenter.loop(loop, site, iterable)
+        wrapper: ast.If = self._parse("if 1: pass\nelse: pass")[0]
+        wrapper.body = [rest, *self._parse("break")]
+        return wrapper
+
+    def _opaque(self, tree: Any, jumps: bool, rebinds: list[str]) -> ast.expr | list[ast.stmt]:
+        if not jumps and not rebinds:
+            return tree if isinstance(tree, ast.expr) else [tree]
+        self._has_record, record = True, self._record
+        body = [ast.copy_location(ast.Return(tree), tree) if isinstance(tree, ast.expr) else tree]
+        if jumps:
+            # A loop of one turn gives `break` and `continue` something to act on.
+            once = self._parse(
+                f"for () in ((),): {record}[0] = {int(Ending.NORMAL)}; break\n"
+                f"else: {record}[0] = {int(Ending.CONTINUE)}\n"
+                f"if {record}[0] == {int(Ending.RETURN)}: {record}[0] = {int(Ending.BREAK)}"
+            )
+            once[0].body[:0] = body
+            body = once
+        saves = "".join(
+            f"\n try: {record} += [{name}]\n except: {record} += [{self._helpers}.UNBOUND]"
+            for name in rebinds
+        )
+        start, guard = self._parse(
+            f"{self._channel}.records += [{[int(Ending.RETURN)] * jumps}]\ntry: pass\nfinally:\n pass{saves}"
+        )
+        guard.body = body
+        return [start, guard]
+
+
+class _Operands(ast.NodeTransformer):
+    """Fills in an op's syntax."""
+
+    def __init__(self, take: str, helpers: str, at: SourceRange) -> None:
+        self._take, self._helpers, self._at = take, helpers, at
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        if isinstance(node.ctx, ast.Store):
+            return node
+        return expression(self._helpers if node.id == "ir" else self._take, self._at)

@@ -1,0 +1,116 @@
+"""When compiling repays, and what to do about a region that keeps exiting."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ..compiler.ir.context import Context
+from ..compiler.ir.graph import Block
+from ..compiler.ir.op import LOOP
+from ..compiler.native import jit
+from ..compiler.native.emit import Exit
+from ..compiler.passes.pipeline import Program
+from ..compiler.reasons import Reason
+
+#: Entering and leaving a region. A loop that takes less than this in all stays in bytecode.
+ENTRY_SECONDS = 40e-6
+#: A place whose future is unknown is looked at once it has taken this long.
+HOT_SECONDS = 0.05
+#: The compilations of one loop in one cell. After these it stays in bytecode.
+MAX_COMPILATIONS = 6
+#: The regions that one loop keeps, for different types or callees.
+MAX_REGIONS = 8
+#: The share of running time that may go on work that did not repay.
+WASTE_SHARE = 0.05
+
+_LLVM_START_SECONDS = 0.07
+_SECONDS_PER_COMPILED_NODE = 0.3e-3
+_CROSSING_NANOSECONDS = 500
+_CALL_NANOSECONDS = 50
+
+
+def compile_seconds(program: Program | None = None) -> float:
+    size = 60 if program is None else sum(1 for _ in program.graph.body.walk())
+    return 0.01 + size * _SECONDS_PER_COMPILED_NODE + _LLVM_START_SECONDS * (not jit.is_loaded())
+
+
+@dataclass
+class Estimate:
+    """For each iteration of a loop, in seconds, from the profile."""
+
+    saved: float = 0.0
+    spent_on_crossings: float = 0.0
+
+    @property
+    def gain(self) -> float:
+        """Nothing, unless the margin is wide enough to survive the roughness of the figures."""
+        return self.saved - self.spent_on_crossings if self.saved > 1.5 * self.spent_on_crossings else 0.0
+
+
+def estimate(program: Program) -> Estimate:
+    total, contexts = Estimate(), set[Context]()
+
+    def add(block: Block, scale: float) -> None:
+        for node in block.nodes:
+            if node.origin is None or (profile := node.origin.context.profile) is None:
+                continue
+            context, lowered = node.origin
+            weight = profile.counts.get(lowered, 0) * scale * 1e-9
+            if context not in contexts and context.caller is not None:
+                contexts.add(context)
+                total.saved += weight * _CALL_NANOSECONDS
+            if node.host:
+                total.spent_on_crossings += weight * _CROSSING_NANOSECONDS
+            elif node.forms:
+                total.saved += weight * max(form.overload.cost for form in node.forms.values())
+            inner = scale
+            if node.op is LOOP and (iterations := profile.counts.get(lowered.blocks[0].nodes[0])):
+                inner *= (
+                    1 / iterations
+                    if node is program.graph.loop
+                    else 1 + profile.skipped.get(lowered, 0) / iterations
+                )
+            for arm in node.blocks:
+                add(arm, inner)
+
+    add(program.graph.body, 1.0)
+    return total
+
+
+@dataclass
+class Lessons:
+    """What a loop's earlier regions have shown."""
+
+    volatile: set[str] = field(default_factory=set)
+    sees_infinities: bool = False
+
+    def learn(self, exits: Counter[Exit], changed_names: set[str]) -> None:
+        """Stop assuming whatever caused a fair share of the exits. The profile has the new types and paths."""
+        total = sum(count for left, count in exits.items() if left.reason is not Reason.FINISHED)
+        for (_, (context, node), reason), count in exits.items():
+            if count * 5 < total or context.profile is None:
+                continue
+            if reason is Reason.NOT_FINITE:
+                self.sees_infinities = True
+            elif reason is Reason.CHANGED:
+                self.volatile |= changed_names
+            elif reason in (Reason.OVERFLOW, Reason.BOUNDS, Reason.WARNING, Reason.UNUSUAL):
+                context.profile.generic[node] = reason.value
+
+
+class Ledger:
+    """The session's account of its own time."""
+
+    def __init__(self) -> None:
+        #: Time in native code or in the compiler. An enclosing loop could gain nothing on it.
+        self.managed = 0.0
+        #: Time that watched loops have taken, and time spent on regions that were refused or dropped.
+        self.observed = self.wasted = 0.0
+
+    def can_afford(self, seconds_ahead: float) -> bool:
+        return self.wasted <= WASTE_SHARE * (self.observed + seconds_ahead)
+
+    def clock(self) -> float:
+        return time.perf_counter() - self.managed

@@ -1,0 +1,93 @@
+"""Runs cells in this process, with CPython as the oracle."""
+
+import ast
+import contextlib
+import io
+import linecache
+import re
+import textwrap
+import traceback
+import warnings
+
+from cellgraph.session.counters import COUNTERS
+from cellgraph.session.session import Session
+
+ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
+
+
+class Notebook:
+    """A namespace and a session. Cells are compiled one statement at a time, as IPython does."""
+
+    def __init__(self, mode="eager"):
+        self.namespace = {"__name__": "__main__"}
+        self.session = Session(self.namespace, mode)
+        self.session.describe_cell = lambda filename: filename.strip("<>")
+        self.cells = 0
+
+    def __getitem__(self, name):
+        return self.namespace[name]
+
+    def run(self, source):
+        """Run a cell and return the value of its last expression."""
+        source = textwrap.dedent(source).strip("\n") + "\n"
+        self.cells += 1
+        filename = f"<cell {self.cells}>"
+        linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+        self.session.begin_cell()
+        statements, result = ast.parse(source).body, None
+        for statement in statements:
+            shown = statement is statements[-1] and isinstance(statement, ast.Expr)
+            tree = ast.Expression(statement.value) if shown else ast.Module([statement], [])
+            mode = "eval" if shown else "exec"
+            code = compile(tree, filename, mode, dont_inherit=True)
+            if self.session.mode != "off":
+                code = self.session.prepare(code, tree, mode)
+            result = eval(code, self.namespace)
+        return result
+
+    def observe(self, source):
+        """All that a user could see of a cell: prints, warnings, and its result or traceback."""
+        printed = io.StringIO()
+        with contextlib.redirect_stdout(printed), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                ending = repr(self.run(source))
+            except BaseException as error:
+                frames = traceback.extract_tb(error.__traceback__)[2:]
+                ending = f"{error!r} at {[(frame.filename, frame.name, frame.lineno) for frame in frames]}"
+        warned = [f"{w.filename}:{w.lineno} {w.category.__name__} {w.message}" for w in caught]
+        return [ADDRESS.sub("0x", line) for line in (*printed.getvalue().splitlines(), *warned, ending)]
+
+    @property
+    def regions(self):
+        return [region for spot in self.session.examined for region in (*spot.regions, *spot.retired)]
+
+    @property
+    def native_ops(self):
+        """The names of the ops that have native forms in the regions that ran."""
+        nodes = [
+            node for region in self.regions if region.entries for node in region.program.graph.body.walk()
+        ]
+        return {node.op.name for node in nodes if node.forms}
+
+    @property
+    def host_ops(self):
+        return {
+            node.op.name for region in self.regions for node in region.program.graph.body.walk() if node.host
+        }
+
+
+def assert_same_as_cpython(*cells, mode="eager", fully_native=False):
+    """Run the cells twice and compare. Also checks that the mode's own tier really ran.
+
+    `fully_native` further requires that no region crossed to the host or exited early.
+    """
+    stock, ours, before = Notebook("off"), Notebook(mode), dict(COUNTERS)
+    expected = [stock.observe(cell) for cell in cells]
+    assert [ours.observe(cell) for cell in cells] == expected
+    counted = {name: COUNTERS[name] - before[name] for name in COUNTERS}
+    assert counted["compiler_errors"] == 0
+    assert counted["interpreted_nodes" if mode == "interpret" else "native_entries"] > 0
+    if fully_native:
+        assert (ours.host_ops, counted["native_exits"]) == (set(), 0)
+    return ours
