@@ -114,6 +114,22 @@ def check_numpy() -> None:
     require("NumPy scalar", ctypes.c_float.from_address(id(scalar) + PAYLOAD).value == 1.5)
 
 
+#: A ufunc's inner loops and their data, both indexed as `ufunc.types`.
+UFUNC_LOOPS, UFUNC_DATA = 32, 40
+_UFUNC_INPUTS, _UFUNC_LOOP_COUNT, _UFUNC_NAME = 16, 48, 56
+
+
+@cache
+def check_ufunc() -> None:
+    ufunc = sys.modules["numpy._core._multiarray_umath"].hypot
+    require(
+        "ufunc",
+        ctypes.c_int.from_address(id(ufunc) + _UFUNC_INPUTS).value == ufunc.nin,
+        ctypes.c_int.from_address(id(ufunc) + _UFUNC_LOOP_COUNT).value == ufunc.ntypes,
+    )
+    require("ufunc", ctypes.string_at(word_at(id(ufunc) + _UFUNC_NAME)) == b"hypot")
+
+
 _thread_state = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThreadState_Get", ctypes.pythonapi))
 
 

@@ -9,9 +9,11 @@ from . import (
     generic,
     integers,
     iteration,
+    math_functions,
     numpy_scalars,
     sequences,
     singletons,
+    ufuncs,
 )
 
 __all__ = [
@@ -23,7 +25,9 @@ __all__ = [
     "generic",
     "integers",
     "iteration",
+    "math_functions",
     "numpy_scalars",
     "sequences",
     "singletons",
+    "ufuncs",
 ]

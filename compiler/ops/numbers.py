@@ -19,6 +19,8 @@ from .generic import IN_PLACE, PLAIN
 
 #: Every integer up to this size is a float.
 EXACT_IN_FLOAT = 2**53
+#: Patterns for a schema: any number that has `__index__`, and any that is not complex.
+WHOLE, REAL = "bool|index", "bool|index|float|b8|f32|f64"
 
 
 def arithmetic(op: Op, schema: str, **traits: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -96,13 +98,21 @@ def _c_math() -> ctypes.CDLL:
     return ctypes.CDLL(getattr(math, "__file__", None))
 
 
+def c_function(name: str) -> int:
+    address = ctypes.cast(getattr(_c_math(), name), ctypes.c_void_p).value
+    assert address is not None
+    return address
+
+
 def libm(e: Emit, name: str, *operands: Reg) -> Reg:
     """Call a C math function, under a name that LLVM will not fold or rewrite."""
     name += "f" * (operands[0].type == F32)
-    address = ctypes.cast(getattr(_c_math(), name), ctypes.c_void_p).value
-    assert address is not None
     return e.call(
-        f"libm.{name}", operands[0].type, *operands, address=address, traits="willreturn memory(none)"
+        f"libm.{name}",
+        operands[0].type,
+        *operands,
+        address=c_function(name),
+        traits="willreturn memory(none)",
     )
 
 

@@ -1,0 +1,132 @@
+"""Borrows a ufunc's own inner loop, so that a result has NumPy's bits whichever routine NumPy chose."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from ..ir import types
+from ..ir.types import Number
+from ..native import layout, objects
+from ..native.builder import I32, I64, PTR, Reg
+from ..native.emit import Emit
+from ..native.layout import WORD
+from ..reasons import NumPyErrors, Reason
+from .numbers import c_function
+
+#: C's `FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW`.
+_ERROR_FLAGS = {"x86_64": 0b1101, "aarch64": 0b111, "arm64": 0b111}.get(os.uname().machine)
+#: Bytes between operands. Some loops change routine when two lie within a vector of each other.
+_SPACING = 128
+_PROBES = 16
+_LOOP = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 4)
+
+
+class Signature(NamedTuple):
+    """A ufunc, and the types that NumPy casts its operands to and gives back."""
+
+    name: str
+    operands: tuple[Number, ...]
+    result: Number
+
+    @property
+    def steps(self) -> list[int]:
+        """The strides that NumPy passes for scalars. Loops choose their routine by them."""
+        return [0] * len(self.operands) + [max(self.result.bits // 8, 1)]
+
+
+class Loop(NamedTuple):
+    address: int
+    data: int
+
+
+def ufunc(name: str) -> Any:
+    return vars(sys.modules["numpy._core._multiarray_umath"])[name]
+
+
+@cache
+def resolve(name: str, *atoms: Number) -> Signature | None:
+    """How NumPy promotes these scalars. None if it refuses, or picks a type that has no atom."""
+    dtype = sys.modules["numpy"].dtype
+    given = [dtype(atom.cls) if atom.char or atom.kind == "b" else atom.cls for atom in atoms]
+    try:
+        chosen = ufunc(name).resolve_dtypes((*given, None))
+        *operands, result = (types.BY_CHAR[member.char] for member in chosen)
+    except (TypeError, KeyError):
+        return None
+    return Signature(name, tuple(operands), result)
+
+
+@cache
+def find(signature: Signature) -> Loop | None:
+    """The loop, if calling it directly agrees with calling the ufunc."""
+    layout.check_ufunc()
+    function = ufunc(signature.name)
+    code = f"{''.join(atom.char for atom in signature.operands)}->{signature.result.char}"
+    if _ERROR_FLAGS is None or code not in function.types:
+        return None
+    offset = function.types.index(code) * WORD
+    tables = (layout.word_at(id(function) + field) for field in (layout.UFUNC_LOOPS, layout.UFUNC_DATA))
+    loop = Loop(*(table and layout.word_at(table + offset) for table in tables))
+    return loop if loop.address and _agrees(loop, signature) else None
+
+
+def _probe(atom: Number, number: int) -> Any:
+    fraction = number * 0.6180339887498949 % 1
+    real = fraction * (1, 9)[number % 2] + 0.01
+    return atom.cls({"b": number % 2, "f": real, "c": complex(real, fraction - 0.4)}.get(atom.kind, real + 1))
+
+
+def _agrees(loop: Loop, signature: Signature) -> bool:
+    numpy, steps = sys.modules["numpy"], signature.steps
+    function, direct = ufunc(signature.name), _LOOP(loop.address)
+    memory, row = ctypes.create_string_buffer(_SPACING * len(steps)), ctypes.c_ssize_t * len(steps)
+    addresses = row(*(ctypes.addressof(memory) + n * _SPACING for n in range(len(steps))))
+    cells = [
+        numpy.frombuffer(memory, atom.char, 1, n * _SPACING)
+        for n, atom in enumerate((*signature.operands, signature.result))
+    ]
+    count, strides = row(1), row(*steps)
+    with numpy.errstate(all="ignore"):
+        for trial in range(_PROBES):
+            operands = [_probe(atom, trial + 7 * n) for n, atom in enumerate(signature.operands)]
+            for cell, operand in zip(cells, operands, strict=False):
+                cell[0] = operand
+            direct(addresses, count, strides, loop.data)
+            ours, theirs = cells[-1].item(), function(*operands).item()
+            if ours != theirs and (ours == ours or theirs == theirs):
+                return False
+    return True
+
+
+def _flags(e: Emit, routine: str) -> Reg:
+    assert _ERROR_FLAGS is not None
+    return e.call(f"libm.{routine}", I32, e.constant(I32, _ERROR_FLAGS), address=c_function(routine))
+
+
+def call(e: Emit, signature: Signature, operands: Sequence[tuple[Reg, ...]]) -> tuple[Reg, ...]:
+    """Run the loop on one element. Leaves the region if it raises a flag that NumPy would report."""
+    loop, steps = find(signature), signature.steps
+    assert loop is not None
+    memory = e.variable(I64, count=len(steps) * _SPACING // WORD)
+    addresses, strides = e.variable(PTR, count=len(steps)), e.variable(I64, count=len(steps))
+    for position, step in enumerate(steps):
+        addresses.store(memory.offset(position * _SPACING), position * WORD)
+        strides.store(e.constant(I64, step), position * WORD)
+    for position, parts in enumerate(operands):
+        objects.store_number(memory.offset(position * _SPACING), parts)
+    name = ".".join(["ufunc", signature.name, *(atom.name for atom in signature.operands)])
+    data = e.symbol(f"{name}.data", loop.data) if loop.data else e.null
+    arguments = (addresses, e.variable(I64, 1), strides, data)
+    e.call(name, "void", *arguments, address=loop.address)
+    if e.numpy_errors is not NumPyErrors.IGNORED:
+        # Clearing is slow and flags are sticky, so clear only to learn whether a raised one is this call's.
+        with e.when(_flags(e, "fetestexcept").ne(0), rarely=True):
+            _flags(e, "feclearexcept")
+            e.call(name, "void", *arguments)
+            e.exit_if(_flags(e, "fetestexcept").ne(0), Reason.WARNING)
+    return objects.load_number(memory.offset(len(operands) * _SPACING), signature.result)
