@@ -39,9 +39,10 @@ class ExpressionLowering(GraphBuilder):
         rebinds = tuple(name for name in bound if name in self.scope.plain)
         mentioned = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}.union(rebinds)
         reads = [value for name, value in self.variables.items() if name in mentioned]
-        first_line, *rest = ast.unparse(tree).splitlines()
+        text = ast.unparse(tree).strip()
+        first_line, *rest = text.splitlines()
         node = self.add(frame.OPAQUE, reads, tree, 1 + jumps, source=first_line + (" ..." if rest else ""))
-        node.attrs |= {"_tree": tree, "_jumps": jumps, "_rebinds": rebinds, "_binds": bound}
+        node.attrs |= {"_tree": tree, "_text": text, "_jumps": jumps, "_rebinds": rebinds, "_binds": bound}
         self.variables.update({name: node.add_output(name) for name in rebinds})
         self.assigned -= unbound_names([tree])
         return node

@@ -19,7 +19,7 @@ def lower_function(scope: Scope) -> Graph:
     """The parameters are the function's own, then the cells of its closure."""
     function = scope.function
     assert function is not None
-    lowering = _Lowering(scope)
+    lowering = Lowering(scope)
     given = {name: Value(name=name) for name in (*scope.parameters, *scope.free)}
     lowering.block.params = list(given.values())
     lowering.assigned = set(given)
@@ -35,7 +35,7 @@ def lower_function(scope: Scope) -> Graph:
 
 def lower_body(scope: Scope, statements: list[ast.stmt]) -> Graph:
     """A cell, or a function body in a frame that exists already. The parameters are its variables."""
-    lowering = _Lowering(scope)
+    lowering = Lowering(scope)
     lowering.take_variables()
     return lowering.finish(scope.qualname, statements, SourceRange(1, 0, 1, 0))
 
@@ -45,7 +45,7 @@ def lower_loop(scope: Scope, tree: Loop) -> Graph:
 
     The parameters are the frame's variables and then, for a `for`, its iterator and position.
     """
-    lowering = _Lowering(scope)
+    lowering = Lowering(scope)
     lowering.take_variables()
     cursor = [Value(name="source"), Value(name="position")] if isinstance(tree, ast.For) else []
     lowering.block.params += cursor
@@ -65,7 +65,7 @@ class _OpenLoop(NamedTuple):
     with_flag: bool
 
 
-class _Lowering(ExpressionLowering):
+class Lowering(ExpressionLowering):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self._loops: list[_OpenLoop] = []

@@ -1,4 +1,7 @@
-"""The text form of a graph. It holds no addresses or times, so tests can pin it."""
+"""The text form of a graph. It holds no addresses or times, so tests can pin it.
+
+It is for reading: constants stand where they are used, and what only the interpreter needs is left out.
+"""
 
 from __future__ import annotations
 
@@ -7,24 +10,26 @@ from typing import Any
 
 from .context import Context
 from .graph import Block, Graph, Node, Value
+from .literals import write_literal
 from .op import CHECKPOINT, CONST, IF, LOOP, YIELD
 from .types import ANY, show
 
 
 class Names:
-    """Names values after their variables, and numbers the rest."""
+    """Spells constants, names values after their variables, and numbers the rest."""
 
     def __init__(self) -> None:
         self._given: dict[Value, str] = {}
         self._taken: Counter[str] = Counter()
 
     def __call__(self, value: Value) -> str:
+        if constant := value.made_by(CONST):
+            return write_literal(constant.attrs["value"])
         if value not in self._given:
             count = self._taken[value.name]
             self._taken[value.name] += 1
-            self._given[value] = (
-                f"%{value.name}" + (f".{count}" if count else "") if value.name else f"%{count}"
-            )
+            suffix = f".{count}" if count else ""
+            self._given[value] = f"%{value.name}{suffix}" if value.name else f"%{count}"
         return self._given[value]
 
 
@@ -32,8 +37,26 @@ def to_text(graph: Graph, marked: Node | None = None) -> str:
     return _Writer(marked).graph(graph)
 
 
-def _attribute(key: str, value: Any) -> str:
-    return f"{key}={value!r}"
+def _shown_parameters(graph: Graph) -> list[Value]:
+    """A function's own signature, and whatever else some shown node reads."""
+    declared = len(graph.scope.parameters) if graph.scope is not None and graph.loop is None else 0
+    read = {value for node in graph.body.walk() if node.op is not CHECKPOINT for value in node.inputs}
+    return [value for position, value in enumerate(graph.params) if position < declared or value in read]
+
+
+def _is_worth_showing(key: str, value: Any) -> bool:
+    empty = value is False or (type(value) in (str, tuple) and not value)
+    return not (empty or key.startswith("_") or key == "callee" or (key == "defaults" and not value))
+
+
+def _op_name(node: Node) -> str:
+    if node.build is None:
+        return node.op.name
+    if node.op.name != "virtual":
+        return f"virtual {node.op.name}"
+    # The other dissolved objects are builtins, such as `range`.
+    maker = node.build.function
+    return f"virtual {maker.__name__ if maker and maker.__module__ == 'builtins' else 'iterator'}"
 
 
 class _Writer:
@@ -46,60 +69,61 @@ class _Writer:
     def graph(self, graph: Graph) -> str:
         partitioned = any(node.op is CHECKPOINT for node in graph.body.walk())
         kind = "native region" if partitioned else "func"
-        self._lines.append(f"{kind} @{graph.name}({self._definitions(graph.params)}):")
+        self._lines.append(f"{kind} @{graph.name}({self._definitions(_shown_parameters(graph))}):")
         self._block(graph.body, "  ")
         return "\n".join(self._lines)
 
     def _definitions(self, values: list[Value]) -> str:
         return ", ".join(self._name(v) + ("" if v.type == (ANY,) else f": {show(v.type)}") for v in values)
 
+    def _shown(self, block: Block) -> list[Node]:
+        return [
+            node
+            for node in block.nodes
+            if node is self._marked or not (node.op is CONST or (node.op is YIELD and not node.inputs))
+        ]
+
     def _block(self, block: Block, indent: str) -> None:
-        for node in block.nodes:
-            if node.op is YIELD and not node.inputs and len(block.nodes) > 1:
-                continue
+        nodes = self._shown(block)
+        if not nodes:
+            self._lines.append(f"{indent}pass")
+        for node in nodes:
             self._provenance(node, indent)
-            line = (
-                indent
-                + (f"{self._definitions(node.outputs)} = " if node.outputs else "")
-                + self._action(node)
-            )
+            blocks = node.blocks
+            results = f"{self._definitions(node.outputs)} = " if node.outputs and node.op is not CONST else ""
+            action = self._action(node)
+            if node.op is IF and len(blocks) == 2:
+                if not self._shown(blocks[1]):
+                    blocks = blocks[:1]
+                elif not self._shown(blocks[0]):
+                    blocks, action = blocks[1:], "unless" + action.removeprefix("if")
+            line = indent + results + action + ":" * bool(blocks)
             line += f"  # host: {node.host}" if node.host else ""
             self._lines.append(line + ("  <-- here" if node is self._marked else ""))
-            for position, inner in enumerate(node.blocks):
-                if position and [n.op for n in inner.nodes if not n.inputs] == [YIELD] == [inner.nodes[0].op]:
-                    continue
+            for position, inner in enumerate(blocks):
                 if position:
                     self._lines.append(f"{indent}else:")
                 self._block(inner, indent + "  ")
 
     def _provenance(self, node: Node, indent: str) -> None:
-        context = node.origin.context if node.origin else self._context
-        if context is not None and context is not self._context and node.op is not CONST:
-            scope = context.body.graph.scope
-            returning = self._context is not None and any(
-                c.context is context for c in self._context.callers()
-            )
-            if returning:
-                self._lines.append(f"{indent}# back in {scope.qualname}")
-            elif context.caller is not None:
-                self._lines.append(f"{indent}# {scope.qualname}, inlined from {scope.cell()}")
-            self._context = context
+        previous = self._context
+        if node.origin is None or (context := node.origin.context) is previous:
+            return
+        scope = context.body.graph.scope
+        if previous is not None and any(call.context is context for call in previous.callers()):
+            self._lines.append(f"{indent}# back in {scope.qualname}")
+        elif context.caller is not None:
+            self._lines.append(f"{indent}# {scope.qualname}, inlined from {scope.cell()}")
+        self._context = context
 
     def _action(self, node: Node) -> str:
-        operands = [self._name(value) for value in node.inputs]
-        if node.op is CONST:
-            return f"const {node.attrs['value']!r}"
-        if node.op is IF:
-            return f"if {operands[0]}:"
-        if node.op is LOOP:
-            starts = zip(node.blocks[0].params, operands, strict=False)
-            return f"loop({', '.join(f'{self._definitions([param])} = {start}' for param, start in starts)}):"
         if node.op is CHECKPOINT:
             return f"checkpoint line {node.range.line}"
+        operands = [self._name(value) for value in node.inputs]
+        if node.op is LOOP and node.blocks:
+            starts = zip(node.blocks[0].params, operands, strict=False)
+            return f"loop({', '.join(f'{self._definitions([param])} = {start}' for param, start in starts)})"
         if "callee" in node.attrs:
             operands[0] = f"@{node.attrs['callee']}"
-        shown = (_attribute(k, v) for k, v in node.attrs.items() if v and k[0] != "_" and k != "callee")
-        prefix = "virtual " if node.build else ""
-        return f"{prefix}{node.op.name} {', '.join([*operands, *shown])}".rstrip() + (
-            ":" if node.blocks else ""
-        )
+        operands += (f"{k}={write_literal(v)}" for k, v in node.attrs.items() if _is_worth_showing(k, v))
+        return f"{_op_name(node)} {', '.join(operands)}".rstrip()
