@@ -1,4 +1,7 @@
-"""Every fact about CPython's and NumPy's structs that cellgraph relies on, checked at first use."""
+"""Every fact about CPython's and NumPy's structs that cellgraph relies on, checked at first use.
+
+Those about random generators are in `random_layout`.
+"""
 
 from __future__ import annotations
 

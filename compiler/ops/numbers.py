@@ -11,7 +11,7 @@ from typing import Any
 
 from ..ir.op import Op
 from ..ir.types import Number
-from ..native.builder import F32, F64, I64, I128, Reg
+from ..native.builder import F32, F64, I64, I128, Builder, Reg
 from ..native.emit import Emit
 from ..native.values import Native, machine_type
 from ..reasons import Reason
@@ -104,7 +104,7 @@ def c_function(name: str) -> int:
     return address
 
 
-def libm(e: Emit, name: str, *operands: Reg) -> Reg:
+def libm(e: Builder, name: str, *operands: Reg) -> Reg:
     """Call a C math function, under a name that LLVM will not fold or rewrite."""
     name += "f" * (operands[0].type == F32)
     return e.call(

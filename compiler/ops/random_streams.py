@@ -1,0 +1,169 @@
+"""The stream of a NumPy generator, twice over: in native code, and in Python to check a formula by.
+
+A formula is a function of a stream and its parameters. It runs on registers to emit a draw, and on
+plain numbers to be compared with the method that it restates.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from ..native import objects, random_layout
+from ..native.builder import BIT, F64, I32, I64, PTR, Builder, Reg
+from ..native.emit import Emit
+from ..native.layout import UnknownLayoutError
+from ..native.values import Native
+from .numbers import libm
+
+LEGACY, MODERN = "numpy.random.mtrand.RandomState", "numpy.random._generator.Generator"
+Formula = Callable[..., Any]
+_C_TYPES: dict[Any, Any] = {F64: ctypes.c_double, I64: ctypes.c_int64}
+_C_TYPES |= {float: ctypes.c_double, int: ctypes.c_int64}
+_CHECKED_DRAWS = 24
+
+
+class MissingSamplerError(Exception):
+    """This build of NumPy does not export the sampler."""
+
+
+@cache
+def _sampler_address(name: str) -> int:
+    try:
+        library = ctypes.CDLL(sys.modules["numpy.random._generator"].__file__)
+        return ctypes.cast(library[f"random_{name}"], ctypes.c_void_p).value or 0
+    except (AttributeError, OSError) as error:
+        raise MissingSamplerError(name) from error
+
+
+def call_shared(b: Builder, write: Callable[..., Reg], result: str, *arguments: Reg) -> Reg:
+    """Call the routine that `write` gives the body of. A module has one copy, however many draws use it."""
+    name = f"random.{write.__name__.strip('_')}"
+    if name not in b.module.declarations:
+        b.module.declarations[name] = ""
+        routine = Builder(b.module, name, f"internal {result}", [x.type for x in arguments], "noinline")
+        routine.end(f"ret {write(routine, *routine.arguments)}")
+        routine.close()
+    return b.call(name, result, *arguments)
+
+
+def _next_double(bits: Reg) -> Reg:
+    function = bits.load(PTR, random_layout.BITS_NEXT_DOUBLE)
+    return bits.builder.call(function, F64, bits.load(PTR, random_layout.BITS_STATE))
+
+
+def _polar_normal(b: Builder, generator: Reg, bits: Reg) -> Reg:
+    """Marsaglia's polar method, which makes two normals and keeps one for the next call."""
+    has_spare = generator.offset(random_layout.HAS_SPARE_NORMAL)
+    spare = generator.offset(random_layout.SPARE_NORMAL)
+    with b.when(has_spare.load(I32).ne(0)):
+        kept = spare.load(F64)
+        has_spare.store(b.constant(I32, 0))
+        spare.store(b.constant(F64, 0))
+        b.end(f"ret {kept}")
+    with b.repeat() as done:
+        x, y = (_next_double(bits) * 2.0 - 1.0 for _ in range(2))
+        square = x * x + y * y
+        b.jump_if((square < 1.0) & square.ne(0), done)
+    factor = b.intrinsic("sqrt", libm(b, "log", square) * -2.0 / square)
+    has_spare.store(b.constant(I32, 1))
+    spare.store(factor * x)
+    return factor * y
+
+
+class NativeStream:
+    """Making one leaves the region if the generator is in use.
+
+    A thread marks the lock as held while it has the GIL, before it touches the state. Native code has
+    the GIL throughout a draw, so seeing the lock free is as good as taking it.
+    """
+
+    def __init__(self, e: Emit, generator: Native) -> None:
+        where = random_layout.numpy_generator(generator.atom.cls)
+        lock = generator.ref.load(PTR, where.lock)
+        e.exit_if(objects.class_of(lock).ne(e.object(where.lock_class)))
+        e.exit_if(lock.load(I64, where.held).ne(0))
+        self._e, self._generator, self._bits = e, generator.ref, generator.ref.offset(where.bits)
+
+    def uniform(self) -> Reg:
+        return _next_double(self._bits)
+
+    def polar_normal(self) -> Reg:
+        return call_shared(self._e, _polar_normal, F64, self._generator, self._bits)
+
+    def math(self, name: str, operand: Reg) -> Reg:
+        return libm(self._e, name, operand)
+
+    def sampler(self, name: str, result: str, *parameters: Reg) -> Reg:
+        address = _sampler_address(name)
+        return self._e.call(f"numpy.random_{name}", result, self._bits, *parameters, address=address)
+
+    def binomial(self, trials: Reg, chance: Reg) -> Reg:
+        setup = self._generator.offset(random_layout.BINOMIAL_SETUP)
+        return self.sampler("binomial", I64, chance, trials, setup)
+
+    def up_to(self, most: Reg, masked: bool) -> Reg:
+        """An integer from 0 to `most`, which is unsigned, by masking or else by Lemire's method."""
+        e = self._e
+        zeros = e.intrinsic("ctlz", most | 1, e.constant(BIT, 0))
+        mask = e.constant(I64, -1).op("lshr", zeros)
+        return self.sampler("bounded_uint64", I64, e.constant(I64, 0), most, mask, e.constant(I64, masked))
+
+
+class ScratchStream:
+    """`NativeStream` on plain numbers."""
+
+    def __init__(self, generator: Any) -> None:
+        self._generator = generator
+        self._bits = id(generator) + random_layout.numpy_generator(type(generator)).bits
+        self._spare: list[float] = []
+
+    def uniform(self) -> Any:
+        interface = self._generator._bit_generator.ctypes
+        return interface.next_double(interface.state)
+
+    def polar_normal(self) -> float:
+        if self._spare:
+            return self._spare.pop()
+        square = 0.0
+        while not 0 < square < 1:
+            x, y = (self.uniform() * 2.0 - 1.0 for _ in range(2))
+            square = x * x + y * y
+        factor = math.sqrt(math.log(square) * -2.0 / square)
+        self._spare.append(factor * x)
+        return float(factor * y)
+
+    def math(self, name: str, operand: float) -> Any:
+        return getattr(math, name)(operand)
+
+    def sampler(self, name: str, result: str, *parameters: float) -> Any:
+        arguments = (self._bits, *parameters)
+        signature = ctypes.PYFUNCTYPE(_C_TYPES[result], *(_C_TYPES[type(x)] for x in arguments))
+        return signature(_sampler_address(name))(*arguments)
+
+    def binomial(self, trials: int, chance: float) -> Any:
+        return self.sampler(
+            "binomial", I64, chance, trials, id(self._generator) + random_layout.BINOMIAL_SETUP
+        )
+
+    def up_to(self, most: int, masked: bool) -> Any:
+        return self.sampler("bounded_uint64", I64, 0, most, (1 << most.bit_length()) - 1, int(masked))
+
+
+@cache
+def agrees(cls: type, method: str, formula: Formula | None, result: type, *examples: tuple[Any, ...]) -> bool:
+    """Whether the method gives a `result` on each example, and the formula, if any, draws just as it does."""
+    try:
+        theirs, ours = random_layout.scratch_generator(cls), random_layout.scratch_generator(cls)
+        stream = ScratchStream(ours)
+        for example in examples * (_CHECKED_DRAWS // len(examples) if formula else 1):
+            drawn = getattr(theirs, method)(*example)
+            if type(drawn) is not result or (formula and formula(stream, *example) != drawn):
+                return False
+    except (UnknownLayoutError, MissingSamplerError):
+        return False
+    return formula is None or bool(theirs._bit_generator.state == ours._bit_generator.state)
