@@ -86,6 +86,8 @@ class Overload:
     decide: Callable[..., Any] | None = None
     #: Must hold whenever a region that uses this form is entered.
     assumes: Callable[[], bool] | None = None
+    #: Watch rows that keep `assumes` true, for the checks after crossings and at safepoints.
+    watches: Callable[[], Sequence[tuple[Any, Any, Any]]] = tuple
     #: Roughly what CPython spends on it, in nanoseconds.
     cost: int = 20
 

@@ -7,7 +7,7 @@ import sys
 from functools import cache
 from typing import Any, NamedTuple
 
-from .layout import WORD, require, word_at
+from .layout import SIZE, WORD, require, word_at
 
 #: In NumPy's `bitgen_t`, which is part of its public C API.
 BITS_STATE, BITS_NEXT_DOUBLE, BITS_SIZE = 0, 24, 40
@@ -15,6 +15,13 @@ BITS_STATE, BITS_NEXT_DOUBLE, BITS_SIZE = 0, 24, 40
 HAS_SPARE_NORMAL, SPARE_NORMAL = 80, 88
 #: In a `Generator`: what its binomial sampler worked out for the last parameters.
 BINOMIAL_SETUP = 64
+
+#: In a `random.Random`: its attributes, the position of its next word, and its words.
+TWISTER_DICTIONARY, TWISTER_POSITION, TWISTER_WORDS = -3 * WORD, 16, 20
+TWISTER_WORD_COUNT = 624
+#: The instances of a class share one table of keys, and each has only a row of values.
+DICTIONARY_KEYS, DICTIONARY_VALUES = 32, 40
+FIRST_VALUE = WORD if sys.version_info >= (3, 13) else 0
 
 
 class NumPyGenerator(NamedTuple):
@@ -76,3 +83,33 @@ def numpy_generator(cls: type) -> NumPyGenerator:
         require(cls.__name__, _double_at(address + BINOMIAL_SETUP + WORD) == 0.375)
     lock = _words(scratch).index(id(source.lock)) * WORD
     return NumPyGenerator(bits, lock, type(source.lock), _held_word(source.lock))
+
+
+def scratch_twister(cls: Any) -> Any:
+    """Like `scratch_generator`. Only C code makes it, since Python methods may have been patched."""
+    scratch = cls.__base__.__new__(cls)
+    cls.__base__.seed(scratch, 1)
+    object.__setattr__(scratch, "gauss_next", None)
+    return scratch
+
+
+@cache
+def twister_keys(cls: Any) -> int:
+    """The address of the keys that instances of `random.Random` share. The first is `gauss_next`."""
+    scratch, other = scratch_twister(cls), scratch_twister(cls)
+    cls.__base__.random(scratch)
+    address, attributes = id(scratch), vars(scratch)
+    attributes["gauss_next"] = 0.5
+    *words, position = cls.__base__.getstate(scratch)
+    require("Random", len(words) == TWISTER_WORD_COUNT, cls.__basicsize__ > 4 * len(words))
+    require(
+        "Random",
+        word_at(address + TWISTER_DICTIONARY) == id(attributes),
+        ctypes.c_int.from_address(address + TWISTER_POSITION).value == position,
+        list((ctypes.c_uint32 * len(words)).from_address(address + TWISTER_WORDS)) == words,
+    )
+    keys, values = (word_at(id(attributes) + field) for field in (DICTIONARY_KEYS, DICTIONARY_VALUES))
+    shared = word_at(id(vars(other)) + DICTIONARY_KEYS) == keys
+    require("instance dictionary", shared, values != 0, word_at(id(attributes) + SIZE) == 1)
+    require("instance dictionary", word_at(values + FIRST_VALUE) == id(attributes["gauss_next"]))
+    return keys

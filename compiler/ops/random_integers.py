@@ -82,6 +82,8 @@ def _position_formula(cls: type) -> Any:
 
 
 def _choice_type(node: Node, generator: Instance, population: Atom, *_: Atom) -> Type | None:
+    if node.inputs[3].constant is False:  # Without replacement, NumPy shuffles.
+        return None
     if not agrees(generator.cls, "choice", _position_formula(generator.cls), int, (1,), (7,), (1000,)):
         return None
     if isinstance(population, Array):

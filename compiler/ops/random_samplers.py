@@ -100,7 +100,8 @@ def _sampler(
         rule=rule,
         effect=Effect.WRITES,
         captures=True,
-        cost=cost or 300 + 150 * len(parameters),
+        # Calling the method saves only CPython's part of the call.
+        cost=(cost or 300 + 150 * len(parameters)) if formula else 50,
     )(draw)
 
 

@@ -24,7 +24,7 @@ LEGACY, MODERN = "numpy.random.mtrand.RandomState", "numpy.random._generator.Gen
 Formula = Callable[..., Any]
 _C_TYPES: dict[Any, Any] = {F64: ctypes.c_double, I64: ctypes.c_int64}
 _C_TYPES |= {float: ctypes.c_double, int: ctypes.c_int64}
-_CHECKED_DRAWS = 24
+CHECKED_DRAWS = 24
 
 
 class MissingSamplerError(Exception):
@@ -119,7 +119,7 @@ class ScratchStream:
 
     def __init__(self, generator: Any) -> None:
         self._generator = generator
-        self._bits = id(generator) + random_layout.numpy_generator(type(generator)).bits
+        self._bits = id(generator) + random_layout.numpy_generator(generator.__class__).bits
         self._spare: list[float] = []
 
     def uniform(self) -> Any:
@@ -160,7 +160,7 @@ def agrees(cls: type, method: str, formula: Formula | None, result: type, *examp
     try:
         theirs, ours = random_layout.scratch_generator(cls), random_layout.scratch_generator(cls)
         stream = ScratchStream(ours)
-        for example in examples * (_CHECKED_DRAWS // len(examples) if formula else 1):
+        for example in examples * (CHECKED_DRAWS // len(examples) if formula else 1):
             drawn = getattr(theirs, method)(*example)
             if type(drawn) is not result or (formula and formula(stream, *example) != drawn):
                 return False

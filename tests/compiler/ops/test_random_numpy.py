@@ -13,11 +13,13 @@ both = pytest.mark.parametrize("generator", [LEGACY, MODERN], ids=["legacy", "mo
 STATE = "rng.get_state(legacy=False) if hasattr(rng, 'get_state') else rng.bit_generator.state"
 
 COMMON = """random(); uniform(); uniform(-i, 2.5); normal(); normal(i, scale=third); normal(1, 0)
-standard_normal(); exponential(i); standard_exponential(); lognormal(0.1, 0.5); poisson(i); binomial(i, 0.7)"""
+standard_normal(); exponential(i); standard_exponential(); lognormal(0.1, 0.5); poisson(i)
+binomial(i, 0.7)"""
 OTHERS = """standard_cauchy(); standard_gamma(i / 9); standard_t(i + 1); laplace(1, i); gumbel()
-logistic(i); rayleigh(); gamma(0.4, i); beta(0.5, i + 0.5); chisquare(3); noncentral_chisquare(3, i); f(2, 5)
+logistic(i); f(2, 5); zipf(2)
+rayleigh(); gamma(0.4, i); beta(0.5, i + 0.5); chisquare(3); noncentral_chisquare(3, i)
 noncentral_f(2, 5, i); vonmises(0, i); pareto(2); weibull(i); power(3); wald(1, 2); triangular(-1, 0, i)
-geometric(1 / (i + 1)); logseries(0.6); zipf(2); negative_binomial(3, 0.4); hypergeometric(i + 5, 7, 4)"""
+geometric(1 / (i + 1)); logseries(0.6); negative_binomial(3, 0.4); hypergeometric(i + 5, 7, 4)"""
 
 
 def calls(text):
