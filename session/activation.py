@@ -10,10 +10,8 @@ from typing import TYPE_CHECKING, Any
 from ..compiler.ir.context import Profile
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.native import layout
-from ..compiler.ops import iteration
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.link import Live
-from ..compiler.reasons import Reason
 from . import frames
 from .counters import COUNTERS
 from .interpreter import Frame, HostError, Interpreter, Outcome, host_failure
@@ -45,25 +43,20 @@ class Activation:
         self._base = layout.frame_data(frame.f_back)
         #: While control is at the loop's head, the arguments of its graph.
         self.arguments = [*frames.read_variables(frame, self._scope.plain), *cells, *cursor]
-        self._assigned = [
-            (position, name) for position, name in enumerate(self._scope.plain) if name in spot.assigned
-        ]
         self._stack: list[Frame] = []
 
     @property
     def is_possible(self) -> bool:
         # A frame's variable cannot be unbound from outside.
-        deletable = (
-            self.arguments[position] for position, name in self._assigned if name in self._spot.deletable
-        )
-        return _nesting.depth < MAX_NESTING and all(value is UNBOUND_VALUE for value in deletable)
+        deletable = self._spot.deletable
+        return _nesting.depth < MAX_NESTING and not (deletable and deletable & self._bound_variables().keys())
 
-    def run(self, seconds_ahead: float | None) -> Outcome:
-        """An outcome of `CONTINUE` gives the loop back to bytecode. Raises `HostError` for the user's errors."""
+    def run(self, seconds_ahead: float, at_start: bool) -> Outcome:
+        """An outcome of `CONTINUE` gives the loop back to bytecode. The user's errors come as `HostError`."""
         _nesting.depth += 1
         try:
-            self._put_back([None] * len(self.arguments))
-            outcome = self._run(seconds_ahead)
+            frames.write_variables(self._frame, dict.fromkeys(self._bound_variables()))
+            outcome = self._run(seconds_ahead, at_start)
             self.arguments = outcome.arguments
             return outcome
         except HostError as failure:
@@ -74,13 +67,11 @@ class Activation:
             raise
         finally:
             _nesting.depth -= 1
-            self._put_back(self.arguments, final=True)
+            frames.write_variables(self._frame, self._bound_variables())
 
-    def _put_back(self, values: list[Any], final: bool = False) -> None:
-        source = values if final else self.arguments
-        frames.write_variables(
-            self._frame, {name: values[n] for n, name in self._assigned if source[n] is not UNBOUND_VALUE}
-        )
+    def _bound_variables(self) -> dict[str, Any]:
+        values = self.arguments
+        return {name: values[n] for n, name in self._spot.assigned if values[n] is not UNBOUND_VALUE}
 
     def _salvaged(self) -> list[Any]:
         if not self._stack:
@@ -91,28 +82,40 @@ class Activation:
     def _live(self) -> Live:
         return self._session.live(self.arguments)
 
-    def _run(self, seconds_ahead: float | None) -> Outcome:
-        spot, session = self._spot, self._session
+    def _run(self, ahead_at_start: float, at_start: bool) -> Outcome:
+        spot, session, start = self._spot, self._session, self._position
         if session.mode == "interpret":
             return self._interpret_from_head(None)
-        profile, start = None, self._position
-        while session.is_active:
-            outcome = None
-            for region in spot.regions:
-                if (outcome := self._enter(region)) is not None:
-                    profile = region.profile
-                    break
-            ahead = spot.seconds_ahead(seconds_ahead, self._position - start) if self.arguments else None
-            if outcome is None:
-                if not spot.should_profile(ahead):
-                    break
-                outcome = self._profile(profile := profile or Profile())
-                if outcome.ending is Ending.CONTINUE and not spot.compile(self._live(), profile, ahead):
-                    break
-            elif outcome.ending is Ending.CONTINUE and not spot.review(region, self._live(), ahead):
+        profile: Profile | None = None
+        retried = False
+        while session.is_active and not spot.off:
+            behind = (self._position - start) * spot.seconds_per_iteration
+            ahead = max(ahead_at_start - behind, 0.0)
+            if (troubled := spot.troubled) is not None:
+                spot.troubled, profile = None, troubled.profile
+                if troubled in spot.regions and troubled.resolve(self._live()):
+                    spot.review(troubled, self._live(), ahead, behind)
+            outcome = next(filter(None, map(self._enter, spot.regions)), None)
+            if outcome is not None:
+                retried, spot.profile = False, None
+            elif not spot.should_profile(ahead):
                 break
+            elif retried and spot.waits_for_a_start(ahead):
+                break
+            elif retried or (at_start and spot.is_ready_to_compile):
+                region = spot.compile(self._live(), profile or spot.profile or spot.regions[0].profile, ahead)
+                if region is None or region.function is None:
+                    break
+                retried = False
+                continue
+            else:
+                # Types often settle after an iteration, so the regions get another try before a new one is made.
+                spot.profile = profile = profile or Profile()
+                outcome, retried = self._profile(profile), True
             if outcome.ending is not Ending.CONTINUE:
                 return outcome
+            del outcome
+            at_start = False
         return Outcome(Ending.CONTINUE, self.arguments)
 
     @property
@@ -120,17 +123,16 @@ class Activation:
         return self.arguments[-1] if len(self.arguments) > len(self._scope.variables) else 0
 
     def _profile(self, profile: Profile) -> Outcome:
-        if self._spot.body.graph.loop is None:
-            # A call cannot be entered halfway, so this one is interpreted for the sake of the next.
-            self._spot.compile(self._live(), None, None)
-            return Outcome(Ending.NORMAL, self.arguments)
-        budget = 0 if self._session.mode == "eager" else _PROFILED_NODES
-        first = COUNTERS["interpreted_nodes"]
+        spot, started, first = self._spot, self._session.ledger.clock(), COUNTERS["interpreted_nodes"]
         outcome = self._interpret_from_head(profile)
-        again = COUNTERS["interpreted_nodes"] - first < _PROFILED_NODES and not profile.skipped
-        while outcome.ending is Ending.CONTINUE and again:
+        if spot.regions:
+            spot.seconds_unmatched += self._session.ledger.clock() - started
+        limit = _PROFILED_NODES
+        while outcome.ending is Ending.CONTINUE and not profile.skipped:
+            if COUNTERS["interpreted_nodes"] - first >= limit:
+                break
             outcome = self._interpret_from_head(profile)
-            again = COUNTERS["interpreted_nodes"] - first < budget
+            limit = _PROFILED_NODES if self._session.mode == "auto" and not spot.regions else 0
         return outcome
 
     def _interpret_from_head(self, profile: Profile | None) -> Outcome:
@@ -150,48 +152,47 @@ class Activation:
         return outcome
 
     def _enter(self, region: Region) -> Outcome | None:
-        """Run native code, and then the interpreter from where that left off. None if the region does not fit."""
+        """Run native code, and then the interpreter from where that left off. None if it does not fit."""
         if region.function is None or (resolved := region.resolve(self._live())) is None:
             return None
-        inputs, watch = resolved
-        count, report = len(self.arguments), list[Any]()
-        if count > len(self._scope.variables) and region.program.graph.places[count - 2].expected is None:
-            if type(source := inputs[count - 2]) is iteration.Parked:
-                inputs[count - 2] = source.iterator(inputs[count - 1])
+        (inputs, watch), count, report = resolved, len(self.arguments), list[Any]()
         # From here `inputs` has the only references, which native code takes over.
-        self.arguments = inputs
-        stack, records = CHANNEL.stack, CHANNEL.records
-        depths, ledger = (len(stack), len(records)), self._session.ledger
+        self.arguments, source = inputs, region.unparked(inputs, count)
+        stack, records, ledger = CHANNEL.stack, CHANNEL.records, self._session.ledger
+        depths = len(stack), len(records)
         arguments = (stack, records, report, inputs, watch, region.objects, self._session.safepoint)
         started, managed, error = time.perf_counter(), ledger.managed, None
         try:
             if frames.call_above(self._base, region.function, arguments) is False:
-                del inputs[count:]
+                inputs[count - len(source) :] = source
                 return None
         except BaseException as raised:
             error = raised
-        seconds = time.perf_counter() - started
-        COUNTERS["native_entries"] += 1
-        region.entries, region.seconds, ledger.managed = (
-            region.entries + 1,
-            region.seconds + seconds,
-            managed + seconds,
-        )
         try:
-            if not report:
+            left, state = region.unpack(report.pop()) if report else (None, [])
+            if isinstance(state, Outcome):
+                self.arguments = state.arguments
+            else:
+                self._stack = state
+            COUNTERS["native_entries"] += 1
+            returned = time.perf_counter()
+            region.entries += 1
+            region.seconds += returned - started
+            ledger.managed = managed + returned - started
+            if left is None:
                 assert error is not None
                 raise host_failure(error, self._spot.body, depths)
-            left, self._stack = region.unpack(report.pop())
-            region.exits[left] += 1
-            if left.reason is Reason.CHANGED:
-                region.note_changes(watch)
+            region.note_exit(left, watch)
             inputs.clear()
             watch.clear()
-            started = time.perf_counter()
+            if isinstance(state, Outcome):
+                if error is not None:
+                    raise error
+                return state
             outcome = self._interpret(error)
         finally:
             del error
-        if left.reason is not Reason.FINISHED:
-            COUNTERS["native_exits"] += 1
-            region.seconds_lost += time.perf_counter() - started
+        COUNTERS["native_exits"] += 1
+        region.seconds_lost += time.perf_counter() - returned
+        self._spot.troubled = region
         return outcome

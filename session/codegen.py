@@ -54,7 +54,8 @@ class Splicer:
             f"def outer({', '.join(cells)}):\n def inner(): {'; '.join(declarations) or 'pass'}", at
         )[0]
         inner = outer.body[0]
-        inner.args, inner.body = arguments, inner.body + body
+        # An identifier could hide one of the user's globals.
+        inner.name, inner.args, inner.body = "<inner>", arguments, inner.body + body
         code = self.compile(ast.Module([outer], []), scope, "exec")
         for _ in range(2):
             code = next(const for const in reversed(code.co_consts) if isinstance(const, CodeType))

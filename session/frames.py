@@ -17,6 +17,7 @@ from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.native import layout
 
 _OWN_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (compiler.__file__, __file__))
+_HEADROOM = 250
 _LOCALS_ARE_A_COPY = sys.version_info < (3, 13)
 if _LOCALS_ARE_A_COPY:
     _locals_to_fast = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.c_int)(
@@ -55,6 +56,14 @@ def call_above(base: int, function: Callable[..., Any], arguments: Sequence[Any]
         return operator.call(function, *arguments)
     finally:
         field.value = own
+
+
+def is_near_recursion_limit() -> bool:
+    """Whether the session's own calls could be the ones to exceed it."""
+    try:
+        return bool(sys._getframe(max(sys.getrecursionlimit() - _HEADROOM, 0)))
+    except ValueError:
+        return False
 
 
 def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,7 +15,7 @@ from ..compiler.ir.graph import Graph
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
 from ..compiler.reasons import NumPyErrors
-from . import frames, tiering
+from . import tiering
 from .module import Definition, LinkedBody
 from .region import Region
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 #: In `eager` mode a region is widened after this many exits.
 _EAGER_EXITS = 3
 _REVIEW_SECONDS = 0.005
+_OFTEN = 3
 
 
 class HotSpot:
@@ -41,6 +43,14 @@ class HotSpot:
         self.verdict = ""
         #: Time in bytecode since the last decision, and for one iteration there.
         self.seconds = self.seconds_per_iteration = 0.0
+        #: Watched runs in this cell, and their time in bytecode.
+        self.runs, self.run_seconds = 0, 0.0
+        #: The region that last exited early, until it has been reviewed.
+        self.troubled: Region | None = None
+        #: What the interpreter has seen since the last region was made.
+        self.profile: Profile | None = None
+        #: Time lost on first iterations whose types no region took.
+        self.seconds_unmatched = 0.0
         self._patience = tiering.HOT_SECONDS
         self._compilations = 0
         self._lessons = tiering.Lessons()
@@ -50,8 +60,10 @@ class HotSpot:
         return LinkedBody(self._lower(), self.definition)
 
     @cached_property
-    def assigned(self) -> set[str]:
-        return set(bound_names(self._trees))
+    def assigned(self) -> list[tuple[int, str]]:
+        """The plain variables that it may rebind, with their positions."""
+        names = bound_names(self._trees)
+        return [(n, name) for n, name in enumerate(self.definition.scope.plain) if name in names]
 
     @cached_property
     def deletable(self) -> set[str]:
@@ -63,55 +75,63 @@ class HotSpot:
 
     def wake(self) -> None:
         self.off, self._compilations = False, 0
+        self.runs, self.run_seconds = 0, 0.0
 
-    def seconds_ahead(self, at_start: float | None, iterations: int) -> float | None:
-        return None if at_start is None else at_start - iterations * self.seconds_per_iteration
-
-    def should_profile(self, ahead: float | None) -> bool:
+    def should_profile(self, ahead: float) -> bool:
         if self.off or any(region.function is None for region in self.regions):
             return False
         if self.session.mode != "auto":
             return True
-        promising = self.seconds > self._patience or (ahead or 0) > max(
-            self._patience, 1.5 * tiering.compile_seconds()
-        )
-        return promising and self.session.ledger.can_afford(ahead or 0)
+        promising = self.seconds > self._patience or ahead > self._patience + tiering.compile_seconds()
+        return promising and self.session.ledger.can_afford(ahead)
 
-    def compile(self, live: Live, profile: Profile | None, ahead: float | None) -> bool:
-        """Make a region for these values if that should repay. Returns whether one is ready."""
+    def waits_for_a_start(self, ahead: float) -> bool:
+        """A short loop that runs often is compiled for the types that it starts with, such as `s = 0`."""
+        often = self.session.mode == "auto" and self.runs > _OFTEN
+        return often and ahead < tiering.compile_seconds() / 4
+
+    @property
+    def is_ready_to_compile(self) -> bool:
+        """Whether to compile at the start of a run, without interpreting some of it first."""
+        if self.profile is not None:
+            return True
+        return bool(self.regions) and self.seconds_unmatched > self.regions[0].compile_seconds / 2
+
+    def compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
+        """Make a region for these values, if that should repay. It may be loading in the background."""
         ledger, started = self.session.ledger, time.perf_counter()
         self.session.examined.add(self)
-        if self._compilations >= tiering.MAX_COMPILATIONS:
-            self.sleep("its types or paths kept changing")
-            return False
-        self._compilations += 1
         self.session.sleepers.add(self)
+        self._compilations += 1
+        self.profile, self.seconds_unmatched = None, 0.0
+        region = None
         try:
-            ready = self._compile(live, profile, ahead, started)
+            if self._compilations > tiering.MAX_COMPILATIONS:
+                self._refuse("its types or paths kept changing", for_now=False)
+            else:
+                region = self._compile(live, profile, ahead)
+        except RecursionError:
+            self._refuse("it is nested too deeply", for_now=False)
         except Exception as error:
-            if not frames.is_own_fault(error):
-                raise
             self.fail(error)
-            return False
         finally:
             ledger.managed += time.perf_counter() - started
-        if self.off:
+        if region is None:
             ledger.wasted += time.perf_counter() - started
-        return ready
+        return region
 
-    def _compile(self, live: Live, profile: Profile | None, ahead: float | None, started: float) -> bool:
-        live = replace(live, volatile=set(self._lessons.volatile))
+    def _compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
+        started, live = time.perf_counter(), replace(live, volatile=set(self._lessons.volatile))
         if self._lessons.sees_infinities and live.numpy_errors is NumPyErrors.CHECK_RESULTS:
             live.numpy_errors = NumPyErrors.CHECK_EACH_OP
         program = round_two(self.body, live, profile)
-        at_once = self.session.mode != "auto" or self._gain(
-            program, ahead or 0
-        ) > 1.5 * tiering.compile_seconds(program)
-        if not at_once and self._gain(program, max(ahead or 0, self.seconds)) < 0.3 * tiering.HOT_SECONDS:
-            self._patience, self.seconds = 2 * self._patience, 0.0
-            self.sleep("too little of its work would be native")
-            return False
-        region = Region(program, profile or Profile(), live)
+        share = min(tiering.estimate(program).gain / max(self.seconds_per_iteration, 1e-9), 1.0)
+        at_once = self.session.mode != "auto" or share * ahead > 1.2 * tiering.compile_seconds(program)
+        if not at_once and share * max(ahead, self.seconds) < 0.3 * tiering.HOT_SECONDS:
+            # The first iterations may have been unlike the rest, so a loop with some gain is seen again.
+            self._refuse("too little of its work would be native", for_now=share > 0 and not self.verdict)
+            return None
+        region = Region(program, profile, live)
         region.compile_seconds = time.perf_counter() - started
         if at_once:
             region.load()
@@ -120,35 +140,39 @@ class HotSpot:
         self.regions = [region, *self.regions[: tiering.MAX_REGIONS - 1]]
         self.seconds, self.verdict = 0.0, ""
         self.session.partition_on_their_own(program.referred)
-        return at_once
+        return region
 
-    def _gain(self, program: Program, seconds: float) -> float:
-        """What native code would save of `seconds` in bytecode."""
-        return seconds * min(tiering.estimate(program).gain / max(self.seconds_per_iteration, 1e-9), 0.95)
+    def _refuse(self, verdict: str, for_now: bool) -> None:
+        self._patience, self.seconds, self.verdict = 2 * self._patience, 0.0, verdict
+        if not for_now and not self.regions:
+            self.sleep(verdict)
 
     def fail(self, error: Exception) -> None:
         self.regions = [region for region in self.regions if region.function is not None]
-        self._patience = float("inf")
-        self.sleep(f"the compiler failed: {error!r}")
         self.session.compiler_failed(error, self.definition, self.line)
+        self._patience = math.inf
+        self.sleep(f"the compiler failed: {error!r}")
 
-    def review(self, region: Region, live: Live, ahead: float | None) -> bool:
-        """After an exit, widen a region that keeps exiting. Returns whether to stay out of bytecode."""
-        exits, eager = region.early_exits, self.session.mode != "auto"
-        if (
-            exits < _EAGER_EXITS
-            if eager
-            else region.seconds_lost < max(_REVIEW_SECONDS, 0.1 * region.seconds)
-        ):
-            return True
+    def review(self, region: Region, live: Live, ahead: float, behind: float) -> None:
+        """Replace a region that keeps exiting with a wider one, or give it up.
+
+        `behind` is what bytecode would have spent on the iterations that are done.
+        """
+        exits, lost, eager = region.early_exits, region.seconds_lost, self.session.mode != "auto"
+        if exits < _EAGER_EXITS if eager else lost < max(_REVIEW_SECONDS, 0.1 * region.seconds):
+            return
         futile = eager or region.seconds < exits * tiering.ENTRY_SECONDS
-        if (
-            not futile
-            and region.seconds_lost * (1 + (ahead or 0) / 50 / region.seconds) < 2 * region.compile_seconds
-        ):
-            return True
+        expected_loss = lost * max(1.0, ahead / behind if behind and exits > 1 else 0.0)
+        if not futile and expected_loss < region.compile_seconds:
+            return
         self._lessons.learn(region.exits, region.changed_names)
-        self.regions = [other for other in self.regions if other is not region]
-        self.retired = [*self.retired[-tiering.MAX_REGIONS :], region]
+        region.seconds_lost = 0.0
+        if futile:
+            self._retire(region)
         self.seconds += tiering.HOT_SECONDS
-        return self.compile(live, region.profile, ahead)
+        if self.compile(live, region.profile, ahead) and not futile:
+            self._retire(region)
+
+    def _retire(self, region: Region) -> None:
+        self.regions = [other for other in self.regions if other is not region]
+        self.retired = [*self.retired[1 - tiering.MAX_REGIONS :], region]

@@ -53,7 +53,8 @@ class Instrumenter:
             return node if all(map(lambda new, old: new is old, items, node)) else items
         if not isinstance(node, ast.AST) or isinstance(node, _OTHER_FRAMES + _LEAVES):
             return node
-        fields = {name: new for name, old in ast.iter_fields(node) if (new := self.rewrite(old)) is not old}
+        children = ((name, old) for name, old in ast.iter_fields(node) if name != "annotation")
+        fields = {name: new for name, old in children if (new := self.rewrite(old)) is not old}
         result = _changed(node, **fields) if fields else node
         if isinstance(node, ast.Call) and _is_path(node.func) and (site := self._sites.call_site(node)):
             return self._call(result, self._splicer.token(site))

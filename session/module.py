@@ -88,6 +88,8 @@ class Definition:
         self.session, self.statement = session, statement
         self.code = weakref.ref(code)
         self.qualname, self.filename = code.co_qualname, code.co_filename
+        #: The cell that last ran it. The file name cannot tell later: all `%time` cells share one.
+        self.cell = session.describe_cell(self.filename)
         self.is_function = is_function_code(code)
         self.version = 0
         self.sites: dict[ast.AST, Any] = {}
@@ -96,13 +98,11 @@ class Definition:
 
     @cached_property
     def scope(self) -> Scope:
-        code, session, filename = self.code(), self.session, self.filename
+        code = self.code()
         assert code is not None
         found = list(_functions_matching(code, self.statement, "")) if self.is_function else []
         function = found[0] if len(found) == 1 else None
-        return scope_of(
-            code, function, namespace=session.namespace, cell=lambda: session.describe_cell(filename)
-        )
+        return scope_of(code, function, namespace=self.session.namespace, cell=lambda: self.cell)
 
     @cached_property
     def obstacle(self) -> str:
@@ -195,6 +195,10 @@ class SessionModule:
                 known = code, Definition(self._session, code, tree)
                 for inner in filter(is_function_code, descendants(code.co_consts)):
                     self._add_function(inner, tree)
+            else:
+                functions = map(self.definition_of, descendants(known[0].co_consts))
+                for definition in filter(None, (known[1], *functions)):
+                    definition.cell = self._session.describe_cell(code.co_filename)
             self._recent[key] = known
             if len(self._recent) > REMEMBERED_STATEMENTS:
                 self._recent.popitem(last=False)

@@ -13,17 +13,18 @@ from typing import Any, cast
 
 from ..compiler.ir import types
 from ..compiler.ir.context import Body, Place, Profile
-from ..compiler.ir.op import Op
+from ..compiler.ir.op import RETURN, Op
 from ..compiler.native import jit, layout
 from ..compiler.native.emit import Exit
 from ..compiler.native.region import translate
 from ..compiler.ops import iteration, library
+from ..compiler.ops.frame import Ending
 from ..compiler.passes.link import Live, contents_of, read
 from ..compiler.passes.pipeline import Program
 from ..compiler.reasons import NumPyErrors, Reason
 from .counters import COUNTERS
 from .crossing import native_crossing
-from .interpreter import Frame
+from .interpreter import Frame, Outcome
 from .module import LinkedBody
 
 
@@ -68,10 +69,17 @@ class Region:
         self.module, self._exits = translate(graph, native_crossing, program.numpy_errors)
         #: None until LLVM has finished.
         self.function: Callable[..., Any] | None = None
-        self._parents = [place.parent and graph.places.index(place.parent) for place in graph.places]
-        self._rows = {place: 3 * row for row, place in enumerate(graph.written)}
+        rows = {place: 3 * row for row, place in enumerate(graph.written)}
+        #: The places to read or check on entry, each with its position, its parent's, and its watch row.
+        self._lookups = [
+            (position, place, place.parent and graph.places.index(place.parent), rows.get(place))
+            for position, place in enumerate(graph.places)
+            if place.kind != "argument" or place.expected is not None
+        ]
         nodes = list(graph.body.walk())
         self._assumptions = {form.overload.assumes for node in nodes for form in node.forms.values()} - {None}
+        watched = (row for node in nodes for form in node.forms.values() for row in form.overload.watches())
+        self._watched = [item for row in {(id(row[0]), row[1]): row for row in watched}.values() for item in row]
         atoms = {atom for node in nodes for value in (*node.inputs, *node.outputs) for atom in value.type}
         uses_numpy = any(isinstance(atom, types.Array) or getattr(atom, "char", "") for atom in atoms)
         self._numpy_errors = numpy_errors_now() if uses_numpy else None
@@ -110,38 +118,52 @@ class Region:
 
     def resolve(self, live: Live) -> tuple[list[Any], list[Any]] | None:
         """The inputs and the watch rows, if the live bindings are the ones that it was made for."""
-        inputs: list[Any] = []
-        watch: list[Any] = [None] * (3 * len(self._rows))
-        for place, parent in zip(self.program.graph.places, self._parents, strict=True):
-            inputs.append(read(place, None if parent is None else inputs[parent], live, watch))
-            if (row := self._rows.get(place)) is not None:
+        inputs: list[Any] = list(live.arguments)
+        watch: list[Any] = [None] * (3 * len(self.program.graph.written))
+        for position, place, parent, row in self._lookups:
+            if position == len(inputs):
+                inputs.append(read(place, None if parent is None else inputs[parent], live, watch))
+            if row is not None:
                 watch[row : row + 3] = watch[-3:]
                 del watch[-3:]
-            if place.expected is not None and not _is_as_expected(place, inputs[-1], live, watch):
+            if place.expected is not None and not _is_as_expected(place, inputs[position], live, watch):
                 return None
         if self._numpy_errors is not None:
             if numpy_errors_now() is not self._numpy_errors:
                 return None
             watch += (variable := _error_state_variable(), None, variable.get())
+        watch += self._watched
         if self._cells and self._sharing_of(inputs) != self._sharing:
             return None
         return (inputs, watch) if all(holds() for holds in self._assumptions if holds) else None
 
-    def unpack(self, report: tuple[Any, ...]) -> tuple[Exit, list[Frame]]:
-        """What native code reported, as the interpreter's frames."""
+    def unpack(self, report: tuple[Any, ...]) -> tuple[Exit, Outcome | list[Frame]]:
+        """What native code reported: how it finished, or the frames for the interpreter to carry on in."""
         left = self._exits[report[0]]
         stack = [
-            Frame(
-                cast("LinkedBody", context.body),
-                node,
-                {value: report[1 + n] for value, n in values},
-                context.profile,
-            )
-            for (context, node), values in left.checkpoint.attrs["_frames"]
+            Frame(cast("LinkedBody", context.body), node, {v: report[1 + n] for v, n in live}, context.profile)
+            for (context, node), live in left.checkpoint.attrs["_frames"]
         ]
-        return left, stack
+        if left.reason is not Reason.FINISHED:
+            return left, stack
+        node, values = stack[0].node, stack[0].values
+        variables, last = [values[value] for value in node.locals], values[node.inputs[-1]]
+        if node.op is RETURN:
+            return left, Outcome(Ending.RETURN, variables, last)
+        return left, Outcome(Ending.NORMAL if last else Ending.BREAK, variables)
 
-    def note_changes(self, watch: list[Any]) -> None:
+    def unparked(self, inputs: list[Any], count: int) -> list[Any]:
+        """Give a region that steps a real iterator one. Returns what was there, with its position."""
+        graph = self.program.graph
+        cursor = inputs[len(graph.scope.variables) : count]
+        if cursor and type(cursor[0]) is iteration.Parked and graph.places[count - 2].expected is None:
+            inputs[count - 2] = cursor[0].iterator(cursor[1])
+        return cursor
+
+    def note_exit(self, left: Exit, watch: list[Any]) -> None:
+        self.exits[left] += 1
+        if left.reason is not Reason.CHANGED:
+            return
         for holder, key, expected in zip(watch[::3], watch[1::3], watch[2::3], strict=True):
             if type(key) is str and holder.get(key, types.UNBOUND_VALUE) is not expected:
                 self.changed_names.add(key)
@@ -152,4 +174,4 @@ class Region:
 
     @property
     def early_exits(self) -> int:
-        return sum(count for left, count in self.exits.items() if left.reason is not Reason.FINISHED)
+        return sum(count for left, count in list(self.exits.items()) if left.reason is not Reason.FINISHED)

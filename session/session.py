@@ -30,6 +30,8 @@ from .sites import CallSite, FunctionSite, LoopSite
 from .tiering import Ledger
 
 MODES = ("auto", "eager", "interpret", "off")
+#: A loop whose own graph has more values than this is left to CPython.
+MAX_VALUES = 4000
 _MONITORING = getattr(sys, "monitoring", None)
 
 
@@ -106,15 +108,17 @@ class Session:
     def link(self, callee: Any) -> Any:
         """The function to call in place of `callee`: its instrumented copy, if it has one."""
         function = callee.__func__ if type(callee) is MethodType else callee
-        if type(function) is not FunctionType or (definition := self.module.definition_of(function)) is None:
+        if type(function) is not FunctionType:
             return callee
-        if not self.is_active or (code := self.copy_of(definition)) is None:
-            return callee
-        copy = FunctionType(
-            code, self.namespace, function.__name__, function.__defaults__, function.__closure__
-        )
-        copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
-        return copy if function is callee else MethodType(copy, callee.__self__)
+        try:
+            definition = self.module.definition_of(function)
+            if definition is None or (code := self.copy_of(definition)) is None or not self.is_active:
+                return callee
+            copy = FunctionType(code, self.namespace, None, function.__defaults__, function.__closure__)
+            copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
+            return copy if function is callee else MethodType(copy, callee.__self__)
+        except RecursionError:
+            return callee  # It is for the user's own call to meet the limit.
 
     def copy_of(self, definition: Definition) -> CodeType | None:
         try:
@@ -137,7 +141,9 @@ class Session:
 
     def lowers(self, spot: HotSpot) -> bool:
         try:
-            return spot.body is not None
+            if len(spot.body.order) <= MAX_VALUES:
+                return True
+            spot.sleep("it is too long to compile quickly")
         except RecursionError:
             spot.sleep("it is nested too deeply")
         except Exception as error:
@@ -150,9 +156,7 @@ class Session:
             raise error
         COUNTERS["compiler_errors"] += 1
         details = "".join(traceback.format_exception(error))
-        self.errors.append(
-            {"cell": self.describe_cell(definition.filename), "line": line, "traceback": details}
-        )
+        self.errors.append({"cell": definition.cell, "line": line, "traceback": details})
         if self.mode != "auto":
             raise error
 

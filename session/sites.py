@@ -17,6 +17,7 @@ from ..compiler.ops import iteration
 from ..compiler.ops.frame import Ending
 from . import frames, tiering
 from .activation import Activation
+from .counters import COUNTERS
 from .hot_spot import HotSpot
 from .interpreter import HostError, Outcome
 
@@ -68,7 +69,7 @@ class Site(HotSpot):
         self.pending: dict[int, Any] = {}
 
     def take_over(
-        self, frame: FrameType, cells: Cells, cursor: list[Any], ahead: float | None
+        self, frame: FrameType, cells: Cells, cursor: list[Any], ahead: float, at_start: bool
     ) -> Outcome | None:
         """None means that the user's code raised, and that `pending` has the exception."""
         scope, declined = self.definition.scope, Outcome(Ending.CONTINUE, cursor)
@@ -82,7 +83,7 @@ class Site(HotSpot):
         if not activation.is_possible:
             return declined
         try:
-            return activation.run(ahead)
+            return activation.run(ahead, at_start)
         except HostError as failure:
             error = failure.error
             self.pending[get_ident()] = error, error.__traceback__, error.__context__
@@ -124,8 +125,10 @@ class FunctionSite(Site):
         super().__init__(definition, trees, lambda: lower_body(scope, trees))
 
     def enter(self, cells: Cells) -> bool:
+        if frames.is_near_recursion_limit():
+            return False
         self.session.loops_watched += 1
-        outcome = self.take_over(sys._getframe(1), cells, [], None)
+        outcome = self.take_over(sys._getframe(1), cells, [], 0.0, at_start=True)
         if outcome is not None and outcome.ending is Ending.RETURN:
             self.pending[get_ident()] = outcome
         return get_ident() in self.pending
@@ -141,12 +144,12 @@ class LoopSite(Site):
         #: The ending that the frame must hear of in order to run or skip an `else` clause.
         self.notable = (Ending.NORMAL if self.is_while else Ending.BREAK) if tree.orelse else None
         self._unwatched = 0
-        #: Watched runs, and their time in bytecode.
-        self.runs, self.run_seconds = 0, 0.0
+        #: After finding no region that fits, it lets bytecode run until `run_seconds` reaches this.
+        self.next_try = 0.0
 
     def wake(self) -> None:
         super().wake()
-        self.runs, self.run_seconds = 0, 0.0
+        self.next_try = 0.0
 
     def watch(self, iterable: Any, cells: Cells) -> Iterable[Any]:
         cls = type(iterable)
@@ -172,7 +175,7 @@ class LoopSite(Site):
                 and not self.off
             ):
                 self.sleep("each run of it is too short to repay entering native code")
-        if self.off:
+        if self.off or frames.is_near_recursion_limit():
             return source.iterator(position) if type(source) is iteration.Parked else source  # type: ignore[no-any-return]
         session.loops_watched += 1
         return itertools.chain.from_iterable(_Feed(self, source, position, cells))
@@ -254,16 +257,22 @@ class _Feed:
         if site.session.mode != "auto":
             return True
         expected = max(self._seconds, site.run_seconds / max(site.runs, 1)) if ahead is None else ahead
-        return expected > tiering.ENTRY_SECONDS and (
-            bool(site.regions) or (self._chunk > 0 and site.should_profile(ahead))
-        )
+        if expected < tiering.ENTRY_SECONDS or site.run_seconds < site.next_try:
+            return False
+        if site.regions:
+            return True
+        # With a profile in hand it waits for the start of a run, unless this one turns out long.
+        waiting = site.profile is not None and self._seconds < tiering.HOT_SECONDS
+        return (self._chunk == 0 if waiting else self._chunk > 0) and site.should_profile(ahead or 0.0)
 
     def _take_over(self, frame: FrameType) -> None:
-        site, entries = self._site, sum(region.entries for region in self._site.regions)
+        site, entries = self._site, COUNTERS["native_entries"]
         cursor = [] if site.is_while else [self._source, self._position]
-        outcome = site.take_over(frame, self._cells, cursor, self._ahead())
-        if sum(region.entries for region in site.regions) > entries:
+        outcome = site.take_over(frame, self._cells, cursor, self._ahead() or 0.0, at_start=self._chunk == 0)
+        if COUNTERS["native_entries"] > entries:
             site.run_seconds += 2 * tiering.ENTRY_SECONDS
+        elif self._chunk and site.regions:
+            site.next_try = site.run_seconds + 50 * tiering.ENTRY_SECONDS
         if outcome is not None and outcome.ending is Ending.CONTINUE:
             if cursor:
                 self._source, self._position = outcome.arguments[-2:]

@@ -15,7 +15,7 @@ from ..compiler.passes.pipeline import Program
 from ..compiler.reasons import Reason
 
 #: Entering and leaving a region. A loop that takes less than this in all stays in bytecode.
-ENTRY_SECONDS = 40e-6
+ENTRY_SECONDS = 80e-6
 #: A place whose future is unknown is looked at once it has taken this long.
 HOT_SECONDS = 0.05
 #: The compilations of one loop in one cell. After these it stays in bytecode.
@@ -27,7 +27,6 @@ WASTE_SHARE = 0.05
 
 _LLVM_START_SECONDS = 0.07
 _SECONDS_PER_COMPILED_NODE = 0.3e-3
-_CROSSING_NANOSECONDS = 500
 _CALL_NANOSECONDS = 50
 
 
@@ -49,6 +48,13 @@ class Estimate:
         return self.saved - self.spent_on_crossings if self.saved > 1.5 * self.spent_on_crossings else 0.0
 
 
+def _crossing_nanoseconds(program: Program, context: Context) -> int:
+    frames = [context, *(call.context for call in context.callers())]
+    variables = sum(len(frame.body.graph.scope.variables) for frame in frames)
+    graph = program.graph
+    return 200 + 150 * len(frames) + 25 * variables + 15 * len(graph.places) + 70 * len(graph.written)
+
+
 def estimate(program: Program) -> Estimate:
     total, contexts = Estimate(), set[Context]()
 
@@ -62,7 +68,7 @@ def estimate(program: Program) -> Estimate:
                 contexts.add(context)
                 total.saved += weight * _CALL_NANOSECONDS
             if node.host:
-                total.spent_on_crossings += weight * _CROSSING_NANOSECONDS
+                total.spent_on_crossings += weight * _crossing_nanoseconds(program, context)
             elif node.forms:
                 total.saved += weight * max(form.overload.cost for form in node.forms.values())
             inner = scale
@@ -88,6 +94,7 @@ class Lessons:
 
     def learn(self, exits: Counter[Exit], changed_names: set[str]) -> None:
         """Stop assuming whatever caused a fair share of the exits. The profile has the new types and paths."""
+        exits = exits.copy()  # Another thread may be in the region.
         total = sum(count for left, count in exits.items() if left.reason is not Reason.FINISHED)
         for (_, (context, node), reason), count in exits.items():
             if count * 5 < total or context.profile is None:

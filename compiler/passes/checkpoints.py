@@ -86,7 +86,8 @@ class _Placer:
                 state = use(node)
                 continue
             if node.origin is not None and node.attrs.get("_resumable", True):
-                stale = state is None or (node.host and state[0].origin != node.origin)
+                precise = node.host or node.attrs.get("_precise")
+                stale = state is None or (precise and state[0].origin != node.origin)
                 if stale or (state and state[1] and self._something_died(node, state[1])):
                     state = use(self._checkpoint(node.origin, node.places))
             placed.append(node)

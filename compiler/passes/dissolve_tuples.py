@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..ir.graph import Graph, Node, Value
 from ..ir.op import LOOP
 from ..ir.types import Array
-from ..ops import arrays, generic
+from ..ops import arrays, builtin_functions, generic
 
 
 def dissolve_tuples(graph: Graph) -> bool:
@@ -53,6 +53,9 @@ def _read_items(node: Node) -> list[Node] | None:
     whole, extents = node.inputs[0], []
     if made := whole.made_by(generic.TUPLE):
         items = made.inputs
+    elif (division := whole.made_by(builtin_functions.DIVMOD)) and division.forms:
+        extents = [node.derive(op, division.inputs) for op in builtin_functions.DIVMOD_ITEMS]
+        items = [half.output for half in extents]
     elif (lookup := whole.made_by(generic.GETATTR)) and lookup.attrs["name"] == "shape":
         atom, *others = lookup.inputs[0].type or (None,)
         if others or not isinstance(atom, Array):

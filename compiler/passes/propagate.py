@@ -111,7 +111,7 @@ class _Propagation:
             return None
         receiver = lookup.inputs[0]
         atom = receiver.type[0] if len(receiver.type) == 1 else None
-        op = library.method(atom.cls, lookup.attrs["name"]) if isinstance(atom, Instance) else None
+        op = library.method(atom.cls, lookup.attrs["name"]) if isinstance(atom, Instance | Number) else None
         return op and as_library_call(call, op, [receiver, *call.inputs[1:]])
 
     def _operation(self, node: Node) -> bool:
