@@ -34,7 +34,7 @@ class ExpressionLowering(GraphBuilder):
         return value or self.opaque(tree).output
 
     def opaque(self, tree: ast.expr | ast.stmt, jumps: bool = False) -> Node:
-        """One host node. Its results are its value, how it ended if it can jump, and the locals it may rebind."""
+        """One host node. It gives its value, how it ended if it can jump, and the locals it may rebind."""
         bound = bound_names([tree])
         rebinds = tuple(name for name in bound if name in self.scope.plain)
         mentioned = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}.union(rebinds)

@@ -16,7 +16,7 @@ from ..ir.graph import Graph, Node, Value
 from ..ir.liveness import Liveness
 from ..ir.op import CONST, LOOP
 
-_FORBIDDEN = frozenset({"ir", "__debug__", *keyword.kwlist})
+_FORBIDDEN = frozenset({"ir", "__debug__"})
 
 
 def is_identifier(name: object) -> bool:
@@ -30,9 +30,10 @@ def is_identifier(name: object) -> bool:
 
 
 def as_identifier(name: str) -> str:
-    if name.isidentifier() and unicodedata.is_normalized("NFKC", name):
+    if is_identifier(name):
         return name
-    return re.sub(r"^(?=\d|$)", "_", re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_"))
+    name = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
+    return name + "_" if keyword.iskeyword(name) else name if name.isidentifier() else "_" + name
 
 
 def passed(node: Node) -> list[tuple[Value, Value]]:
@@ -46,7 +47,7 @@ class Variables:
     def __init__(self, graph: Graph, global_names: Iterable[str]) -> None:
         self._names: dict[Value, str] = {}
         self._forbidden = {*_FORBIDDEN, *global_names}
-        #: Names that the enclosing loops and scopes read from outside. Assigning one would change its meaning.
+        #: What the enclosing loops and scopes read from outside, and so must not assign.
         self.reserved: frozenset[str] = frozenset()
         self._temporaries = itertools.count(1)
         self._becomes: dict[Value, Value] = {}
