@@ -12,9 +12,12 @@ from . import (
     math_functions,
     numpy_scalars,
     random_integers,
+    random_module,
     random_samplers,
+    scalar_classes,
     sequences,
     singletons,
+    strings,
     ufuncs,
 )
 
@@ -30,8 +33,11 @@ __all__ = [
     "math_functions",
     "numpy_scalars",
     "random_integers",
+    "random_module",
     "random_samplers",
+    "scalar_classes",
     "sequences",
     "singletons",
+    "strings",
     "ufuncs",
 ]

@@ -22,8 +22,8 @@ from .sequences import wrapped_index
 #: One item of `array.shape`.
 EXTENT = Op("array.extent")
 _COST = 90
-_READS = """(arange(6.0), -1), (arange(6), 6), (arange(6)[::-2], u8(1)), (arange(6) > 2, 3), (arange(6) * 1j, -7),
-(arange(6, dtype=f32), u64(2**64 - 1))"""
+_READS = """(arange(6.0), -1), (arange(6), 6), (arange(6)[::-2], u8(1)), (arange(6) > 2, 3),
+(arange(6) * 1j, -7), (arange(6, dtype=f32), u64(2**64 - 1))"""
 
 
 def _address(array: Native, indices: Sequence[Reg]) -> Reg:

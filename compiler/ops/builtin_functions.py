@@ -1,4 +1,4 @@
-"""The builtins on numbers: `min`, `max`, `abs` and the conversions."""
+"""The builtins on numbers: `min`, `max`, `abs`, `round`, `divmod`, `pow` and the conversions."""
 
 from __future__ import annotations
 
@@ -6,14 +6,15 @@ import itertools
 
 from ..ir import types
 from ..ir.graph import Node
-from ..ir.op import Effect, Op
+from ..ir.op import Build, Effect, Op
 from ..ir.types import Number, Type
-from ..native.builder import F64, Reg
+from ..native.builder import F64, I64, Reg
 from ..native.emit import Emit
 from ..native.values import Native, choose
 from ..reasons import Reason
 from . import generic, library
-from .numbers import as_float, as_index, is_nonzero, libm, truncated
+from .c_calls import call_for_number, original, through_c
+from .numbers import REAL, as_float, as_index, is_nonzero, libm, truncated
 
 LEN = library.function("len", "sized, /")
 ABS = library.function("abs", "number, /")
@@ -21,12 +22,17 @@ INT = library.function("int", "number, /")
 FLOAT = library.function("float", "number, /")
 BOOL = library.function("bool", "number, /")
 COMPLEX = library.function("complex", "real, imag=...")
+ROUND = library.function("round", "number, ndigits=...")
+POW = library.function("pow", "base, exp, mod=...")
+DIVMOD = library.function("divmod", "x, y, /")
+#: The items of a `divmod` that has made its checks, so that its tuple need not be built.
+DIVMOD_ITEMS = Op("divmod.quotient"), Op("divmod.remainder")
 
-_REALS = "(True,), (-3,), (-2**63,), (-2.5,), (-0.0,), (1e30,), (nan,), (f32(-0.1),), (i8(-128),), (u64(2**63),), (b8(True),)"
-
-
-def _real(result: Number) -> object:
-    return lambda _, *atoms: None if any(atom.kind == "c" for atom in atoms) else (result,)
+_REALS = """(True,), (-3,), (-2**63,), (-2.5,), (3.5,), (-0.0,), (1e30,), (nan,), (f32(-0.1),), (i8(-128),),
+(u64(2**63),), (b8(True),)"""
+_PAIRS = "(7, 2), (-7, 2), (7.5, -2), (1, 0), (0.0, -1), (-2**63, -1), (i8(7), u8(2)), (f64(1e308), 1e-308)"
+#: Every power of ten up to this one is a float.
+_EXACT_DECIMALS = 22
 
 
 def _extreme(op: Op, beats: Op) -> None:
@@ -50,14 +56,14 @@ _extreme(library.function("max"), generic.GT)
 
 def _magnitude_type(node: Node, atom: Number) -> Type | None:
     if atom.kind == "c":
-        return None if atom.char else (types.FLOAT,)
+        return (types.NUMPY_NUMBERS[f"f{atom.bits // 2}"] if atom.char else types.FLOAT,)
     return (types.INT if atom is types.BOOL else atom,)
 
 
 @ABS.overload(
     "number -> magnitude",
     rule=_magnitude_type,
-    samples=f"{_REALS}, (3 - 4.1j,), (1.7e308 + 1.7e308j,)",
+    samples=f"{_REALS}, (3 - 4.1j,), (1.7e308 + 1.7e308j,), (c64(3 - 4.1j),)",
     cost=35,
 )
 def _absolute(e: Emit, number: Native) -> Reg:
@@ -72,12 +78,12 @@ def _absolute(e: Emit, number: Native) -> Reg:
     return abs(value) if kind == "f" else as_index(e, number) if number.atom is types.BOOL else value
 
 
-@INT.overload("number -> int", rule=_real(types.INT), samples=_REALS, cost=60)
+@INT.overload(f"{REAL} -> int", samples=_REALS, cost=60)
 def _to_int(e: Emit, number: Native) -> Reg:
     return truncated(e, number.value) if number.atom.kind == "f" else as_index(e, number)
 
 
-@FLOAT.overload("number -> float", rule=_real(types.FLOAT), effect=Effect.NONE, samples=_REALS, cost=40)
+@FLOAT.overload(f"{REAL} -> float", effect=Effect.NONE, samples=_REALS, cost=40)
 def _to_float(e: Emit, number: Native) -> Reg:
     return as_float(number)
 
@@ -88,11 +94,100 @@ def _to_bool(e: Emit, number: Native) -> Reg:
 
 
 @COMPLEX.overload(
-    "*number -> complex",
-    rule=_real(types.COMPLEX),
+    f"*{REAL} -> complex",
     effect=Effect.NONE,
     samples="(1,), (-0.0, -0.0), (f64(0.1), 3), (inf, nan)",
     cost=120,
 )
 def _to_complex(e: Emit, *halves: Native) -> tuple[Reg, ...]:
     return (*map(as_float, halves), e.constant(F64, 0))[:2]
+
+
+@COMPLEX.overload("complex|c64|c128 -> complex", effect=Effect.NONE, samples="(1j,), (c64(0.1j),)", cost=60)
+def _widen_complex(e: Emit, number: Native) -> tuple[Reg, ...]:
+    return tuple(part.resize(F64) for part in number.parts)
+
+
+@ROUND.overload("bool|index|float|f32|f64 -> int", samples=_REALS, cost=90)
+def _round(e: Emit, number: Native) -> Reg:
+    if number.atom.kind == "f":
+        return truncated(e, e.intrinsic("rint", number.value))
+    return as_index(e, number)
+
+
+def _with_exact_scale(node: Node, number: Number, digits: Number) -> Type | None:
+    decimals = node.inputs[1].constant
+    return (number,) if type(decimals) is int and 0 <= decimals <= _EXACT_DECIMALS else None
+
+
+@ROUND.overload("f64, int -> f64", rule=_with_exact_scale, cost=2000)
+def _round_as_numpy(e: Emit, number: Native, digits: Native) -> Reg:
+    """NumPy scales and rounds, where Python rounds the exact decimal value."""
+    scale = float(10**digits.constant)
+    scaled = number.value * scale
+    e.exit_if(scaled.is_not_finite(), Reason.WARNING)
+    return e.intrinsic("rint", scaled) / scale
+
+
+through_c(ROUND, "float, int", types.FLOAT, "(2.675, 2), (1234.5, -2), (1.7e308, -308), (inf, 1), (0.5, 400)")
+through_c(ROUND, "int, int", types.INT, "(25, -1), (7, 2), (True, 0), (2**63 - 1, -1)")
+
+
+def _same_forms(op: Op, model: Op, samples: str = "", effect: Effect = Effect.EXITS) -> None:
+    def rule(node: Node, *atoms: Number) -> list[Type] | None:
+        form = model.select(node, atoms)
+        return None if form is None else form.results
+
+    @op.overload("number, number -> number", rule=rule, samples=samples, effect=effect, cost=40)
+    def emit(e: Emit, *operands: Native) -> Native:
+        return e.apply(model, *operands)
+
+
+_same_forms(POW, generic.POW, _PAIRS)
+_same_forms(DIVMOD_ITEMS[0], generic.FLOORDIV, effect=Effect.NONE)
+_same_forms(DIVMOD_ITEMS[1], generic.MOD, effect=Effect.NONE)
+
+
+@POW.overload(
+    "int, int, int -> int",
+    rule=lambda *_: (types.INT,) if original(POW) else None,
+    samples="""(3, 40, 7), (-3, 5, 7), (3, 0, 1), (3, -1, 7), (2, -1, 4), (3, 5, -7), (3, 5, 0),
+    (2**32 - 1, 2**62, 2**32), (2**62, 2**62, 2**61 - 1)""",
+    cost=300,
+)
+def _modular_power(e: Emit, *operands: Native) -> Reg:
+    base, exponent, modulus = (as_index(e, operand) for operand in operands)
+    result, finished = e.variable(I64), e.label()
+    # Up to this modulus a product fits in a word.
+    with e.when((exponent < 0) | (modulus - 1).compare("uge", 2**32)):
+        result.store(call_for_number(e, original(POW), types.INT, *operands)[0])
+        e.jump(finished)
+    result.store(modulus.ne(1).resize(I64))
+    factor = e.variable(I64, (base.op("srem", modulus) + modulus).op("urem", modulus))
+    rest = e.variable(I64, exponent)
+    with e.repeat() as done:
+        bits, multiplier = rest.load(I64), factor.load(I64)
+        e.jump_if(bits.eq(0), done)
+        with e.when((bits & 1).ne(0)):
+            result.store((result.load(I64) * multiplier).op("urem", modulus))
+        factor.store((multiplier * multiplier).op("urem", modulus))
+        rest.store(bits.op("lshr", 1))
+    e.start(finished)
+    return result.load(I64)
+
+
+def _divmod_type(node: Node, *atoms: Number) -> Type | None:
+    form = generic.MOD.select(node, atoms)
+    return (types.tuple_of((form.results[0],) * 2),) if form and original(DIVMOD) else None
+
+
+@DIVMOD.overload(
+    "number, number -> tuple",
+    rule=_divmod_type,
+    rebuild=lambda node: Build(original(DIVMOD), node.inputs),
+    samples=_PAIRS,
+    cost=90,
+)
+def _check_divmod(e: Emit, left: Native, right: Native) -> None:
+    e.apply(generic.MOD, left, right)
+    e.settle_flags()

@@ -7,20 +7,22 @@ error is dropped and the interpreter repeats the call.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ..ir.graph import VARIES, Node
-from ..ir.op import Op, Rule
+from ..ir.op import Op
 from ..ir.types import Atom, Number, Type
 from ..native import objects
-from ..native.builder import I64, PTR, Reg
+from ..native.builder import I32, I64, PTR, Reg
 from ..native.emit import Emit
 from ..native.layout import WORD
 from ..native.values import Native
 from ..reasons import Reason
 from . import library
 
+_OWN_ERRORS = (ArithmeticError, ValueError, TypeError, IndexError, MemoryError, RecursionError)
 _originals: dict[Op, Callable[..., Any]] = {}
 
 
@@ -34,20 +36,34 @@ def original(op: Op) -> Callable[..., Any] | None:
     return _originals.get(op)
 
 
+@contextmanager
+def boxed(e: Emit, *operands: Native) -> Iterator[list[Reg]]:
+    """The operands as objects, for the length of a block that has no exit."""
+    refs = [e.box(x) if x.constant is VARIES else e.object(x.constant) for x in operands]
+    yield refs
+    for operand, ref in zip(operands, refs, strict=True):
+        if operand.constant is VARIES:
+            e.call("Py_DecRef", "void", ref)
+
+
+def unless_failed(e: Emit, ref: Reg) -> Reg:
+    with e.when(ref.eq(0), rarely=True):
+        # CPython runs signal handlers inside some of these calls. What they raise stays set, as it does
+        # at a safepoint, because repeating the call would not bring it back.
+        e.exit_if(e.call("PyErr_ExceptionMatches", I32, e.object(_OWN_ERRORS)).eq(0), Reason.CHANGED)
+        e.call("PyErr_Clear", "void")
+        e.jump(e.exit_label(Reason.UNUSUAL))
+    return ref
+
+
 def call_object(e: Emit, function: Callable[..., Any] | None, *operands: Native) -> Reg:
     """A new reference to `function(*operands)`."""
-    arguments, boxes = e.variable(PTR, count=max(len(operands), 1)), []
-    for position, operand in enumerate(operands):
-        if operand.constant is VARIES:
-            boxes.append(e.box(operand))
-        arguments.store(
-            boxes[-1] if operand.constant is VARIES else e.object(operand.constant), position * WORD
-        )
-    count = e.constant(I64, len(operands))
-    result = e.call("PyObject_Vectorcall", PTR, e.object(function), arguments, count, e.null)
-    for box in boxes:
-        e.call("Py_DecRef", "void", box)
-    return e.allocated(result)
+    arguments, count = e.variable(PTR, count=max(len(operands), 1)), e.constant(I64, len(operands))
+    with boxed(e, *operands) as refs:
+        for position, ref in enumerate(refs):
+            arguments.store(ref, position * WORD)
+        result = e.call("PyObject_Vectorcall", PTR, e.object(function), arguments, count, e.null)
+    return unless_failed(e, result)
 
 
 def call_for_number(
@@ -64,14 +80,12 @@ def call_for_number(
     return parts
 
 
-def through_c(op: Op, parameters: str, result: Number | Rule, samples: str) -> None:
-    """Give a library op a form that calls its own callable. `result` is a number's atom, or a rule."""
+def through_c(op: Op, parameters: str, result: Number, samples: str) -> None:
+    """Give a library op a form that calls its own callable."""
 
-    def rule(node: Node, *atoms: Atom) -> Type | list[Type] | None:
-        if original(op) is None:
-            return None
-        return (result,) if isinstance(result, Number) else result(node, *atoms)
+    def rule(node: Node, *atoms: Atom) -> Type | None:
+        return None if original(op) is None else (result,)
 
-    @op.overload(f"{parameters} -> number", rule=rule, samples=samples, cost=30)
+    @op.overload(f"{parameters} -> {result}", rule=rule, samples=samples, cost=30)
     def emit(e: Emit, *operands: Native) -> tuple[Reg, ...]:
-        return call_for_number(e, original(op), e.result, *operands)
+        return call_for_number(e, original(op), result, *operands)

@@ -14,12 +14,14 @@ from ..native.builder import F64, Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from . import generic
+from .c_calls import call_for_number
 from .numbers import arithmetic, as_exact_float, as_float
 
 Pair = tuple[Reg, ...]
 _NUMBERS = "int|float|complex, int|float|complex"
-_PAIRS = """(0.1 + 0.7j, 0.3 - 1.9j), (1.1 + 2j, 3), (0.7, 5 - 0.1j), (-0.0, complex(-0.0, -0.0)), (1j, 0), (1j, 0j),
-(complex(-0.0, -0.0), 1.0), (1e200 + 1e200j, 1e200j), (complex(inf, nan), 1 + 1j), (2 + 0j, 2), (1 + 1j, complex(inf, 1))"""
+_PAIRS = """(0.1 + 0.7j, 0.3 - 1.9j), (1.1 + 2j, 3), (0.7, 5 - 0.1j), (-0.0, complex(-0.0, -0.0)),
+(1j, 0), (1j, 0j), (complex(-0.0, -0.0), 1.0), (1e200 + 1e200j, 1e200j), (complex(inf, nan), 1 + 1j),
+(2 + 0j, 2), (1 + 1j, complex(inf, 1))"""
 #: From 3.14 a real operand is no longer made complex first, and a NaN result is given a second look.
 _FOLLOWS_C99 = sys.version_info >= (3, 14)
 
@@ -56,6 +58,8 @@ def _complex_result(node: Node, *atoms: Atom) -> Type | None:
 
 def _operator(op: Op, formula: Callable[[Emit, Pair, Pair], Pair]) -> None:
     @arithmetic(op, f"{_NUMBERS} -> complex", rule=_complex_result, samples=_PAIRS, cost=35)
+    # A float64 is a float, so it is the complex on its left that answers.
+    @arithmetic(op, "complex, f64 -> complex", rule=_complex_result, samples="(1 - 3j, f64(0.7)),", cost=35)
     def emit(e: Emit, left: Native, right: Native) -> Pair:
         real, imaginary = formula(e, _pair(e, left), _pair(e, right))
         if _FOLLOWS_C99:
@@ -90,6 +94,16 @@ def _power(e: Emit, base: Native, exponent: Native) -> Pair:
         factor = product(factor, factor)
     e.exit_if(result[0].is_not_finite() | result[1].is_not_finite())
     return result
+
+
+@arithmetic(
+    generic.POW,
+    f"{_NUMBERS} -> complex",
+    rule=lambda _, *atoms: (COMPLEX,) if COMPLEX in atoms else None,
+    samples=_PAIRS,
+)
+def _any_power(e: Emit, base: Native, exponent: Native) -> Pair:
+    return call_for_number(e, operator.pow, COMPLEX, base, exponent)
 
 
 def _with_a_complex(node: Node, *atoms: Atom) -> Type | None:

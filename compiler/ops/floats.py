@@ -13,8 +13,9 @@ from ..native.values import Native
 from . import generic
 from .numbers import arithmetic, as_exact_float, as_float, floor_divmod, power
 
-_PAIRS = """(0.1, 0.7), (-7.5, 2), (7, -2.5), (1.0, 0.1), (-1e-20, 1.0), (-0.0, 3.0), (6.0, -3.0), (1.0, 0), (1.0, -0.0),
-(1e308, 1e-308), (1e308, 1e308), (inf, 2.0), (-1.0, inf), (nan, 1.0), (1.0, nan), (2**53 + 1, 2.0**53), (True, 0.5)"""
+_PAIRS = """(0.1, 0.7), (-7.5, 2), (7, -2.5), (1.0, 0.1), (-1e-20, 1.0), (-0.0, 3.0), (6.0, -3.0),
+(1.0, 0), (1.0, -0.0), (1e308, 1e-308), (1e308, 1e308), (inf, 2.0), (-1.0, inf), (nan, 1.0), (1.0, nan),
+(2**53 + 1, 2.0**53), (True, 0.5)"""
 
 
 def _with_a_float(result: Number) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -81,25 +81,34 @@ def _probe(atom: Number, number: int) -> Any:
     return atom.cls({"b": number % 2, "f": real, "c": complex(real, fraction - 0.4)}.get(atom.kind, real + 1))
 
 
+def _caller(loop: Loop, signature: Signature, descending: bool) -> Callable[[list[Any]], Any]:
+    """The loop as a function of scalars, with its operands at rising or falling addresses."""
+    atoms, direct = (*signature.operands, signature.result), _LOOP(loop.address)
+    memory, row = ctypes.create_string_buffer(_SPACING * len(atoms)), ctypes.c_ssize_t * len(atoms)
+    offsets = sorted(range(0, len(memory), _SPACING), reverse=descending)
+    view = sys.modules["numpy"].frombuffer
+    cells = [view(memory, atom.char, 1, offset) for atom, offset in zip(atoms, offsets, strict=True)]
+    arguments = row(*(ctypes.addressof(memory) + n for n in offsets)), row(1), row(*signature.steps)
+
+    def run(operands: list[Any]) -> Any:
+        for cell, operand in zip(cells, operands, strict=False):
+            cell[0] = operand
+        direct(*arguments, loop.data)
+        return cells[-1].item()
+
+    return run
+
+
 def _agrees(loop: Loop, signature: Signature) -> bool:
-    numpy, steps = sys.modules["numpy"], signature.steps
-    function, direct = ufunc(signature.name), _LOOP(loop.address)
-    memory, row = ctypes.create_string_buffer(_SPACING * len(steps)), ctypes.c_ssize_t * len(steps)
-    addresses = row(*(ctypes.addressof(memory) + n * _SPACING for n in range(len(steps))))
-    cells = [
-        numpy.frombuffer(memory, atom.char, 1, n * _SPACING)
-        for n, atom in enumerate((*signature.operands, signature.result))
-    ]
-    count, strides = row(1), row(*steps)
-    with numpy.errstate(all="ignore"):
+    # The rounding of some loops, such as complex `square`, depends on where their operands lie.
+    function, callers = ufunc(signature.name), [_caller(loop, signature, way) for way in (False, True)]
+    with sys.modules["numpy"].errstate(all="ignore"):
         for trial in range(_PROBES):
             operands = [_probe(atom, trial + 7 * n) for n, atom in enumerate(signature.operands)]
-            for cell, operand in zip(cells, operands, strict=False):
-                cell[0] = operand
-            direct(addresses, count, strides, loop.data)
-            ours, theirs = cells[-1].item(), function(*operands).item()
-            if ours != theirs and (ours == ours or theirs == theirs):
-                return False
+            theirs = function(*operands).item()
+            for ours in (run(operands) for run in callers):
+                if ours != theirs and (ours == ours or theirs == theirs):
+                    return False
     return True
 
 

@@ -20,12 +20,14 @@ from .complexes import Pair, product, rounds_each_product
 from .numbers import arithmetic, as_wide, checked, converted, floor_divmod, integer_power, power
 
 _COST = 70
-_INTEGERS = """(i64(7), i64(-2)), (u8(200), u8(100)), (u8(3), 300), (i8(-128), -1), (-7, i32(2)), (u64(5), i64(3)), (i16(3), u8(4)),
-(i64(2**62), 4), (i64(1), 0), (b8(True), b8(True)), (b8(True), 2), (u32(1), u32(2)), (True, i8(3)), (u64(2**63), -1)"""
-_REALS = """(f64(0.1), f64(0.7)), (f32(0.1), 0.7), (f32(0.1), f64(3)), (-7.5, f64(2)), (f64(1), 0), (i64(3), 0.5), (f32(2), 1e40),
-(f64(1e308), 1e308), (f64(inf), f64(inf)), (f64(nan), 1.0), (f32(3), i64(2**40 + 1)), (f32(3), 2**24 + 1), (f64(-1), inf)"""
-_COMPLEX = """(c128(0.1 + 0.7j), c128(0.3 - 1.9j)), (c64(0.1 + 0.7j), 0.3j), (f64(0.7), 1 - 3j), (c128(1j), 0), (0.3, c128(3 + 1j)),
-(1 - 3j, f64(0.7)), (c128(1e200j), 1e200j)"""
+_INTEGERS = """(i64(7), i64(-2)), (u8(200), u8(100)), (u8(3), 300), (i8(-128), -1), (-7, i32(2)),
+(u64(5), i64(3)), (i16(3), u8(4)), (i64(2**62), 4), (i64(1), 0), (b8(True), b8(True)), (b8(True), 2),
+(u32(1), u32(2)), (True, i8(3)), (u64(2**63), -1)"""
+_REALS = """(f64(0.1), f64(0.7)), (f32(0.1), 0.7), (f32(0.1), f64(3)), (-7.5, f64(2)), (f64(1), 0),
+(i64(3), 0.5), (f32(2), 1e40), (f64(1e308), 1e308), (f64(inf), f64(inf)), (f64(nan), 1.0),
+(f32(3), i64(2**40 + 1)), (f32(3), 2**24 + 1), (f64(-1), inf)"""
+_COMPLEX = """(c128(0.1 + 0.7j), c128(0.3 - 1.9j)), (c64(0.1 + 0.7j), 0.3j), (f64(0.7), 1 - 3j),
+(c128(1j), 0), (0.3, c128(3 + 1j)), (1 - 3j, f64(0.7)), (c128(1e200j), 1e200j)"""
 _SAMPLES = {"i": _INTEGERS, "f": _REALS, "c": _COMPLEX}
 
 
@@ -169,7 +171,7 @@ def common_type(left: Number, right: Number) -> Number:
 def _comparison(op: Op, compare: Callable[[Reg, Reg], Reg]) -> None:
     def rule(node: Node, *atoms: Number) -> Type | None:
         result = None if any(atom.kind == "c" for atom in atoms) else result_of(op, *atoms)
-        return result and (result,)
+        return None if result is None else (result,)
 
     @op.overload("number, number -> b8", rule=rule, samples=f"{_INTEGERS}, {_REALS}", cost=40)
     def emit(e: Emit, left: Native, right: Native) -> Reg:

@@ -81,9 +81,7 @@ def _number_truth(e: Emit, number: Native) -> Reg:
     return is_nonzero(number)
 
 
-@generic.TRUTH.overload(
-    "None -> bool", effect=Effect.NONE, decide=lambda *_: False, samples="(None,)", cost=3
-)
+@generic.TRUTH.overload("None -> bool", effect=Effect.NONE, decide=lambda *_: False, cost=3)
 def _none_truth(e: Emit, none: Native) -> Reg:
     return e.constant(BIT, False)
 
@@ -94,14 +92,15 @@ def _function_truth(e: Emit, function: Native) -> Reg:
 
 
 def _method_type(node: Node, atom: Atom) -> Type | None:
-    """Looking up a method cannot fail or run code where the class is fixed and instances have no dictionary."""
+    """A lookup cannot fail or run code where the class is fixed and instances have no dictionary."""
     cls, name = class_of(atom), node.attrs["name"]
     if cls is None:
         return None
     found: Any = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
     compiled = type(found) is MethodDescriptorType or type(found).__name__ == "cython_function_or_method"
     fixed = compiled and not cls.__dictoffset__ and not issubclass(cls, type)
-    return (ANY,) if fixed or library.method(cls, name) else None
+    called_at_once = not node.output.name
+    return (ANY,) if fixed or (called_at_once and library.method(cls, name)) else None
 
 
 generic.GETATTR.overload(

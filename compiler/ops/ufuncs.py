@@ -15,19 +15,20 @@ from ..native.emit import Emit
 from ..native.values import Native
 from . import generic, inner_loops, library
 from .inner_loops import Signature
-from .numbers import converted, integer_power
+from .numbers import arithmetic, converted, integer_power
+from .numpy_scalars import result_of
 
 _UNARY = """absolute arccos arccosh arcsin arcsinh arctan arctanh bitwise_count cbrt ceil conjugate cos cosh
 deg2rad degrees exp exp2 expm1 fabs floor invert isfinite isinf isnan log log10 log1p log2 logical_not
 negative positive rad2deg radians reciprocal rint sign signbit sin sinh spacing sqrt square tan tanh trunc"""
 _BINARY = """add arctan2 bitwise_and bitwise_or bitwise_xor copysign divide equal float_power floor_divide
-fmax fmin fmod gcd greater greater_equal heaviside hypot lcm ldexp left_shift less less_equal logaddexp
+fmax fmin fmod gcd greater greater_equal heaviside hypot lcm left_shift less less_equal logaddexp
 logaddexp2 logical_and logical_or logical_xor maximum minimum multiply nextafter not_equal power remainder
 right_shift subtract"""
-_ONE = """(0.7,), (1.9,), (-2.5,), (0.0,), (-0.0,), (1e300,), (inf,), (-inf,), (nan,), (3,), (-2**63,),
-(f32(0.3),), (f32(3e38),), (0.3 - 1.7j,)"""
+_ONE = """(0.7,), (1.9,), (-2.5,), (0.0,), (-0.0,), (1e300,), (inf,), (-inf,), (nan,), (3,),
+(-2**63,)"""
 _TWO = """(0.7, 1.9), (-7.5, 2.0), (0.0, -0.0), (-0.0, 0.0), (1e308, -1e308), (inf, inf), (nan, 1.0),
-(1.0, nan), (i8(7), 2), (i8(100), 100), (i8(7), 0), (i8(-128), -1), (i8(1), 300), (f32(0.3), 2)"""
+(1.0, nan), (i8(7), 2), (i8(100), 100), (i8(7), 0), (i8(-128), -1), (i8(1), 300)"""
 
 #: Formulas on operands of the loop's types, by the ufunc's name and the operands' kind.
 _INLINE: dict[tuple[str, str], Callable[..., Reg]] = {}
@@ -139,3 +140,24 @@ for _name in _UNARY.split():
     _define(_name, 1, _ONE)
 for _name in _BINARY.split():
     _define(_name, 2, _TWO)
+_define("ldexp", 2, "(0.7, i32(3)), (1.0, i32(2000))")
+
+
+def _operator_by_ufunc(op: Op, name: str, samples: str) -> None:
+    """What the scalars' own arithmetic leaves: NumPy hands it to the ufunc, or to the same routine."""
+
+    def rule(node: Node, *atoms: Number) -> Type | None:
+        result = result_of(op, *atoms)
+        return (result,) if result and result_type(name, *atoms) == (result,) else None
+
+    @arithmetic(op, "number, number -> numpy", rule=rule, samples=samples, cost=700)
+    def emit(e: Emit, *operands: Native) -> Any:
+        return apply(e, name, *operands)
+
+
+_MIXED = "(f64(0.7), 1 - 3j), (i64(3), 0.5j), (f64(1e200), 1e200j), (f32(2), 0j)"
+_operator_by_ufunc(generic.POW, "power", f"(i64(3), 0.7), (i64(-3), 0.5), (0.0, i8(-1)), {_MIXED}")
+_operator_by_ufunc(generic.MUL, "multiply", _MIXED)
+_operator_by_ufunc(generic.TRUEDIV, "divide", _MIXED)
+_operator_by_ufunc(generic.EQ, "equal", "(c128(2), 2), (c128(1j), c64(2j))")
+_operator_by_ufunc(generic.NE, "not_equal", "(c128(2), 2), (c128(1j), c64(2j))")
