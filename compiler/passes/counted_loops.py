@@ -214,3 +214,6 @@ class _Dissolver:
                 node.forward(
                     counted.item(write, position, node.output.hint), write(ops.RANGE_AT, 1, 1, position)
                 )
+            for part in write.nodes:
+                # The interpreter would need the step, so these exit to the loop's head.
+                part.attrs["_resumable"] = False
