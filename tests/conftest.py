@@ -1,5 +1,10 @@
+import pytest
+
+from cellgraph.compiler.frontend.round_trip import check_round_trip
 from cellgraph.compiler.ir import inspection
 from cellgraph.compiler.ir.verify import verify
 
-inspection.inspectors.append(verify)
+# Every graph that a test makes in this process is verified, printed as Python and read back.
+inspection.inspectors += [verify, check_round_trip]
 inspection.pass_inspectors.append(verify)
+pytest.register_assert_rewrite("support")

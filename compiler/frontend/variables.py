@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..ir.graph import Graph, Node, Value
-from ..ir.liveness import Liveness
+from ..ir.liveness import Live, Liveness
 from ..ir.op import CONST, LOOP
 
 _FORBIDDEN = frozenset({"ir", "__debug__"})
@@ -43,6 +43,13 @@ def passed(node: Node) -> list[tuple[Value, Value]]:
     return list(zip(node.inputs, node.receivers, strict=True)) if node.target else []
 
 
+class _TextualLiveness(Liveness):
+    """The code after an endless loop never runs, but it is printed and must find its variables."""
+
+    def _needed_by(self, loop: Node) -> Live:
+        return super()._needed_by(loop) | self.after[loop].difference(loop.outputs)
+
+
 class Variables:
     def __init__(self, graph: Graph, global_names: Iterable[str]) -> None:
         self._names: dict[Value, str] = {}
@@ -54,7 +61,7 @@ class Variables:
         #: How often each value is read, not counting block parameters and results that nothing needs.
         self.uses: Counter[Value] = Counter()
         self._count_uses(graph)
-        self.liveness = Liveness(graph, self._read_by)
+        self.liveness = _TextualLiveness(graph, self._read_by)
 
     def _count_uses(self, graph: Graph) -> None:
         sources: dict[Value, list[Value]] = {}

@@ -52,6 +52,9 @@ def verify(graph: Graph) -> None:
             if node.op is LOOP:
                 matched = len(node.inputs) == len(node.blocks[0].params)
                 require(matched, node, "a loop needs one operand for each parameter")
+            elif node.blocks:
+                require(not any(b.params for b in node.blocks), node, "only a loop's block has parameters")
+            require(node.op is not IF or len(node.inputs) == 1, node, "an if has one operand")
             if ends:
                 check_jump(node, enclosing)
             for inner in node.blocks:
