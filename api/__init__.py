@@ -8,9 +8,11 @@ The names here are the public interface. The subpackages are internal.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from IPython.core.interactiveshell import InteractiveShell
 
-__all__ = ["counters", "load_ipython_extension", "unload_ipython_extension"]
+__all__ = ["counters", "load_ipython_extension", "report", "unload_ipython_extension"]
 
 
 def counters() -> dict[str, int]:
@@ -20,11 +22,41 @@ def counters() -> dict[str, int]:
     return dict(COUNTERS)
 
 
+def report() -> "dict[str, Any]":
+    """What the compiler has done in this session, as data that `json.dumps` accepts.
+
+    Later versions may add keys. The wording of reasons and verdicts may change.
+
+    mode         "auto", "eager", "interpret" or "off"; "off" where cellgraph is not loaded
+    unsupported  why nothing can be compiled on this Python, or ""
+    errors       the latest bugs in the compiler, each with `cell`, `line` and `traceback`
+    spots        each loop or function that was hot enough to examine:
+      name, cell, line   the function ("<module>" at a cell's top level), and where the code is
+      kind               "loop" or "function"
+      state              "native", "compiling" or "bytecode"
+      verdict            why it was last left in bytecode, or ""
+      regions            its pieces of native code, newest first:
+        retired                            whether it was dropped because it kept exiting
+        entries, seconds, compile_seconds  how often and how long it ran, and what it cost to make
+        inlined, referred                  the functions inside it, and those that it still calls or
+                                           passes on, each with `name`, `cell` and `line`
+        host                               the lines that it leaves to CPython, also with a `reason`
+        exits                              where it stopped early, also with a `reason` and a `count`
+    """
+    import sys
+
+    from .session.report import describe
+
+    # This is imported wherever cellgraph is loaded, and importing it elsewhere would bring in IPython.
+    attachment = sys.modules.get(f"{__name__}.kernel.attachment")
+    return describe(attachment.current_session() if attachment else None)
+
+
 def load_ipython_extension(shell: "InteractiveShell") -> None:
     """`%load_ext cellgraph`"""
     from .kernel.attachment import load
 
-    load(shell)
+    load(shell).complain()
 
 
 def unload_ipython_extension(shell: "InteractiveShell") -> None:

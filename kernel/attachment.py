@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import ast
 import os
+import sys
+from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.getipython import get_ipython
+from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from traitlets import Enum, default, observe
 from traitlets.config import Configurable
 
 from ..session.session import MODES, Session
+from .cells import CellLog
+from .magics import CellGraphMagics
 
 _TIMEIT = "<magic-timeit>"
 
@@ -22,54 +27,89 @@ class CellGraph(Configurable):
     mode = Enum(
         MODES,
         help="auto: compile where it repays. eager: compile whatever can be. "
-        "interpret: run graphs node by node. off: run stock Python.",
+        "interpret: run graphs node by node. off: run stock Python. The default is $CELLGRAPH_MODE, or auto.",
     ).tag(config=True)
 
     def __init__(self, shell: InteractiveShell) -> None:
         self.session = Session(shell.user_global_ns)
+        self.is_attached = False
+        #: In the cellgraph kernel, where `%load_ext` does nothing and so leaves nothing to undo.
+        self.is_built_in = False
+        self._complaint = ""
         super().__init__(parent=shell)
         self.shell, self.session.mode = shell, self.mode
-        self.session.describe_cell = self._describe_cell
-        #: The statements and file name of the latest cell that was not only a question to cellgraph.
-        self.last_cell: tuple[str, str] | None = None
+        self._cells = CellLog(shell, self.session)
+        self.session.describe_cell = lambda filename: self._cells.name
+        debugger = getattr(getattr(shell, "kernel", None), "debugger", None)
+        if debugger is not None:
+            self.session.is_debugging = lambda: debugger.is_started
 
     @default("mode")
     def _mode_from_environment(self) -> str:
-        return os.environ.get("CELLGRAPH_MODE") or "auto"
+        mode = os.environ.get("CELLGRAPH_MODE") or "auto"
+        if mode in MODES:
+            return mode
+        self._complaint = f"cellgraph: CELLGRAPH_MODE={mode!r} is not one of {', '.join(MODES)}; using auto"
+        return "auto"
 
     @observe("mode")
     def _change_mode(self, change: Any) -> None:
         self.session.mode = change["new"]
         self.session.begin_cell()
 
+    def complain(self) -> None:
+        """Once, and inside a cell: what a kernel prints as it starts reaches only the server's log."""
+        if self._complaint:
+            print(self._complaint, file=sys.stderr)
+            self._complaint = ""
+
     def attach(self) -> None:
-        """Hook the shell's compiler, which cells, `%time` and `%timeit` all call once their trees are final."""
-        compiler, settings = self.shell.compile, self
+        """Hook the shell's compiler, which cells, `%time` and `%timeit` all call with their final trees."""
+        compiler, prepare = self.shell.compile, self._prepare
         self._stock_class = stock = type(compiler)
 
         class Compiler(stock):  # type: ignore[valid-type, misc]
             def __call__(self, source: Any, filename: str, symbol: str, **options: Any) -> CodeType:
-                code = super().__call__(source, filename, symbol, **options)
-                return (
-                    settings._prepare(code, source, symbol, self.flags)
-                    if isinstance(source, ast.mod)
-                    else code
-                )
+                try:
+                    code = super().__call__(source, filename, symbol, **options)
+                except Exception as error:
+                    # `%time` shows the whole traceback. A bare `raise` does not put this frame back in it.
+                    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                    raise
+                return prepare(code, source, symbol, self.flags) if isinstance(source, ast.mod) else code
 
         compiler.__class__ = Compiler
-        self.shell.events.register("pre_execute", self.session.begin_cell)
-        self.shell.configurables.append(self)
+        for event, callback in self._callbacks():
+            self.shell.events.register(event, callback)
+        self._magics = CellGraphMagics(self.shell, self.session, self._cells)
+        self.shell.register_magics(self._magics)
+        self.shell.configurables.append(self)  # type: ignore[arg-type]
+        self.session.mode, self.is_attached = self.mode, True
 
     def detach(self) -> None:
-        self.session.mode = "off"
+        self.session.mode, self.is_attached = "off", False
         self.shell.compile.__class__ = self._stock_class
-        self.shell.events.unregister("pre_execute", self.session.begin_cell)
-        self.shell.configurables.remove(self)
+        for event, callback in self._callbacks():
+            self.shell.events.unregister(event, callback)
+        self._magics.unregister()
+        self.shell.configurables.remove(self)  # type: ignore[arg-type]
+
+    def _callbacks(self) -> list[tuple[str, Callable[..., None]]]:
+        return [("pre_execute", self._begin_request), ("pre_run_cell", self._begin_cell)]
+
+    def _begin_request(self) -> None:
+        self.session.begin_cell()
+        self._cells.begin_request()
+
+    def _begin_cell(self, info: ExecutionInfo) -> None:
+        self._cells.begin_cell(info)
+        self.complain()
 
     def _prepare(self, code: CodeType, tree: ast.mod, mode: str, flags: int) -> CodeType:
         if code.co_filename.startswith("<magic-timeit-"):
             return code  # Compiled only to check the syntax.
         prepared = self.session.prepare(code, tree, mode, flags & ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+        self._cells.record(prepared, tree)
         return self._with_timed_copy(prepared) if code.co_filename == _TIMEIT else prepared
 
     def _with_timed_copy(self, code: CodeType) -> CodeType:
@@ -81,22 +121,25 @@ class CellGraph(Configurable):
 
         return code.replace(co_consts=tuple(map(copied, code.co_consts)))
 
-    def _describe_cell(self, filename: str) -> str:
-        number = self.shell.compile._filename_map.get(filename)
-        return filename if number is None else f"cell {number}"
+
+#: These outlast `%unload_ext`, so that after `%reload_ext` the functions of earlier cells still compile.
+_SETTINGS: dict[InteractiveShell, CellGraph] = {}
 
 
-def attached(shell: InteractiveShell | None) -> CellGraph | None:
-    return next((item for item in getattr(shell, "configurables", ()) if isinstance(item, CellGraph)), None)
+def current_session() -> Session | None:
+    shell = get_ipython()
+    settings = _SETTINGS.get(shell) if shell else None
+    return settings.session if settings and settings.is_attached else None
 
 
 def load(shell: InteractiveShell) -> CellGraph:
-    if (settings := attached(shell)) is None:
-        settings = CellGraph(shell)
+    if (settings := _SETTINGS.get(shell)) is None:
+        settings = _SETTINGS[shell] = CellGraph(shell)
+    if not settings.is_attached:
         settings.attach()
     return settings
 
 
 def unload(shell: InteractiveShell) -> None:
-    if (settings := attached(shell)) is not None:
+    if (settings := _SETTINGS.get(shell)) and settings.is_attached and not settings.is_built_in:
         settings.detach()

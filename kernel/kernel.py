@@ -10,8 +10,9 @@ from .attachment import load
 
 
 class CellGraphKernel(IPythonKernel):
-    implementation = "cellgraph"
+    """Its `kernel_info` is stock's, so that clients offer all that they offer there."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        load(self.shell)
+        assert self.shell is not None
+        load(self.shell).is_built_in = True

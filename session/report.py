@@ -1,0 +1,88 @@
+"""What the session has compiled, and why not more, as plain data. `cellgraph.report` documents the shape."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from ..compiler.ir.context import Body
+from ..compiler.ir.graph import Origin
+from ..compiler.reasons import Reason
+
+if TYPE_CHECKING:
+    from .hot_spot import HotSpot
+    from .region import Region
+    from .session import Session
+
+Facts = dict[str, Any]
+
+
+def describe(session: Session | None) -> Facts:
+    if session is None:
+        return {"mode": "off", "unsupported": "", "errors": [], "spots": []}
+    return {
+        "mode": session.mode,
+        "unsupported": session.unsupported,
+        "errors": [dict(error) for error in list(session.errors)],
+        "spots": [_spot(spot) for spot in examined(session)],
+    }
+
+
+def examined(session: Session) -> list[HotSpot]:
+    """In the order of the notebook. The length puts cell 9 before cell 10."""
+    return sorted(
+        session.examined,
+        key=lambda spot: (len(spot.definition.cell), spot.definition.cell, spot.line, is_loop(spot)),
+    )
+
+
+def is_loop(spot: HotSpot) -> bool:
+    return spot.body.graph.loop is not None
+
+
+def _spot(spot: HotSpot) -> Facts:
+    definition, regions = spot.definition, spot.regions
+    loaded = any(region.function is not None for region in regions)
+    return {
+        "name": definition.qualname,
+        "cell": definition.cell,
+        "line": spot.line if is_loop(spot) else definition.scope.first_line,
+        "kind": "loop" if is_loop(spot) else "function",
+        "state": "native" if loaded else "compiling" if regions else "bytecode",
+        "verdict": spot.verdict,
+        "regions": [_region(region, region not in regions) for region in (*regions, *spot.retired[::-1])],
+    }
+
+
+def _region(region: Region, retired: bool) -> Facts:
+    program = region.program
+    host = [_at(node.origin, node.host) for node in program.graph.body.walk() if node.host and node.origin]
+    exits = Counter[tuple[Any, ...]]()
+    for left, count in list(region.exits.items()):
+        if left.reason is not Reason.FINISHED:
+            exits[_at(left.origin, left.reason.value)] += count
+    return {
+        "retired": retired,
+        "entries": region.entries,
+        "seconds": region.seconds,
+        "compile_seconds": region.compile_seconds,
+        "inlined": _functions(program.inlined),
+        "referred": _functions(program.referred),
+        "host": [_line(*where) for where in dict.fromkeys(host)],
+        "exits": [_line(*where) | {"count": count} for where, count in exits.most_common()],
+    }
+
+
+def _functions(bodies: Iterable[Body]) -> list[Facts]:
+    scopes = dict.fromkeys(body.graph.scope for body in bodies)
+    return [{"name": scope.qualname, "cell": scope.cell(), "line": scope.first_line} for scope in scopes]
+
+
+def _at(origin: Origin, reason: str) -> tuple[str, str, int, str]:
+    scope = origin.context.body.graph.scope
+    return scope.qualname, scope.cell(), origin.node.range.line, reason
+
+
+def _line(name: str, cell: str, line: int, reason: str) -> Facts:
+    return {"name": name, "cell": cell, "line": line, "reason": reason}
