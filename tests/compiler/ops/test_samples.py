@@ -1,0 +1,39 @@
+"""Every overload's samples, in native code against CPython."""
+
+from types import SimpleNamespace
+
+from cellgraph.compiler.ir.op import OPS
+from cellgraph.compiler.ops import generic, iteration
+from op_harness import NAMES, compare, missed
+
+# An int's power that is a float, a real's that is complex, and a shift past the word's end.
+LEFT_TO_PYTHON = [("a ** b", (2, -1)), ("a ** b", (-8.0, 1 / 3)), ("a << b", (0, 64))]
+
+
+def spelling(op, arity):
+    names = list("abcde"[:arity])
+    if not op.parameters:
+        node = SimpleNamespace(attrs={"as_tuple": False, "conversion": ""})
+        return op.source(node, names)
+    if op.parameters.startswith("self"):
+        return f"a.{op.name.rpartition('.')[2]}({', '.join(names[1:])})"
+    return f"{op.name}({', '.join(names)})"
+
+
+def test_every_sample_agrees_with_cpython_and_every_overload_runs_natively():
+    cases, overloads = [], {}
+    for op in OPS.values():
+        # An in-place operator shares the plain one's overloads, and random draws have their own tests.
+        if op in generic.PLAIN or op is iteration.LENGTH or "random" in op.name:
+            continue
+        module = op.name.partition(".")[0]
+        if module == "math" and not hasattr(NAMES[module], op.name.partition(".")[2]):
+            continue
+        for overload in filter(lambda overload: overload.samples, op.overloads):
+            overloads[overload] = f"{op}: {overload.schema}"
+            rows = eval(f"[{overload.samples}]", dict(NAMES))
+            cases += [(spelling(op, len(operands)), operands) for operands in rows]
+    ran = compare(cases)
+    used = set().union(*(case.overloads for case in ran if case.native))
+    assert [name for overload, name in overloads.items() if overload not in used] == []
+    assert [case for case in missed(ran) if case not in LEFT_TO_PYTHON] == []
