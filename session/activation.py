@@ -98,9 +98,7 @@ class Activation:
             outcome = next(filter(None, map(self._enter, spot.regions)), None)
             if outcome is not None:
                 retried, spot.profile = False, None
-            elif not spot.should_profile(ahead):
-                break
-            elif retried and spot.waits_for_a_start(ahead):
+            elif not spot.should_profile(ahead) or (retried and spot.waits_for_a_start(ahead)):
                 break
             elif retried or (at_start and spot.is_ready_to_compile):
                 region = spot.compile(self._live(), profile or spot.profile or spot.regions[0].profile, ahead)
@@ -109,7 +107,7 @@ class Activation:
                 retried = False
                 continue
             else:
-                # Types often settle after an iteration, so the regions get another try before a new one is made.
+                # Types often settle after an iteration, so the regions get another try first.
                 spot.profile = profile = profile or Profile()
                 outcome, retried = self._profile(profile), True
             if outcome.ending is not Ending.CONTINUE:
@@ -182,17 +180,18 @@ class Activation:
             if left is None:
                 assert error is not None
                 raise host_failure(error, self._spot.body, depths)
-            region.note_exit(left, watch)
+            if error is None:
+                region.note_exit(left, watch)
             inputs.clear()
             watch.clear()
             if isinstance(state, Outcome):
                 if error is not None:
                     raise error
                 return state
+            COUNTERS["native_exits"] += 1
             outcome = self._interpret(error)
         finally:
             del error
-        COUNTERS["native_exits"] += 1
         region.seconds_lost += time.perf_counter() - returned
         self._spot.troubled = region
         return outcome

@@ -41,7 +41,7 @@ class Splicer:
     def compile_function(
         self, scope: Scope, arguments: ast.arguments, body: list[ast.stmt], cells: Sequence[str]
     ) -> CodeType:
-        """A function named like `scope`'s, in which `cells` are free and other names not its own are global."""
+        """A function like `scope`'s, in which `cells` are free and names not its own are global."""
         at = SourceRange(scope.first_line, 0, scope.first_line, 0)
         parameters = {arg.arg for arg in ast.walk(arguments) if isinstance(arg, ast.arg)}
         shared = [

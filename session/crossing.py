@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ..compiler.ir.graph import Node, Origin, Value
 from ..compiler.ir.op import Build
-from ..compiler.native.region import Crossing
+from ..compiler.native.boundary import Crossing
 from ..compiler.ops import generic
 from .stand_ins import Role, operands_of
 

@@ -98,7 +98,7 @@ def is_own_fault(error: BaseException) -> bool:
 
 
 def variables_at_failure(error: BaseException, scope: Scope) -> list[Any] | None:
-    """The plain variables in the outermost stand-in that `error` passed, unless that had not yet taken them."""
+    """The plain variables in the outermost stand-in that `error` passed, if it had taken them."""
     entry = next((entry for entry in _entries(error.__traceback__) if not is_ours(entry.tb_frame)), None)
     if entry is None or entry.tb_frame.f_code.co_qualname != scope.qualname:
         return None

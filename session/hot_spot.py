@@ -13,7 +13,7 @@ from ..compiler.frontend.scope import bound_names, unbound_names
 from ..compiler.ir.context import Profile
 from ..compiler.ir.graph import Graph
 from ..compiler.passes.link import Live
-from ..compiler.passes.pipeline import Program, round_two
+from ..compiler.passes.pipeline import round_two
 from ..compiler.reasons import NumPyErrors
 from . import tiering
 from .module import Definition, LinkedBody
@@ -125,11 +125,12 @@ class HotSpot:
         if self._lessons.sees_infinities and live.numpy_errors is NumPyErrors.CHECK_RESULTS:
             live.numpy_errors = NumPyErrors.CHECK_EACH_OP
         program = round_two(self.body, live, profile)
-        share = min(tiering.estimate(program).gain / max(self.seconds_per_iteration, 1e-9), 1.0)
+        share = tiering.share_saved(program, self.seconds_per_iteration)
         at_once = self.session.mode != "auto" or share * ahead > 1.2 * tiering.compile_seconds(program)
-        if not at_once and share * max(ahead, self.seconds) < 0.3 * tiering.HOT_SECONDS:
+        if not at_once and share * max(ahead, self.seconds) < tiering.HOT_SECONDS / 2:
             # The first iterations may have been unlike the rest, so a loop with some gain is seen again.
-            self._refuse("too little of its work would be native", for_now=share > 0 and not self.verdict)
+            hopeful = share > tiering.LEAST_SHARE or (share > 0 and not self.verdict)
+            self._refuse("too little of its work would be native", for_now=hopeful)
             return None
         region = Region(program, profile, live)
         region.compile_seconds = time.perf_counter() - started

@@ -20,7 +20,8 @@ _LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.operator, ast.cmpop)
 
 
 class Sites(Protocol):
-    scope: Scope
+    @property
+    def scope(self) -> Scope: ...
 
     def loop_site(self, tree: Loop) -> object | None: ...
 
@@ -55,8 +56,8 @@ class Instrumenter:
             return node
         children = ((name, old) for name, old in ast.iter_fields(node) if name != "annotation")
         fields = {name: new for name, old in children if (new := self.rewrite(old)) is not old}
-        result = _changed(node, **fields) if fields else node
-        if isinstance(node, ast.Call) and _is_path(node.func) and (site := self._sites.call_site(node)):
+        result: Any = _changed(node, **fields) if fields else node
+        if isinstance(node, ast.Call) and (site := self._sites.call_site(node)):
             return self._call(result, self._splicer.token(site))
         if isinstance(node, ast.For | ast.While) and self._loops and (site := self._sites.loop_site(node)):
             return self.loop(result, self._splicer.token(site))
@@ -66,7 +67,8 @@ class Instrumenter:
         choice = expression(f"{site}.link(0) if {site}.on else 0", SourceRange.of(call.func))
         choice.body.args, choice.orelse = [call.func], call.func
         at = at_attribute(call, call.func)
-        linked: ast.Call = _changed(call, func=choice, lineno=at.line, col_offset=at.column)
+        callee = choice if _is_path(call.func) else choice.body
+        linked: ast.Call = _changed(call, func=callee, lineno=at.line, col_offset=at.column)
         return linked
 
     def loop(self, loop: Loop, site: str, iterable: ast.expr | None = None) -> ast.stmt:

@@ -79,14 +79,14 @@ class Interpreter:
     def __init__(
         self, stack: list[Frame], base: int, body_of: Callable[[Any], LinkedBody | None], exhaustive: bool
     ) -> None:
-        """`base` is the frame that stand-ins are called from. Unless `exhaustive`, long work goes to bytecode."""
+        """Stand-ins are called from the frame `base`. Unless `exhaustive`, long work goes to bytecode."""
         self._stack, self._base, self._body_of, self._exhaustive = stack, base, body_of, exhaustive
         self._steps = 0
         self._iterations: dict[Node, int] = {}
         self._outcome: Outcome | None = None
 
     def run(self) -> Outcome:
-        """Run until the outermost graph ends or is at its loop's head. Raises `HostError` for the user's errors."""
+        """Run to the outermost graph's end or its loop's head. The user's errors come as `HostError`."""
         stack = self._stack
         try:
             while self._outcome is None:
@@ -166,14 +166,14 @@ class Interpreter:
 
     def _generic(self, frame: Frame, node: Node) -> None:
         operands, op = self._take(frame, node, operands_of(node)), node.op
-        if op.reference is not None and op is not generic.INVERT:
-            if op.effect is Effect.NONE or _INERT.issuperset(map(id, map(type, operands))):
-                try:
-                    operands[:] = [op.reference(*operands)]
-                except (ArithmeticError, TypeError, ValueError):
-                    pass  # The stand-in fails in the same way, from the right frame.
-                else:
-                    return self._give(frame, node, operands)
+        is_inert = op.effect is Effect.NONE or _INERT.issuperset(map(id, map(type, operands)))
+        if is_inert and op.reference is not None and op is not generic.INVERT:
+            try:
+                operands[:] = [op.reference(*operands)]
+            except (ArithmeticError, TypeError, ValueError):
+                pass  # The stand-in fails in the same way, from the right frame.
+            else:
+                return self._give(frame, node, operands)
         return self._give(frame, node, [self._host("op", operands)])
 
     def _constant(self, frame: Frame, node: Node) -> None:
@@ -291,12 +291,13 @@ class Interpreter:
         operands = self._take(frame, node, node.inputs)
         patient = (self._exhaustive or self._steps < _PATIENCE) and len(self._stack) <= MAX_DEPTH
         body = self._body_of(operands[0]) if patient and type(operands[0]) is FunctionType else None
-        if body is not None and all(body.graph.scope is not outer.body.graph.scope for outer in self._stack):
-            if (arguments := _bind(body, operands, node.attrs["keywords"])) is not None:
-                values = dict(zip(body.graph.params, arguments, strict=True))
-                profile = frame.profile and frame.profile.callee(node, body)
-                return self._stack.append(Frame(body, body.graph.body.nodes[0], values, profile))
-        return self._give(frame, node, [self._host("op", operands)])
+        if body is None or any(body.graph.scope is outer.body.graph.scope for outer in self._stack):
+            return self._give(frame, node, [self._host("op", operands)])
+        if (arguments := _bind(body, operands, node.attrs["keywords"])) is None:
+            return self._give(frame, node, [self._host("op", operands)])
+        values = dict(zip(body.graph.params, arguments, strict=True))
+        profile = frame.profile and frame.profile.callee(node, body)
+        return self._stack.append(Frame(body, body.graph.body.nodes[0], values, profile))
 
     def _return(self, frame: Frame, node: Node) -> None:
         if node.op is ops.FINISH:

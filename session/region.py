@@ -72,14 +72,16 @@ class Region:
         rows = {place: 3 * row for row, place in enumerate(graph.written)}
         #: The places to read or check on entry, each with its position, its parent's, and its watch row.
         self._lookups = [
-            (position, place, place.parent and graph.places.index(place.parent), rows.get(place))
+            (position, place, graph.places.index(place.parent) if place.parent else None, rows.get(place))
             for position, place in enumerate(graph.places)
             if place.kind != "argument" or place.expected is not None
         ]
         nodes = list(graph.body.walk())
         self._assumptions = {form.overload.assumes for node in nodes for form in node.forms.values()} - {None}
         watched = (row for node in nodes for form in node.forms.values() for row in form.overload.watches())
-        self._watched = [item for row in {(id(row[0]), row[1]): row for row in watched}.values() for item in row]
+        self._watched = [
+            item for row in {(id(row[0]), row[1]): row for row in watched}.values() for item in row
+        ]
         atoms = {atom for node in nodes for value in (*node.inputs, *node.outputs) for atom in value.type}
         uses_numpy = any(isinstance(atom, types.Array) or getattr(atom, "char", "") for atom in atoms)
         self._numpy_errors = numpy_errors_now() if uses_numpy else None
@@ -141,7 +143,9 @@ class Region:
         """What native code reported: how it finished, or the frames for the interpreter to carry on in."""
         left = self._exits[report[0]]
         stack = [
-            Frame(cast("LinkedBody", context.body), node, {v: report[1 + n] for v, n in live}, context.profile)
+            Frame(
+                cast("LinkedBody", context.body), node, {v: report[1 + n] for v, n in live}, context.profile
+            )
             for (context, node), live in left.checkpoint.attrs["_frames"]
         ]
         if left.reason is not Reason.FINISHED:

@@ -177,7 +177,7 @@ class Session:
         site = splicer.token(definition.sites.setdefault(function, FunctionSite(definition)))
         at = SourceRange(function.lineno, 0, function.lineno, 0)
         entry = statements(
-            f"if not {site}.off and {site}.enter({instrumenter.cells}) and {site}.returned(): return {site}.take()",
+            f"if {site}.enter({instrumenter.cells}) and {site}.returned(): return {site}.take()",
             at,
         )
         return [instrumenter.guarded(entry, site, at)]

@@ -49,6 +49,8 @@ class CallSite:
         self.on, self._credit = True, _CALLS_WITHOUT_LOOPS
 
     def link(self, callee: Any) -> Any:
+        if not self.on:
+            return callee
         session = self._session
         self._credit -= 1
         if self._credit <= 0:
@@ -108,11 +110,10 @@ class Site(HotSpot):
         if type(pending) is tuple and pending[0] is error:
             # A stand-in has already taken this frame's place in the traceback.
             _, error.__traceback__, error.__context__ = pending
-        elif (
-            error.__traceback__ and (inner := error.__traceback__.tb_next) and frames.is_ours(inner.tb_frame)
-        ):
-            if not frames.is_own_fault(error):
-                frames.keep_frames(error, lambda frame: frame.f_globals is self.session.namespace)
+            return
+        inner = error.__traceback__ and error.__traceback__.tb_next
+        if inner and frames.is_ours(inner.tb_frame) and not frames.is_own_fault(error):
+            frames.keep_frames(error, lambda frame: frame.f_globals is self.session.namespace)
 
 
 class FunctionSite(Site):
@@ -125,7 +126,7 @@ class FunctionSite(Site):
         super().__init__(definition, trees, lambda: lower_body(scope, trees))
 
     def enter(self, cells: Cells) -> bool:
-        if frames.is_near_recursion_limit():
+        if self.off or frames.is_near_recursion_limit():
             return False
         self.session.loops_watched += 1
         outcome = self.take_over(sys._getframe(1), cells, [], 0.0, at_start=True)
@@ -158,7 +159,7 @@ class LoopSite(Site):
         ):
             self._unwatched -= len(iterable) + 4
             if self._unwatched > 0:
-                return iterable  # type: ignore[no-any-return]
+                return iterable
         holder = [iterable]
         del iterable
         recipe = None if self.off else iteration.recipe_of(holder)
@@ -176,7 +177,7 @@ class LoopSite(Site):
             ):
                 self.sleep("each run of it is too short to repay entering native code")
         if self.off or frames.is_near_recursion_limit():
-            return source.iterator(position) if type(source) is iteration.Parked else source  # type: ignore[no-any-return]
+            return source.iterator(position) if type(source) is iteration.Parked else source
         session.loops_watched += 1
         return itertools.chain.from_iterable(_Feed(self, source, position, cells))
 
@@ -191,9 +192,9 @@ class LoopSite(Site):
 
 def _iterator(iterable: Any) -> Iterator[Any]:
     cls = type(iterable)
-    if type(cls) is type and cls.__flags__ & _IMMUTABLE_CLASS and cls.__module__ in ("builtins", "itertools"):
-        if "__iter__" in vars(cls) and cls is not memoryview:
-            return iter(iterable)  # type: ignore[no-any-return]
+    fixed = type(cls) is type and cls.__flags__ & _IMMUTABLE_CLASS and cls is not memoryview
+    if fixed and cls.__module__ in ("builtins", "itertools") and "__iter__" in vars(cls):
+        return iter(iterable)
     # This leaves `__iter__` to be called from the user's frame.
     return itertools.chain(iterable)
 
@@ -243,7 +244,8 @@ class _Feed:
         site.session.ledger.observed += seconds
         if self._unfinished:
             self._position += self._chunk
-            site.seconds_per_iteration = seconds / self._chunk
+            # One chunk may have been preempted, so the figure rises only by steps.
+            site.seconds_per_iteration = min(seconds / self._chunk, 2 * site.seconds_per_iteration or seconds)
         if site.regions and site.regions[0].function is None:
             time.sleep(0)  # LLVM's thread needs the GIL for a moment between its steps.
 

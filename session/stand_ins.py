@@ -87,7 +87,9 @@ class _Writer:
         work = self._work(role)
         scope = self._scope
         if scope.function is not None:
-            body = [ast.copy_location(ast.Return(work), work)] if isinstance(work, ast.expr) else work
+            body: list[Any] = (
+                [ast.copy_location(ast.Return(work), work)] if isinstance(work, ast.expr) else work
+            )
             code = self._function(scope, body)
         elif isinstance(work, ast.expr):
             code = self._splicer.compile(ast.Expression(work), scope, "eval")
@@ -132,7 +134,7 @@ class _Writer:
         if role == "throw":
             return self._parse(f"raise {take}")
         if role == "caller":
-            return self._parse(f"{take}()")[0].value  # type: ignore[no-any-return]
+            return self._parse(f"{take}()")[0].value
         if node.op is frame.OPAQUE:
             tree = Instrumenter(self._sites, self._splicer).rewrite(node.attrs["_tree"])
             return self._opaque(tree, node.attrs["_jumps"], node.attrs["_rebinds"])
@@ -155,7 +157,7 @@ class _Writer:
             tree.value.args = [ast.copy_location(ast.List(tree.value.args, ast.Load()), tree)]
         elif node.op is generic.CALL:
             tree.value.func = self._parse(f"{self._splicer.token(self._linker)}.link({self._take})")[0].value
-        return tree.value if node.outputs else [tree]  # type: ignore[no-any-return]
+        return tree.value if node.outputs else [tree]
 
     def _rest_of_loop(self) -> ast.stmt:
         """The loop from its head, as bytecode. Running to its end counts as ending normally."""

@@ -22,30 +22,21 @@ HOT_SECONDS = 0.05
 MAX_COMPILATIONS = 6
 #: The regions that one loop keeps, for different types or callees.
 MAX_REGIONS = 8
+#: A loop that would gain less of its time than this is not looked at a third time.
+LEAST_SHARE = 0.1
 #: The share of running time that may go on work that did not repay.
 WASTE_SHARE = 0.05
 
 _LLVM_START_SECONDS = 0.07
 _SECONDS_PER_COMPILED_NODE = 0.3e-3
 _CALL_NANOSECONDS = 50
+_OPERAND_NANOSECONDS = 8
+_NEARLY_ALL = 0.9
 
 
 def compile_seconds(program: Program | None = None) -> float:
     size = 60 if program is None else sum(1 for _ in program.graph.body.walk())
     return 0.01 + size * _SECONDS_PER_COMPILED_NODE + _LLVM_START_SECONDS * (not jit.is_loaded())
-
-
-@dataclass
-class Estimate:
-    """For each iteration of a loop, in seconds, from the profile."""
-
-    saved: float = 0.0
-    spent_on_crossings: float = 0.0
-
-    @property
-    def gain(self) -> float:
-        """Nothing, unless the margin is wide enough to survive the roughness of the figures."""
-        return self.saved - self.spent_on_crossings if self.saved > 1.5 * self.spent_on_crossings else 0.0
 
 
 def _crossing_nanoseconds(program: Program, context: Context) -> int:
@@ -55,34 +46,38 @@ def _crossing_nanoseconds(program: Program, context: Context) -> int:
     return 200 + 150 * len(frames) + 25 * variables + 15 * len(graph.places) + 70 * len(graph.written)
 
 
-def estimate(program: Program) -> Estimate:
-    total, contexts = Estimate(), set[Context]()
+def share_saved(program: Program, seconds_per_iteration: float) -> float:
+    """How much of a loop's time in bytecode its region should save, judging by the profile."""
+    saved = crossing = 0.0
+    contexts: set[Context] = set()
 
     def add(block: Block, scale: float) -> None:
+        nonlocal saved, crossing
         for node in block.nodes:
             if node.origin is None or (profile := node.origin.context.profile) is None:
                 continue
             context, lowered = node.origin
-            weight = profile.counts.get(lowered, 0) * scale * 1e-9
+            runs = profile.counts.get(lowered, 0) * scale
             if context not in contexts and context.caller is not None:
                 contexts.add(context)
-                total.saved += weight * _CALL_NANOSECONDS
+                saved += runs * _CALL_NANOSECONDS
             if node.host:
-                total.spent_on_crossings += weight * _crossing_nanoseconds(program, context)
+                crossing += runs * _crossing_nanoseconds(program, context)
             elif node.forms:
-                total.saved += weight * max(form.overload.cost for form in node.forms.values())
+                saved += runs * (_OPERAND_NANOSECONDS + max(f.overload.cost for f in node.forms.values()))
             inner = scale
             if node.op is LOOP and (iterations := profile.counts.get(lowered.blocks[0].nodes[0])):
-                inner *= (
-                    1 / iterations
-                    if node is program.graph.loop
-                    else 1 + profile.skipped.get(lowered, 0) / iterations
-                )
+                in_all = 1 if node is program.graph.loop else iterations + profile.skipped.get(lowered, 0)
+                inner *= in_all / iterations
             for arm in node.blocks:
                 add(arm, inner)
 
     add(program.graph.body, 1.0)
-    return total
+    if not crossing:
+        return _NEARLY_ALL
+    # The figures are rough, so a narrow margin counts for nothing.
+    gain = (saved - crossing) * 1e-9 if saved > 1.5 * crossing else 0.0
+    return min(gain / max(seconds_per_iteration, 1e-9), _NEARLY_ALL)
 
 
 @dataclass
@@ -93,7 +88,7 @@ class Lessons:
     sees_infinities: bool = False
 
     def learn(self, exits: Counter[Exit], changed_names: set[str]) -> None:
-        """Stop assuming whatever caused a fair share of the exits. The profile has the new types and paths."""
+        """Stop assuming what caused a fair share of the exits. The profile has the new types and paths."""
         exits = exits.copy()  # Another thread may be in the region.
         total = sum(count for left, count in exits.items() if left.reason is not Reason.FINISHED)
         for (_, (context, node), reason), count in exits.items():

@@ -84,7 +84,8 @@ def assert_same_as_cpython(*cells, mode="eager", fully_native=False):
     """
     stock, ours, before = Notebook("off"), Notebook(mode), dict(COUNTERS)
     expected = [stock.observe(cell) for cell in cells]
-    assert [ours.observe(cell) for cell in cells] == expected
+    observed = [ours.observe(cell) for cell in cells]
+    assert observed == expected
     counted = {name: COUNTERS[name] - before[name] for name in COUNTERS}
     assert counted["compiler_errors"] == 0
     assert counted["interpreted_nodes" if mode == "interpret" else "native_entries"] > 0

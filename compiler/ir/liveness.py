@@ -50,7 +50,7 @@ class Liveness:
     def _needed_by(self, loop: Node) -> Live:
         """The values from outside that some path from the loop's head needs."""
         body = loop.blocks[0]
-        inside, needed = set(body.walk()), set()
+        inside, needed = set(body.walk()), set[Value]()
         for node in inside:
             needed.update(self._uses(node))
             leaves = node.target is not None and node.target not in inside

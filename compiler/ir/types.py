@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -77,7 +78,7 @@ class Tuple(Instance):
 
 
 array = cache(Array)
-instance = cache(Instance)
+instance: Callable[[type], Instance] = cache(Instance)
 tuple_of = cache(Tuple)
 
 BOOL, INT = Number("bool", "b", 1), Number("int", "i", 64)

@@ -34,7 +34,7 @@ def may_be_object(value: Value) -> bool:
 
 def is_fresh(node: Node) -> bool:
     """Whether the node's results are new references, where they are objects."""
-    return bool(node.host) or any(not form.overload.borrows for form in node.forms.values())
+    return bool(node.host or node.forms) and not any(form.overload.borrows for form in node.forms.values())
 
 
 class Ownership:

@@ -1,23 +1,22 @@
-"""Turns a partitioned graph into an LLVM module: control flow, checkpoints and crossings."""
+"""Turns a partitioned graph into an LLVM module: its control flow, and when it polls."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 from ..ir import op as ops
 from ..ir import types
-from ..ir.graph import VARIES, Block, Graph, Node, Origin, Value
-from ..ir.op import Build, Effect
+from ..ir.graph import VARIES, Block, Graph, Node, Value
+from ..ir.op import Effect
 from ..ops import iteration
-from ..passes.checkpoints import writes_through
 from ..reasons import NumPyErrors, Reason
-from . import layout, objects, runtime
-from .builder import F64, I32, I64, PTR, Module, Reg
-from .emit import Emit, Exit, Landing
-from .ownership import Ownership, ingredients, is_fresh, may_be_object
-from .runtime import Argument, Step
-from .spill import Spill
+from . import layout, objects
+from .boundary import Boundary, Host
+from .builder import I64, PTR, Module, Reg
+from .emit import Emit, Exit
+from .ownership import Ownership, is_fresh, may_be_object
 from .values import Merge, Native, choose
 
 #: Nodes run between two looks at the clock: about 0.1 ms of arithmetic.
@@ -26,20 +25,6 @@ _CROSSING_WEIGHT = 500
 #: Iterations of an innermost counted loop between two polls.
 _STRIP = 2048
 _MAX_SPECULATED = 6
-
-
-class Crossing(NamedTuple):
-    """How to run one node on the host."""
-
-    #: What goes on the channel, and last the function to call: values, `Build`s or plain objects.
-    items: list[Any]
-    #: The results that are not the function's own come from a record.
-    has_record: bool
-    returns_first: bool
-
-
-class Host(Protocol):
-    def __call__(self, origin: Origin, /) -> Crossing: ...
 
 
 class Translation(NamedTuple):
@@ -72,53 +57,21 @@ class _Strip:
 
 class _Translator:
     def __init__(self, graph: Graph, host: Host, numpy_errors: NumPyErrors) -> None:
-        self._graph, self._host = graph, host
-        self._ownership = Ownership(graph)
-        self.e = Emit(Module(), numpy_errors, self._ownership.slots)
+        self._graph, ownership = graph, Ownership(graph)
+        self.e = Emit(Module(), numpy_errors, ownership.slots)
+        self._boundary = Boundary(self.e, graph, ownership, host)
         self._natives = self.e.natives
-        self._landings: list[Landing] = []
         self._junctions: dict[tuple[Node, bool], _Junction] = {}
         self._strips: dict[Node, _Strip] = {}
         self._polls: dict[Node, int] = {}
         self._fuel = self.e.variable(I64, _FUEL)
-        self._raised = self.e.label()
 
     def translate(self) -> Translation:
-        e = self.e
-        self._enter()
+        self._boundary.enter()
         self._block(self._graph.body)
-        e.start(self._raised)
-        e.end(f"ret {runtime.call('leave', e.activation, e.null, e.null)}")
-        exits: list[Exit] = []
-        for landing in self._landings:
-            self._land(landing, exits)
-        e.close()
-        return Translation(e.module, exits)
-
-    def _enter(self) -> None:
-        """Unbox the inputs, or return False if one has another type."""
-        e, mismatch = self.e, self.e.label()
-        e.activation.store(e.arguments[1], runtime.ARGUMENTS)
-        e.activation.store(e.constant(F64, 0), runtime.DEADLINE)
-        e.activation.store(e.constant(I64, len(e.slots)), runtime.SLOT_COUNT)
-        for value in e.slots:
-            e.slot(value).store(e.null)
-        inputs = runtime.argument(e.activation, Argument.INPUTS)
-        for position, value in enumerate(self._graph.params):
-            ref = objects.list_item(inputs, position).load(PTR)
-            self._natives[value] = objects.unbox(ref, value.type, mismatch)
-            if value.type == (types.KEPT,):
-                replaceable = objects.dies_quietly(ref) | ref.eq(e.object(types.UNBOUND_VALUE))
-                e.jump_if(~replaceable, mismatch, rarely=True)
-        with e.when(e.constant("i1", 0)):
-            e.start(mismatch)
-            e.end(f"ret {objects.incref(e.object(False))}")
-        for position, value in enumerate(self._graph.params):
-            if value in self._ownership.pinned:
-                e.inputs[value] = position
-            else:
-                e.slot(value).store(self._natives[value].ref)
-                objects.list_item(inputs, position).store(objects.incref(e.object(None)))
+        exits = self._boundary.write_exits()
+        self.e.close()
+        return Translation(self.e.module, exits)
 
     def _block(self, block: Block) -> None:
         e = self.e
@@ -127,7 +80,7 @@ class _Translator:
             if node.host or node.blocks or node.op in ops.TERMINATORS or node.effect >= Effect.WRITES:
                 e.settle_flags()
             if node.host:
-                self._cross(node)
+                self._boundary.cross(node)
             else:
                 _WRITERS.get(node.op, _Translator._native)(self, node)
             if not e.reachable:
@@ -208,7 +161,7 @@ class _Translator:
         if self._is_worth_speculating(node):
             return self._speculate(node, condition)
         junction, labels, landing = self._junction(node, node.outputs), [e.label(), e.label()], e.landing
-        e.branch(condition, *labels)
+        e.branch(condition, labels[0], labels[1])
         for label, arm in zip(labels, node.blocks, strict=True):
             e.start(label)
             e.landing = landing
@@ -282,11 +235,7 @@ class _Translator:
         return None
 
     def _checkpoint(self, node: Node) -> None:
-        e = self.e
-        e.settle_flags()
-        e.landing = Landing(node, e.label())
-        self._landings.append(e.landing)
-        self._release(node)
+        self._boundary.checkpoint(node)
         if node in self._polls:
             fuel = self._fuel.load(I64) - self._polls[node]
             self._fuel.store(fuel)
@@ -296,118 +245,13 @@ class _Translator:
         e = self.e
         with e.when(fuel < 0, rarely=True):
             self._fuel.store(e.constant(I64, _FUEL))
-            with e.when(runtime.call("due", e.activation), rarely=True):
-                spill = self._published(e.landing.checkpoint)
-                spill.step(Step.SAFEPOINT)
-                self._verify(spill)
-
-    def _release(self, checkpoint: Node) -> None:
-        """Empty the dead slots. A death that could run a finalizer is treated like a crossing."""
-        e, dead = self.e, self._ownership.releases[checkpoint]
-        noisy = e.variable("i1", 0) if any(map(may_be_object, dead)) else None
-        for value in dead:
-            ref, onward = e.slot(value).load(PTR), e.label()
-            e.jump_if(ref.eq(0), onward)
-            if noisy is not None and may_be_object(value):
-                with e.when(objects.is_last_reference(ref)), e.when(~objects.dies_quietly(ref)):
-                    noisy.store(e.constant("i1", 1))
-                    e.jump(onward)
-            e.slot(value).store(e.null)
-            objects.decref(ref)
-            e.start(onward)
-        if noisy is not None:
-            with e.when(noisy.load("i1"), rarely=True):
-                spill = self._published(checkpoint)
-                for value in dead:
-                    spill.step(Step.RELEASE, e.slots[value])
-                self._verify(spill)
-
-    def _published(self, checkpoint: Node) -> Spill:
-        spill = self.e.spill()
-        for row, value in enumerate(checkpoint.inputs[: len(self._graph.written)]):
-            spill.push(value)
-            spill.step(Step.PUBLISH, row)
-        return spill
-
-    def _verify(self, spill: Spill) -> None:
-        """Python code has run, so check what it could have changed."""
-        e = self.e
-        spill.step(Step.WATCH)
-        live = self._ownership.liveness.before[e.landing.checkpoint]
-        for value, native in self._natives.items():
-            if value in live:
-                spill.check_array(native)
-        e.exit_if(spill.call("run", e.activation).eq(0), Reason.CHANGED)
-
-    def _recheck(self, node: Node) -> None:
-        self._verify(self.e.spill())
-
-    def _set_place(self, node: Node) -> None:
-        if writes_through(node):
-            self.e.settle_flags()
-            spill = self.e.spill()
-            spill.push(node.inputs[1])
-            spill.step(Step.PUBLISH, self._graph.written.index(node.attrs["_place"]))
-            self.e.allocated(spill.call("run", self.e.activation))
-
-    def _cross(self, node: Node) -> None:
-        assert node.origin is not None
-        e, crossing = self.e, self._host(node.origin)
-        spill = self._published(e.landing.checkpoint)
-        # Handing over the only reference lets it die when it would in CPython, and lets NumPy reuse it.
-        mentions = list(ingredients(crossing.items))
-        dying = set(mentions) - self._ownership.liveness.after[node]
-        spill.stolen = {
-            v: e.slots[v] for v in dying if v in e.slots and _is_only_object(v) and mentions.count(v) == 1
-        }
-        for item in crossing.items[:-1]:
-            spill.push(item)
-            spill.step(Step.SEND, Argument.CHANNEL)
-        spill.push(crossing.items[-1])
-        result = spill.call("cross", e.activation)
-        e.jump_if(result.eq(0), self._raised, rarely=True)
-        refs = [result] if crossing.returns_first and node.outputs else []
-        if not refs:
-            objects.decref(result)
-        if crossing.has_record:
-            records = runtime.argument(e.activation, Argument.RECORDS)
-            last = objects.size_of(records) - 1
-            record = objects.list_item(records, last).load(PTR)
-            refs += [
-                objects.incref(objects.list_item(record, n).load(PTR))
-                for n in range(len(node.outputs) - len(refs))
-            ]
-            e.call("PyList_SetSlice", I32, records, last, last + 1, e.null)
-        for value, ref in zip(node.outputs, refs, strict=True):
-            e.slot(value).store(ref)
-            self._natives[value] = Native(value.type, {types.ANY: ()}, ref)
+            self._boundary.safepoint()
 
     def _exit(self, node: Node) -> None:
         self.e.jump(self.e.exit_label(Reason[node.attrs["reason"]]))
 
     def _unreachable(self, node: Node) -> None:
         self.e.end("unreachable")
-
-    def _land(self, landing: Landing, exits: list[Exit]) -> None:
-        if not landing.approaches:
-            return
-        e, checkpoint = self.e, landing.checkpoint
-        number = e.variable(I64)
-        for (origin, reason), label in landing.approaches.items():
-            e.start(label)
-            number.store(e.constant(I64, len(exits)))
-            exits.append(Exit(checkpoint, origin, reason))
-            e.jump(landing.label)
-        e.start(landing.label)
-        spill = self._published(checkpoint)
-        state = checkpoint.inputs[len(self._graph.written) :]
-        spill.push(Build(None, [e.make(types.INT, number.load(I64)), *state]))
-        spill.step(Step.SEND, Argument.REPORT)
-        e.end(f"ret {spill.call('leave', e.activation)}")
-
-
-def _is_only_object(value: Value) -> bool:
-    return all(map(types.is_object, value.type))
 
 
 def _counting_test(loop: Node) -> Node | None:
@@ -433,15 +277,15 @@ def _is_short(test: Node) -> bool:
     return length is not VARIES and bool(length <= 16)
 
 
-_WRITERS = {
+_WRITERS: dict[ops.Op, Callable[[_Translator, Node], None]] = {
     ops.CONST: _Translator._constant,
     ops.IF: _Translator._if,
     ops.LOOP: _Translator._loop,
     ops.SCOPE: _Translator._scope,
     ops.CHECKPOINT: _Translator._checkpoint,
-    ops.RECHECK: _Translator._recheck,
+    ops.RECHECK: lambda self, node: self._boundary.recheck(node),
     ops.NARROW: _Translator._narrow,
-    ops.SET_PLACE: _Translator._set_place,
+    ops.SET_PLACE: lambda self, node: self._boundary.set_place(node),
     ops.EXIT: _Translator._exit,
     ops.UNREACHABLE: _Translator._unreachable,
     iteration.BEFORE: _Translator._before,

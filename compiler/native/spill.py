@@ -33,7 +33,8 @@ def number_words(number: Number, parts: tuple[Reg, ...]) -> tuple[Reg, Reg]:
 def either_words(value: Native) -> tuple[Reg, Reg, Reg, Reg]:
     """The value's object, or else null and the class and bits from which to make one."""
     b = value.ref.builder
-    ref, made = value.ref, None
+    ref = value.ref
+    made: tuple[Reg, ...] | None = None
     for atom in value.type:
         if not isinstance(atom, Number):
             continue

@@ -79,7 +79,7 @@ def iterator_at(recipe: Recipe, position: int) -> Iterator[Any]:
             iterator, position = reversed(sequence), length - 1 - position
         case _:
             iterator = iter(recipe[1])
-    iterator.__setstate__(position)  # type: ignore[attr-defined]
+    iterator.__setstate__(position)
     return iterator
 
 
@@ -100,7 +100,8 @@ def _is_sequence(thing: Any) -> bool:
     return isinstance(atom, types.Array) or (isinstance(atom, Instance) and atom.cls in (list, tuple))
 
 
-_FORWARD = {type(iter(sample)) for sample in ([], (), range(0), type("Indexed", (), {"__getitem__": id})())}
+_SEQUENCES: list[Any] = [[], (), range(0), type("Indexed", (), {"__getitem__": id})()]
+_FORWARD = {type(iter(sample)) for sample in _SEQUENCES}
 _BACKWARD = {reversed, type(reversed([]))}
 
 

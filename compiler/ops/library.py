@@ -69,7 +69,7 @@ def bind(
 ) -> list[int | Default | list[int]] | None:
     """For each parameter, which of a call's `count` operands it gets; None if the call would fail.
 
-    A default's key is its position from the end of the positional defaults, or its name if it is keyword-only.
+    A default's key is its position from the end, or its name if it is keyword-only.
     """
     positional = [arg.arg for arg in (*signature.posonlyargs, *signature.args)]
     keyword_only = [arg.arg for arg in signature.kwonlyargs]

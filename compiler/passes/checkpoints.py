@@ -35,7 +35,7 @@ def _live_values(origin: Origin) -> list[tuple[Origin, frozenset[Value]]]:
 class _Placer:
     def __init__(self, graph: Graph) -> None:
         self._pinned = {place.value for place in graph.places if not place.rebound}
-        #: For each structured node, what is at stake on each path out of it; None if a path needs a checkpoint.
+        #: For each structured node, the state on each path out of it.
         self._leaving: dict[Node, list[tuple[Node, set[Value]] | None]] = {}
 
     def _is_mortal(self, value: Value) -> bool:

@@ -22,7 +22,6 @@ def mark_virtual(graph: Graph) -> None:
         return not overloads or any(overload.captures or overload.rebuild for overload in overloads)
 
     for node in reversed(list(graph.body.walk())):
-        rebuilds = {form.overload.rebuild for form in node.forms.values()}
-        if len(rebuilds) == 1 and (rebuild := rebuilds.pop()):
-            if not any(needs_object(user, node) for user in users.get(node.output, ())):
-                node.build = rebuild(node)
+        rebuild = next((form.overload.rebuild for form in node.forms.values()), None)
+        if rebuild and not any(needs_object(user, node) for user in users.get(node.output, ())):
+            node.build = rebuild(node)

@@ -112,7 +112,7 @@ class _Propagation:
         receiver = lookup.inputs[0]
         atom = receiver.type[0] if len(receiver.type) == 1 else None
         op = library.method(atom.cls, lookup.attrs["name"]) if isinstance(atom, Instance | Number) else None
-        return op and as_library_call(call, op, [receiver, *call.inputs[1:]])
+        return as_library_call(call, op, [receiver, *call.inputs[1:]]) if op else None
 
     def _operation(self, node: Node) -> bool:
         node.forms, node.host = self._choose(node)
@@ -151,6 +151,8 @@ class _Propagation:
                 forms[atoms] = form
             elif types.NONE not in atoms and types.UNBOUND not in atoms:
                 return {}, _why_not(node)
+        if not _can_merge(list(forms.values())):
+            return {}, "its result has too many types"
         results = [atom for form in forms.values() for type_ in form.results for atom in type_]
         if (
             optional
@@ -178,6 +180,20 @@ class _Propagation:
             node.forward(node.inputs[0])
             return []
         return None
+
+
+def _can_merge(forms: list[Form]) -> bool:
+    """Whether the results of all the forms can be held, and owned, in one way."""
+    if len(forms) < 2:
+        return True
+    for alternatives in zip(*(form.results for form in forms), strict=True):
+        if types.union(*alternatives) == (ANY,) and set(alternatives) != {(ANY,)}:
+            return False
+    makers = [
+        f for f in forms if not f.overload.borrows and any(map(types.is_object, itertools.chain(*f.results)))
+    ]
+    mixes_ownership = makers and any(form.overload.borrows for form in forms)
+    return not mixes_ownership and len({form.overload.rebuild for form in forms}) == 1
 
 
 def _why_not(node: Node) -> str:

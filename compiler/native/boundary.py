@@ -1,0 +1,184 @@
+"""The edges of a region: entry, crossings to the host, safepoints and exits."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Protocol
+
+from ..ir import types
+from ..ir.graph import Graph, Node, Origin
+from ..ir.op import Build
+from ..passes.checkpoints import writes_through
+from ..reasons import Reason
+from . import objects, runtime
+from .builder import BIT, F64, I32, I64, PTR
+from .emit import Emit, Exit, Landing
+from .ownership import Ownership, ingredients, may_be_object
+from .runtime import Argument, Step
+from .spill import Spill
+from .values import Native
+
+
+class Crossing(NamedTuple):
+    """How to run one node on the host."""
+
+    #: What goes on the channel, and last the function to call: values, `Build`s or plain objects.
+    items: list[Any]
+    #: The results that are not the function's own come from a record.
+    has_record: bool
+    returns_first: bool
+
+
+class Host(Protocol):
+    def __call__(self, origin: Origin, /) -> Crossing: ...
+
+
+class Boundary:
+    def __init__(self, e: Emit, graph: Graph, ownership: Ownership, host: Host) -> None:
+        self.e, self._graph, self._ownership, self._host = e, graph, ownership, host
+        self._natives = e.natives
+        self._landings: list[Landing] = []
+        self._raised = e.label()
+
+    def checkpoint(self, node: Node) -> None:
+        e = self.e
+        e.settle_flags()
+        e.landing = Landing(node, e.label())
+        self._landings.append(e.landing)
+        self._release(node)
+
+    def safepoint(self) -> None:
+        with self.e.when(runtime.call("due", self.e.activation), rarely=True):
+            spill = self._published(self.e.landing.checkpoint)
+            spill.step(Step.SAFEPOINT)
+            self._verify(spill)
+
+    def write_exits(self) -> list[Exit]:
+        e, exits = self.e, list[Exit]()
+        e.start(self._raised)
+        e.end(f"ret {runtime.call('leave', e.activation, e.null, e.null)}")
+        for landing in self._landings:
+            self._land(landing, exits)
+        return exits
+
+    def enter(self) -> None:
+        """Unbox the inputs, or return False if one has another type."""
+        e, mismatch, matched = self.e, self.e.label(), self.e.label()
+        e.activation.store(e.arguments[1], runtime.ARGUMENTS)
+        e.activation.store(e.constant(F64, 0), runtime.DEADLINE)
+        e.activation.store(e.constant(I64, len(e.slots)), runtime.SLOT_COUNT)
+        for value in e.slots:
+            e.slot(value).store(e.null)
+        inputs = runtime.argument(e.activation, Argument.INPUTS)
+        for position, value in enumerate(self._graph.params):
+            ref = objects.list_item(inputs, position).load(PTR)
+            self._natives[value] = objects.unbox(ref, value.type, mismatch)
+            if value.type == (types.KEPT,):
+                replaceable = objects.dies_quietly(ref) | ref.eq(e.object(types.UNBOUND_VALUE))
+                e.jump_if(~replaceable, mismatch, rarely=True)
+        e.jump(matched)
+        e.start(mismatch)
+        e.end(f"ret {objects.incref(e.object(False))}")
+        e.start(matched)
+        for position, value in enumerate(self._graph.params):
+            if value in self._ownership.pinned:
+                e.inputs[value] = position
+            else:
+                e.slot(value).store(self._natives[value].ref)
+                objects.list_item(inputs, position).store(objects.incref(e.object(None)))
+
+    def _release(self, checkpoint: Node) -> None:
+        """Empty the dead slots. A death that could run a finalizer is treated like a crossing."""
+        e, dead = self.e, self._ownership.releases[checkpoint]
+        noisy = e.variable(BIT, 0) if any(map(may_be_object, dead)) else None
+        for value in dead:
+            ref, onward = e.slot(value).load(PTR), e.label()
+            e.jump_if(ref.eq(0), onward)
+            if noisy is not None and may_be_object(value):
+                with e.when(objects.is_last_reference(ref)), e.when(~objects.dies_quietly(ref)):
+                    noisy.store(e.constant(BIT, 1))
+                    e.jump(onward)
+            e.slot(value).store(e.null)
+            objects.decref(ref)
+            e.start(onward)
+        if noisy is not None:
+            with e.when(noisy.load(BIT), rarely=True):
+                spill = self._published(checkpoint)
+                for value in dead:
+                    spill.step(Step.RELEASE, e.slots[value])
+                self._verify(spill)
+
+    def _published(self, checkpoint: Node) -> Spill:
+        spill = self.e.spill()
+        for row, value in enumerate(checkpoint.inputs[: len(self._graph.written)]):
+            spill.push(value)
+            spill.step(Step.PUBLISH, row)
+        return spill
+
+    def _verify(self, spill: Spill) -> None:
+        """Python code has run, so check what it could have changed."""
+        e = self.e
+        spill.step(Step.WATCH)
+        live = self._ownership.liveness.before[e.landing.checkpoint]
+        for value, native in self._natives.items():
+            if value in live:
+                spill.check_array(native)
+        e.exit_if(spill.call("run", e.activation).eq(0), Reason.CHANGED)
+
+    def recheck(self, node: Node) -> None:
+        self._verify(self.e.spill())
+
+    def set_place(self, node: Node) -> None:
+        if writes_through(node):
+            self.e.settle_flags()
+            spill = self.e.spill()
+            spill.push(node.inputs[1])
+            spill.step(Step.PUBLISH, self._graph.written.index(node.attrs["_place"]))
+            self.e.allocated(spill.call("run", self.e.activation))
+
+    def cross(self, node: Node) -> None:
+        assert node.origin is not None
+        e, crossing = self.e, self._host(node.origin)
+        spill = self._published(e.landing.checkpoint)
+        # Handing over the only reference lets it die when it would in CPython, and lets NumPy reuse it.
+        mentions = list(ingredients(crossing.items))
+        dying = set(mentions) - self._ownership.liveness.after[node]
+        sole = (v for v in dying if mentions.count(v) == 1 and all(map(types.is_object, v.type)))
+        spill.stolen = {value: e.slots[value] for value in sole if value in e.slots}
+        for item in crossing.items[:-1]:
+            spill.push(item)
+            spill.step(Step.SEND, Argument.CHANNEL)
+        spill.push(crossing.items[-1])
+        result = spill.call("cross", e.activation)
+        e.jump_if(result.eq(0), self._raised, rarely=True)
+        refs = [result] if crossing.returns_first and node.outputs else []
+        if not refs:
+            objects.decref(result)
+        if crossing.has_record:
+            records = runtime.argument(e.activation, Argument.RECORDS)
+            last = objects.size_of(records) - 1
+            record = objects.list_item(records, last).load(PTR)
+            refs += [
+                objects.incref(objects.list_item(record, n).load(PTR))
+                for n in range(len(node.outputs) - len(refs))
+            ]
+            e.call("PyList_SetSlice", I32, records, last, last + 1, e.null)
+        for value, ref in zip(node.outputs, refs, strict=True):
+            e.slot(value).store(ref)
+            self._natives[value] = Native(value.type, {types.ANY: ()}, ref)
+
+    def _land(self, landing: Landing, exits: list[Exit]) -> None:
+        if not landing.approaches:
+            return
+        e, checkpoint = self.e, landing.checkpoint
+        number = e.variable(I64)
+        for (origin, reason), label in landing.approaches.items():
+            e.start(label)
+            number.store(e.constant(I64, len(exits)))
+            exits.append(Exit(checkpoint, origin, reason))
+            e.jump(landing.label)
+        e.start(landing.label)
+        spill = self._published(checkpoint)
+        state = checkpoint.inputs[len(self._graph.written) :]
+        spill.push(Build(None, [e.make(types.INT, number.load(I64)), *state]))
+        spill.step(Step.SEND, Argument.REPORT)
+        e.end(f"ret {spill.call('leave', e.activation)}")

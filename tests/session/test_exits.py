@@ -1,0 +1,196 @@
+"""Leaving native code: each guard hands over before its op has any effect."""
+
+import pytest
+
+import cellgraph
+from support import assert_same_as_cpython
+
+LATE_FAILURES = {
+    "big integer": "x = x * 3",
+    "zero divisor": "x = 10 // (50 - i)",
+    "bad index": "x = line[i]",
+    "changed item type": "x = mixed[i] * 2",
+    "numpy overflow warning": "x = line[1] * 1e300 * (1e10 if i == 50 else 1)",
+    "numpy integer wraps": "x = small[0] + i * 3",
+    "unbound local": "x = later if i == 50 else 0",
+    "unseen call": "x = str(i).zfill(4) if i == 50 else 0",
+    "assertion": "assert i < 50, f'at {i}'",
+    "raise": "if i == 50: raise KeyError(i) from None",
+    "unpacking": "x, y = rows[i]",
+}
+
+
+@pytest.mark.parametrize("statement", LATE_FAILURES.values(), ids=LATE_FAILURES)
+def test_effects_around_a_late_failure_happen_once(statement):
+    before = cellgraph.counters()["native_exits"]
+    assert_same_as_cpython(
+        """
+        import numpy as np
+        line, small, log = np.arange(50.0), np.array([120], np.uint8), []
+        mixed, rows = [1] * 50 + ["a"] * 10, [(1, 2)] * 50 + [(1, 2, 3)]
+        """,
+        f"""
+        def step(i, x):
+            log.append(i)
+            {statement}
+            log.append(x)
+            later = 0
+            return x
+        """,
+        """
+        def run():
+            x = 1
+            try:
+                for i in range(60):
+                    x = step(i, x)
+            finally:
+                print(i, x)
+        run()
+        """,
+        "log",
+    )
+    assert cellgraph.counters()["native_exits"] > before
+
+
+def test_a_traceback_keeps_inlined_frames_and_their_locals():
+    assert_same_as_cpython(
+        "def inner(i):\n    half = i / 2\n    return 1 / (20 - i)",
+        "def middle(i, k=2):\n    twice = i * k\n    return inner(i) + twice",
+        """
+        import traceback
+        def outer():
+            s = 0
+            for i in range(30):
+                s += middle(i)
+        try:
+            outer()
+        except ZeroDivisionError as error:
+            for frame, line in list(traceback.walk_tb(error.__traceback__))[1:]:
+                print(frame.f_code.co_name, line, sorted(frame.f_locals.items()))
+        """,
+    )
+
+
+def test_stop_iteration_from_the_body_is_not_taken_for_the_end_of_the_loop():
+    assert_same_as_cpython("it = iter(range(20))\nfor i in range(30):\n    x = next(it)", "i, x")
+
+
+def test_an_exception_keeps_its_context_inside_a_handler():
+    assert_same_as_cpython("""
+        def fail(i):
+            try:
+                return 1 / (20 - i)
+            except ZeroDivisionError:
+                raise KeyError(i)
+        try:
+            try:
+                raise ValueError
+            except ValueError:
+                for i in range(30):
+                    fail(i)
+        except KeyError as error:
+            print(repr(error.__context__), repr(error.__context__.__context__))
+        """)
+
+
+@pytest.mark.parametrize("head", ["for i in range(40):", "while (i := i + 1) < 40:"])
+@pytest.mark.parametrize("ending", ["break", "continue", "return i, s"])
+def test_every_way_out_of_a_loop_reaches_the_real_frame(head, ending):
+    assert_same_as_cpython(
+        f"""
+        def run():
+            i = s = 0
+            {head}
+                if i == 30:
+                    {ending}
+                s += i
+            else:
+                print("else")
+            return "after", i, s
+        run()
+        """,
+        fully_native=True,
+    )
+
+
+@pytest.mark.parametrize(
+    "iterable",
+    [
+        "range(90, 0, -3)",
+        "reversed(range(3, 90, 3))",
+        "reversed(items)",
+        "enumerate(items, 5)",
+        "zip(items, range(50), reversed(line))",
+        "enumerate(zip(line, tuple(items)))",
+    ],
+)
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_counted_loop_resumes_at_the_right_item(iterable, depth):
+    assert_same_as_cpython(
+        "import numpy as np\nitems, line, seen = list(range(30)), np.arange(30.0), []",
+        f"""
+        def visit():
+            for item in {iterable}:
+                seen.append(item)
+                big = 2**62 * (len(seen) % 25 == 0) * 4
+        for _ in range({depth * 3 - 2}):
+            visit()
+        seen
+        """,
+    )
+
+
+def test_an_iterator_that_has_a_name_is_left_where_the_loop_stopped():
+    assert_same_as_cpython("""
+        it = enumerate(list(range(40)))
+        for k, v in it:
+            if k == 20:
+                break
+        next(it)
+        """)
+
+
+def test_an_array_that_host_code_reshapes_is_read_afresh():
+    assert_same_as_cpython("""
+        import numpy as np
+        def run(a):
+            for i in range(30):
+                print(len(a), a[-1])
+                a.resize(i + 5, refcheck=False)
+        run(np.arange(4.0))
+        """)
+
+
+def test_a_number_that_is_only_passed_on_keeps_its_identity():
+    assert_same_as_cpython(
+        """
+        def last(xs):
+            best = None
+            for x in xs:
+                best = x if best is None else max(best, x)
+            return best
+        xs = [float(n) for n in range(30)]
+        last(xs) is xs[-1]
+        """
+    )
+
+
+def test_references_balance_on_every_path():
+    assert_same_as_cpython("""
+        import sys
+        import numpy as np
+        grid, token, number = np.ones((4, 4)), object(), 1e100
+        def run(n):
+            held = [token, number]
+            for i in range(n):
+                row, pair = grid[i % 4], (token, held[1])
+                held[0] = pair[0]
+                repr(pair) and 1 // (40 - i)
+        before = list(map(sys.getrefcount, (grid, token, number)))
+        for n in (30, 50, 30):
+            try:
+                run(n)
+            except ZeroDivisionError:
+                pass
+        [now - then for now, then in zip(map(sys.getrefcount, (grid, token, number)), before)]
+        """)

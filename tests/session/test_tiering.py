@@ -1,0 +1,139 @@
+"""The modes, and what `auto` decides. These assert decisions, never times."""
+
+import sys
+import threading
+
+import pytest
+
+import cellgraph
+from cellgraph.session import hot_spot
+from support import Notebook, assert_same_as_cpython
+
+SUM = "def total(n):\n    s = 0\n    for i in range(n):\n        s += i * i % 7\n    return s"
+
+
+def change_in(name, action):
+    before = cellgraph.counters()[name]
+    action()
+    return cellgraph.counters()[name] - before
+
+
+@pytest.mark.parametrize(
+    "cells", [(SUM, "total(5_000_000)"), ("s = 0\nfor i in range(5_000_000):\n    s += i % 7\ni, s",)]
+)
+def test_a_long_loop_goes_native_on_its_first_run(cells):
+    assert_same_as_cpython(*cells, mode="auto", fully_native=True)
+
+
+def test_a_loop_of_unknown_length_is_compiled_in_the_background():
+    notebook = Notebook("auto")
+    assert notebook.run("n = 0\nwhile n < 200_000_000:\n    n += 1\nn") == 200_000_000
+    assert notebook.regions[0].entries
+
+
+def test_a_short_loop_is_never_lowered():
+    notebook = Notebook("auto")
+    notebook.run(SUM)
+    assert change_in("interpreted_nodes", lambda: notebook.run("total(3)")) == 0
+
+
+def test_a_loop_of_host_work_goes_back_to_bytecode():
+    notebook = Notebook("auto")
+    notebook.run("import json\nfor i in range(150_000):\n    text = json.dumps(i).strip()")
+    (spot,) = notebook.session.examined
+    assert (spot.off, notebook.regions, notebook["text"]) == (True, [], "149999")
+
+
+def test_a_region_that_keeps_exiting_is_made_wider():
+    notebook = assert_same_as_cpython("xs = [1] * 10 + [1, 0.5] * 45\ns = 0.0\nfor x in xs:\n    s += x\ns")
+    (spot,) = notebook.session.examined
+    assert [region.early_exits for region in (*spot.retired, *spot.regions)] == [3, 0]
+
+
+def test_interpret_mode_makes_no_native_code():
+    assert (
+        change_in("native_entries", lambda: assert_same_as_cpython(SUM, "total(50)", mode="interpret")) == 0
+    )
+
+
+def test_off_mode_runs_the_code_that_cpython_made():
+    notebook = Notebook("eager")
+    notebook.run(SUM)
+    notebook.session.mode = "off"
+    assert notebook.session.link(notebook["total"]) is notebook["total"]
+
+
+def test_tracing_switches_compilation_off():
+    notebook, lines = Notebook(), []
+    notebook.run(SUM)
+
+    def tracer(frame, event, argument):
+        if frame.f_code is notebook["total"].__code__:
+            lines.append(frame.f_lineno)
+            return tracer
+        return None
+
+    previous = sys.gettrace()
+    sys.settrace(tracer)
+    try:
+        notebook.run("total(30)")
+    finally:
+        sys.settrace(previous)
+    assert lines.count(4) == 30
+
+
+@pytest.fixture
+def broken_compiler(monkeypatch):
+    monkeypatch.setattr(hot_spot, "round_two", lambda *_: 1 / 0)
+
+
+@pytest.mark.usefixtures("broken_compiler")
+def test_auto_mode_records_a_compiler_bug_and_carries_on():
+    notebook, results = Notebook("auto"), []
+    notebook.run(SUM)
+    assert change_in("compiler_errors", lambda: results.append(notebook.run("total(4_000_000)"))) == 1
+    assert results == [sum(i * i % 7 for i in range(4_000_000))]
+    assert "ZeroDivisionError" in notebook.session.errors[0]["traceback"]
+
+
+@pytest.mark.usefixtures("broken_compiler")
+def test_eager_mode_raises_a_compiler_bug():
+    notebook = Notebook()
+    notebook.run(SUM)
+    with pytest.raises(ZeroDivisionError):
+        notebook.run("total(30)")
+
+
+def test_a_safepoint_lets_another_thread_in_and_shows_it_the_globals():
+    notebook = Notebook()
+    namespace = notebook.namespace
+
+    def stop_once_it_runs():
+        while namespace.get("n", 0) < 1000:
+            pass
+        namespace["stop"] = True
+
+    thread = threading.Thread(target=stop_once_it_runs)
+    thread.start()
+    notebook.run("stop, n = False, 0\nwhile not stop and n < 10**11:\n    n += 1")
+    thread.join()
+    assert notebook["n"] < 10**11
+    assert notebook.regions[0].entries
+
+
+def test_recursion_through_loops_meets_the_limit_as_cpython_does():
+    assert_same_as_cpython("""
+        def dive(n):
+            for i in range(5):
+                if i == 4:
+                    dive(n + 1)
+        try:
+            dive(0)
+        except RecursionError as error:
+            print(str(error)[:32])
+        """)
+
+
+def test_loops_nested_past_the_limit_of_the_rewritten_code_run_unchanged():
+    nest = "".join(f"{' ' * depth}for i{depth} in range(1):\n" for depth in range(15))
+    assert Notebook().run(f"s = 0\n{nest}{' ' * 15}s += 1\ns") == 1
