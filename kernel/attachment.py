@@ -15,7 +15,7 @@ from traitlets import Enum, default, observe
 from traitlets.config import Configurable
 
 from ..session.session import MODES, Session
-from .cells import CellLog
+from .cells import CellLog, is_inside_another_cell
 from .magics import CellGraphMagics
 
 _TIMEIT = "<magic-timeit>"
@@ -98,7 +98,8 @@ class CellGraph(Configurable):
         return [("pre_execute", self._begin_request), ("pre_run_cell", self._begin_cell)]
 
     def _begin_request(self) -> None:
-        self.session.begin_cell()
+        if not is_inside_another_cell():
+            self.session.begin_cell()
         self._cells.begin_request()
 
     def _begin_cell(self, info: ExecutionInfo) -> None:

@@ -48,7 +48,7 @@ class CellLog:
     def begin_cell(self, info: ExecutionInfo) -> None:
         """Follows `begin_request`, unless the request is silent."""
         self._is_silent = False
-        if not _is_inside_another_cell():
+        if not is_inside_another_cell():
             self._number = self._shell.execution_count - 1 if info.store_history else self._number + 1
             self._is_new = True
 
@@ -61,7 +61,7 @@ class CellLog:
         self.last.pieces.append((code, tree))
 
 
-def _is_inside_another_cell() -> bool:
+def is_inside_another_cell() -> bool:
     """As under `%%capture`. The stack knows, whereas the shell's events do not always come in pairs."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code is not InteractiveShell.run_code.__code__:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import dis
 import inspect
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from types import CodeType
 from typing import Any
 
@@ -15,6 +17,11 @@ from ..compiler.ir.graph import SourceRange
 # The user has seen these when the cell was compiled. `catch_warnings` would do, but it makes Python
 # forget which warnings it has already shown.
 _QUIET: Any = ("ignore", None, SyntaxWarning, None, 0)
+_LEADS_TO_WORK = frozenset(
+    code
+    for name, code in dis.opmap.items()
+    if "CALL" in name or "BACKWARD" in name or name in ("FOR_ITER", "MAKE_FUNCTION")
+)
 
 
 class Splicer:
@@ -25,7 +32,8 @@ class Splicer:
 
     def token(self, thing: Any) -> str:
         """Source text for `thing`. It must be followed by an attribute."""
-        token = f"\0cellgraph{id(thing)}"
+        token = next((token for token, known in self._objects.items() if known is thing), None)
+        token = token or f"\0cellgraph{len(self._objects)}"
         self._objects[token] = thing
         return repr(token)
 
@@ -97,10 +105,37 @@ def is_function_code(code: CodeType) -> bool:
     )
 
 
+def may_hold_work(code: CodeType) -> bool:
+    """A quick test for a loop, a call or a definition, which spares most statements any closer look."""
+    return not _LEADS_TO_WORK.isdisjoint(code.co_code[::2])
+
+
+@lru_cache(maxsize=512)
+def _template(source: str) -> list[ast.stmt]:
+    return ast.parse(source).body
+
+
+def _stamped(node: Any, position: dict[str, int]) -> Any:
+    if type(node) is list:
+        return [_stamped(item, position) for item in node]
+    if not getattr(node, "_fields", None) and not isinstance(node, ast.stmt):
+        return node
+    copy = ast.AST.__new__(type(node))
+    for name in node._fields:
+        setattr(copy, name, _stamped(getattr(node, name), position))
+    vars(copy).update(position)
+    return copy
+
+
 def statements(source: str, at: SourceRange) -> list[Any]:
-    module = ast.parse(source)
-    at.stamp(module)
-    return module.body
+    """New trees for `source`, with every node placed at `at`."""
+    position = {
+        "lineno": at.line,
+        "col_offset": at.column,
+        "end_lineno": at.end_line,
+        "end_col_offset": at.end_column,
+    }
+    return _stamped(_template(source), position)
 
 
 def expression(source: str, at: SourceRange) -> Any:

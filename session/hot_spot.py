@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import time
 from collections.abc import Callable
@@ -104,8 +105,10 @@ class HotSpot:
         self.session.sleepers.add(self)
         self._compilations += 1
         self.profile, self.seconds_unmatched = None, 0.0
-        region = None
+        region, collecting = None, gc.isenabled()
         try:
+            # Compiling makes many objects and frees few, and one full collection can cost as much again.
+            gc.disable()
             if self._compilations > tiering.MAX_COMPILATIONS:
                 self._refuse("its types or paths kept changing", for_now=False)
             else:
@@ -115,6 +118,8 @@ class HotSpot:
         except Exception as error:
             self.fail(error)
         finally:
+            if collecting:
+                gc.enable()
             ledger.managed += time.perf_counter() - started
         if region is None:
             ledger.wasted += time.perf_counter() - started

@@ -7,7 +7,6 @@ acts on whatever a region did to end it.
 from __future__ import annotations
 
 import ast
-import copy
 from typing import Any, Protocol
 
 from ..compiler.frontend.expressions import at_attribute
@@ -29,8 +28,8 @@ class Sites(Protocol):
 
 
 def _changed(node: Any, **fields: Any) -> Any:
-    changed = copy.copy(node)
-    vars(changed).update(fields)
+    changed = ast.AST.__new__(type(node))
+    vars(changed).update(vars(node), **fields)
     return changed
 
 

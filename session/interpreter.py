@@ -13,20 +13,18 @@ from ..compiler.ir import op as ops
 from ..compiler.ir import types
 from ..compiler.ir.context import Profile
 from ..compiler.ir.graph import Node, Value
-from ..compiler.ir.op import Build, Effect
+from ..compiler.ir.op import Build
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import frame as frame_ops
 from ..compiler.ops import generic, iteration, library
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.inline import MAX_DEPTH
 from ..compiler.passes.link import contents_of
-from . import crossing, frames
+from . import crossing, frames, shortcuts
 from .counters import COUNTERS
 from .module import LinkedBody
 from .stand_ins import CHANNEL, Role, operands_of
 
-#: Operators on these run no user code and give no warnings, so they need no stand-in.
-_INERT = {id(cls) for cls in (bool, int, float, complex)}
 #: Iterations of an inner loop that are interpreted before the rest of it is left to bytecode.
 _INNER_ITERATIONS = 6
 #: Nodes in one run after which calls and loops are left to bytecode.
@@ -165,16 +163,11 @@ class Interpreter:
             del failure
 
     def _generic(self, frame: Frame, node: Node) -> None:
-        operands, op = self._take(frame, node, operands_of(node)), node.op
-        is_inert = op.effect is Effect.NONE or _INERT.issuperset(map(id, map(type, operands)))
-        if is_inert and op.reference is not None and op is not generic.INVERT:
-            try:
-                operands[:] = [op.reference(*operands)]
-            except (ArithmeticError, TypeError, ValueError):
-                pass  # The stand-in fails in the same way, from the right frame.
-            else:
-                return self._give(frame, node, operands)
-        return self._give(frame, node, [self._host("op", operands)])
+        operands = self._take(frame, node, operands_of(node))
+        # Where the shortcut fails, the stand-in fails in the same way, and from the right frame.
+        self._give(
+            frame, node, operands if shortcuts.perform(node, operands) else [self._host("op", operands)]
+        )
 
     def _constant(self, frame: Frame, node: Node) -> None:
         self._give(frame, node, [node.attrs["value"]])

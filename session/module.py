@@ -26,7 +26,7 @@ from ..compiler.frontend.scope import (
 from ..compiler.ir.context import Body
 from ..compiler.ir.graph import Graph, Node, Value
 from ..compiler.ir.op import LOOP
-from .codegen import Splicer, descendants, is_function_code
+from .codegen import Splicer, descendants, is_function_code, may_hold_work
 from .instrument import Instrumenter
 from .stand_ins import Role, StandIn, make_stand_in
 
@@ -91,6 +91,7 @@ class Definition:
         #: The cell that last ran it. The file name cannot tell later: all `%time` cells share one.
         self.cell = session.describe_cell(self.filename)
         self.is_function = is_function_code(code)
+        self.may_hold_work = may_hold_work(code)
         self.version = 0
         self.sites: dict[ast.AST, Any] = {}
         #: Round 2 found it still referred to, so it is partitioned on its own.
@@ -121,6 +122,8 @@ class Definition:
     @cached_property
     def copy(self) -> CodeType | None:
         """The instrumented code, if there is anything in it to watch."""
+        if not self.may_hold_work and not self.standalone:
+            return None
         scope, splicer = self.scope, Splicer()
         if self.obstacle or scope.function is None:
             return None

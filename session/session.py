@@ -20,7 +20,7 @@ from ..compiler.ir.graph import SourceRange
 from ..compiler.native import layout
 from ..compiler.passes.link import Live
 from . import frames
-from .codegen import Splicer, statements
+from .codegen import Splicer, may_hold_work, statements
 from .counters import COUNTERS
 from .hot_spot import HotSpot
 from .instrument import Instrumenter
@@ -80,12 +80,7 @@ class Session:
 
     def prepare(self, code: CodeType, tree: ast.mod, mode: str, flags: int = 0) -> CodeType:
         """The code to run in place of `code`, which CPython compiled from `tree`."""
-        if self.unsupported or type(self.namespace) is not dict:
-            return code
-        if not any(
-            isinstance(node, ast.For | ast.While | ast.Call | ast.FunctionDef | ast.Lambda)
-            for node in ast.walk(tree)
-        ):
+        if self.unsupported or type(self.namespace) is not dict or not may_hold_work(code):
             return code
         code, statement = self.module.add_statement(code, tree)
         if not self.is_active:
@@ -206,10 +201,11 @@ class Session:
         if not isinstance(callee, ast.Name) or callee.id in scope.variables:
             return CallSite(self)
         current = self.namespace.get(callee.id, vars(builtins).get(callee.id))
-        is_ours = (
-            current is None or type(current) is MethodType or self.module.definition_of(current) is not None
-        )
-        return CallSite(self) if is_ours else None
+        definition = self.module.definition_of(current)
+        # A function's copy outlives this binding, but a top-level statement is about to run.
+        if definition is not None and scope.function is None and not definition.may_hold_work:
+            return None
+        return CallSite(self) if current is None or definition or type(current) is MethodType else None
 
 
 def _is_timeit_loop(definition: Definition, tree: Loop) -> bool:

@@ -265,7 +265,8 @@ class _Feed:
             return True
         # With a profile in hand it waits for the start of a run, unless this one turns out long.
         waiting = site.profile is not None and self._seconds < tiering.HOT_SECONDS
-        return (self._chunk == 0 if waiting else self._chunk > 0) and site.should_profile(ahead or 0.0)
+        forecast = ahead if ahead and self._seconds > tiering.SAMPLE_SECONDS else 0.0
+        return (self._chunk == 0 if waiting else self._chunk > 0) and site.should_profile(forecast)
 
     def _take_over(self, frame: FrameType) -> None:
         site, entries = self._site, COUNTERS["native_entries"]

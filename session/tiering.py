@@ -18,6 +18,8 @@ from ..compiler.reasons import Reason
 ENTRY_SECONDS = 80e-6
 #: A place whose future is unknown is looked at once it has taken this long.
 HOT_SECONDS = 0.05
+#: A run's remaining time is not forecast from less than this, which may be all start-up.
+SAMPLE_SECONDS = 0.002
 #: The compilations of one loop in one cell. After these it stays in bytecode.
 MAX_COMPILATIONS = 6
 #: The regions that one loop keeps, for different types or callees.
@@ -32,6 +34,7 @@ _SECONDS_PER_COMPILED_NODE = 0.3e-3
 _CALL_NANOSECONDS = 50
 _OPERAND_NANOSECONDS = 8
 _NEARLY_ALL = 0.9
+_UNDERESTIMATE = 3
 
 
 def compile_seconds(program: Program | None = None) -> float:
@@ -73,10 +76,10 @@ def share_saved(program: Program, seconds_per_iteration: float) -> float:
                 add(arm, inner)
 
     add(program.graph.body, 1.0)
-    if not crossing:
-        return _NEARLY_ALL
-    # The figures are rough, so a narrow margin counts for nothing.
-    gain = (saved - crossing) * 1e-9 if saved > 1.5 * crossing else 0.0
+    # The figures are rough. A narrow margin counts for nothing, and with no crossing they are a floor.
+    gain = 1e-9 * (
+        _UNDERESTIMATE * saved if not crossing else saved - crossing if saved > 1.5 * crossing else 0
+    )
     return min(gain / max(seconds_per_iteration, 1e-9), _NEARLY_ALL)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -27,12 +26,6 @@ class SourceRange(NamedTuple):
     def of(cls, node: Any) -> SourceRange:
         line, column = node.lineno, node.col_offset
         return cls(line, column, node.end_lineno or line, node.end_col_offset or column)
-
-    def stamp(self, tree: ast.AST) -> None:
-        """Place every node of `tree` here."""
-        node: Any
-        for node in ast.walk(tree):
-            node.lineno, node.col_offset, node.end_lineno, node.end_col_offset = self
 
 
 class Value:

@@ -68,7 +68,8 @@ class _Engine:
 
     def optimise(self, module: Module) -> Any:
         parsed, options = self.parse(module), self.llvm.create_pipeline_tuning_options(speed_level=2)
-        options.loop_vectorization = options.slp_vectorization = True
+        # Packing straight-line scalar code costs a tenth of the compile time and lengthens its chains.
+        options.loop_vectorization, options.slp_vectorization = True, False
         builder = self.llvm.create_pass_builder(self.machine, options)
         builder.getModulePassManager().run(parsed, builder)
         return parsed

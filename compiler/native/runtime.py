@@ -41,16 +41,17 @@ class Step(enum.IntEnum):
     OBJECT = 2  # Push the object in the next word.
     STEAL = 3  # Push the reference that a slot owns, and empty the slot.
     NUMBER = 4  # Push the next word as an instance of objects[operand].
-    EITHER = 5  # The next words are an object or else null, then a class and two words of bits.
-    TUPLE = 6  # Replace that many items with a tuple of them.
-    CALL = 7  # Replace a function and that many arguments with the result.
-    PUBLISH = 8  # Pop into the place of that watch row.
-    SEND = 9  # Pop onto the list that is that argument.
-    RELEASE = 10  # Empty a slot.
-    ARRAY = 11  # Fail unless the next words still describe an array of that rank.
-    WATCH = 12  # Fail unless every watch row holds.
-    SAFEPOINT = 13  # Call the safepoint; fail if it objects or raises.
-    END = 14  # Return the top item, or True if there is none; null after a failure.
+    OPTIONAL = 5  # The next words are an object or else null, then bits as for NUMBER.
+    EITHER = 6  # The next words are an object or else null, then a class and two words of bits.
+    TUPLE = 7  # Replace that many items with a tuple of them.
+    CALL = 8  # Replace a function and that many arguments with the result.
+    PUBLISH = 9  # Pop into the place of that watch row.
+    SEND = 10  # Pop onto the list that is that argument.
+    RELEASE = 11  # Empty a slot.
+    ARRAY = 12  # Fail unless the next words still describe an array of that rank.
+    WATCH = 13  # Fail unless every watch row holds.
+    SAFEPOINT = 14  # Call the safepoint; fail if it objects or raises.
+    END = 15  # Return the top item, or True if there is none; null after a failure.
 
 
 SIGNATURES = {
@@ -181,6 +182,13 @@ class _Machine:
     def number(self, index: Reg) -> None:
         bits = self.advance(self.words, 1).load(I64)
         self.push(call("box", self.table(index), bits, bits))
+
+    def optional(self, index: Reg) -> None:
+        ref = self.advance(self.words, 1).load(PTR)
+        with self.b.when(ref.ne(0)):
+            self.advance(self.words, 1)
+            self.push(_incref(ref))
+        self.number(index)
 
     def either(self, _: Reg) -> None:
         words = self.advance(self.words, 4)

@@ -93,9 +93,10 @@ class Spill:
         numbers = [atom for atom in value.type if isinstance(atom, Number) and atom.kind != "b"]
         if not numbers:
             self.step(Step.OBJECT, 0, either_words(value)[0])
-        elif value.ref.name == "null" and len(value.type) == 1 and numbers[0].bits <= 64:
-            bits, _ = number_words(numbers[0], value.parts)
-            self.step(Step.NUMBER, self._b.module.position_of(numbers[0].cls), bits)
+        elif len(numbers) == 1 and numbers[0].bits <= 64:
+            ref, _, bits, _ = either_words(value)
+            step, words = (Step.NUMBER, [bits]) if ref.name == "null" else (Step.OPTIONAL, [ref, bits])
+            self.step(step, self._b.module.position_of(numbers[0].cls), *words)
         else:
             self.step(Step.EITHER, 0, *either_words(value))
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..ir import types
 from ..ir.types import Number
 from ..native import layout, objects
-from ..native.builder import I32, I64, PTR, Reg
+from ..native.builder import BIT, I32, I64, PTR, Reg
 from ..native.emit import Emit
 from ..native.layout import WORD
 from ..reasons import NumPyErrors, Reason
@@ -132,10 +132,15 @@ def call(e: Emit, signature: Signature, operands: Sequence[tuple[Reg, ...]]) -> 
     data = e.symbol(f"{name}.data", loop.data) if loop.data else e.null
     arguments = (addresses, e.variable(I64, 1), strides, data)
     e.call(name, "void", *arguments, address=loop.address)
-    if e.numpy_errors is not NumPyErrors.IGNORED:
-        # Clearing is slow and flags are sticky, so clear only to learn whether a raised one is this call's.
-        with e.when(_flags(e, "fetestexcept").ne(0), rarely=True):
-            _flags(e, "feclearexcept")
-            e.call(name, "void", *arguments)
-            e.exit_if(_flags(e, "fetestexcept").ne(0), Reason.WARNING)
-    return objects.load_number(memory.offset(len(operands) * _SPACING), signature.result)
+    result = objects.load_number(memory.offset(len(operands) * _SPACING), signature.result)
+    if e.numpy_errors is NumPyErrors.IGNORED:
+        return result
+    # Reading the flags costs as much as most loops, and a function of one double shows its errors.
+    shows_errors = (*signature.operands, signature.result) == (types.NUMPY_NUMBERS["f64"],) * 2
+    suspect = result[0].is_not_finite() if shows_errors else e.constant(BIT, True)
+    # Clearing is slow and flags are sticky, so clear only to learn whether a raised one is this call's.
+    with e.when(suspect), e.when(_flags(e, "fetestexcept").ne(0), rarely=True):
+        _flags(e, "feclearexcept")
+        e.call(name, "void", *arguments)
+        e.exit_if(_flags(e, "fetestexcept").ne(0), Reason.WARNING)
+    return result

@@ -166,6 +166,8 @@ def _range_length(e: Emit, start: Native, stop: Native, step: Native) -> Reg:
 
 @RANGE_AT.overload("int, int, int -> int", effect=Effect.NONE)
 def _range_at(e: Emit, start: Native, step: Native, position: Native) -> Reg:
+    # Knowing this, LLVM drops most tests for a negative index or an overflow.
+    e.call("llvm.assume", "void", position.value.compare("ult", 2**62), traits="willreturn")
     return start.value.op("add nsw", step.value.op("mul nsw", position.value))
 
 

@@ -130,11 +130,8 @@ def power(e: Emit, base: Reg, exponent: Reg, constant_exponent: Any) -> Reg:
     # the exact square is more than 0.48 ulp away from that.
     square = base * base
     residual = e.intrinsic("fma", base, base, -square)
-    safe = (
-        (square + residual * (0.5 / 0.48)).eq(square)
-        & (square < 2.0**200)
-        & ((square > 2.0**-200) | base.eq(0))
-    )
+    in_range = (square.cast("bitcast", I64) - ((1023 - 200) << 52)).compare("ult", 400 << 52)
+    safe = in_range & (square + residual * (0.5 / 0.48)).compare("ueq", square)
     result = e.variable(F64, square)
     with e.when(~safe, rarely=True):
         result.store(libm(e, "pow", base, exponent))

@@ -1,0 +1,41 @@
+"""Times start-up and interrupts, and weighs the idle kernel, on the stock kernel and on cellgraph."""
+
+import statistics
+import time
+
+import psutil
+from jupyter_client.manager import start_new_kernel
+
+ROUNDS = 9
+SPIN = "x = 0.3\nfor i in range(10**12):\n    x = 3.9 * x * (1 - x)"
+
+
+def measure(kernel: str) -> tuple[float, float, float]:
+    started = time.perf_counter()
+    manager, client = start_new_kernel(kernel_name=kernel)
+    try:
+        ready = time.perf_counter() - started
+        client.execute_interactive("def f(n):\n    return sum(i for i in range(n))\n_ = f(100)")
+        megabytes = psutil.Process(manager.provisioner.pid).memory_info().rss / 1e6
+        client.execute(SPIN)
+        time.sleep(1)
+        started = time.perf_counter()
+        manager.interrupt_kernel()
+        while client.get_iopub_msg(timeout=30)["msg_type"] != "error":
+            pass
+        return ready * 1e3, megabytes, (time.perf_counter() - started) * 1e3
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+
+
+def main() -> None:
+    rounds = [(measure("python3"), measure("cellgraph")) for _ in range(ROUNDS)]
+    print("| median | stock | cellgraph |\n|---|--:|--:|")
+    for column, name in enumerate(("ready, ms", "memory before compiling, MB", "interrupt to traceback, ms")):
+        stock, ours = (statistics.median(pair[side][column] for pair in rounds) for side in (0, 1))
+        print(f"| {name} | {stock:.0f} | {ours:.0f} |")
+
+
+if __name__ == "__main__":
+    main()
