@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import dis
+import itertools
 import operator
 import os
 import sys
@@ -40,6 +41,7 @@ def write_variables(frame: FrameType, values: dict[str, Any]) -> None:
         return
     variables = frame.f_locals
     variables.update(values)
+    layout.forget_overwritten(frame)
     if _LOCALS_ARE_A_COPY:
         _locals_to_fast(frame, 0)
         # The copy would keep objects alive after their variables had let go.
@@ -105,3 +107,20 @@ def variables_at_failure(error: BaseException, scope: Scope) -> list[Any] | None
     if entry.tb_frame.f_code.co_code[entry.tb_lasti] == dis.opmap["RESUME"]:
         return None
     return read_variables(entry.tb_frame, scope.plain)
+
+
+def return_to_real_frame(error: BaseException, frame: FrameType) -> None:
+    """Put `frame` in its stand-in's place in the traceback, so that a handler there shares its variables."""
+    entry = error.__traceback__
+    if entry is None or entry.tb_frame.f_code.co_qualname != frame.f_code.co_qualname:
+        return
+    stand_in, real = entry.tb_frame.f_code, frame.f_code
+    position = next(itertools.islice(stand_in.co_positions(), entry.tb_lasti // 2, None))
+    # The frame's own instruction for the same syntax lets the traceback underline it.
+    offsets = [
+        2 * n for n, other in enumerate(real.co_positions()) if other == position and real.co_code[2 * n]
+    ]
+    alike = [offset for offset in offsets if real.co_code[offset] == stand_in.co_code[entry.tb_lasti]]
+    if offsets:
+        error.__traceback__ = TracebackType(entry.tb_next, frame, (alike or offsets)[-1], entry.tb_lineno)
+        entry.tb_frame.clear()

@@ -88,6 +88,7 @@ class Site(HotSpot):
             return activation.run(ahead, at_start)
         except HostError as failure:
             error = failure.error
+            frames.return_to_real_frame(error, frame)
             self.pending[get_ident()] = error, error.__traceback__, error.__context__
             return None
 
@@ -108,7 +109,7 @@ class Site(HotSpot):
         error, pending = sys.exception(), self.pending.pop(get_ident(), None)
         assert error is not None
         if type(pending) is tuple and pending[0] is error:
-            # A stand-in has already taken this frame's place in the traceback.
+            # The traceback already has this frame, at the line that failed.
             _, error.__traceback__, error.__context__ = pending
             return
         inner = error.__traceback__ and error.__traceback__.tb_next

@@ -28,6 +28,8 @@ INT_DIGITS = 24
 #: From 3.12, the size field of an int holds `digits << 3 | sign`; before, the signed number of digits.
 INT_HAS_TAG = sys.version_info >= (3, 12)
 FRAME_DATA = 24
+#: From 3.14, a tuple in which a frame keeps alive whatever was overwritten through `f_locals`.
+FRAME_OVERWRITTEN = 64 if sys.version_info >= (3, 14) else None
 #: In the thread state. Before 3.13 it points to a record on the C stack, which holds the field.
 _CURRENT_FRAME = 72 if sys.version_info >= (3, 13) else 56
 _CURRENT_FRAME_IN_CFRAME = 0 if sys.version_info >= (3, 12) else 8
@@ -149,7 +151,24 @@ def current_frame_field() -> ctypes.c_size_t:
     return ctypes.c_size_t.from_address(address)
 
 
+_decref = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("Py_DecRef", ctypes.pythonapi))
+
+
+def forget_overwritten(frame: Any) -> None:
+    """Safe at a loop's head, where the frame's stack borrows no reference from a variable that it assigns."""
+    if FRAME_OVERWRITTEN is not None:
+        field = ctypes.c_size_t.from_address(id(frame) + FRAME_OVERWRITTEN)
+        kept, field.value = field.value, 0
+        _decref(kept)
+
+
 @cache
 def check_frames() -> None:
     check_python()
     require("thread state", current_frame_field().value == frame_data(sys._getframe()))
+    if FRAME_OVERWRITTEN is not None:
+        probe = [None]
+        address = id(probe)
+        sys._getframe().f_locals["probe"] = None
+        kept = word_at(id(sys._getframe()) + FRAME_OVERWRITTEN)
+        require("frame", kept != 0 and word_at(kept + TUPLE_ITEMS) == address)

@@ -52,6 +52,25 @@ def _quotient(e: Emit, left: Pair, right: Pair) -> Pair:
     ) / scale
 
 
+def _mixed(e: Emit, op: Op, left: Native, right: Native) -> Pair:
+    """A real number with a complex one, by C99's rules."""
+    real_first = right.atom is COMPLEX
+    x, (a, b) = (as_float(left), right.parts) if real_first else (as_float(right), left.parts)
+    if op is generic.ADD:
+        return a + x, b
+    if op is generic.SUB:
+        return (x - a, -b) if real_first else (a - x, b)
+    if op is generic.MUL:
+        return a * x, b * x
+    if not real_first:
+        e.exit_if(x.eq(0))
+        return a / x, b / x
+    wide = abs(a) >= abs(b)
+    ratio = wide.select(b, a) / wide.select(a, b)
+    scale = wide.select(a + b * ratio, a * ratio + b)
+    return wide.select(x, x * ratio) / scale, wide.select(-x * ratio, -x) / scale
+
+
 def _complex_result(node: Node, *atoms: Atom) -> Type | None:
     return (COMPLEX,) if COMPLEX in atoms and rounds_each_product() else None
 
@@ -61,12 +80,13 @@ def _operator(op: Op, formula: Callable[[Emit, Pair, Pair], Pair]) -> None:
     # A float64 is a float, so it is the complex on its left that answers.
     @arithmetic(op, "complex, f64 -> complex", rule=_complex_result, samples="(1 - 3j, f64(0.7)),", cost=35)
     def emit(e: Emit, left: Native, right: Native) -> Pair:
-        real, imaginary = formula(e, _pair(e, left), _pair(e, right))
-        if _FOLLOWS_C99:
-            # The two sets of rules differ only in NaNs and in the sign of a zero.
-            e.exit_if(real.is_nan() | imaginary.is_nan())
-            if left.atom is not right.atom:
-                e.exit_if(real.eq(0) | imaginary.eq(0))
+        if not _FOLLOWS_C99:
+            return formula(e, _pair(e, left), _pair(e, right))
+        if left.atom is right.atom:
+            real, imaginary = formula(e, left.parts, right.parts)
+        else:
+            real, imaginary = _mixed(e, op, left, right)
+        e.exit_if(real.is_nan() | imaginary.is_nan())
         return real, imaginary
 
 

@@ -13,6 +13,8 @@ from ..ir import types
 from ..ir.op import OPS, Op
 
 _IMMUTABLE_CLASS = 1 << 8
+#: Python 3.15 moved the integer functions of `math` into a module of their own.
+_MOVED = {"math.integer": "math", "_math_integer": "math"}
 
 
 def function(name: str, parameters: str = "*operands") -> Op:
@@ -33,7 +35,8 @@ def identify(thing: Any) -> Op | None:
     """The op for a function or class. The object says what it is, so a patched module misleads no one."""
     cls = type(thing)
     if cls is BuiltinFunctionType and type(thing.__self__) is ModuleType:
-        return _registered(thing.__self__.__name__, thing.__name__)
+        module = thing.__self__.__name__
+        return _registered(_MOVED.get(module, module), thing.__name__)
     if cls is type and thing.__flags__ & _IMMUTABLE_CLASS:
         return _registered(thing.__module__, thing.__name__)
     if "numpy" in sys.modules and cls is sys.modules["numpy"].ufunc:

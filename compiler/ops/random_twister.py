@@ -79,9 +79,13 @@ class NativeTwister:
     def __init__(self, e: Emit, twister: Native) -> None:
         self._e, self._ref = e, twister.ref
         e.exit_if(objects.class_of(twister.ref).ne(e.object(twister.atom.cls)))
-        attributes = twister.ref.load(PTR, random_layout.TWISTER_DICTIONARY)
-        # Python 3.12 sets the low bit where this is not a dictionary.
-        e.exit_if(attributes.eq(0) | (attributes.cast("ptrtoint", I64) & 1).ne(0))
+        field = twister.ref.offset(random_layout.TWISTER_DICTIONARY)
+        # The dictionary may not have been made yet. Then Python 3.12 sets the low bit, and others leave null.
+        with e.when(field.load(I64).eq(0) | (field.load(I64) & 1).ne(0), rarely=True):
+            e.call(
+                "Py_DecRef", "void", e.allocated(e.call("PyObject_GenericGetDict", PTR, twister.ref, e.null))
+            )
+        attributes = field.load(PTR)
         keys = e.symbol("random.keys", random_layout.twister_keys(twister.atom.cls))
         shared = attributes.load(PTR, random_layout.DICTIONARY_KEYS).eq(keys)
         e.exit_if(~shared | objects.size_of(attributes).ne(1))

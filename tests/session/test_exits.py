@@ -194,3 +194,22 @@ def test_references_balance_on_every_path():
                 pass
         [now - then for now, then in zip(map(sys.getrefcount, (grid, token, number)), before)]
         """)
+
+
+def test_a_handler_in_the_loops_own_frame_finds_that_frame_in_the_traceback():
+    assert_same_as_cpython("""
+        import sys, traceback
+        class Noisy:
+            def __del__(self):
+                print("dropped")
+        def run():
+            held = Noisy()
+            try:
+                for i in range(30):
+                    x = 1 + 1 / (20 - i)
+            except ZeroDivisionError as error:
+                held = None
+                (entry,) = traceback.extract_tb(error.__traceback__)
+                print(error.__traceback__.tb_frame is sys._getframe(), entry.lineno, entry.colno)
+        run()
+        """)
