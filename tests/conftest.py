@@ -7,4 +7,4 @@ from cellgraph.compiler.ir.verify import verify
 # Every graph that a test makes in this process is verified, printed as Python and read back.
 inspection.inspectors += [verify, check_round_trip]
 inspection.pass_inspectors.append(verify)
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("golden", "op_harness", "support")

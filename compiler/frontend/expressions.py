@@ -67,6 +67,12 @@ class ExpressionLowering(GraphBuilder):
             return value
         return self.value(generic.TRUTH, [value], at)
 
+    def collection(self, tree: ast.expr) -> Value:
+        """Lower what a `for` or an `in` looks through. As in CPython, a list display there is a tuple."""
+        if isinstance(tree, ast.List):
+            tree = ast.copy_location(ast.Tuple(tree.elts, ast.Load()), tree)
+        return self.expression(tree)
+
     def subscript(self, tree: ast.Subscript) -> tuple[list[Value], bool]:
         """The container and its indices, and whether the indices form a tuple."""
         container = self.expression(tree.value)
@@ -105,7 +111,8 @@ class ExpressionLowering(GraphBuilder):
         return self._chain(tree, self.expression(tree.left), 0, as_bool=False)
 
     def _chain(self, tree: ast.Compare, left: Value, position: int, as_bool: bool) -> Value:
-        right = self.expression(tree.comparators[position])
+        searched = isinstance(tree.ops[position], ast.In | ast.NotIn) and position + 1 == len(tree.ops)
+        right = (self.collection if searched else self.expression)(tree.comparators[position])
         outcome = self.value(generic.BY_SYNTAX[type(tree.ops[position])], [left, right], tree)
         if position + 1 == len(tree.ops):
             return self.truth(outcome, tree) if as_bool else outcome

@@ -212,7 +212,7 @@ class Lowering(ExpressionLowering):
         cursor = []
         if isinstance(tree, ast.For):
             cursor = [
-                self.value(iteration.ITER, [self.expression(tree.iter)], tree.iter),
+                self.value(iteration.ITER, [self.collection(tree.iter)], tree.iter),
                 self.constant(0, tree),
             ]
         loop = self.loop(tree, cursor, with_flag=bool(tree.orelse))

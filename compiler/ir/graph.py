@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .op import CONST, CONTINUE, TERMINATORS, Build, Effect, Form, Op
-from .types import ANY, Atom, Type, atom_of
+from .types import ANY, Atom, Type, atom_of, is_object
 
 if TYPE_CHECKING:
     from .context import Context, Place
@@ -124,6 +124,23 @@ class Node:
         for output, value in zip(self.outputs, values, strict=True):
             value.name = value.name or output.name
             output.replacement = value
+
+
+def ingredients(things: Iterable[Any]) -> Iterator[Value]:
+    """The values that these are, or would be made from."""
+    for thing in things:
+        if isinstance(thing, Build):
+            yield from ingredients(thing.arguments)
+        elif isinstance(thing, Value):
+            value = thing.current
+            yield value
+            if value.node is not None and value.node.build is not None:
+                yield from ingredients(value.node.build.arguments)
+
+
+def may_be_object(value: Value) -> bool:
+    virtual = value.node is not None and value.node.build is not None
+    return value.constant is VARIES and not virtual and any(map(is_object, value.type))
 
 
 #: Given a node, returns the nodes that take its place, or None to keep it.

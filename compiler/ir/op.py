@@ -188,6 +188,8 @@ TERMINATORS = frozenset({YIELD, CONTINUE, BREAK, RETURN, FINISH, UNREACHABLE, EX
 
 #: Its operands are everything that the interpreter needs to carry on from here.
 CHECKPOINT = Op("checkpoint", effect=Effect.EXITS)
+#: Where a place was read. A finalizer could change the place, so a checkpoint may have to come before.
+PLACE_READ = Op("place.read", effect=Effect.NONE)
 #: After a crossing: leaves the region if the host changed anything that the region assumes.
 RECHECK = Op("recheck", effect=Effect.READS)
 #: After a crossing: leaves the region unless the operand has the expected type.

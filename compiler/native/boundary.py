@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any, NamedTuple, Protocol
 
 from ..ir import types
-from ..ir.graph import Graph, Node, Origin
+from ..ir.graph import Graph, Node, Origin, ingredients, may_be_object
 from ..ir.op import Build
 from ..passes.checkpoints import writes_through
 from ..reasons import Reason
 from . import objects, runtime
 from .builder import BIT, F64, I32, I64, PTR
 from .emit import Emit, Exit, Landing
-from .ownership import Ownership, ingredients, may_be_object
+from .ownership import Ownership
 from .runtime import Argument, Step
 from .spill import Spill
 from .values import Native
@@ -94,7 +94,7 @@ class Boundary:
             ref, onward = e.slot(value).load(PTR), e.label()
             e.jump_if(ref.eq(0), onward)
             if noisy is not None and may_be_object(value):
-                with e.when(objects.is_last_reference(ref)), e.when(~objects.dies_quietly(ref)):
+                with e.when(objects.is_last_reference(ref)), e.when(~e.frees_quietly(ref)):
                     noisy.store(e.constant(BIT, 1))
                     e.jump(onward)
             e.slot(value).store(e.null)

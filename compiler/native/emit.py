@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..ir import types
-from ..ir.graph import Node, Origin, Value
+from ..ir.graph import VARIES, Node, Origin, Value
 from ..ir.op import Build, Form, Op
 from ..ir.types import Atom, Type
 from ..reasons import NumPyErrors, Reason
 from . import objects, runtime
-from .builder import BIT, I64, PTR, Builder, Module, Reg
+from .builder import BIT, I32, I64, PTR, Builder, Module, Reg
 from .layout import WORD
 from .spill import Spill, either_words
 from .values import Merge, Native
+
+_MAKERS: dict[Type, str] = {(types.INT,): "PyLong_FromLongLong", (types.FLOAT,): "PyFloat_FromDouble"}
 
 
 class Exit(NamedTuple):
@@ -132,15 +135,23 @@ class Emit(Builder):
 
     def box(self, value: Native) -> Reg:
         """A new reference to the value as an object."""
+        if value.constant is not VARIES:
+            return objects.incref(self.object(value.constant))
         ref, *recipe = either_words(value)
         if recipe[0].name == "null":
             return objects.incref(ref)
+        if ref.name == "null":
+            return self._new_number(value, recipe)
         made = self.variable(PTR, ref)
         with self.when(ref.ne(0)):
             objects.incref(ref)
         with self.when(ref.eq(0)):
-            made.store(self.allocated(runtime.call("box", *recipe)))
+            made.store(self._new_number(value, recipe))
         return made.load(PTR)
+
+    def _new_number(self, value: Native, recipe: list[Reg]) -> Reg:
+        maker = _MAKERS.get(value.type)
+        return self.allocated(self.call(maker, PTR, value.value) if maker else runtime.call("box", *recipe))
 
     def allocated(self, ref: Reg) -> Reg:
         """Leave the region if a call that has no other effect failed. The interpreter repeats it."""
@@ -148,6 +159,10 @@ class Emit(Builder):
             self.call("PyErr_Clear", "void")
             self.jump(self.exit_label(Reason.UNUSUAL))
         return ref
+
+    def frees_quietly(self, ref: Reg) -> Reg:
+        """Whether dropping the last reference to the object is sure to run no Python code."""
+        return runtime.call("quiet", ref, objects.array_class(self), self.constant(I64, 2))
 
     def slot(self, value: Value) -> Reg:
         return self.activation.offset(runtime.SLOTS + self.slots[value] * WORD)
@@ -162,9 +177,31 @@ class Emit(Builder):
         return self._spills[-1]
 
     def build(self, recipe: Build) -> Reg:
+        """Make this node's result. Displays are common enough to be worth their own code."""
+        is_list = recipe.function is list
+        function, items = recipe.arguments[0] if is_list else recipe
+        if function is None and len(items) <= types.MAX_TUPLE:
+            count = self.constant(I64, len(items))
+            made = self.new_container(
+                lambda: self.call("PyList_New" if is_list else "PyTuple_New", PTR, count)
+            )
+            for position, item in enumerate(items):
+                ref = self.box(self.natives[item.current])
+                (objects.list_item if is_list else objects.tuple_item)(made, position).store(ref)
+            return made
         spill = self.spill()
         spill.push(recipe)
-        return self.own(self.allocated(spill.call("run", self.activation)))
+        return self.new_container(lambda: spill.call("run", self.activation))
+
+    def new_container(self, allocate: Callable[[], Reg]) -> Reg:
+        """Own what `allocate` gives. Before 3.12 that could start a collection, and so run finalizers."""
+        if sys.version_info >= (3, 12):
+            return self.own(self.allocated(allocate()))
+        was_enabled = self.call("PyGC_Disable", I32)
+        made = allocate()
+        with self.when(was_enabled.ne(0)):
+            self.call("PyGC_Enable", I32)
+        return self.own(self.allocated(made))
 
     def apply(self, op: Op, *operands: Native) -> Native:
         """Use another op's native forms, which must exist for these operands."""

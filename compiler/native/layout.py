@@ -35,7 +35,8 @@ _CURRENT_FRAME = 72 if sys.version_info >= (3, 13) else 56
 _CURRENT_FRAME_IN_CFRAME = 0 if sys.version_info >= (3, 12) else 8
 
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = 16, 24, 32, 40, 56, 64
-DTYPE_CHAR, DTYPE_BYTE_ORDER = 25, 26
+ARRAY_BASE, ARRAY_WEAK_REFERENCES = 48, 72
+DTYPE_CHAR, DTYPE_BYTE_ORDER, DTYPE_FLAGS = 25, 26, 32
 #: Writing is allowed when, of these flags, only the first is set. The second asks for a warning.
 ARRAY_WRITEABLE, ARRAY_WRITE_FLAGS = 0x400, 0x80000400
 
@@ -116,6 +117,13 @@ def check_numpy() -> None:
         word_at(word_at(address + ARRAY_STRIDES)) == 10,
     )
     require("dtype", ctypes.string_at(dtype + DTYPE_CHAR, 2) == b"h>")
+    view, holds_objects = grid[0], numpy.dtype(object)
+    require(
+        "ndarray",
+        word_at(id(view) + ARRAY_BASE) == address,
+        numpy.ndarray.__weakrefoffset__ == ARRAY_WEAK_REFERENCES,
+    )
+    require("dtype", word_at(id(holds_objects) + DTYPE_FLAGS) == holds_objects.flags)
     require("NumPy scalar", ctypes.c_float.from_address(id(scalar) + PAYLOAD).value == 1.5)
 
 

@@ -66,6 +66,14 @@ def dies_quietly(ref: Reg) -> Reg:
     )
 
 
+def array_class(b: Builder) -> Reg:
+    """`ndarray`, or null if NumPy has not been imported."""
+    if (cls := getattr(sys.modules.get("numpy"), "ndarray", None)) is None:
+        return b.null
+    layout.check_numpy()
+    return b.object(cls)
+
+
 def bool_object(atom: Number, bit: Reg) -> Reg:
     return bit.select(bit.builder.object(atom.cls(True)), bit.builder.object(atom.cls(False)))
 

@@ -6,30 +6,9 @@ replay from the first, and a value that lives only there can be borrowed.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any
-
-from ..ir.graph import VARIES, Block, Graph, Node, Value
+from ..ir.graph import VARIES, Block, Graph, Node, Value, ingredients, may_be_object
 from ..ir.liveness import Liveness
-from ..ir.op import CHECKPOINT, CONTINUE, LOOP, NARROW, Build
-from ..ir.types import is_object
-
-
-def ingredients(things: Iterable[Any]) -> Iterator[Value]:
-    """The values that these are, or would be made from."""
-    for thing in things:
-        if isinstance(thing, Build):
-            yield from ingredients(thing.arguments)
-        elif isinstance(thing, Value):
-            value = thing.current
-            yield value
-            if value.node is not None and value.node.build is not None:
-                yield from ingredients(value.node.build.arguments)
-
-
-def may_be_object(value: Value) -> bool:
-    virtual = value.node is not None and value.node.build is not None
-    return value.constant is VARIES and not virtual and any(map(is_object, value.type))
+from ..ir.op import CHECKPOINT, CONTINUE, LOOP, NARROW
 
 
 def is_fresh(node: Node) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..ir import op as ops
 from ..ir import types
-from ..ir.graph import VARIES, Block, Graph, Node, Value
+from ..ir.graph import VARIES, Block, Graph, Node, Value, may_be_object
 from ..ir.op import Effect
 from ..ops import iteration
 from ..reasons import NumPyErrors, Reason
@@ -16,7 +16,7 @@ from . import layout, objects
 from .boundary import Boundary, Host
 from .builder import I64, PTR, Module, Reg
 from .emit import Emit, Exit
-from .ownership import Ownership, is_fresh, may_be_object
+from .ownership import Ownership, is_fresh
 from .values import Merge, Native, choose
 
 #: Nodes run between two looks at the clock: about 0.1 ms of arithmetic.

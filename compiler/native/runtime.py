@@ -60,6 +60,7 @@ SIGNATURES = {
     "cross": (PTR, [PTR, PTR, PTR]),
     "leave": (PTR, [PTR, PTR, PTR]),
     "due": (BIT, [PTR]),
+    "quiet": (BIT, [PTR, PTR, I64]),
     "watched": (PTR, [PTR]),
 }
 
@@ -82,6 +83,7 @@ def build() -> Module:
         "cross": _cross,
         "leave": _leave,
         "due": _due,
+        "quiet": _quiet,
     }.items():
         b = Builder(module, f"cellgraph.{name}", *SIGNATURES[name])
         module.declarations[f"cellgraph.{name}"] = ""
@@ -324,3 +326,28 @@ def _due(b: Builder, activation: Reg) -> None:
         b.end("ret i1 false")
     activation.store(now + SECONDS_BETWEEN_SAFEPOINTS, DEADLINE)
     b.end(f"ret {deadline.ne(0)}")
+
+
+def _quiet(b: Builder, ref: Reg, array_class: Reg, depth: Reg) -> None:
+    """Whether freeing the object would run no Python code, looking `depth` containers deep."""
+    cls = objects.class_of(ref)
+    with b.when(objects.dies_quietly(ref)):
+        b.end("ret i1 true")
+    with b.when(cls.eq(array_class)):
+        base = ref.load(PTR, layout.ARRAY_BASE)
+        with b.when(base.ne(0)), b.when(objects.is_last_reference(base)):
+            b.end("ret i1 false")
+        holds_objects = (ref.load(PTR, layout.ARRAY_DTYPE).load(I64, layout.DTYPE_FLAGS) & 1).ne(0)
+        b.end(f"ret {ref.load(PTR, layout.ARRAY_WEAK_REFERENCES).eq(0) & ~holds_objects}")
+    is_list = cls.eq(b.object(list))
+    with b.when(depth.eq(0) | ~(is_list | cls.eq(b.object(tuple)))):
+        b.end("ret i1 false")
+    items, size = b.variable(PTR, objects.tuple_item(ref, 0)), objects.size_of(ref)
+    with b.when(is_list):
+        items.store(objects.list_item(ref, 0))
+    with b.count(size) as index:
+        # Two views could share their base's last references, so arrays are not looked into here.
+        quiet = call("quiet", items.load(PTR).load(PTR, index * WORD), b.null, depth - 1)
+        with b.when(~quiet):
+            b.end("ret i1 false")
+    b.end("ret i1 true")

@@ -97,7 +97,7 @@ def _load_global(e: Emit) -> Native:
 def exit_if_finalizer_could_run(e: Emit, old: Reg) -> None:
     """Before overwriting a reference."""
     with e.when(old.ne(0)), e.when(objects.is_last_reference(old)):
-        e.exit_if(~objects.dies_quietly(old))
+        e.exit_if(~e.frees_quietly(old))
 
 
 @STORE_GLOBAL.overload("any -> ", effect=Effect.WRITES, captures=True)

@@ -198,7 +198,7 @@ def _iterator_type(node: Node, atom: Instance) -> Type | None:
 
 @ITER.overload("instance -> iterator", rule=_iterator_type, captures=True, cost=30)
 def _iter(e: Emit, iterable: Native) -> Native:
-    return e.unbox(e.own(e.allocated(e.call("PyObject_GetIter", PTR, iterable.ref))))
+    return e.unbox(e.new_container(lambda: e.call("PyObject_GetIter", PTR, iterable.ref)))
 
 
 def _step_type(node: Node, iterator: Instance, position: Any) -> Type | None:

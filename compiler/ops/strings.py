@@ -130,9 +130,9 @@ for _op, _compare in generic.COMPARISONS.items():
 
 
 def _listed(node: Node) -> list[Any]:
-    """The items of a tuple display of constants on the right of `in`; empty for anything else."""
-    made = node.inputs[1].made_by(generic.TUPLE)
-    items = [item.constant for item in made.inputs] if made else []
+    """The items of a constant tuple on the right of `in`; empty for anything else."""
+    known = node.inputs[1].constant
+    items = list(known) if type(known) is tuple else []
     # A NaN would be found by its identity.
     return items if all(type(item) in (bool, int, float, str) and item == item for item in items) else []
 

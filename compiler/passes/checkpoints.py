@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ..ir import op as ops
 from ..ir.context import FrameState
-from ..ir.graph import VARIES, Block, Graph, Node, Origin, Value
+from ..ir.graph import Block, Graph, Node, Origin, Value, ingredients, may_be_object
 from ..ir.op import Effect
 from ..ir.types import ANY, is_object
 
@@ -39,13 +39,7 @@ class _Placer:
         self._leaving: dict[Node, list[tuple[Node, set[Value]] | None]] = {}
 
     def _is_mortal(self, value: Value) -> bool:
-        virtual = value.node is not None and value.node.build is not None
-        return (
-            any(map(is_object, value.type))
-            and value.constant is VARIES
-            and not virtual
-            and value not in self._pinned
-        )
+        return may_be_object(value) and value not in self._pinned
 
     def _checkpoint(
         self, origin: Origin, places: tuple[Value, ...], raw: dict[Value, Value] | None = None
@@ -70,8 +64,8 @@ class _Placer:
 
     def _something_died(self, node: Node, mortal: set[Value]) -> bool:
         assert node.origin is not None
-        alive = {at.context.values[value].current for at, live in _live_values(node.origin) for value in live}
-        return not mortal <= alive.union(value.current for value in node.places)
+        alive = [at.context.values[value] for at, live in _live_values(node.origin) for value in live]
+        return not mortal.issubset(ingredients([*alive, *node.places]))
 
     def block(self, block: Block, state: tuple[Node, set[Value]] | None) -> None:
         """`state` is the checkpoint in force, and the objects whose death would call for another."""
@@ -79,7 +73,7 @@ class _Placer:
 
         def use(checkpoint: Node) -> tuple[Node, set[Value]]:
             placed.append(checkpoint)
-            return checkpoint, set(filter(self._is_mortal, checkpoint.inputs))
+            return checkpoint, set(filter(self._is_mortal, ingredients(checkpoint.inputs)))
 
         for node in block.nodes:
             if node.op is ops.CHECKPOINT:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 
-from ..ir.graph import Block, Graph, Node, Value
+from ..ir.graph import Block, Graph, Node, Value, ingredients
 from ..ir.op import TERMINATORS, Effect
-from ..native.ownership import ingredients
 
 
 def remove_dead_code(graph: Graph) -> None:

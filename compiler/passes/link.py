@@ -10,7 +10,7 @@ from typing import Any
 
 from ..ir.context import Body, Place
 from ..ir.graph import Node, Value
-from ..ir.op import Op
+from ..ir.op import PLACE_READ, Op
 from ..ir.types import UNBOUND_VALUE
 from ..native import layout
 from ..ops import frame, generic, library
@@ -129,7 +129,7 @@ class Links:
         parent = self.sources[node.inputs[0]]
         parent.expected = ModuleType
         node.forward(self.place("attribute", parent, name, f"{parent.name}.{name}").value)
-        return []
+        return [node.derive(PLACE_READ, (), 0)]
 
     def _library_call(self, node: Node) -> list[Node] | None:
         callee, *operands = node.inputs
@@ -139,6 +139,8 @@ class Links:
         place = self.sources[callee]
         place.expected = op
         if library.identify(thing) is None:
+            if op.name.endswith(".choice"):
+                _freeze_lists(operands)
             operands.insert(0, self.place("receiver", place, None, f"{place.name}.self").value)
         return as_library_call(node, op, operands)
 
@@ -146,6 +148,13 @@ class Links:
         thing = self.object_of(value)
         body = self.live.body_of(thing) if type(thing) is FunctionType else None
         return None if body is None else (body, self.sources[value])
+
+
+def _freeze_lists(operands: list[Value]) -> None:
+    """A list display that is only drawn from can be a tuple, which is often a constant."""
+    for operand in operands[:1]:
+        if (display := operand.made_by(generic.LIST)) and display.inputs and not operand.name:
+            display.op = generic.TUPLE
 
 
 def as_library_call(call: Node, op: Op, operands: list[Value]) -> list[Node] | None:

@@ -74,7 +74,7 @@ class _Propagation:
             return False
         elif node.blocks:
             return self._structured(node)
-        elif node.op not in (ops.SET_PLACE, frame.VIRTUAL):
+        elif node.op not in (ops.SET_PLACE, ops.PLACE_READ, frame.VIRTUAL):
             return self._operation(node)
         return True
 
@@ -178,7 +178,7 @@ class _Propagation:
         surely_bound = node.op is frame.BOUND and types.UNBOUND not in operand and ANY not in operand
         if surely_bound or (node.op is generic.TRUTH and operand == (types.BOOL,)):
             node.forward(node.inputs[0])
-            return []
+            return [node.derive(ops.PLACE_READ, (), 0)] if "_place" in node.attrs else []
         return None
 
 
@@ -214,6 +214,8 @@ def _folded(node: Node) -> Any:
         }
         if len(decided) == 1 and None not in decided:
             return decided.pop()
+    if node.op is generic.TUPLE and all(constant is not VARIES for constant in constants):
+        return tuple(constants)
     if node.op is iteration.INDEX and type(constants[0]) is int:
         return constants[0]
     numbers = all(type(constant) in (bool, int, float, complex) for constant in constants)

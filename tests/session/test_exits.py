@@ -213,3 +213,44 @@ def test_a_handler_in_the_loops_own_frame_finds_that_frame_in_the_traceback():
                 print(error.__traceback__.tb_frame is sys._getframe(), entry.lineno, entry.colno)
         run()
         """)
+
+
+@pytest.mark.parametrize("wrapping", ["(i, Noisy())", "[[Noisy()]]", "np.array([Noisy()])", "watched()[1:]"])
+def test_a_finalizer_inside_a_container_runs_on_time_and_is_heeded(wrapping):
+    assert_same_as_cpython(f"""
+        import weakref
+        import numpy as np
+        class Noisy:
+            def __del__(self):
+                globals()["gain"] += 1
+        def watched():
+            line = np.zeros(3)
+            weakref.finalize(line, Noisy.__del__, None)
+            return line
+        gain = 0
+        def run():
+            s = 0
+            for i in range(12):
+                held = {wrapping}
+                held = None
+                s += gain
+            return s
+        run()
+        """)
+
+
+def test_displays_of_constants_are_not_rebuilt():
+    notebook = assert_same_as_cpython(
+        """
+        import random
+        random.seed(1)
+        x = 0
+        for i in range(30):
+            for sign in [-1, 1]:
+                dx, dy = random.choice([(0, 1), (-1, 0)])
+                x += sign * dx + (dy in [1, 2])
+        x
+        """,
+        fully_native=True,
+    )
+    assert not notebook.native_ops & {"py.list", "py.tuple"}

@@ -19,12 +19,13 @@ class Noisy:
         return f"Noisy({self.name})"
     def __del__(self):
         log.append(("drop", self.name))
+        globals()["drops"] += 1
 
 def poke(value):
     globals()["g"] = value
     return 1
 
-log, g, h = [], 3, 0.5
+log, g, h, drops = [], 3, 0.5, 0
 items, pairs = [3, 1, 4, 1, 5], [(1, 2.5), (3, 4.5), (5, 6.5)]
 line, grid = np.arange(6.0), np.arange(12).reshape(3, 4)
 """
@@ -43,7 +44,9 @@ class Writer:
 
     def number(self):
         if self.random.random() < 0.6:
-            return self.pick("$V$", "$V$", "$V$", "i", "i", "g", "h", "1", "2", "7", "-3", "0.5", "True")
+            return self.pick(
+                "$V$", "$V$", "$V$", "i", "i", "g", "h", "drops", "1", "2", "7", "-3", "0.5", "True"
+            )
         calls = [f"{name}($N$, i)" for name in self.helpers] + [
             f"{name}(i=i, a=$N$)" for name in self.helpers
         ]
@@ -79,7 +82,7 @@ class Writer:
         return self.pick(
             "$V$ = $N$", "$V$ = $N$", "$V$ += $N$", "$V$ -= $N$", "$V$, $V$ = $N$, $N$", "h = $N$", "g += 1",
             "items[i % 5] = $N$", "line[i % 6] = $N$", "grid[1, i % 4] += 1", "log.append($N$)", "o = None",
-            "log.append((i, $V$))", "o = Noisy(i)", "p = o", "o, p = p, o", "p = grid[i % 3]", "o = [$V$, o]",
+            "log.append((i, $V$))", "o = Noisy(i)", "p = o", "o, p = p, o", "p = grid[i % 3]", "o = [$V$, o]", "p = (o, $V$)",
             "print(i, $N$)", "$V$ = poke($N$)", "assert i != 13, $V$", "$V$, $V$ = pairs[i % 3]",
             "$V$ = sum([x + $V$ for x in (1, 2)])",
         )  # fmt: skip

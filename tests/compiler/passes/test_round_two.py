@@ -202,8 +202,8 @@ def test_alias_links_to_the_old_body_after_a_redefinition():
     cells = [HELPERS, "old = square", "def square(x): return -x", "def f(x): return old(x) + square(x)"]
     expected = """
         native region @f(%x: int):
+          checkpoint line 1
           # square, inlined from cell 1
-          checkpoint line 2
           %0: int = py.mul %x, %x
           # square, inlined from cell 3
           %1: int = py.neg %x
