@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import gc
 import inspect
+import threading
 import weakref
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Sequence
@@ -186,6 +187,8 @@ class SessionModule:
         self._session = session
         self._by_code: dict[int, Definition] = {}
         self._recent: OrderedDict[tuple[str, CodeType], tuple[CodeType, Definition]] = OrderedDict()
+        #: Subshells run cells at once.
+        self._lock = threading.RLock()
         self._versions: Counter[str] = Counter()
         #: The names of all functions so far, by which a call of a method is guessed to be ours.
         self.function_names: set[str] = set()
@@ -193,7 +196,7 @@ class SessionModule:
     def add_statement(self, code: CodeType, tree: ast.mod) -> tuple[CodeType, Definition]:
         """Register a compiled statement. If it has been seen before, that earlier code comes back."""
         key = code.co_filename, code
-        with self._session.lock:
+        with self._lock:
             if (known := self._recent.pop(key, None)) is None:
                 known = code, Definition(self._session, code, tree)
                 for inner in filter(is_function_code, descendants(code.co_consts)):

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
-import os
 import sys
-import threading
 import traceback
 import weakref
 from collections import deque
@@ -48,7 +46,6 @@ class Session:
         self.describe_cell: Callable[[str], str] = str
         #: Whether a debugger wants the code to run as it was written.
         self.is_debugging: Callable[[], bool] = bool
-        self.lock = threading.RLock()
         self.module, self.ledger = SessionModule(self), Ledger()
         #: The sites that have been switched off, or have used some allowance, until the next cell.
         self.sleepers: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -61,7 +58,6 @@ class Session:
             layout.check_frames()
         except layout.UnknownLayoutError as error:
             self.unsupported = str(error)
-        os.register_at_fork(after_in_child=self.lock._at_fork_reinit)  # type: ignore[attr-defined]
 
     @property
     def is_active(self) -> bool:

@@ -88,13 +88,12 @@ NONE, ANY, UNBOUND = Atom("None"), Atom("Any"), Atom("unbound")
 KEPT = Atom("kept")
 BIGINT, LIST, STR = instance(int), instance(list), instance(str)
 
-_LONG = "q" if sys.platform == "win32" else "l"
 NUMPY_NUMBERS = {
     number.name: number
     for number in (
         Number("b8", "b", 1, "?"),
-        *(Number(f"i{8 << n}", "i", 8 << n, char) for n, char in enumerate("bhi" + _LONG)),
-        *(Number(f"u{8 << n}", "u", 8 << n, char) for n, char in enumerate("BHI" + _LONG.upper())),
+        *(Number(f"i{8 << n}", "i", 8 << n, char) for n, char in enumerate("bhil")),
+        *(Number(f"u{8 << n}", "u", 8 << n, char) for n, char in enumerate("BHIL")),
         Number("f32", "f", 32, "f"),
         Number("f64", "f", 64, "d"),
         Number("c64", "c", 64, "F"),

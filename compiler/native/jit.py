@@ -17,8 +17,10 @@ from .builder import Module
 _FAST_CALL = 0x80
 _lock = threading.RLock()
 _library_numbers = itertools.count()
-# A child must not inherit LLVM in the middle of another thread's compilation.
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit LLVM in the middle of another thread's compilation.
+    _reset = _lock._at_fork_reinit  # type: ignore[attr-defined]
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_reset)
 
 
 class _MethodDefinition(ctypes.Structure):

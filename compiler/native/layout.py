@@ -56,7 +56,9 @@ def require(what: str, *facts: bool) -> None:
 
 def is_supported_build() -> bool:
     plain = sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED")
-    return plain and sys.byteorder == "little" and object.__basicsize__ == 2 * WORD
+    return (
+        plain and sys.platform != "win32" and sys.byteorder == "little" and object.__basicsize__ == 2 * WORD
+    )
 
 
 @cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import os
+import platform
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -19,7 +19,7 @@ from ..reasons import NumPyErrors, Reason
 from .numbers import c_function
 
 #: C's `FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW`.
-_ERROR_FLAGS = {"x86_64": 0b1101, "aarch64": 0b111, "arm64": 0b111}.get(os.uname().machine)
+_ERROR_FLAGS = {"x86_64": 0b1101, "aarch64": 0b111, "arm64": 0b111}.get(platform.machine())
 #: Bytes between operands. Some loops change routine when two lie within a vector of each other.
 _SPACING = 128
 _PROBES = 16
