@@ -14,7 +14,8 @@ from ..compiler.ops.frame import Ending
 from ..compiler.passes.link import Live
 from . import frames
 from .counters import COUNTERS
-from .interpreter import Frame, HostError, Interpreter, Outcome, host_failure
+from .interpreter import Interpreter
+from .outcomes import Frame, HostError, Outcome, host_failure
 from .region import Region
 from .stand_ins import CHANNEL
 

@@ -92,6 +92,21 @@ def _renamed(code: CodeType, old: str, new: str) -> CodeType:
     return code.replace(co_qualname=new + code.co_qualname.removeprefix(old), co_consts=consts)
 
 
+def placed_at(code: CodeType, at: SourceRange) -> CodeType:
+    """`code` with every instruction at one position, in the long form of CPython's location table."""
+
+    def varint(number: int) -> bytes:
+        chunks = [number >> shift & 63 for shift in range(0, max(number.bit_length(), 1), 6)]
+        return bytes([*(chunk | 64 for chunk in chunks[:-1]), chunks[-1]])
+
+    span = varint(at.end_line - at.line) + varint(at.column + 1) + varint(at.end_column + 1)
+    table, rise = b"", at.line - code.co_firstlineno
+    for units in range(len(code.co_code) // 2, 0, -8):
+        table += bytes([0xF0 | min(units, 8) - 1]) + varint(abs(rise) << 1 | (rise < 0)) + span
+        rise = 0
+    return code.replace(co_linetable=table)
+
+
 def descendants(codes: Sequence[Any]) -> Iterator[CodeType]:
     for code in codes:
         if isinstance(code, CodeType):

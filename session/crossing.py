@@ -13,7 +13,7 @@ from ..compiler.ops import generic
 from .stand_ins import Role, operands_of
 
 if TYPE_CHECKING:
-    from .module import LinkedBody
+    from .plans import LinkedBody
 
 #: A frame: its body, the node that it is at, and how to get at its values.
 Level = tuple["LinkedBody", Node, Callable[[Value], Any]]
@@ -25,7 +25,7 @@ def arrange(levels: Sequence[Level], role: Role, operands: list[Any], make: Make
     """The operands, then each frame's variables and stand-in, from the innermost frame outwards."""
     items = operands[::-1]
     for body, node, value_of in reversed(levels):
-        stand_in, scope = body.stand_in(node, role), body.graph.scope
+        stand_in, scope = body.stand_ins[node, role], body.graph.scope
         variables = list(map(value_of, node.locals))
         if scope.function is not None:
             items.append(make(None, variables[: len(scope.plain)]))
@@ -43,4 +43,4 @@ def native_crossing(origin: Origin) -> Crossing:
     levels = [(cast("LinkedBody", context.body), node, context.values.__getitem__) for context, node in calls]
     body, node, value_of = levels[-1]
     items = arrange(levels, "op", list(map(value_of, operands_of(node))), Build)
-    return Crossing(items, body.stand_in(node, "op").has_record, node.op is not generic.UNPACK)
+    return Crossing(items, body.stand_ins[node, "op"].has_record, node.op is not generic.UNPACK)

@@ -17,7 +17,8 @@ from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import round_two
 from ..compiler.reasons import NumPyErrors
 from . import tiering
-from .module import Definition, LinkedBody
+from .module import Definition
+from .plans import LinkedBody
 from .region import Region
 
 if TYPE_CHECKING:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import builtins
+import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from types import CellType, FunctionType
 from typing import Any
 
 from ..compiler.ir import op as ops
 from ..compiler.ir import types
-from ..compiler.ir.context import Profile
 from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import Build
 from ..compiler.ir.types import UNBOUND_VALUE
@@ -19,58 +17,18 @@ from ..compiler.ops import frame as frame_ops
 from ..compiler.ops import generic, iteration, library
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.inline import MAX_DEPTH
-from ..compiler.passes.link import contents_of
-from . import crossing, frames, shortcuts
+from . import crossing, frames
 from .counters import COUNTERS
-from .module import LinkedBody
-from .stand_ins import CHANNEL, Role, operands_of
+from .outcomes import Frame, HostError, Outcome, host_failure
+from .plans import Edge, LinkedBody, Plan
+from .shortcuts import DECLINED
+from .stand_ins import CHANNEL, Role
 
 #: Iterations of an inner loop that are interpreted before the rest of it is left to bytecode.
 _INNER_ITERATIONS = 6
 #: Nodes in one run after which calls and loops are left to bytecode.
 _PATIENCE = 3000
 _SECONDS_PER_NODE = 15e-9
-
-
-@dataclass
-class Frame:
-    body: LinkedBody
-    node: Node
-    values: dict[Value, Any]
-    profile: Profile | None
-
-
-@dataclass
-class Outcome:
-    """How the outermost graph stopped. `CONTINUE` means that it is back at the head of its loop."""
-
-    ending: Ending
-    #: The frame's variables; at the loop's head, all the arguments with which to enter it again.
-    arguments: list[Any]
-    result: Any = None
-
-
-class HostError(Exception):
-    """Carries an exception that has passed through stand-ins, and the variables that it left."""
-
-    def __init__(self, error: BaseException, variables: list[Any] | None) -> None:
-        self.error, self.variables = error, variables
-
-
-def _make(function: Any, arguments: Sequence[Any]) -> Any:
-    made = [_make(*item) if type(item) is Build else item for item in arguments]
-    return tuple(made) if function is None else function(*made)
-
-
-def host_failure(error: BaseException, body: LinkedBody, depths: tuple[int, int]) -> HostError:
-    """Clean up after a stand-in raised, given the lengths of the channel's lists beforehand."""
-    scope, (stack, records) = body.graph.scope, depths
-    variables = frames.variables_at_failure(error, scope)
-    if variables is None and scope.function is not None and len(CHANNEL.stack) > stack:
-        variables = list(CHANNEL.stack[-1])
-    del CHANNEL.stack[stack:], CHANNEL.records[records:]
-    frames.remove_own_frames(error)
-    return HostError(error, variables)
 
 
 class Interpreter:
@@ -89,11 +47,8 @@ class Interpreter:
         try:
             while self._outcome is None:
                 frame = stack[-1]
-                node = frame.node
-                self._steps += 1
-                if frame.profile is not None:
-                    frame.profile.counts[node] = frame.profile.counts.get(node, 0) + 1
-                _RULES.get(node.op, Interpreter._generic)(self, frame, node)
+                plan = self._take_shortcuts(frame)
+                _RULES.get(frame.node.op, Interpreter._generic)(self, frame, plan)
         except HostError:
             raise
         except BaseException as error:
@@ -115,33 +70,40 @@ class Interpreter:
             self._stack.pop()
         return self._host("throw", [error])
 
-    def _go(
-        self,
-        frame: Frame,
-        node: Node,
-        following: Node,
-        defined: Sequence[Value] = (),
-        results: Sequence[Any] = (),
-    ) -> None:
+    def _take_shortcuts(self, frame: Frame) -> Plan:
+        """Perform nodes until one has no shortcut for its operands, and give that one's plan."""
+        plans, values, profile = frame.body.plans, frame.values, frame.profile
+        while True:
+            plan = plans[frame.node]
+            self._steps += 1
+            if profile is not None:
+                profile.counts[frame.node] = profile.counts.get(frame.node, 0) + 1
+            if plan.shortcut is None:
+                return plan
+            values[plan.result] = plan.shortcut(values)
+            if values[plan.result] is DECLINED:
+                return plan
+            if profile is not None:
+                _note_types(frame)
+            frame.node, _, dead = plan.edges[0]
+            for value in dead:
+                del values[value]
+
+    def _go(self, frame: Frame, edge: Edge, results: list[Any]) -> None:
         values = frame.values
-        values.update(zip(defined, results, strict=False))
-        if frame.profile is not None and node.op not in _UNPROFILED:
-            seen = frame.profile.types
-            for value in defined:
-                seen[value] = types.join(seen.get(value, ()), (types.atom_of(values[value]),))
-        if isinstance(results, list):
+        if results:
+            values.update(zip(edge.defined, results, strict=False))
             results.clear()
-        frame.node = following
-        for value in frame.body.deaths(node, following, defined):
+            if frame.profile is not None:
+                _note_types(frame)
+        frame.node = edge.following
+        for value in edge.dead:
             values.pop(value, None)
 
-    def _give(self, frame: Frame, node: Node, results: list[Any]) -> None:
-        self._go(frame, node, frame.body.successors[node], node.outputs, results)
-
-    def _take(self, frame: Frame, node: Node, inputs: Sequence[Value]) -> list[Any]:
+    def _take(self, frame: Frame, plan: Plan) -> list[Any]:
         """The operands, with the temporaries among them given up."""
-        operands = [frame.values[value] for value in inputs]
-        for value in frame.body.consumed(node):
+        operands = list(map(frame.values.__getitem__, plan.operands))
+        for value in plan.consumed:
             del frame.values[value]
         return operands
 
@@ -162,156 +124,136 @@ class Interpreter:
         finally:
             del failure
 
-    def _generic(self, frame: Frame, node: Node) -> None:
-        operands = self._take(frame, node, operands_of(node))
-        # Where the shortcut fails, the stand-in fails in the same way, and from the right frame.
-        self._give(
-            frame, node, operands if shortcuts.perform(node, operands) else [self._host("op", operands)]
-        )
+    def _generic(self, frame: Frame, plan: Plan) -> None:
+        self._go(frame, plan.edges[0], [self._host("op", self._take(frame, plan))])
 
-    def _constant(self, frame: Frame, node: Node) -> None:
-        self._give(frame, node, [node.attrs["value"]])
-
-    def _opaque(self, frame: Frame, node: Node) -> None:
-        results = [self._host("op", self._take(frame, node, operands_of(node)), frame.body.rebound(node))]
-        if node.op is generic.UNPACK:
-            results.clear()
-        if frame.body.stand_in(node, "op").has_record:
+    def _opaque(self, frame: Frame, plan: Plan) -> None:
+        results = [self._host("op", self._take(frame, plan), plan.rebound)]
+        if frame.body.stand_ins[frame.node, "op"].has_record:
             results += CHANNEL.records.pop()
-        self._give(frame, node, results)
+        self._go(frame, plan.edges[0], results)
 
-    def _ended_by(self, frame: Frame, node: Node) -> None:
-        self._give(frame, node, [frame.values[node.inputs[0]] == node.attrs["ending"]])
+    def _unpack(self, frame: Frame, plan: Plan) -> None:
+        operands, node = self._take(frame, plan), frame.node
+        if (
+            type(operands[0]) is tuple
+            and len(operands[0]) == len(node.outputs)
+            and "starred" not in node.attrs
+        ):
+            return self._go(frame, plan.edges[0], list(operands.pop()))
+        self._host("op", operands)
+        return self._go(frame, plan.edges[0], CHANNEL.records.pop())
 
-    def _bound(self, frame: Frame, node: Node) -> None:
-        value, name = frame.values[node.inputs[0]], node.attrs["name"]
-        results = [contents_of(value) if node.op is frame_ops.LOAD_CELL else value]
-        del value
-        if results[0] is UNBOUND_VALUE and name in frame.body.graph.scope.free:
-            self._host("op", [])
-        elif results[0] is UNBOUND_VALUE:
-            message = f"cannot access local variable '{name}' where it is not associated with a value"
-            self._host("throw", [UnboundLocalError(message)])
-        self._give(frame, node, results)
+    def _unbound(self, frame: Frame, plan: Plan) -> None:
+        name = frame.node.attrs["name"]
+        if name in frame.body.graph.scope.free:
+            return self._generic(frame, plan)
+        message = f"cannot access local variable '{name}' where it is not associated with a value"
+        return self._host("throw", [UnboundLocalError(message)])
 
-    def _load_global(self, frame: Frame, node: Node) -> None:
-        name = node.attrs["name"]
-        results = [frame.body.graph.scope.namespace.get(name, vars(builtins).get(name, UNBOUND_VALUE))]
-        self._give(frame, node, [self._host("op", [])] if results[0] is UNBOUND_VALUE else results)
+    def _new_cell(self, frame: Frame, plan: Plan) -> None:
+        results = self._take(frame, plan)
+        results[0] = CellType() if results[0] is UNBOUND_VALUE else CellType(results[0])
+        self._go(frame, plan.edges[0], results)
 
-    def _store(self, frame: Frame, node: Node) -> None:
-        operands, name = self._take(frame, node, node.inputs), node.attrs["name"]
-        if node.op is frame_ops.STORE_CELL:
-            operands[1].cell_contents = operands[0]
-        else:
-            frame.body.graph.scope.namespace[name] = operands[0]
-        operands.clear()
-        self._give(frame, node, operands)
-
-    def _new_cell(self, frame: Frame, node: Node) -> None:
-        contents = [value for value in self._take(frame, node, node.inputs) if value is not UNBOUND_VALUE]
-        self._give(frame, node, [CellType(*contents)])
-
-    def _function(self, frame: Frame, node: Node) -> None:
-        self._give(
-            frame, node, [_make(*frame_ops.function_recipe(node, self._take(frame, node, node.inputs)))]
+    def _function(self, frame: Frame, plan: Plan) -> None:
+        self._go(
+            frame, plan.edges[0], [_make(*frame_ops.function_recipe(frame.node, self._take(frame, plan)))]
         )
 
-    def _iter(self, frame: Frame, node: Node) -> None:
-        operands = self._take(frame, node, node.inputs)
+    def _iter(self, frame: Frame, plan: Plan) -> None:
+        operands = self._take(frame, plan)
         recipe = iteration.recipe_of(operands)
-        self._give(frame, node, [iteration.Parked(recipe) if recipe else self._host("op", operands)])
+        self._go(frame, plan.edges[0], [iteration.Parked(recipe) if recipe else self._host("op", operands)])
 
-    def _step(self, frame: Frame, node: Node) -> None:
-        source, position = (frame.values[value] for value in node.inputs)
-        if type(source) is iteration.Parked:
-            self._give(frame, node, [next(source.iterator(position), iteration.DONE)])
-        else:
-            self._give(frame, node, [self._host("op", [source])])
-
-    def _item(self, frame: Frame, node: Node) -> None:
-        results = self._take(frame, node, node.inputs)
+    def _item(self, frame: Frame, plan: Plan) -> None:
+        results = self._take(frame, plan)
         results[1] += 1
-        self._give(frame, node, results)
+        self._go(frame, plan.edges[0], results)
 
-    def _if(self, frame: Frame, node: Node) -> None:
-        self._go(frame, node, node.blocks[0 if frame.values[node.inputs[0]] else 1].nodes[0])
+    def _if(self, frame: Frame, plan: Plan) -> None:
+        self._go(frame, plan.edges[not frame.values[plan.operands[0]]], [])
 
-    def _jump(self, frame: Frame, node: Node) -> None:
-        assert node.target is not None
-        passed = [frame.values[value] for value in node.inputs]
-        self._go(frame, node, frame.body.successors[node.target], node.receivers, passed)
+    def _jump(self, frame: Frame, plan: Plan) -> None:
+        self._go(frame, plan.edges[0], list(map(frame.values.__getitem__, plan.operands)))
 
-    def _repeat(self, frame: Frame, node: Node) -> None:
+    def _repeat(self, frame: Frame, plan: Plan) -> None:
         """Enter a loop, or go back to its head."""
-        loop = node.target or node
-        body = loop.blocks[0]
-        self._go(frame, node, body.nodes[0], body.params, [frame.values[value] for value in node.inputs])
-        if loop is frame.body.graph.loop:
-            if node is not loop and not self._exhaustive:
-                cursor = frame.node.inputs if frame.node.op is iteration.STEP else ()
-                self._outcome = Outcome(
-                    Ending.CONTINUE, [frame.values[value] for value in (*frame.node.locals, *cursor)]
-                )
-        elif not self._exhaustive:
-            self._iterations[loop] = done = 0 if node is loop else self._iterations.get(loop, 0) + 1
+        loop, entering = frame.node.target or frame.node, frame.node.target is None
+        self._jump(frame, plan)
+        if self._exhaustive:
+            return
+        if loop is not frame.body.graph.loop:
+            self._iterations[loop] = done = 0 if entering else self._iterations.get(loop, 0) + 1
             if done >= _INNER_ITERATIONS or self._steps > _PATIENCE:
                 self._hand_over(frame, loop)
+        elif not entering:
+            variables = [frame.values[value] for value in frame.node.locals]
+            self._outcome = Outcome(Ending.CONTINUE, variables + _cursor(frame))
 
     def _hand_over(self, frame: Frame, loop: Node) -> None:
         """Run the rest of an inner loop as bytecode, where it can get a region of its own."""
-        head, body, started = frame.node, loop.blocks[0], time.perf_counter()
-        operands = [frame.values[value] for value in head.inputs] if head.op is iteration.STEP else []
-        left = (
-            iteration.items_left(operands[0], operands[1])
-            if operands and type(operands[0]) is iteration.Parked
-            else None
-        )
+        head, body, cursor, started = frame.node, loop.blocks[0], _cursor(frame), time.perf_counter()
+        left = iteration.items_left(*cursor) if cursor and type(cursor[0]) is iteration.Parked else math.inf
         frame.node = frame.body.at_head(loop)
-        returned = [self._host("op", operands, body.params)]
+        returned = [self._host("op", cursor, body.params)]
         ending, *results = CHANNEL.records.pop()
         if frame.profile is not None:
             at_most = (time.perf_counter() - started) / (_SECONDS_PER_NODE * len(body.nodes))
-            frame.profile.skipped[loop] = frame.profile.skipped.get(loop, 0) + (
-                at_most if left is None else min(left, at_most)
-            )
+            frame.profile.skipped[loop] = frame.profile.skipped.get(loop, 0) + min(left, at_most)
         if ending == Ending.RETURN:
-            return self._leave(frame, head.locals, returned, dict(zip(body.params, results, strict=False)))
+            frame.values.update(zip(body.params, results, strict=False))
+            results.clear()
+            return self._leave(frame, returned)
         results.append(ending == Ending.NORMAL)
-        return self._go(frame, head, frame.body.successors[loop], loop.outputs, results)
+        return self._go(
+            frame, frame.body.plans.edge(head, frame.body.successors[loop], loop.outputs), results
+        )
 
-    def _call(self, frame: Frame, node: Node) -> None:
-        operands = self._take(frame, node, node.inputs)
+    def _call(self, frame: Frame, plan: Plan) -> None:
+        operands, node = self._take(frame, plan), frame.node
         patient = (self._exhaustive or self._steps < _PATIENCE) and len(self._stack) <= MAX_DEPTH
         body = self._body_of(operands[0]) if patient and type(operands[0]) is FunctionType else None
-        if body is None or any(body.graph.scope is outer.body.graph.scope for outer in self._stack):
-            return self._give(frame, node, [self._host("op", operands)])
-        if (arguments := _bind(body, operands, node.attrs["keywords"])) is None:
-            return self._give(frame, node, [self._host("op", operands)])
+        recursive = body is None or body.definition in [outer.body.definition for outer in self._stack]
+        if body is None or recursive or (arguments := _bind(body, operands, node.attrs["keywords"])) is None:
+            return self._go(frame, plan.edges[0], [self._host("op", operands)])
         values = dict(zip(body.graph.params, arguments, strict=True))
         profile = frame.profile and frame.profile.callee(node, body)
         return self._stack.append(Frame(body, body.graph.body.nodes[0], values, profile))
 
-    def _return(self, frame: Frame, node: Node) -> None:
-        if node.op is ops.FINISH:
-            ending = Ending.NORMAL if frame.values[node.inputs[0]] else Ending.BREAK
-            self._outcome = Outcome(ending, [frame.values[value] for value in node.locals])
-        else:
-            self._leave(frame, node.locals, [frame.values[node.inputs[0]]], {})
+    def _return(self, frame: Frame, plan: Plan) -> None:
+        self._leave(frame, self._take(frame, plan))
 
-    def _leave(
-        self, frame: Frame, variables: Sequence[Value], results: list[Any], newer: dict[Value, Any]
-    ) -> None:
-        frame.values |= newer
-        newer.clear()
+    def _finish(self, frame: Frame, plan: Plan) -> None:
+        ending = Ending.NORMAL if frame.values[plan.operands[0]] else Ending.BREAK
+        self._outcome = Outcome(ending, [frame.values[value] for value in frame.node.locals])
+
+    def _leave(self, frame: Frame, results: list[Any]) -> None:
         if len(self._stack) == 1:
-            self._outcome = Outcome(Ending.RETURN, [frame.values[value] for value in variables], results[0])
+            self._outcome = Outcome(Ending.RETURN, [frame.values[v] for v in frame.node.locals], results[0])
             return
         self._stack.pop()
-        for value in variables:
+        for value in frame.node.locals:
             frame.values.pop(value, None)
         frame.values.clear()
-        self._give(self._stack[-1], self._stack[-1].node, results)
+        caller = self._stack[-1]
+        self._go(caller, caller.body.plans[caller.node].edges[0], results)
+
+
+def _note_types(frame: Frame) -> None:
+    assert frame.profile is not None
+    node, seen = frame.node, frame.profile.types
+    for value in () if node.blocks or node.op in (ops.CONST, iteration.STEP) else node.outputs:
+        seen[value] = types.join(seen.get(value, ()), (types.atom_of(frame.values[value]),))
+
+
+def _cursor(frame: Frame) -> list[Any]:
+    """At the head of a `for` loop, its iterator and position."""
+    return [frame.values[value] for value in frame.node.inputs] if frame.node.op is iteration.STEP else []
+
+
+def _make(function: Any, arguments: Sequence[Any]) -> Any:
+    return _plain_make(function, [_make(*item) if type(item) is Build else item for item in arguments])
 
 
 def _plain_make(function: Any, arguments: Sequence[Any]) -> Any:
@@ -321,6 +263,9 @@ def _plain_make(function: Any, arguments: Sequence[Any]) -> Any:
 def _bind(body: LinkedBody, operands: list[Any], keywords: Sequence[str]) -> list[Any] | None:
     """The arguments of a function's graph; None where CPython is to complain or to collect keywords."""
     function, *given = operands
+    code = function.__code__
+    if not keywords and len(given) == code.co_argcount and len(body.graph.params) == len(given):
+        return given
     binding = library.bind(body.graph.scope.function.args, len(given), keywords)
     defaults: dict[Any, Any] = dict(enumerate(function.__defaults__ or (), -len(function.__defaults__ or ())))
     defaults |= function.__kwdefaults__ or {}
@@ -339,28 +284,22 @@ def _bind(body: LinkedBody, operands: list[Any], keywords: Sequence[str]) -> lis
     return [*arguments, *(function.__closure__ or ())]
 
 
-_UNPROFILED = {ops.CONST, ops.LOOP, iteration.STEP, *ops.TERMINATORS}
-_RULES: dict[ops.Op, Callable[[Interpreter, Frame, Node], None]] = {
-    ops.CONST: Interpreter._constant,
+#: What to do where there is no shortcut, or it declines. Any other op runs in a stand-in.
+_RULES: dict[ops.Op, Callable[[Interpreter, Frame, Plan], None]] = {
     ops.IF: Interpreter._if,
     ops.LOOP: Interpreter._repeat,
     ops.CONTINUE: Interpreter._repeat,
     ops.YIELD: Interpreter._jump,
     ops.BREAK: Interpreter._jump,
     ops.RETURN: Interpreter._return,
-    ops.FINISH: Interpreter._return,
+    ops.FINISH: Interpreter._finish,
     frame_ops.OPAQUE: Interpreter._opaque,
-    frame_ops.ENDED_BY: Interpreter._ended_by,
-    frame_ops.BOUND: Interpreter._bound,
-    frame_ops.LOAD_CELL: Interpreter._bound,
-    frame_ops.LOAD_GLOBAL: Interpreter._load_global,
-    frame_ops.STORE_GLOBAL: Interpreter._store,
-    frame_ops.STORE_CELL: Interpreter._store,
+    frame_ops.BOUND: Interpreter._unbound,
+    frame_ops.LOAD_CELL: Interpreter._unbound,
     frame_ops.NEW_CELL: Interpreter._new_cell,
     frame_ops.FUNCTION: Interpreter._function,
-    generic.UNPACK: Interpreter._opaque,
+    generic.UNPACK: Interpreter._unpack,
     generic.CALL: Interpreter._call,
     iteration.ITER: Interpreter._iter,
-    iteration.STEP: Interpreter._step,
     iteration.ITEM: Interpreter._item,
 }

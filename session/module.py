@@ -8,7 +8,7 @@ import inspect
 import threading
 import weakref
 from collections import Counter, OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -24,12 +24,9 @@ from ..compiler.frontend.scope import (
     scope_of,
     statements_of,
 )
-from ..compiler.ir.context import Body
-from ..compiler.ir.graph import Graph, Node, Value
-from ..compiler.ir.op import LOOP
 from .codegen import Splicer, descendants, is_function_code, may_hold_work
 from .instrument import Instrumenter
-from .stand_ins import Role, StandIn, make_stand_in
+from .plans import LinkedBody
 
 if TYPE_CHECKING:
     from .session import Session
@@ -37,49 +34,6 @@ if TYPE_CHECKING:
 #: Statements that are remembered, with their native code, in case their cell is run again.
 REMEMBERED_STATEMENTS = 256
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-
-
-class LinkedBody(Body):
-    """A lowered graph, with what the interpreter works out about it as it goes."""
-
-    def __init__(self, graph: Graph, definition: Definition) -> None:
-        super().__init__(graph)
-        self.definition = definition
-        self._stand_ins: dict[tuple[Node, Role], StandIn] = {}
-        self._deaths: dict[tuple[Node, Node], list[Value]] = {}
-        self._consumed: dict[Node, list[Value]] = {}
-        self._heads: dict[Node, Node] = {}
-
-    def stand_in(self, node: Node, role: Role) -> StandIn:
-        if (node, role) not in self._stand_ins:
-            self._stand_ins[node, role] = make_stand_in(self.definition, node, role, self.definition.session)
-        return self._stand_ins[node, role]
-
-    def deaths(self, node: Node, following: Node, defined: Sequence[Value]) -> list[Value]:
-        if (found := self._deaths.get((node, following))) is None:
-            dead = self.liveness.before[node].union(defined) - self.liveness.before[following]
-            found = self._deaths[node, following] = sorted(
-                dead, key=lambda v: (v in node.locals, self.order[v])
-            )
-        return found
-
-    def consumed(self, node: Node) -> list[Value]:
-        """The temporaries whose last use is `node`."""
-        if (found := self._consumed.get(node)) is None:
-            found = self._consumed[node] = list(
-                set(node.inputs).difference(self.liveness.after[node], node.locals)
-            )
-        return found
-
-    def rebound(self, node: Node) -> list[Value]:
-        return [value for value in node.locals if value not in self.liveness.after[node]]
-
-    def at_head(self, loop: Node) -> Node:
-        """A node that stands for the whole of `loop`, with the variables as they are at its head."""
-        if loop not in self._heads:
-            self._heads[loop] = Node(LOOP, (), loop.range, 0, **loop.attrs)
-            self._heads[loop].locals = loop.blocks[0].nodes[0].locals
-        return self._heads[loop]
 
 
 class Definition:

@@ -24,8 +24,8 @@ from ..compiler.passes.pipeline import Program
 from ..compiler.reasons import NumPyErrors, Reason
 from .counters import COUNTERS
 from .crossing import native_crossing
-from .interpreter import Frame, Outcome
-from .module import LinkedBody
+from .outcomes import Frame, Outcome
+from .plans import LinkedBody
 
 
 def _error_state_variable() -> Any:

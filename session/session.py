@@ -22,7 +22,8 @@ from .codegen import Splicer, may_hold_work, statements
 from .counters import COUNTERS
 from .hot_spot import HotSpot
 from .instrument import Instrumenter
-from .module import Definition, LinkedBody, SessionModule
+from .module import Definition, SessionModule
+from .plans import LinkedBody
 from .region import numpy_errors_now
 from .sites import CallSite, FunctionSite, LoopSite
 from .tiering import Ledger

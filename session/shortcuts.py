@@ -1,47 +1,215 @@
-"""Nodes that the interpreter can perform without a stand-in, because no one could see its frame."""
+"""How the interpreter performs a node without a stand-in, where no one could have seen its frame.
+
+A shortcut takes a frame's values and gives the node's result. It gives `DECLINED`, having done nothing,
+for any operand that could run user code or warn, and in place of any error: the stand-in then fails in
+the same way, from the right frame.
+"""
 
 from __future__ import annotations
 
+import builtins
+import contextvars
 import sys
+from collections.abc import Callable
+from functools import cache
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
-from ..compiler.ir import types
-from ..compiler.ir.graph import Node
-from ..compiler.ir.op import Effect
-from ..compiler.ops import generic
+from ..compiler.frontend.scope import Scope
+from ..compiler.ir.graph import Node, Value
+from ..compiler.ir.op import CONST, Effect, Op
+from ..compiler.ir.types import UNBOUND_VALUE, Array, Number, atom_of
+from ..compiler.ops import frame, generic, iteration, library
+from ..compiler.passes.link import contents_of
+
+Values = dict[Value, Any]
+Shortcut = Callable[[Values], Any]
+DECLINED: Any = object()
 
 _FAILURES = (ArithmeticError, LookupError, TypeError, ValueError)
+_NUMBERS = frozenset(map(id, (bool, int, float, complex)))
+_REALS = frozenset(map(id, (bool, int, float)))
+_SEQUENCES = frozenset(map(id, (list, tuple, str, range)))
+_PURE_BUILTINS = frozenset(("abs", "divmod", "float", "int", "max", "min", "pow", "range", "round"))
 
 
-def perform(node: Node, operands: list[Any]) -> bool:
-    """Replace `operands` with the node's results. False, with nothing done, if that needs a stand-in."""
-    op = node.op
+def shortcut_for(node: Node, scope: Scope) -> Shortcut | None:
+    make = _MAKERS.get(node.op) or (node.op.reference and _operator)
+    return make(node, scope) if make else None
+
+
+@cache
+def _strict_errors() -> tuple[contextvars.ContextVar[Any], Any]:
+    variable = sys.modules["numpy._core._multiarray_umath"]._extobj_contextvar
+    with sys.modules["numpy"].errstate(all="raise"):
+        return variable, variable.get()
+
+
+def _strictly(function: Callable[..., Any], *operands: Any) -> Any:
+    """Call it with NumPy raising where it could have warned."""
+    variable, strict = _strict_errors()
+    token = variable.set(strict)
     try:
-        if op.reference is not None and op.effect is Effect.NONE:
-            operands[:] = [op.reference(*operands)]
-            return True
-        atoms = [types.atom_of(operand, depth=0) for operand in operands]
-        if op is generic.GETITEM:
-            return _read_item(node, operands, atoms)
-        # Inverting a bool is deprecated, which is a warning that no error state governs.
-        if op.reference is None or op is generic.INVERT:
-            return False
-        if not all(isinstance(atom, types.Number) or atom is types.BIGINT for atom in atoms):
-            return False
-        if not any(getattr(atom, "char", "") for atom in atoms):
-            operands[:] = [op.reference(*operands)]
-        else:
-            with sys.modules["numpy"].errstate(all="raise"):
-                operands[:] = [op.reference(*operands)]
+        return function(*operands)
     except _FAILURES:
-        return False
-    return True
+        return DECLINED
+    finally:
+        variable.reset(token)
 
 
-def _read_item(node: Node, operands: list[Any], atoms: list[types.Atom]) -> bool:
-    container, *indices = operands
-    plain = isinstance(atoms[0], types.Array) or type(container) is list or type(container) is tuple
-    if not plain or any(atom is not types.INT for atom in atoms[1:]):
-        return False
-    operands[:] = [container[tuple(indices) if node.attrs["as_tuple"] else indices[0]]]
-    return True
+def _on_numbers(function: Callable[..., Any], *operands: Any) -> Any:
+    if _NUMBERS.issuperset(map(id, map(type, operands))):
+        try:
+            return function(*operands)
+        except _FAILURES:
+            return DECLINED
+    for operand in operands:
+        if type(operand) is not int and not isinstance(atom_of(operand, 0), Number):
+            return DECLINED
+    return _strictly(function, *operands)
+
+
+def _operator(node: Node, scope: Scope) -> Shortcut | None:
+    reference, inputs = node.op.reference, node.inputs
+    assert reference is not None
+    if node.op.effect is Effect.NONE:
+        return lambda values: reference(*map(values.__getitem__, inputs))
+    # Inverting a bool is deprecated, which is a warning that no error state governs.
+    if node.op is generic.INVERT:
+        return None
+    if len(inputs) == 1:
+        return lambda values: _on_numbers(reference, values[inputs[0]])
+    first, second = inputs
+
+    def binary(values: Values) -> Any:
+        left, right = values[first], values[second]
+        if type(left) is int is type(right) or type(left) is float is type(right):
+            try:
+                return reference(left, right)
+            except _FAILURES:
+                return DECLINED
+        return _on_numbers(reference, left, right)
+
+    return binary
+
+
+def _truth(node: Node, scope: Scope) -> Shortcut:
+    (operand,) = node.inputs
+
+    def truth(values: Values) -> Any:
+        value = values[operand]
+        return value if type(value) is bool else False if value is None else _on_numbers(bool, value)
+
+    return truth
+
+
+def _unless_unbound(value: Any) -> Any:
+    return DECLINED if value is UNBOUND_VALUE else value
+
+
+def _load_global(node: Node, scope: Scope) -> Shortcut:
+    name, namespace, fallback = node.attrs["name"], scope.namespace, vars(builtins)
+    return lambda values: namespace.get(name, fallback.get(name, DECLINED))
+
+
+def _store_global(node: Node, scope: Scope) -> Shortcut:
+    name, store, (operand,) = node.attrs["name"], scope.namespace.__setitem__, node.inputs
+    return lambda values: store(name, values[operand])
+
+
+def _attribute(node: Node, scope: Scope) -> Shortcut | None:
+    name, (operand,) = node.attrs["name"], node.inputs
+
+    def of_module(values: Values) -> Any:
+        return vars(values[operand]).get(name, DECLINED) if type(values[operand]) is ModuleType else DECLINED
+
+    return None if hasattr(ModuleType, name) else of_module
+
+
+def _index(node: Node, indices: list[Value]) -> Callable[[Values], Any]:
+    def plain(values: Values) -> Any:
+        found = tuple(map(values.__getitem__, indices))
+        return DECLINED if {int} != set(map(type, found)) else found if node.attrs["as_tuple"] else found[0]
+
+    return plain
+
+
+def _get_item(node: Node, scope: Scope) -> Shortcut:
+    container, index_of = node.inputs[0], _index(node, node.inputs[1:])
+
+    def get_item(values: Values) -> Any:
+        items = values[container]
+        plain = id(type(items)) in _SEQUENCES or isinstance(atom_of(items, 0), Array)
+        try:
+            return items[index] if plain and (index := index_of(values)) is not DECLINED else DECLINED
+        except _FAILURES:
+            return DECLINED
+
+    return get_item
+
+
+def _set_item(node: Node, scope: Scope) -> Shortcut:
+    (item, container), index_of = node.inputs[:2], _index(node, node.inputs[2:])
+
+    def set_item(values: Values) -> Any:
+        items, value, index = values[container], values[item], index_of(values)
+        if type(items) is list and type(index) is int and -len(items) <= index < len(items):
+            return items.__setitem__(index, value)
+        # Only a cast that cannot fail halfway, since NumPy stores before it reports.
+        array = atom_of(items, 0)
+        if isinstance(array, Array) and array.writeable and index is not DECLINED:
+            exact = array.element.name == "f64" and id(type(value)) in _REALS
+            if exact or atom_of(value, 0) is array.element:
+                return _strictly(items.__setitem__, index, value)
+        return DECLINED
+
+    return set_item
+
+
+def _is_pure(op: Op | None) -> bool:
+    return op is not None and (op.name in _PURE_BUILTINS or op.name.startswith("math."))
+
+
+def _call(node: Node, scope: Scope) -> Shortcut | None:
+    callee, *arguments = node.inputs
+
+    def call(values: Values) -> Any:
+        function = values[callee]
+        if type(function) is not BuiltinFunctionType and type(function) is not type:
+            return DECLINED
+        operands = list(map(values.__getitem__, arguments))
+        if _REALS.issuperset(map(id, map(type, operands))) and _is_pure(library.identify(function)):
+            return _on_numbers(function, *operands)
+        return DECLINED
+
+    return None if node.attrs["keywords"] else call
+
+
+def _step(node: Node, scope: Scope) -> Shortcut:
+    source, position = node.inputs
+
+    def step(values: Values) -> Any:
+        if type(values[source]) is not iteration.Parked:
+            return DECLINED
+        return next(values[source].iterator(values[position]), iteration.DONE)
+
+    return step
+
+
+_MAKERS: dict[Op, Callable[[Node, Scope], Shortcut | None]] = {
+    CONST: lambda node, _: lambda values: node.attrs["value"],
+    frame.BOUND: lambda node, _: lambda values: _unless_unbound(values[node.inputs[0]]),
+    frame.LOAD_CELL: lambda node, _: lambda values: _unless_unbound(contents_of(values[node.inputs[0]])),
+    frame.ENDED_BY: lambda node, _: lambda values: values[node.inputs[0]] == node.attrs["ending"],
+    frame.STORE_CELL: lambda node, _: (
+        lambda v: setattr(v[node.inputs[1]], "cell_contents", v[node.inputs[0]])
+    ),
+    frame.LOAD_GLOBAL: _load_global,
+    frame.STORE_GLOBAL: _store_global,
+    generic.TRUTH: _truth,
+    generic.GETATTR: _attribute,
+    generic.GETITEM: _get_item,
+    generic.SETITEM: _set_item,
+    generic.CALL: _call,
+    iteration.STEP: _step,
+}

@@ -19,7 +19,7 @@ from . import frames, tiering
 from .activation import Activation
 from .counters import COUNTERS
 from .hot_spot import HotSpot
-from .interpreter import HostError, Outcome
+from .outcomes import HostError, Outcome
 
 if TYPE_CHECKING:
     from .module import Definition

@@ -12,7 +12,7 @@ import ast
 import builtins
 import operator
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import CodeType, FunctionType
 from typing import Any, Literal
 
@@ -22,7 +22,7 @@ from ..compiler.ir.op import LOOP
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import frame, generic, iteration
 from ..compiler.ops.frame import Ending
-from .codegen import Splicer, expression, statements
+from .codegen import Splicer, expression, placed_at, statements
 from .instrument import Instrumenter, Sites
 
 #: `op` does the node's work, `caller` calls the next stand-in, and `throw` raises its operand.
@@ -69,9 +69,30 @@ def operands_of(node: Node) -> list[Value]:
     return node.inputs[:1] if node.op in (frame.STORE_CELL, iteration.STEP) else node.inputs
 
 
-def make_stand_in(sites: Sites, node: Node, role: Role, linker: object) -> StandIn:
-    """`linker.link(callee)` gives the function that a call should really run."""
-    return _Writer(sites, node, linker).write(role)
+class StandIns(dict[tuple[Node, Role], StandIn]):
+    """The stand-ins of one graph, made on demand."""
+
+    def __init__(self, sites: Sites, linker: object) -> None:
+        """`linker.link(callee)` gives the function that a call should really run."""
+        self._sites, self._linker = sites, linker
+        #: Most stand-ins differ from another only in position, and moving one is far cheaper than compiling.
+        self._by_source: dict[Any, StandIn] = {}
+
+    def __missing__(self, key: tuple[Node, Role]) -> StandIn:
+        node, role = key
+        if role == "op" and node.op in (frame.OPAQUE, LOOP):
+            found = _Writer(self._sites, node, self._linker).write(role)
+        else:
+            attrs = (
+                (node.op, len(node.inputs), len(node.outputs), *node.attrs.items()) if role == "op" else role
+            )
+            if attrs not in self._by_source:
+                self._by_source[attrs] = _Writer(self._sites, node, self._linker).write(role)
+            found = replace(self._by_source[attrs], code=placed_at(self._by_source[attrs].code, node.range))
+        if not found.cells:
+            found.function = FunctionType(found.code, self._sites.scope.namespace, None, found.defaults)
+        self[key] = found
+        return found
 
 
 class _Writer:
@@ -96,10 +117,8 @@ class _Writer:
         else:
             code = self._splicer.compile(ast.Module(work, []), scope, "exec")
         defaults = (None,) * code.co_argcount or None
-        function = None if code.co_freevars else FunctionType(code, scope.namespace, None, defaults)
-        return StandIn(
-            code, function, defaults, list(map(scope.variables.index, code.co_freevars)), self._has_record
-        )
+        cells = list(map(scope.variables.index, code.co_freevars))
+        return StandIn(code, None, defaults, cells, self._has_record)
 
     def _function(self, scope: Scope, body: list[ast.stmt]) -> CodeType:
         """It keeps the parameters for tracebacks to show, but is called without arguments."""

@@ -23,7 +23,8 @@ from ..compiler.passes.pipeline import Program, round_one, round_two
 from .codegen import descendants
 from .crossing import native_crossing
 from .hot_spot import HotSpot
-from .module import Definition, LinkedBody
+from .module import Definition
+from .plans import LinkedBody
 from .region import Region
 from .report import examined, is_loop
 from .session import Session

@@ -1,0 +1,49 @@
+"""The interpreter's frames, and the ways in which running a graph can end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..compiler.ir.context import Profile
+from ..compiler.ir.graph import Node, Value
+from ..compiler.ops.frame import Ending
+from . import frames
+from .plans import LinkedBody
+from .stand_ins import CHANNEL
+
+
+@dataclass(slots=True)
+class Frame:
+    body: LinkedBody
+    node: Node
+    values: dict[Value, Any]
+    profile: Profile | None
+
+
+@dataclass(slots=True)
+class Outcome:
+    """How the outermost graph stopped. `CONTINUE` means that it is back at the head of its loop."""
+
+    ending: Ending
+    #: The frame's variables; at the loop's head, all the arguments with which to enter it again.
+    arguments: list[Any]
+    result: Any = None
+
+
+class HostError(Exception):
+    """Carries an exception that has passed through stand-ins, and the variables that it left."""
+
+    def __init__(self, error: BaseException, variables: list[Any] | None) -> None:
+        self.error, self.variables = error, variables
+
+
+def host_failure(error: BaseException, body: LinkedBody, depths: tuple[int, int]) -> HostError:
+    """Clean up after a stand-in raised, given the lengths of the channel's lists beforehand."""
+    scope, (stack, records) = body.graph.scope, depths
+    variables = frames.variables_at_failure(error, scope)
+    if variables is None and scope.function is not None and len(CHANNEL.stack) > stack:
+        variables = list(CHANNEL.stack[-1])
+    del CHANNEL.stack[stack:], CHANNEL.records[records:]
+    frames.remove_own_frames(error)
+    return HostError(error, variables)

@@ -1,0 +1,87 @@
+"""What the interpreter works out about a lowered graph's nodes, once each and only as it meets them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..compiler.ir import op as ops
+from ..compiler.ir.context import Body
+from ..compiler.ir.graph import Graph, Node, Value
+from .shortcuts import Shortcut, shortcut_for
+from .stand_ins import StandIns, operands_of
+
+if TYPE_CHECKING:
+    from .module import Definition
+
+
+class Edge(NamedTuple):
+    """A way from one node to the next."""
+
+    following: Node
+    defined: list[Value]
+    #: In the order that CPython would let go of them: temporaries, then variables.
+    dead: list[Value]
+
+
+@dataclass(slots=True)
+class Plan:
+    shortcut: Shortcut | None
+    #: Where a shortcut's result goes. A node with no result gets a place that nothing reads.
+    result: Value
+    #: For an `if`, one for each arm. Otherwise the one way on, if there is any.
+    edges: list[Edge]
+    operands: list[Value]
+    #: The temporaries whose last use this is, and the variables that it rebinds.
+    consumed: list[Value]
+    rebound: list[Value]
+
+
+_NOWHERE = Value()
+
+
+class Plans(dict[Node, Plan]):
+    def __init__(self, body: Body) -> None:
+        self._body = body
+
+    def __missing__(self, node: Node) -> Plan:
+        body, after = self._body, self._body.liveness.after[node]
+        if node.blocks:
+            edges = [self.edge(node, block.nodes[0], block.params) for block in node.blocks]
+        elif node.op is ops.CONTINUE and node.target:
+            edges = [self.edge(node, node.target.blocks[0].nodes[0], node.receivers)]
+        elif node.target:
+            edges = [self.edge(node, body.successors[node.target], node.receivers)]
+        else:
+            edges = [self.edge(node, body.successors[node], node.outputs)] if node in body.successors else []
+        plan = self[node] = Plan(
+            shortcut_for(node, body.graph.scope),
+            node.outputs[0] if node.outputs else _NOWHERE,
+            edges,
+            operands_of(node),
+            list(set(node.inputs).difference(after, node.locals)),
+            [value for value in node.locals if value not in after],
+        )
+        return plan
+
+    def edge(self, node: Node, following: Node, defined: list[Value]) -> Edge:
+        before, order = self._body.liveness.before, self._body.order
+        dead = before[node].union(defined) - before[following]
+        return Edge(following, defined, sorted(dead, key=lambda value: (value in node.locals, order[value])))
+
+
+class LinkedBody(Body):
+    """A lowered graph of the session's, ready to be run."""
+
+    def __init__(self, graph: Graph, definition: Definition) -> None:
+        super().__init__(graph)
+        self.definition, self.plans = definition, Plans(self)
+        self.stand_ins = StandIns(definition, definition.session)
+        self._heads: dict[Node, Node] = {}
+
+    def at_head(self, loop: Node) -> Node:
+        """A node that stands for the whole of `loop`, with the variables as they are at its head."""
+        if loop not in self._heads:
+            self._heads[loop] = Node(ops.LOOP, (), loop.range, 0, **loop.attrs)
+            self._heads[loop].locals = loop.blocks[0].nodes[0].locals
+        return self._heads[loop]
