@@ -29,7 +29,8 @@ _PROFILED_NODES = 400
 
 
 class _Nesting(threading.local):
-    depth = 0
+    def __init__(self) -> None:
+        self.spots: list[HotSpot] = []
 
 
 _nesting = _Nesting()
@@ -47,14 +48,20 @@ class Activation:
         self._stack: list[Frame] = []
 
     @property
+    def is_recursive(self) -> bool:
+        return self._spot in _nesting.spots
+
+    @property
     def is_possible(self) -> bool:
         # A frame's variable cannot be unbound from outside.
         deletable = self._spot.deletable
-        return _nesting.depth < MAX_NESTING and not (deletable and deletable & self._bound_variables().keys())
+        return len(_nesting.spots) < MAX_NESTING and not (
+            deletable and deletable & self._bound_variables().keys()
+        )
 
     def run(self, seconds_ahead: float, at_start: bool) -> Outcome:
         """An outcome of `CONTINUE` gives the loop back to bytecode. The user's errors come as `HostError`."""
-        _nesting.depth += 1
+        _nesting.spots.append(self._spot)
         try:
             frames.write_variables(self._frame, dict.fromkeys(self._bound_variables()))
             outcome = self._run(seconds_ahead, at_start)
@@ -67,7 +74,7 @@ class Activation:
             self.arguments = self._salvaged()
             raise
         finally:
-            _nesting.depth -= 1
+            _nesting.spots.pop()
             frames.write_variables(self._frame, self._bound_variables())
 
     def _bound_variables(self) -> dict[str, Any]:
@@ -176,7 +183,7 @@ class Activation:
             COUNTERS["native_entries"] += 1
             returned = time.perf_counter()
             region.entries += 1
-            region.seconds += returned - started
+            region.seconds += returned - started - (ledger.managed - managed)
             ledger.managed = managed + returned - started
             if left is None:
                 assert error is not None

@@ -19,6 +19,9 @@ from ..compiler.native import layout
 
 _OWN_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (compiler.__file__, __file__))
 _HEADROOM = 250
+# An exception's class may have its own `__setattr__`, as a frozen dataclass does.
+set_traceback = vars(BaseException)["__traceback__"].__set__
+set_context = vars(BaseException)["__context__"].__set__
 _LOCALS_ARE_A_COPY = sys.version_info < (3, 13)
 if _LOCALS_ARE_A_COPY:
     _locals_to_fast = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.c_int)(
@@ -83,7 +86,7 @@ def keep_frames(error: BaseException, keep: Callable[[FrameType], bool]) -> None
     for entry in reversed(list(_entries(error.__traceback__))):
         if keep(entry.tb_frame):
             entry.tb_next, kept = kept, entry
-    error.__traceback__ = kept
+    set_traceback(error, kept)
 
 
 def remove_own_frames(error: BaseException) -> None:
@@ -122,5 +125,5 @@ def return_to_real_frame(error: BaseException, frame: FrameType) -> None:
     ]
     alike = [offset for offset in offsets if real.co_code[offset] == stand_in.co_code[entry.tb_lasti]]
     if offsets:
-        error.__traceback__ = TracebackType(entry.tb_next, frame, (alike or offsets)[-1], entry.tb_lineno)
+        set_traceback(error, TracebackType(entry.tb_next, frame, (alike or offsets)[-1], entry.tb_lineno))
         entry.tb_frame.clear()

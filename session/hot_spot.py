@@ -75,6 +75,12 @@ class HotSpot:
         self.off, self.verdict = True, verdict
         self.session.sleepers.add(self)
 
+    def give_up_on_recursion(self) -> None:
+        """Each level would leave native code and enter it again, which costs more than its bytecode."""
+        for region in self.regions:
+            self._retire(region)
+        self.sleep("it calls its own function")
+
     def wake(self) -> None:
         self.off, self._compilations = False, 0
         self.runs, self.run_seconds = 0, 0.0
@@ -131,6 +137,11 @@ class HotSpot:
         if self._lessons.sees_infinities and live.numpy_errors is NumPyErrors.CHECK_RESULTS:
             live.numpy_errors = NumPyErrors.CHECK_EACH_OP
         program = round_two(self.body, live, profile)
+        if self.session.mode == "auto" and any(
+            b.graph.scope is program.graph.scope for b in program.referred
+        ):
+            self.give_up_on_recursion()
+            return None
         share = tiering.share_saved(program, self.seconds_per_iteration)
         at_once = self.session.mode != "auto" or share * ahead > 1.2 * tiering.compile_seconds(program)
         if not at_once and share * max(ahead, self.seconds) < tiering.HOT_SECONDS / 2:

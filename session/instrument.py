@@ -62,12 +62,19 @@ class Instrumenter:
             return self.loop(result, self._splicer.token(site))
         return result
 
-    def _call(self, call: ast.Call, site: str) -> ast.Call:
+    def _call(self, call: ast.Call, site: str) -> ast.expr:
         choice = expression(f"{site}.link(0) if {site}.on else 0", SourceRange.of(call.func))
         choice.body.args, choice.orelse = [call.func], call.func
         at = at_attribute(call, call.func)
-        callee = choice if _is_path(call.func) else choice.body
-        linked: ast.Call = _changed(call, func=callee, lineno=at.line, col_offset=at.column)
+        linked = _changed(call, func=choice.body, lineno=at.line, col_offset=at.column)
+        arguments = (*call.args, *(keyword.value for keyword in call.keywords))
+        if not _is_path(call.func):
+            return linked
+        if all(isinstance(argument, ast.Constant) or _is_path(argument) for argument in arguments):
+            # Repeating the whole call keeps CPython's quick way of calling a method.
+            choice.body, choice.orelse = linked, call
+            return choice
+        linked.func = choice
         return linked
 
     def loop(self, loop: Loop, site: str, iterable: ast.expr | None = None) -> ast.stmt:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import gc
 import inspect
 import threading
@@ -68,6 +69,9 @@ class Definition:
             return "its source cannot be told from that of another lambda"
         if code.co_flags & _SUSPENDS:
             return "it is a generator or coroutine"
+        known = {*code.co_varnames, *code.co_cellvars}
+        if any(name not in known for name in self.scope.plain if name.startswith("__")):
+            return "it binds a private name other than by assignment"
         return needs_real_frame(statements_of(self.scope.function), in_function=True)
 
     @cached_property
@@ -127,13 +131,14 @@ def _bare(arguments: ast.arguments) -> ast.arguments:
 
 
 def _functions_matching(code: CodeType, tree: ast.AST, class_name: str) -> Iterator[Function]:
+    """A lambda's code lies inside the lambdas around it too, so only the innermost match counts."""
     for node in ast.iter_child_nodes(tree):
-        if isinstance(node, Function) and is_code_of(code, node):
+        inner = list(
+            _functions_matching(code, node, node.name if isinstance(node, ast.ClassDef) else class_name)
+        )
+        if not inner and isinstance(node, Function) and is_code_of(code, node):
             yield as_compiled(node, class_name)
-        else:
-            yield from _functions_matching(
-                code, node, node.name if isinstance(node, ast.ClassDef) else class_name
-            )
+        yield from inner
 
 
 class SessionModule:
@@ -175,7 +180,8 @@ class SessionModule:
     def definition_of(self, thing: Any) -> Definition | None:
         """For a code object, or a function whose globals are the session's."""
         if type(thing) is FunctionType and thing.__globals__ is self._session.namespace:
-            return self._by_code.get(id(thing.__code__))
+            usual = thing.__builtins__ is vars(builtins)  # type: ignore[attr-defined]
+            return self._by_code.get(id(thing.__code__)) if usual else None
         return self._by_code.get(id(thing)) if type(thing) is CodeType else None
 
     def body_of(self, thing: Any) -> LinkedBody | None:

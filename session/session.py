@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
-from ..compiler.frontend.scope import Loop, Scope, in_frame, needs_real_frame
+from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_display, needs_real_frame
 from ..compiler.ir.context import Body
 from ..compiler.ir.graph import SourceRange
 from ..compiler.native import layout
@@ -62,9 +62,10 @@ class Session:
 
     @property
     def is_active(self) -> bool:
-        return (
-            self.mode != "off" and not self.unsupported and not is_being_traced() and not self.is_debugging()
-        )
+        if self.mode == "off" or self.unsupported or is_being_traced() or self.is_debugging():
+            return False
+        found = self.namespace.get("__builtins__", builtins)
+        return found is builtins or found is vars(builtins)
 
     def safepoint(self) -> bool:
         """Running this lets signal handlers and other threads in. Returns whether native code must stop."""
@@ -179,6 +180,8 @@ class Session:
         if needs_real_frame([tree], in_function) or (
             definition.qualname == "inner" and _is_timeit_loop(definition, tree)
         ):
+            return None
+        if loops_over_set_display(tree):
             return None
         inside = list(in_frame(tree.body))
         calls = (definition.call_site(node) for node in inside if isinstance(node, ast.Call))

@@ -26,6 +26,7 @@ Values = dict[Value, Any]
 Shortcut = Callable[[Values], Any]
 DECLINED: Any = object()
 
+_HEAP_CLASS = 1 << 9
 _FAILURES = (ArithmeticError, LookupError, TypeError, ValueError)
 _NUMBERS = frozenset(map(id, (bool, int, float, complex)))
 _REALS = frozenset(map(id, (bool, int, float)))
@@ -117,13 +118,42 @@ def _store_global(node: Node, scope: Scope) -> Shortcut:
     return lambda values: store(name, values[operand])
 
 
-def _attribute(node: Node, scope: Scope) -> Shortcut | None:
+def _is_plain_attribute(thing: Any, name: str, hook: str) -> bool:
+    """Whether only the instance's own dictionary has a say."""
+    classes = type(thing).__mro__[:-1] if type(type(thing)) is type else ()
+    for cls in classes:
+        if name in cls.__dict__ or hook in cls.__dict__ or not cls.__flags__ & _HEAP_CLASS:
+            return False
+    return bool(classes)
+
+
+def _get_attribute(node: Node, scope: Scope) -> Shortcut | None:
     name, (operand,) = node.attrs["name"], node.inputs
 
-    def of_module(values: Values) -> Any:
-        return vars(values[operand]).get(name, DECLINED) if type(values[operand]) is ModuleType else DECLINED
+    def get_attribute(values: Values) -> Any:
+        thing = values[operand]
+        if type(thing) is ModuleType:
+            return vars(thing).get(name, DECLINED)
+        try:
+            plain = _is_plain_attribute(thing, name, "__getattribute__")
+            return object.__getattribute__(thing, name) if plain else DECLINED
+        except AttributeError:
+            return DECLINED
 
-    return None if hasattr(ModuleType, name) else of_module
+    return None if hasattr(ModuleType, name) else get_attribute
+
+
+def _set_attribute(node: Node, scope: Scope) -> Shortcut | None:
+    name, (item, operand) = node.attrs["name"], node.inputs
+
+    def set_attribute(values: Values) -> Any:
+        try:
+            plain = _is_plain_attribute(values[operand], name, "__setattr__")
+            return object.__setattr__(values[operand], name, values[item]) if plain else DECLINED
+        except (AttributeError, TypeError):
+            return DECLINED
+
+    return None if hasattr(ModuleType, name) else set_attribute
 
 
 def _index(node: Node, indices: list[Value]) -> Callable[[Values], Any]:
@@ -207,7 +237,8 @@ _MAKERS: dict[Op, Callable[[Node, Scope], Shortcut | None]] = {
     frame.LOAD_GLOBAL: _load_global,
     frame.STORE_GLOBAL: _store_global,
     generic.TRUTH: _truth,
-    generic.GETATTR: _attribute,
+    generic.GETATTR: _get_attribute,
+    generic.SETATTR: _set_attribute,
     generic.GETITEM: _get_item,
     generic.SETITEM: _set_item,
     generic.CALL: _call,

@@ -82,7 +82,9 @@ class Site(HotSpot):
             return declined
         closure = dict(zip(cells.__code__.co_freevars, cells.__closure__ or (), strict=True)) if cells else {}
         activation = Activation(self, frame, tuple(closure[name] for name in scope.cells), cursor)
-        if not activation.is_possible:
+        if activation.is_recursive and self.session.mode == "auto":
+            self.give_up_on_recursion()
+        if self.off or not activation.is_possible:
             return declined
         try:
             return activation.run(ahead, at_start)
@@ -110,7 +112,8 @@ class Site(HotSpot):
         assert error is not None
         if type(pending) is tuple and pending[0] is error:
             # The traceback already has this frame, at the line that failed.
-            _, error.__traceback__, error.__context__ = pending
+            frames.set_traceback(error, pending[1])
+            frames.set_context(error, pending[2])
             return
         inner = error.__traceback__ and error.__traceback__.tb_next
         if inner and frames.is_ours(inner.tb_frame) and not frames.is_own_fault(error):
@@ -173,7 +176,7 @@ class LoopSite(Site):
             self.runs += 1
             if (
                 self.runs > _SHORT_RUNS
-                and self.run_seconds < self.runs * tiering.ENTRY_SECONDS / 4
+                and self.run_seconds < self.runs * tiering.ENTRY_SECONDS
                 and not self.off
             ):
                 self.sleep("each run of it is too short to repay entering native code")
@@ -260,7 +263,7 @@ class _Feed:
         if site.session.mode != "auto":
             return True
         expected = max(self._seconds, site.run_seconds / max(site.runs, 1)) if ahead is None else ahead
-        if expected < tiering.ENTRY_SECONDS or site.run_seconds < site.next_try:
+        if expected < 1.5 * tiering.ENTRY_SECONDS or site.run_seconds < site.next_try:
             return False
         if site.regions:
             return True

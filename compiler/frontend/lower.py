@@ -12,7 +12,7 @@ from ..ir.op import BREAK, CONTINUE, FINISH, LOOP, RETURN, UNREACHABLE, Op
 from ..ir.types import UNBOUND_VALUE
 from ..ops import frame, generic, iteration
 from .expressions import ExpressionLowering, at_attribute
-from .scope import Loop, Scope, bound_names, escapes, statements_of, unbound_names
+from .scope import Loop, Scope, bound_names, escapes, loops_over_set_display, statements_of, unbound_names
 
 
 def lower_function(scope: Scope) -> Graph:
@@ -209,6 +209,9 @@ class Lowering(ExpressionLowering):
         self.jump(op, values, at, loop.node)
 
     def _do_for(self, tree: Loop) -> None:
+        if loops_over_set_display(tree):
+            self._opaque(tree)
+            return
         cursor = []
         if isinstance(tree, ast.For):
             cursor = [

@@ -163,17 +163,29 @@ def as_compiled(function: Function, class_name: str) -> Function:
         return function
     function = copy.deepcopy(function)
     positional = [*function.args.posonlyargs, *function.args.args]
-    for node in in_frame(statements_of(function)):
+    own = list(in_frame(statements_of(function)))
+    # There `super()` means something else on some versions, so CPython is left to read it.
+    nested = {part for node in own if isinstance(node, COMPREHENSIONS) for part in ast.walk(node)}
+    for node in (node for node in own if node not in nested):
         match node:
             case ast.Call(func=ast.Name(id="super"), args=[], keywords=[]) if positional:
                 names = ("__class__", positional[0].arg)
                 node.args = [ast.copy_location(ast.Name(name, ast.Load()), node) for name in names]
+
+    def mangled(name: str) -> str:
+        return prefix + name if name.startswith("__") and not name.endswith("__") else name
+
     for node in ast.walk(function):
-        spelling = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}.get(type(node), "")
-        name = getattr(node, spelling, "")
-        if name.startswith("__") and not name.endswith("__"):
-            setattr(node, spelling, prefix + name)
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            node.names = list(map(mangled, node.names))
+        elif spelling := {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}.get(type(node)):
+            setattr(node, spelling, mangled(getattr(node, spelling)))
     return function
+
+
+def loops_over_set_display(tree: ast.AST) -> bool:
+    """CPython may make that set a constant, whose order differs from that of one built as it runs."""
+    return isinstance(tree, ast.For) and isinstance(tree.iter, ast.Set)
 
 
 def is_code_of(code: CodeType, node: Any) -> bool:

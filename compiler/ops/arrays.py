@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 
 from ..ir import types
-from ..ir.graph import Node
+from ..ir.graph import VARIES, Node, Value
 from ..ir.op import Build, Effect, Op
 from ..ir.types import INT, Array, Atom, Number, Type
 from ..native import objects
@@ -16,12 +16,14 @@ from ..native.values import Native
 from . import generic, iteration
 from .builtin_functions import LEN
 from .frame import made_on_demand
-from .numbers import converted
+from .numbers import as_float, converted
 from .sequences import wrapped_index
 
 #: One item of `array.shape`.
 EXTENT = Op("array.extent")
 _COST = 90
+_F64 = types.NUMPY_NUMBERS["f64"]
+_REALS = (INT, types.FLOAT, _F64)
 _READS = """(arange(6.0), -1), (arange(6), 6), (arange(6)[::-2], u8(1)), (arange(6) > 2, 3),
 (arange(6) * 1j, -7), (arange(6, dtype=f32), u64(2**64 - 1))"""
 
@@ -85,6 +87,28 @@ def _store(e: Emit, value: Native, array: Native, *indices: Native) -> None:
     address, parts = _checked_address(e, array, indices), converted(e, value, array.atom.element)
     e.settle_flags()
     objects.store_number(address, parts)
+
+
+def _row_items(node: Node) -> list[Value]:
+    display = node.inputs[0].made_by(generic.TUPLE)
+    return display.inputs if display and display.output.constant is VARIES else []
+
+
+def _row_storable(node: Node, row: Atom, array: Array, *indices: Atom) -> list[Type] | None:
+    items = [atom for value in _row_items(node) for atom in value.type]
+    reals = len(items) == len(_row_items(node)) > 1 and all(atom in _REALS for atom in items)
+    return (
+        [] if reals and array.element is _F64 and array.writeable and len(indices) == array.rank - 1 else None
+    )
+
+
+@generic.SETITEM.overload("tuple, array, *index -> ", rule=_row_storable, effect=Effect.WRITES, cost=400)
+def _store_row(e: Emit, row: Native, array: Native, *indices: Native) -> None:
+    """`path[i] = x, y, z`"""
+    items, start = _row_items(e.node), _checked_address(e, array, indices)
+    e.exit_if(array.shape[-1].ne(len(items)))
+    for position, item in enumerate(items):
+        objects.store_number(start.offset(array.strides[-1] * position), (as_float(e.natives[item.current]),))
 
 
 @iteration.AT.overload("array, int -> element", rule=_element_type, effect=Effect.READS, cost=50)
