@@ -111,3 +111,5 @@ class Place:
     expected: Any = None
     #: Whether the region rebinds it, and so takes over the reference.
     rebound: bool = False
+    #: Whether it is a global that did not exist yet.
+    is_new: bool = False

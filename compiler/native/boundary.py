@@ -128,12 +128,20 @@ class Boundary:
         self._verify(self.e.spill())
 
     def set_place(self, node: Node) -> None:
+        e, place, (old, new) = self.e, node.attrs["_place"], node.inputs
         if writes_through(node):
-            self.e.settle_flags()
-            spill = self.e.spill()
-            spill.push(node.inputs[1])
-            spill.step(Step.PUBLISH, self._graph.written.index(node.attrs["_place"]))
-            self.e.allocated(spill.call("run", self.e.activation))
+            needed = e.constant(BIT, True)
+        elif place.is_new and {types.KEPT, types.UNBOUND} & set(old.type):
+            # A namespace keeps its names in the order in which they were first stored.
+            needed = self._natives[old].ref.eq(e.object(types.UNBOUND_VALUE))
+        else:
+            return
+        e.settle_flags()
+        with e.when(needed, rarely=not writes_through(node)):
+            spill = e.spill()
+            spill.push(new)
+            spill.step(Step.PUBLISH, self._graph.written.index(place))
+            e.allocated(spill.call("run", e.activation))
 
     def cross(self, node: Node) -> None:
         assert node.origin is not None

@@ -218,7 +218,8 @@ class _Machine:
         holder, key, expected = (row.load(PTR, n * WORD) for n in range(3))
         unused = b.variable(PTR, value)
         # What the host wrote during a crossing is newer than the region's own copy.
-        with b.when(value.ne(expected) & ~self.failed.load(BIT)), b.when(call("watched", row).eq(expected)):
+        is_news = value.ne(expected) & value.ne(b.object(UNBOUND_VALUE))
+        with b.when(is_news & ~self.failed.load(BIT)), b.when(call("watched", row).eq(expected)):
             named = objects.class_of(key).eq(b.object(str))
             with b.when(named):
                 self.fail_if(b.call("PyDict_SetItem", I32, holder, key, value).ne(0))

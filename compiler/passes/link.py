@@ -91,6 +91,7 @@ class Links:
             place.rebound = kind in ("global", "contents") and name in self.rebound
             self.places.append(place)
             self.objects[place] = read(place, holder, self.live, [])
+            place.is_new = kind == "global" and self.objects[place] is UNBOUND_VALUE
             self.sources[place.value] = place
         return self._by_key[identity]
 

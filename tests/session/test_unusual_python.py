@@ -54,6 +54,14 @@ NOTEBOOKS = {
             return s
         run()
         """,
+    "the order of new globals": """
+        for i in range(30):
+            if i > 20:
+                late = i
+            if i > 10:
+                early = i
+        [name for name in globals() if name in ("early", "late")]
+        """,
     "a row stored from a tuple": """
         import numpy as np
         path = np.zeros((3, 20)).T
