@@ -35,7 +35,7 @@ class HotSpot:
 
     def __init__(self, definition: Definition, trees: list[ast.stmt], lower: Callable[[], Graph]) -> None:
         self.definition, self.session = definition, definition.session
-        self.line, self._trees, self._lower = trees[0].lineno, trees, lower
+        self.line, self.trees, self._lower = trees[0].lineno, trees, lower
         #: Newest first.
         self.regions: list[Region] = []
         self.retired: list[Region] = []
@@ -64,12 +64,12 @@ class HotSpot:
     @cached_property
     def assigned(self) -> list[tuple[int, str]]:
         """The plain variables that it may rebind, with their positions."""
-        names = bound_names(self._trees)
+        names = bound_names(self.trees)
         return [(n, name) for n, name in enumerate(self.definition.scope.plain) if name in names]
 
     @cached_property
     def deletable(self) -> set[str]:
-        return unbound_names(self._trees)
+        return unbound_names(self.trees)
 
     def sleep(self, verdict: str) -> None:
         self.off, self.verdict = True, verdict

@@ -19,6 +19,7 @@ from ..compiler.frontend.scope import Scope
 from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import CONST, Effect, Op
 from ..compiler.ir.types import UNBOUND_VALUE, Array, Number, atom_of
+from ..compiler.native.layout import HEAP_TYPE
 from ..compiler.ops import frame, generic, iteration, library
 from ..compiler.passes.link import contents_of
 
@@ -26,7 +27,6 @@ Values = dict[Value, Any]
 Shortcut = Callable[[Values], Any]
 DECLINED: Any = object()
 
-_HEAP_CLASS = 1 << 9
 _FAILURES = (ArithmeticError, LookupError, TypeError, ValueError)
 _NUMBERS = frozenset(map(id, (bool, int, float, complex)))
 _REALS = frozenset(map(id, (bool, int, float)))
@@ -122,7 +122,7 @@ def _is_plain_attribute(thing: Any, name: str, hook: str) -> bool:
     """Whether only the instance's own dictionary has a say."""
     classes = type(thing).__mro__[:-1] if type(type(thing)) is type else ()
     for cls in classes:
-        if name in cls.__dict__ or hook in cls.__dict__ or not cls.__flags__ & _HEAP_CLASS:
+        if name in cls.__dict__ or hook in cls.__dict__ or not cls.__flags__ & HEAP_TYPE:
             return False
     return bool(classes)
 

@@ -12,7 +12,8 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from ..compiler.frontend.lower import lower_body, lower_loop
-from ..compiler.frontend.scope import Loop, statements_of
+from ..compiler.frontend.scope import Loop, is_inside_try, statements_of
+from ..compiler.ir.types import IMMUTABLE_CLASS
 from ..compiler.ops import iteration
 from ..compiler.ops.frame import Ending
 from . import frames, tiering
@@ -33,7 +34,6 @@ _MAX_CHUNK = 8192
 _UNWATCHED_ITEMS = 400
 _SHORT_RUNS = 48
 _CALLS_WITHOUT_LOOPS = 100
-_IMMUTABLE_CLASS = 1 << 8
 
 
 class CallSite:
@@ -90,7 +90,10 @@ class Site(HotSpot):
             return activation.run(ahead, at_start)
         except HostError as failure:
             error = failure.error
-            frames.return_to_real_frame(error, frame)
+            # Tracebacks also show `f_lineno`: the line that failed, unless a clause has run since.
+            roots = statements_of(scope.function) if scope.function else [self.definition.statement]
+            if is_inside_try(self.trees[0], roots):
+                frames.return_to_real_frame(error, frame)
             self.pending[get_ident()] = error, error.__traceback__, error.__context__
             return None
 
@@ -196,7 +199,7 @@ class LoopSite(Site):
 
 def _iterator(iterable: Any) -> Iterator[Any]:
     cls = type(iterable)
-    fixed = type(cls) is type and cls.__flags__ & _IMMUTABLE_CLASS and cls is not memoryview
+    fixed = type(cls) is type and cls.__flags__ & IMMUTABLE_CLASS and cls is not memoryview
     if fixed and cls.__module__ in ("builtins", "itertools") and "__iter__" in vars(cls):
         return iter(iterable)
     # This leaves `__iter__` to be called from the user's frame.

@@ -143,6 +143,16 @@ def escapes(roots: Iterable[ast.AST], in_loop: bool = False) -> set[type[ast.stm
     return found
 
 
+def is_inside_try(tree: ast.AST, roots: Iterable[ast.AST]) -> bool:
+    """Whether an exception from `tree` would run an `except` or `finally` clause of the same frame."""
+    for node in in_frame(roots):
+        if isinstance(node, ast.Try | ast.TryStar):
+            covered = [*node.body, *node.handlers, *node.orelse] if node.finalbody else node.body
+            if tree in in_frame(covered):
+                return True
+    return False
+
+
 def needs_real_frame(roots: Iterable[ast.AST], in_function: bool) -> str:
     """Why only CPython can run `roots`; empty if a graph can."""
     for node in in_frame(roots):

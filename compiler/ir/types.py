@@ -11,7 +11,7 @@ MAX_UNION = 4
 MAX_TUPLE = 8
 MAX_RANK = 8
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
-_IMMUTABLE_CLASS = 1 << 8
+IMMUTABLE_CLASS = 1 << 8
 
 
 class _Unbound:
@@ -133,7 +133,7 @@ def atom_of(value: Any, depth: int = 2) -> Atom:
     numpy = sys.modules.get("numpy")
     if numpy is not None and cls is numpy.ndarray:
         return _array_atom(value)
-    if not cls.__flags__ & _IMMUTABLE_CLASS and cls not in tracked_classes:
+    if not cls.__flags__ & IMMUTABLE_CLASS and cls not in tracked_classes:
         return ANY
     atom = instance(cls)
     if numpy is not None and issubclass(cls, numpy.generic):

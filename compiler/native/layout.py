@@ -31,7 +31,8 @@ FRAME_DATA = 24
 #: From 3.14, a tuple in which a frame keeps alive whatever was overwritten through `f_locals`.
 FRAME_OVERWRITTEN = 64 if sys.version_info >= (3, 14) else None
 #: In the thread state. Before 3.13 it points to a record on the C stack, which holds the field.
-_CURRENT_FRAME = 72 if sys.version_info >= (3, 13) else 56
+_FRAME_IS_ON_C_STACK = sys.version_info < (3, 13)
+_CURRENT_FRAME = 56 if _FRAME_IS_ON_C_STACK else 72
 _CURRENT_FRAME_IN_CFRAME = 0 if sys.version_info >= (3, 12) else 8
 
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = 16, 24, 32, 40, 56, 64
@@ -45,8 +46,11 @@ class UnknownLayoutError(Exception):
     """This build lays its objects out in a way that cellgraph does not know."""
 
 
+_field_at = ctypes.c_size_t.from_address
+
+
 def word_at(address: int) -> int:
-    return ctypes.c_size_t.from_address(address).value
+    return _field_at(address).value
 
 
 def require(what: str, *facts: bool) -> None:
@@ -156,9 +160,9 @@ def frame_data(frame: Any) -> int:
 def current_frame_field() -> ctypes.c_size_t:
     """The field that names the frame to which a new call is linked. Valid until the caller returns."""
     address = _thread_state() + _CURRENT_FRAME
-    if sys.version_info < (3, 13):
-        address = word_at(address) + _CURRENT_FRAME_IN_CFRAME
-    return ctypes.c_size_t.from_address(address)
+    if _FRAME_IS_ON_C_STACK:
+        address = _field_at(address).value + _CURRENT_FRAME_IN_CFRAME
+    return _field_at(address)
 
 
 _decref = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("Py_DecRef", ctypes.pythonapi))

@@ -12,7 +12,6 @@ from typing import Any
 from ..ir import types
 from ..ir.op import OPS, Op
 
-_IMMUTABLE_CLASS = 1 << 8
 #: Python 3.15 moved the integer functions of `math` into a module of their own.
 _MOVED = {"math.integer": "math", "_math_integer": "math"}
 
@@ -37,7 +36,7 @@ def identify(thing: Any) -> Op | None:
     if cls is BuiltinFunctionType and type(thing.__self__) is ModuleType:
         module = thing.__self__.__name__
         return _registered(_MOVED.get(module, module), thing.__name__)
-    if cls is type and thing.__flags__ & _IMMUTABLE_CLASS:
+    if cls is type and thing.__flags__ & types.IMMUTABLE_CLASS:
         return _registered(thing.__module__, thing.__name__)
     if "numpy" in sys.modules and cls is sys.modules["numpy"].ufunc:
         own = vars(sys.modules["numpy._core._multiarray_umath"]).get(thing.__name__) is thing

@@ -254,3 +254,28 @@ def test_displays_of_constants_are_not_rebuilt():
         fully_native=True,
     )
     assert not notebook.native_ops & {"py.list", "py.tuple"}
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ("if n:", ""),
+        ("with contextlib.nullcontext():", ""),
+        ("try:", "finally: n = 0"),
+        ("try:", "except KeyError: pass"),
+    ],
+)
+def test_the_failed_frame_reports_the_line_that_cpython_would(opening, closing):
+    assert_same_as_cpython(f"""
+        import contextlib
+        def run(n):
+            {opening}
+                for i in range(n):
+                    x = 1 / (20 - i)
+            {closing}
+        try:
+            run(30)
+        except ZeroDivisionError as error:
+            entry = error.__traceback__.tb_next
+            print(entry.tb_lineno, entry.tb_frame.f_lineno)
+        """)
