@@ -78,21 +78,28 @@ class Interpreter:
             self._steps += 1
             if profile is not None:
                 profile.counts[frame.node] = profile.counts.get(frame.node, 0) + 1
-            if plan.shortcut is None:
+            if (shortcut := plan.shortcut) is not None:
+                values[plan.result] = shortcut(values)
+                if values[plan.result] is DECLINED:
+                    return plan
+                if profile is not None:
+                    _note_types(frame)
+                edge = plan.edges[0]
+            elif frame.node.op is ops.IF:
+                edge = plan.edges[0 if values[plan.operands[0]] else 1]
+            else:
                 return plan
-            values[plan.result] = plan.shortcut(values)
-            if values[plan.result] is DECLINED:
-                return plan
-            if profile is not None:
-                _note_types(frame)
-            frame.node, _, dead = plan.edges[0]
-            for value in dead:
+            frame.node = edge.following
+            for value in edge.dead:
                 del values[value]
 
     def _go(self, frame: Frame, edge: Edge, results: list[Any]) -> None:
         values = frame.values
         if results:
-            values.update(zip(edge.defined, results, strict=False))
+            position = 0
+            for value in edge.defined:
+                values[value] = results[position]
+                position += 1  # noqa: SIM113 - Several times quicker than `zip` or `enumerate` for so few.
             results.clear()
             if frame.profile is not None:
                 _note_types(frame)
@@ -102,7 +109,7 @@ class Interpreter:
 
     def _take(self, frame: Frame, plan: Plan) -> list[Any]:
         """The operands, with the temporaries among them given up."""
-        operands = list(map(frame.values.__getitem__, plan.operands))
+        operands = [*map(frame.values.__getitem__, plan.operands)]
         for value in plan.consumed:
             del frame.values[value]
         return operands
@@ -170,9 +177,6 @@ class Interpreter:
         results = self._take(frame, plan)
         results[1] += 1
         self._go(frame, plan.edges[0], results)
-
-    def _if(self, frame: Frame, plan: Plan) -> None:
-        self._go(frame, plan.edges[not frame.values[plan.operands[0]]], [])
 
     def _jump(self, frame: Frame, plan: Plan) -> None:
         self._go(frame, plan.edges[0], list(map(frame.values.__getitem__, plan.operands)))
@@ -286,7 +290,6 @@ def _bind(body: LinkedBody, operands: list[Any], keywords: Sequence[str]) -> lis
 
 #: What to do where there is no shortcut, or it declines. Any other op runs in a stand-in.
 _RULES: dict[ops.Op, Callable[[Interpreter, Frame, Plan], None]] = {
-    ops.IF: Interpreter._if,
     ops.LOOP: Interpreter._repeat,
     ops.CONTINUE: Interpreter._repeat,
     ops.YIELD: Interpreter._jump,

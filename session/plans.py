@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ..compiler.ir import op as ops
 from ..compiler.ir.context import Body
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from .module import Definition
 
 
-class Edge(NamedTuple):
+@dataclass(slots=True)
+class Edge:
     """A way from one node to the next."""
 
     following: Node

@@ -84,7 +84,7 @@ def _operator(node: Node, scope: Scope) -> Shortcut | None:
 
     def binary(values: Values) -> Any:
         left, right = values[first], values[second]
-        if type(left) is int is type(right) or type(left) is float is type(right):
+        if id(type(left)) in _NUMBERS and id(type(right)) in _NUMBERS:
             try:
                 return reference(left, right)
             except _FAILURES:
