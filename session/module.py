@@ -12,7 +12,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from functools import cached_property
 from types import CodeType, FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..compiler.frontend.lower import lower_function
 from ..compiler.frontend.scope import (
@@ -180,7 +180,7 @@ class SessionModule:
     def definition_of(self, thing: Any) -> Definition | None:
         """For a code object, or a function whose globals are the session's."""
         if type(thing) is FunctionType and thing.__globals__ is self._session.namespace:
-            usual = thing.__builtins__ is vars(builtins)  # type: ignore[attr-defined]
+            usual = cast("Any", thing).__builtins__ is vars(builtins)
             return self._by_code.get(id(thing.__code__)) if usual else None
         return self._by_code.get(id(thing)) if type(thing) is CodeType else None
 
