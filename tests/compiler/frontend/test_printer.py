@@ -51,7 +51,7 @@ def test_ops_without_syntax_are_calls_on_ir():
             return sin(x) * -2"""
     expected = """
         def f(x, sin):
-            ir.checkpoint(x, sin)
+            ir.checkpoint(x)
             ir.checkpoint(x, ir.math.sin(x) * ir.const(-2))
             ir.exit(reason='FINISHED')"""
     assert_text(to_python(round_two(source, arguments=[1.0]).graph), expected)
