@@ -60,6 +60,8 @@ class Interpreter:
             return self._outcome
         finally:
             COUNTERS["interpreted_nodes"] += self._steps
+        # CPython takes a signal at a loop's jump back, never between two operators.
+        stack[-1].node = stack[-1].body.at_loop_line(stack[-1].node)
         return self.throw(interruption)
 
     def throw(self, error: BaseException) -> Any:

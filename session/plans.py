@@ -86,3 +86,11 @@ class LinkedBody(Body):
             self._heads[loop] = Node(ops.LOOP, (), loop.range, 0, **loop.attrs)
             self._heads[loop].locals = loop.blocks[0].nodes[0].locals
         return self._heads[loop]
+
+    def at_loop_line(self, node: Node) -> Node:
+        """A node with `node`'s variables, at the line of the innermost loop around it if there is one."""
+        loops = [loop for loop in self.graph.body.walk() if loop.op is ops.LOOP]
+        around = [loop for loop in loops if node in loop.blocks[0].walk()]
+        moved = Node(node.op, (), around[-1].range if around else node.range, 0)
+        moved.locals = node.locals
+        return moved
