@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -138,7 +138,13 @@ Operand = Reg | int | float
 class Module:
     """Every address is an imported symbol, so the object code does not depend on this process."""
 
-    def __init__(self) -> None:
+    def __init__(self, effort: int = 2) -> None:
+        #: 0: variables become registers, no more. 1: peepholes and good machine code. 2: everything.
+        self.effort = effort
+        #: What builds each shared module that this one calls. Each is built and linked once in a process.
+        self.needs: list[Callable[[], Module]] = []
+        #: The functions that a shared module offers to those that need it.
+        self.exports: list[str] = []
         self.functions: list[str] = []
         self.declarations: dict[str, str] = {}
         self.imports: dict[str, int] = {}
@@ -226,6 +232,12 @@ class Builder:
             return self.compute(result, instruction)
         self.write(instruction)
         return self.null
+
+    def call_shared(self, build: Callable[[], Module], name: str, result: str, *arguments: Reg) -> Reg:
+        """Call an export of the module that `build` makes. That is not run until this module is linked."""
+        if build not in self.module.needs:
+            self.module.needs.append(build)
+        return self.call(name, result, *arguments, traits="noinline")
 
     def intrinsic(self, name: str, *arguments: Reg, result: str = "") -> Reg:
         suffix = {F32: "f32", F64: "f64"}.get(arguments[0].type, arguments[0].type)

@@ -51,16 +51,19 @@ class _Engine:
         target = llvm.Target.from_default_triple()
         host = {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
         self.machine = target.create_target_machine(**host, opt=2, reloc="pic", codemodel="small")
+        self._quick_machine = target.create_target_machine(**host, opt=0, reloc="pic", codemodel="small")
         self.jit = llvm.create_lljit_compiler(self.machine, use_jit_link=sys.platform == "linux")
-        self._shared = runtime.build()
-        parsed = self.parse(self._shared)
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.run(parsed, llvm.create_pass_builder(self.machine, llvm.create_pipeline_tuning_options(1)))
-        quick = target.create_target_machine(**host, opt=0, reloc="pic", codemodel="small")
-        names = [f"cellgraph.{name}" for name in runtime.SIGNATURES]
-        self._library = self.link(quick.emit_object(parsed), self._shared.imports, names)
-        self.routines = {name: self._library[name] for name in names}
+        #: Never dropped: a module keeps its objects alive, and a library its code.
+        self._shared: dict[Callable[[], Module], tuple[Module, Any]] = {}
+        self._routines: dict[str, int] = {}
+        self._routines = self._exports_of(_runtime_module)
+
+    def _exports_of(self, build: Callable[[], Module]) -> dict[str, int]:
+        if build not in self._shared:
+            module = build()
+            self._shared[build] = module, self.link(module, module.exports)
+        module, library = self._shared[build]
+        return {name: library[name] for name in module.exports}
 
     def parse(self, module: Module) -> Any:
         parsed = self.llvm.parse_assembly(module.text())
@@ -73,10 +76,25 @@ class _Engine:
         # Packing straight-line scalar code costs a tenth of the compile time and lengthens its chains.
         options.loop_vectorization, options.slp_vectorization = True, False
         builder = self.llvm.create_pass_builder(self.machine, options)
-        builder.getModulePassManager().run(parsed, builder)
+        if module.effort >= 2:
+            passes = builder.getModulePassManager()
+        else:
+            passes = self.llvm.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+        if module.effort == 1:
+            passes.add_instruction_combine_pass()
+            passes.add_simplify_cfg_pass()
+        passes.run(parsed, builder)
         return parsed
 
-    def link(self, image: bytes, imports: dict[str, int], exports: list[str]) -> Any:
+    def machine_for(self, module: Module) -> Any:
+        return self.machine if module.effort else self._quick_machine
+
+    def link(self, module: Module, exports: list[str]) -> Any:
+        imports = module.imports | self._routines
+        for build in module.needs:
+            imports |= self._exports_of(build)
+        image = self.machine_for(module).emit_object(self.optimise(module))
         library = self.llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
         for name, address in imports.items():
             library.import_symbol(name, address)
@@ -85,15 +103,19 @@ class _Engine:
         return library.link(self.jit, f"cellgraph{next(_library_numbers)}")
 
 
+def _runtime_module() -> Module:
+    module = runtime.build()
+    module.effort, module.exports = 0, [f"cellgraph.{name}" for name in runtime.SIGNATURES]
+    return module
+
+
 _engine = cache(_Engine)
 
 
 def load(module: Module) -> Callable[..., Any]:
     """The module's region as a builtin function, which keeps its own code mapped."""
     with _lock:
-        engine = _engine()
-        image = engine.machine.emit_object(engine.optimise(module))
-        library = engine.link(image, module.imports | engine.routines, ["region"])
+        library = _engine().link(module, ["region"])
     definition = _MethodDefinition(b"region", library["region"], _FAST_CALL, None)
     function: Callable[..., Any] = _new_builtin(
         ctypes.addressof(definition), (definition, library, module.objects), None
@@ -106,4 +128,4 @@ def listing(module: Module, assembly: bool) -> str:
     with _lock:
         engine = _engine()
         optimised = engine.optimise(module)
-        return str(engine.machine.emit_assembly(optimised) if assembly else optimised)
+        return str(engine.machine_for(module).emit_assembly(optimised) if assembly else optimised)
