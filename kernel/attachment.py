@@ -11,9 +11,10 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
-from traitlets import Enum, default, observe
+from traitlets import Enum, Int, default, observe
 from traitlets.config import Configurable
 
+from ..compiler.native import pool
 from ..session.session import MODES, Session
 from .cells import CellLog, is_inside_another_cell
 from .magics import CellGraphMagics
@@ -29,15 +30,23 @@ class CellGraph(Configurable):
         help="auto: compile where it repays. eager: compile whatever can be. "
         "interpret: run graphs node by node. off: run stock Python. The default is $CELLGRAPH_MODE, or auto.",
     ).tag(config=True)
+    threads = Int(
+        min=1,
+        max=pool.MAX_THREADS,
+        allow_none=True,
+        help="How many threads may work on one large array operation. "
+        "The default, which None restores, is $CELLGRAPH_THREADS, or the CPUs that the process may use.",
+    ).tag(config=True)
 
     def __init__(self, shell: InteractiveShell) -> None:
         self.session = Session(shell.user_global_ns)
         self.is_attached = False
         #: In the cellgraph kernel, where `%load_ext` does nothing and so leaves nothing to undo.
         self.is_built_in = False
-        self._complaint = ""
+        self._complaints: list[str] = []
         super().__init__(parent=shell)
         self.shell, self.session.mode = shell, self.mode
+        pool.set_threads(self.threads)
         self._cells = CellLog(shell, self.session)
         self.session.describe_cell = lambda filename: self._cells.name
         debugger = getattr(getattr(shell, "kernel", None), "debugger", None)
@@ -49,7 +58,7 @@ class CellGraph(Configurable):
         mode = os.environ.get("CELLGRAPH_MODE") or "auto"
         if mode in MODES:
             return mode
-        self._complaint = f"cellgraph: CELLGRAPH_MODE={mode!r} is not one of {', '.join(MODES)}; using auto"
+        self._complaints.append(f"CELLGRAPH_MODE={mode!r} is not one of {', '.join(MODES)}; using auto")
         return "auto"
 
     @observe("mode")
@@ -57,11 +66,22 @@ class CellGraph(Configurable):
         self.session.mode = change["new"]
         self.session.begin_cell()
 
+    @default("threads")
+    def _threads_from_environment(self) -> int | None:
+        try:
+            return pool.threads_from_environment()
+        except ValueError as error:
+            self._complaints.append(f"{error}; using the available CPUs")
+            return None
+
+    @observe("threads")
+    def _change_threads(self, change: Any) -> None:
+        pool.set_threads(change["new"])
+
     def complain(self) -> None:
         """Once, and inside a cell: what a kernel prints as it starts reaches only the server's log."""
-        if self._complaint:
-            print(self._complaint, file=sys.stderr)
-            self._complaint = ""
+        while self._complaints:
+            print(f"cellgraph: {self._complaints.pop(0)}", file=sys.stderr)
 
     def attach(self) -> None:
         """Hook the shell's compiler, which cells, `%time` and `%timeit` all call with their final trees."""

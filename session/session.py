@@ -15,7 +15,7 @@ from typing import Any, cast
 from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_display, needs_real_frame
 from ..compiler.ir.context import Body
 from ..compiler.ir.graph import SourceRange
-from ..compiler.native import layout
+from ..compiler.native import layout, pool
 from ..compiler.passes.link import Live
 from . import frames
 from .codegen import Splicer, may_hold_work, statements
@@ -72,6 +72,7 @@ class Session:
         return not self.is_active
 
     def begin_cell(self) -> None:
+        pool.refresh()
         for site in list(self.sleepers):
             site.wake()
         self.sleepers.clear()
