@@ -134,6 +134,8 @@ class HotSpot:
 
     def _compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
         started, live = time.perf_counter(), replace(live, volatile=set(self._lessons.volatile))
+        graphs = [region.program.graph for region in (*self.regions, *self.retired)]
+        live.earlier = [{place.name: place.value.type for place in graph.places} for graph in graphs]
         if self._lessons.sees_infinities and live.numpy_errors is NumPyErrors.CHECK_RESULTS:
             live.numpy_errors = NumPyErrors.CHECK_EACH_OP
         program = round_two(self.body, live, profile)

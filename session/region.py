@@ -12,7 +12,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any, cast
 
 from ..compiler.ir import types
-from ..compiler.ir.context import Body, Place, Profile
+from ..compiler.ir.context import Body, Pinned, Place, Profile
 from ..compiler.ir.op import RETURN, Op
 from ..compiler.native import jit, layout
 from ..compiler.native.emit import Exit
@@ -55,6 +55,8 @@ def _is_as_expected(place: Place, thing: Any, live: Live, watch: list[Any]) -> b
         return live.body_of(thing) is expected
     if isinstance(expected, Op):
         return (library.identify(thing) or library.identify_bound(thing)) is expected
+    if isinstance(expected, Pinned):
+        return expected.admits(thing)
     if expected is ModuleType:
         return type(thing) is ModuleType and vars(thing) is not live.namespace
     return type(thing) is iteration.Parked and iteration.shape_of(thing) == expected

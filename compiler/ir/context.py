@@ -86,6 +86,21 @@ class FrameState(NamedTuple):
     values: tuple[tuple[Value, int], ...]
 
 
+class Pinned(NamedTuple):
+    """The one value that a region accepts at some place: an axis, a flag or a dtype."""
+
+    value: Any
+
+    def admits(self, thing: Any) -> bool:
+        return thing is self.value or (is_plain_option(thing) and repr(thing) == repr(self.value))
+
+
+def is_plain_option(thing: Any) -> bool:
+    if type(thing) is tuple:
+        return all(type(item) is int for item in thing)
+    return thing is None or type(thing) in (bool, int, str)
+
+
 @dataclass(eq=False)
 class Place:
     """Where a region reads one of its parameters on entry.
@@ -107,7 +122,7 @@ class Place:
     key: Any
     name: str
     value: Value
-    #: What the region takes the object for: a `Body`, an `Op`, a loop's shape, `ModuleType`, or None.
+    #: What the region takes the object for: a `Body`, an `Op`, a loop's shape, `Pinned` or `ModuleType`.
     expected: Any = None
     #: Whether the region rebinds it, and so takes over the reference.
     rebound: bool = False

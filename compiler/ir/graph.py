@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .op import CONST, CONTINUE, TERMINATORS, Build, Effect, Form, Op
-from .types import ANY, Atom, Type, atom_of, is_object
+from .op import CONST, CONTINUE, TERMINATORS, Build, Effect, Form, Op, Overload
+from .types import ANY, Array, Atom, Type, atom_of, is_object
 
 if TYPE_CHECKING:
     from .context import Context, Place
@@ -103,6 +103,27 @@ class Node:
         if self.target is None:
             return []
         return self.target.blocks[0].params if self.op is CONTINUE else self.target.outputs
+
+    @property
+    def overload(self) -> Overload | None:
+        """Its native form, if its operands' types leave no choice."""
+        sure = len(self.forms) == 1 and (self.op.ignores_types or all(len(v.type) == 1 for v in self.inputs))
+        return next(iter(self.forms.values())).overload if sure else None
+
+    @property
+    def is_whole_array(self) -> bool:
+        return any(form.overload.whole_array for form in self.forms.values())
+
+    @property
+    def is_bulky(self) -> bool:
+        """Whether it may take long, and let other threads run meanwhile."""
+        if not self.is_whole_array:
+            return False
+        atoms = [atom for value in (*ingredients(self.inputs), *self.outputs) for atom in value.type]
+        arrays = [atom for atom in atoms if isinstance(atom, Array)]
+        return not all(atom.tiny_size for atom in arrays) or any(
+            f.overload.captures for f in self.forms.values()
+        )
 
     def derive(self, op: Op, inputs: Iterable[Value], outputs: int = 1, /, **attrs: Any) -> Node:
         """A new node that does part of this one's work."""

@@ -16,7 +16,7 @@ _BUILT: dict[str, Callable[..., Any]] = {"complex": complex, "slice": slice, "ra
 
 
 def _by_class(thing: Any) -> str:
-    return f"<{type(thing).__name__}>"
+    return f"<{(thing if type(thing) is type else type(thing)).__name__}>"
 
 
 def write_literal(thing: Any, other: Callable[[Any], str] = _by_class) -> str:

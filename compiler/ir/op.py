@@ -38,6 +38,14 @@ class Build(NamedTuple):
     arguments: Sequence[Any]
 
 
+def on_stack() -> None:
+    """As a `Build`'s function: the value is a tiny array whose elements lie on the stack."""
+
+
+def fused() -> None:
+    """As a `Build`'s function: the kernels that use the value compute it, and no exit needs it."""
+
+
 #: The words of a schema's parameter list.
 PATTERNS: dict[str, Callable[[Atom], bool]] = {
     "any": lambda atom: True,
@@ -90,9 +98,20 @@ class Overload:
     watches: Callable[[], Sequence[tuple[Any, Any, Any]]] = tuple
     #: Roughly what CPython spends on it, in nanoseconds.
     cost: int = 20
+    #: It works on whole arrays, so its code may rely on their shapes.
+    whole_array: bool = False
+    #: The result is a new array from `ndarrays.new_array`. A tiny one that nothing needs stays on the stack.
+    allocates: bool = False
+    #: It takes its array operands as terms, so that it can share a kernel with the ops that made them.
+    fuses: bool = False
+    #: If the result can be a term too: the work for each element, in additions. Otherwise None.
+    weight: Callable[[Node], int | None] = lambda node: None
+    #: The result is this operand's own object.
+    returns: int | None = None
 
     def __post_init__(self) -> None:
         parameters, self._result = (part.strip() for part in self.schema.split("->"))
+        self.whole_array |= self.allocates or self.fuses
         self._patterns = [word.strip() for word in parameters.split(",") if word.strip()]
 
     def result_types(self, node: Node, atoms: tuple[Atom, ...]) -> list[Type] | None:
@@ -194,5 +213,7 @@ PLACE_READ = Op("place.read", effect=Effect.NONE)
 RECHECK = Op("recheck", effect=Effect.READS)
 #: After a crossing: leaves the region unless the operand has the expected type.
 NARROW = Op("narrow", effect=Effect.EXITS)
+#: Where an array's last variable lets go of it: leaves the region if anything could notice its death.
+FORGET = Op("array.forget", effect=Effect.EXITS)
 #: Gives a promoted global or cell (old value, new value) its new value.
 SET_PLACE = Op("place.set", effect=Effect.EXITS)

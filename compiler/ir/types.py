@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 MAX_UNION = 4
 MAX_TUPLE = 8
 MAX_RANK = 8
+#: A tiny array has at most this many elements, and this many along one axis. Its type has its shape.
+MAX_TINY, MAX_TINY_EXTENT = 36, 16
+#: The type of any other array has only its short extents: up to these, on the last axis and on the rest.
+MAX_KNOWN_LAST_EXTENT, MAX_KNOWN_EXTENT = 8, 4
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 IMMUTABLE_CLASS = 1 << 8
 
@@ -44,6 +49,10 @@ class Number(Atom):
         self.kind, self.bits, self.char = kind, bits, char
 
     @property
+    def itemsize(self) -> int:
+        return max(self.bits // 8, 1)
+
+    @property
     def cls(self) -> type:
         if self.char:
             found: type = sys.modules["numpy"].dtype(self.char).type
@@ -51,13 +60,57 @@ class Number(Atom):
         return {"b": bool, "i": int, "f": float, "c": complex}[self.kind]
 
 
-class Array(Atom):
-    """An exact `ndarray` in native byte order. `dense` means that its last axis has unit stride."""
+Shape = tuple[int | None, ...]
 
-    def __init__(self, element: Number, rank: int, dense: bool, writeable: bool) -> None:
-        notes = "" if dense else ", strided"
-        super().__init__(f"array[{element}, {rank}{notes}{'' if writeable else ', readonly'}]")
-        self.element, self.rank, self.dense, self.writeable = element, rank, dense, writeable
+
+class Array(Atom):
+    """An exact `ndarray` in native byte order. Make one with `array`.
+
+    The known extents of `shape` hold, and so does `dense`: that the last axis has unit stride.
+    `transposed` (its strides rise, as in Fortran order) and `packed` (it has no gaps) are only
+    expected. An op that relies on them checks them.
+    """
+
+    def __init__(
+        self, element: Number, shape: Shape, dense: bool, writeable: bool, transposed: bool, packed: bool
+    ) -> None:
+        extents = ", ".join("?" if extent is None else str(extent) for extent in shape)
+        size = f"({extents}{',' * (len(shape) == 1)})" if any(shape) else len(shape)
+        order = ", transposed" if transposed else "" if dense else ", strided"
+        super().__init__(f"array[{element}, {size}{order}{'' if writeable else ', readonly'}]")
+        self.element, self.shape, self.rank, self.writeable = element, shape, len(shape), writeable
+        self.dense, self.transposed, self.packed = dense, transposed, packed
+        #: The number of elements of a tiny array; 0 for any other.
+        self.tiny_size = _tiny_size(shape)
+
+    def but(self, **changes: Any) -> Array:
+        fields = ("element", "shape", "dense", "writeable", "transposed", "packed")
+        return array(**{name: getattr(self, name) for name in fields} | changes)
+
+
+def _tiny_size(shape: Sequence[int | None]) -> int:
+    size = math.prod(extent if extent and extent <= MAX_TINY_EXTENT else 0 for extent in shape)
+    return size if size <= MAX_TINY else 0
+
+
+_interned_array = cache(Array)
+
+
+def array(
+    element: Number,
+    shape: Sequence[int | None],
+    *,
+    dense: bool = True,
+    writeable: bool = True,
+    transposed: bool = False,
+    packed: bool = True,
+) -> Array:
+    """By default, a new array in C order. Long extents are forgotten, so that one code serves all sizes."""
+    if not _tiny_size(shape):
+        limits = [MAX_KNOWN_EXTENT] * (len(shape) - 1) + [MAX_KNOWN_LAST_EXTENT]
+        shape = [n if n and n <= limit else None for n, limit in zip(shape, limits, strict=True)]
+    transposed = transposed and len(shape) > 1
+    return _interned_array(element, tuple(shape), dense and not transposed, writeable, transposed, packed)
 
 
 class Instance(Atom):
@@ -77,7 +130,6 @@ class Tuple(Instance):
         self.items = items
 
 
-array = cache(Array)
 instance: Callable[[type], Instance] = cache(Instance)
 tuple_of = cache(Tuple)
 
@@ -146,9 +198,26 @@ def _array_atom(value: Any) -> Atom:
     element = BY_CHAR.get(value.dtype.char)
     if element is None or not value.dtype.isnative or not 1 <= value.ndim <= MAX_RANK:
         return instance(type(value))
+    flags, strides = value.flags.num, value.strides
+    dense = strides[-1] == value.itemsize
     return array(
-        element, value.ndim, value.strides[-1] == value.itemsize, value.flags.num & 0x80000400 == 0x400
+        element,
+        value.shape,
+        dense=dense,
+        writeable=flags & 0x80000400 == 0x400,
+        transposed=not dense and 0 < abs(strides[0]) < abs(strides[-1]) and min(value.shape) > 1,
+        packed=bool(flags & 3),
     )
+
+
+def common_shape(first: Shape, second: Shape) -> Shape:
+    return tuple(one if one == other else None for one, other in zip(first, second, strict=True))
+
+
+def without_shapes(atom: Atom) -> Atom:
+    if isinstance(atom, Tuple):
+        return tuple_of(tuple(tuple(map(without_shapes, item)) for item in atom.items))
+    return atom.but(shape=(None,) * atom.rank) if isinstance(atom, Array) else atom
 
 
 def _merged(first: Atom, second: Atom) -> Atom | None:
@@ -157,8 +226,9 @@ def _merged(first: Atom, second: Atom) -> Atom | None:
         return first
     if isinstance(first, Array) and isinstance(second, Array):
         if (first.element, first.rank) == (second.element, second.rank):
-            dense, writeable = first.dense and second.dense, first.writeable and second.writeable
-            return array(first.element, first.rank, dense, writeable)
+            traits = ("dense", "writeable", "transposed", "packed")
+            shared = {name: getattr(first, name) and getattr(second, name) for name in traits}
+            return array(first.element, common_shape(first.shape, second.shape), **shared)
     elif isinstance(first, Tuple) and isinstance(second, Tuple) and len(first.items) == len(second.items):
         return tuple_of(tuple(map(join, first.items, second.items)))
     elif isinstance(first, Instance) and isinstance(second, Instance) and first.cls is second.cls:

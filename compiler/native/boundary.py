@@ -12,6 +12,7 @@ from ..reasons import Reason
 from . import objects, runtime
 from .builder import BIT, F64, I32, I64, PTR
 from .emit import Emit, Exit, Landing
+from .layout import WORD
 from .ownership import Ownership
 from .runtime import Argument, Step
 from .spill import Spill
@@ -41,7 +42,7 @@ class Boundary:
 
     def checkpoint(self, node: Node) -> None:
         e = self.e
-        e.settle_flags()
+        e.catch_up()
         e.landing = Landing(node, e.label())
         self._landings.append(e.landing)
         self._release(node)
@@ -65,9 +66,9 @@ class Boundary:
         e, mismatch, matched = self.e, self.e.label(), self.e.label()
         e.activation.store(e.arguments[1], runtime.ARGUMENTS)
         e.activation.store(e.constant(F64, 0), runtime.DEADLINE)
-        e.activation.store(e.constant(I64, len(e.slots)), runtime.SLOT_COUNT)
-        for value in e.slots:
-            e.slot(value).store(e.null)
+        e.activation.store(e.constant(I64, e.slot_count), runtime.SLOT_COUNT)
+        for index in range(e.slot_count):
+            e.activation.store(e.null, runtime.SLOTS + index * WORD)
         inputs = runtime.argument(e.activation, Argument.INPUTS)
         for position, value in enumerate(self._graph.params):
             ref = objects.list_item(inputs, position).load(PTR)
@@ -93,11 +94,14 @@ class Boundary:
         for value in dead:
             ref, onward = e.slot(value).load(PTR), e.label()
             e.jump_if(ref.eq(0), onward)
-            if noisy is not None and may_be_object(value):
-                with e.when(objects.is_last_reference(ref)), e.when(~e.frees_quietly(ref)):
-                    noisy.store(e.constant(BIT, 1))
-                    e.jump(onward)
             e.slot(value).store(e.null)
+            if noisy is not None and may_be_object(value):
+                with e.when(objects.is_last_reference(ref)):
+                    e.jump_if_recycled(ref, value.type, onward)
+                    with e.when(~e.frees_quietly(ref), rarely=True):
+                        e.slot(value).store(ref)
+                        noisy.store(e.constant(BIT, 1))
+                        e.jump(onward)
             objects.decref(ref)
             e.start(onward)
         if noisy is not None:
@@ -127,8 +131,17 @@ class Boundary:
     def recheck(self, node: Node) -> None:
         self._verify(self.e.spill())
 
+    def forget(self, node: Node) -> None:
+        e, value = self.e, self._natives[node.inputs[0]]
+        for atom in value.type:
+            if isinstance(atom, types.Array):
+                with e.when(value.holds(atom)):
+                    e.exit_if(objects.has_watchers(value.ref))
+
     def set_place(self, node: Node) -> None:
         e, place, (old, new) = self.e, node.attrs["_place"], node.inputs
+        if not writes_through(node) and old is not new:
+            self.forget(node)
         if writes_through(node):
             needed = e.constant(BIT, True)
         elif place.is_new and {types.KEPT, types.UNBOUND} & set(old.type):
@@ -136,7 +149,7 @@ class Boundary:
             needed = self._natives[old].ref.eq(e.object(types.UNBOUND_VALUE))
         else:
             return
-        e.settle_flags()
+        e.catch_up()
         with e.when(needed, rarely=not writes_through(node)):
             spill = e.spill()
             spill.push(new)

@@ -245,6 +245,15 @@ class Builder:
             f"llvm.{name}.{suffix}", result or arguments[0].type, *arguments, traits="willreturn"
         )
 
+    def fill_bytes(self, target: Reg, byte: Reg, size: Reg) -> None:
+        self.call(
+            "llvm.memset.p0.i64", "void", target, byte, size, self.constant(BIT, 0), traits="willreturn"
+        )
+
+    def move_bytes(self, target: Reg, source: Reg, size: Reg) -> None:
+        volatile = self.constant(BIT, 0)
+        self.call("llvm.memmove.p0.p0.i64", "void", target, source, size, volatile, traits="willreturn")
+
     def overflowing(self, name: str, left: Reg, right: Reg) -> tuple[Reg, Reg]:
         """The wrapped result of `sadd`, `umul` or their kin, and whether it wrapped."""
         pair = self.intrinsic(f"{name}.with.overflow", left, right, result=f"{{{left.type}, i1}}")

@@ -7,20 +7,33 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ..ir import types
 from ..ir.graph import VARIES, Node, Origin, Value
 from ..ir.op import Build, Form, Op
 from ..ir.types import Atom, Type
 from ..reasons import NumPyErrors, Reason
-from . import objects, runtime
+from . import objects, runtime, spares
 from .builder import BIT, I32, I64, PTR, Builder, Module, Reg
 from .layout import WORD
+from .ownership import Ownership
 from .spill import Spill, either_words
 from .values import Merge, Native
 
 _MAKERS: dict[Type, str] = {(types.INT,): "PyLong_FromLongLong", (types.FLOAT,): "PyFloat_FromDouble"}
+
+
+#: Nodes run between two looks at the clock: about 0.1 ms of arithmetic.
+FUEL = 200_000
+
+
+class Backlog(Protocol):
+    """The new arrays whose elements have yet to be computed."""
+
+    def holds(self, value: Value) -> bool: ...
+
+    def compute(self) -> None: ...
 
 
 class Exit(NamedTuple):
@@ -52,18 +65,25 @@ class Emit(Builder):
     results: list[Type]
     landing: Landing
 
-    def __init__(self, module: Module, numpy_errors: NumPyErrors, slots: dict[Value, int]) -> None:
+    def __init__(self, module: Module, numpy_errors: NumPyErrors, ownership: Ownership) -> None:
         super().__init__(module, "region", PTR, [PTR, PTR, I64])
         self.numpy_errors = numpy_errors
         self.natives: dict[Value, Native] = {}
-        self.slots = slots
+        self.slots, self._homes, self.recycles = ownership.slots, ownership.homes, ownership.recycles
+        self._first_spare = len(self.slots) + len(self._homes)
+        self.slot_count = self._first_spare + (spares.SPARES + spares.SCRATCH) * self.recycles
         self.inputs: dict[Value, int] = {}
-        self.activation = self.variable(I64, count=runtime.SLOTS // WORD + len(slots))
+        self.activation = self.variable(I64, count=runtime.SLOTS // WORD + self.slot_count)
+        #: What is left of the work that may be done before the next look at the clock.
+        self.fuel = self.variable(I64, FUEL)
         self._words = Reg(self, PTR, "%words")
         self._spills: list[Spill] = []
         #: While an arm runs whether or not it is taken: whether it is taken.
         self.taken: Reg | None = None
         self._unchecked: dict[str, tuple[Reg, Node]] = {}
+        #: The elements of tiny arrays as they were last stored, until memory may have changed.
+        self.remembered: dict[tuple[str, ...], list[tuple[Reg, ...]]] = {}
+        self.backlog: Backlog | None = None
 
     def close(self) -> None:
         self._allocations.append(
@@ -111,6 +131,16 @@ class Emit(Builder):
         for result, node in self._unchecked.values():
             self.jump_if(result.is_not_finite(), self.exit_label(Reason.NOT_FINITE, node), rarely=True)
         self._unchecked.clear()
+
+    def catch_up(self) -> None:
+        """Do all that was put off. Every path must pass here, so never call it under a condition."""
+        if self.backlog is not None:
+            self.backlog.compute()
+        self.settle_flags()
+
+    def spend(self, work: Reg) -> None:
+        """Count the elements of a large array towards the next safepoint."""
+        self.fuel.store(self.fuel.load(I64) - work)
 
     @contextmanager
     def when(self, condition: Reg, rarely: bool = False) -> Iterator[None]:
@@ -167,13 +197,23 @@ class Emit(Builder):
     def slot(self, value: Value) -> Reg:
         return self.activation.offset(runtime.SLOTS + self.slots[value] * WORD)
 
+    @property
+    def spares(self) -> Reg:
+        """The slots of the dead arrays that wait to be reused, then those of the scratch arrays."""
+        return self.activation.offset(runtime.SLOTS + self._first_spare * WORD)
+
+    def jump_if_recycled(self, ref: Reg, type_: Type, label: str) -> None:
+        """Give up a reference to an array by keeping it for reuse, if it is the last."""
+        if self.recycles and any(isinstance(atom, types.Array) for atom in type_):
+            self.jump_if(spares.recycle(self.spares, ref), label)
+
     def own(self, ref: Reg) -> Reg:
         """Take over a new reference, which is this node's result."""
         self.slot(self.node.output).store(ref)
         return ref
 
     def spill(self) -> Spill:
-        self._spills.append(Spill(self, self._words, self.natives.__getitem__, self.inputs))
+        self._spills.append(Spill(self, self._words, self.natives.__getitem__, self.inputs, self._homes))
         return self._spills[-1]
 
     def build(self, recipe: Build) -> Reg:
@@ -217,6 +257,7 @@ class Emit(Builder):
         if all(len(operand.type) == 1 for operand in operands):
             return self._write_form(forms[tuple(operand.atom for operand in operands)], operands)
         merges, done = [Merge(self, type_) for type_ in results], self.label()
+        backlog, self.backlog = self.backlog, None
 
         def write(chosen: list[Native]) -> None:
             form = forms.get(tuple(operand.atom for operand in chosen))
@@ -226,10 +267,13 @@ class Emit(Builder):
             with self._on_one_path():
                 for merge, value in zip(merges, self._write_form(form, chosen), strict=False):
                     merge.put(value)
+                self.catch_up()
+            self.backlog = None
             self.jump(done)
 
         self._split(list(operands), [], write)
         self.start(done)
+        self.backlog = backlog
         return [merge.get() for merge in merges]
 
     def _split(

@@ -40,6 +40,10 @@ ARRAY_BASE, ARRAY_WEAK_REFERENCES = 48, 72
 DTYPE_CHAR, DTYPE_BYTE_ORDER, DTYPE_FLAGS = 25, 26, 32
 #: Writing is allowed when, of these flags, only the first is set. The second asks for a warning.
 ARRAY_WRITEABLE, ARRAY_WRITE_FLAGS = 0x400, 0x80000400
+#: The flags of a new array: C order, owns its data, aligned, writeable. Fortran order may come with them.
+ARRAY_AS_NEW, ARRAY_FORTRAN = 0x505, 0x2
+#: Positions in NumPy's table of C functions, which are fixed for all of NumPy 2.
+_NUMPY_API = {"PyArray_Zeros": 183, "PyArray_Empty": 184, "_PyDataType_GetArrFuncs": 365}
 
 
 class UnknownLayoutError(Exception):
@@ -129,8 +133,18 @@ def check_numpy() -> None:
         word_at(id(view) + ARRAY_BASE) == address,
         numpy.ndarray.__weakrefoffset__ == ARRAY_WEAK_REFERENCES,
     )
+    require("ndarray", grid.flags.num == ARRAY_AS_NEW)
     require("dtype", word_at(id(holds_objects) + DTYPE_FLAGS) == holds_objects.flags)
     require("NumPy scalar", ctypes.c_float.from_address(id(scalar) + PAYLOAD).value == 1.5)
+
+
+def numpy_api(name: str) -> int:
+    unwrap = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    table = unwrap(sys.modules["numpy._core._multiarray_umath"]._ARRAY_API, None)
+    require("NumPy API", ctypes.PYFUNCTYPE(ctypes.c_uint)(word_at(table))() >> 24 == 2)
+    return word_at(table + _NUMPY_API[name] * WORD)
 
 
 #: A ufunc's inner loops and their data, both indexed as `ufunc.types`.

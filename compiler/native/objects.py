@@ -66,6 +66,19 @@ def dies_quietly(ref: Reg) -> Reg:
     )
 
 
+def has_watchers(array: Reg) -> Reg:
+    """Whether the array's death could run Python code: by a weak reference, or through its base."""
+    b, base = array.builder, array.load(PTR, layout.ARRAY_BASE)
+    watched = b.variable(BIT, array.load(PTR, layout.ARRAY_WEAK_REFERENCES).ne(0))
+    with b.when(base.ne(0) & ~watched.load(BIT)):
+        watched.store(class_of(base).ne(class_of(array)))
+        with b.when(~watched.load(BIT)):
+            watched.store(
+                base.load(PTR, layout.ARRAY_WEAK_REFERENCES).ne(0) | base.load(PTR, layout.ARRAY_BASE).ne(0)
+            )
+    return watched.load(BIT)
+
+
 def array_class(b: Builder) -> Reg:
     """`ndarray`, or null if NumPy has not been imported."""
     if (cls := getattr(sys.modules.get("numpy"), "ndarray", None)) is None:
@@ -133,7 +146,10 @@ def _unbox_atom(ref: Reg, atom: Atom, mismatch: str, rarely: bool) -> Native:
         extents = (row.load(I64, axis * layout.WORD) for row in (shape, strides) for axis in range(atom.rank))
         parts = (ref.load(PTR, layout.ARRAY_DATA), *extents)
         if atom.dense:
-            b.jump_if(parts[-1].ne(max(atom.element.bits // 8, 1)), mismatch, rarely)
+            b.jump_if(parts[-1].ne(atom.element.itemsize), mismatch, rarely)
+        for known, extent in zip(atom.shape, parts[1:], strict=False):
+            if known:
+                b.jump_if(extent.ne(known), mismatch, rarely)
     return Native((atom,), {atom: parts}, ref)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ..ir.graph import VARIES, Block, Graph, Node, Value, ingredients, may_be_object
 from ..ir.liveness import Liveness
-from ..ir.op import CHECKPOINT, CONTINUE, LOOP, NARROW
+from ..ir.op import CHECKPOINT, CONTINUE, LOOP, NARROW, on_stack
 
 
 def is_fresh(node: Node) -> bool:
@@ -24,6 +24,11 @@ class Ownership:
             place.value for place in graph.places if not (place.rebound and may_be_object(place.value))
         }
         self.slots = {value: index for index, value in enumerate(self._owners(graph))}
+        tiny = [node.output for node in graph.body.walk() if node.build and node.build.function is on_stack]
+        #: Further slots, for the objects that an exit makes of the arrays on the stack.
+        self.homes = {value: index for index, value in enumerate(tiny, len(self.slots))}
+        #: Whether the region makes arrays, and so can reuse those that die.
+        self.recycles = any(node.is_whole_array for node in graph.body.walk())
         self.releases: dict[Node, list[Value]] = {}
         self._arriving: dict[tuple[Node, bool], set[Value]] = {}
         self._place_releases(graph.body, {value for value in graph.params if value in self.slots})
@@ -31,9 +36,9 @@ class Ownership:
     def _owners(self, graph: Graph) -> list[Value]:
         owners = dict.fromkeys(value for value in graph.params if value not in self.pinned)
         on_heap, flows = set(owners), list(graph.body.flows())
-        held = set().union(
-            *(self.liveness.before[node] for node in graph.body.walk() if node.op is CHECKPOINT)
-        )
+        # While a bulky node runs, another thread could free whatever is only borrowed.
+        pauses = (node for node in graph.body.walk() if node.op is CHECKPOINT or node.is_bulky)
+        held = set().union(*map(self.liveness.before.__getitem__, pauses))
         for node in graph.body.walk():
             borrows = node.op is NARROW or any(form.overload.borrows for form in node.forms.values())
             for value in node.outputs if not node.blocks and node.build is None else ():

@@ -8,19 +8,17 @@ from typing import NamedTuple
 
 from ..ir import op as ops
 from ..ir import types
-from ..ir.graph import VARIES, Block, Graph, Node, Value, may_be_object
+from ..ir.graph import VARIES, Block, Graph, Node, Value, ingredients, may_be_object
 from ..ir.op import Effect
 from ..ops import iteration
 from ..reasons import NumPyErrors, Reason
 from . import layout, objects
 from .boundary import Boundary, Host
 from .builder import I64, PTR, Module, Reg
-from .emit import Emit, Exit
+from .emit import FUEL, Emit, Exit
 from .ownership import Ownership, is_fresh
 from .values import Merge, Native, choose
 
-#: Nodes run between two looks at the clock: about 0.1 ms of arithmetic.
-_FUEL = 200_000
 _CROSSING_WEIGHT = 500
 #: Iterations of an innermost counted loop between two polls.
 _STRIP = 2048
@@ -58,13 +56,12 @@ class _Strip:
 class _Translator:
     def __init__(self, graph: Graph, host: Host, numpy_errors: NumPyErrors) -> None:
         self._graph, ownership = graph, Ownership(graph)
-        self.e = Emit(Module(), numpy_errors, ownership.slots)
+        self.e = Emit(Module(), numpy_errors, ownership)
         self._boundary = Boundary(self.e, graph, ownership, host)
         self._natives = self.e.natives
         self._junctions: dict[tuple[Node, bool], _Junction] = {}
         self._strips: dict[Node, _Strip] = {}
         self._polls: dict[Node, int] = {}
-        self._fuel = self.e.variable(I64, _FUEL)
 
     def translate(self) -> Translation:
         self._boundary.enter()
@@ -77,14 +74,28 @@ class _Translator:
         e = self.e
         for node in block.nodes:
             e.node = node
-            if node.host or node.blocks or node.op in ops.TERMINATORS or node.effect >= Effect.WRITES:
-                e.settle_flags()
+            divides = node.host or node.blocks or node.op in ops.TERMINATORS
+            writes = node.effect >= Effect.WRITES
+            if not (node.overload and node.overload.fuses) and (
+                divides or writes or self._reads_backlog(node)
+            ):
+                e.catch_up()
+            if divides or node.op is ops.CHECKPOINT:
+                e.remembered.clear()
             if node.host:
                 self._boundary.cross(node)
             else:
                 _WRITERS.get(node.op, _Translator._native)(self, node)
+            if writes:
+                e.remembered.clear()
             if not e.reachable:
                 break
+
+    def _reads_backlog(self, node: Node) -> bool:
+        backlog = self.e.backlog
+        if backlog is None or node.op is ops.SET_PLACE or (node.op.ignores_types and node.build):
+            return False
+        return any(map(backlog.holds, ingredients(node.inputs)))
 
     def _constant(self, node: Node) -> None:
         self._natives[node.output] = objects.constant(self.e, node.output.constant, node.output.type[0])
@@ -151,8 +162,11 @@ class _Translator:
             old = e.slot(receiver).load(PTR)
             e.slot(receiver).store(ref)
             if e.node.op is ops.CONTINUE:
-                with e.when(old.ne(0)):
-                    objects.decref(old)
+                done = e.label()
+                e.jump_if(old.eq(0), done)
+                e.jump_if_recycled(old, receiver.type, done)
+                objects.decref(old)
+                e.start(done)
         junction.reached = True
         e.jump(junction.label)
 
@@ -199,7 +213,10 @@ class _Translator:
     def _loop(self, node: Node) -> None:
         e, body = self.e, node.blocks[0]
         head, after = self._junction(node, body.params, head=True), self._junction(node, node.outputs)
-        weight = sum(_CROSSING_WEIGHT if inner.host else 1 for inner in body.walk())
+        weight = sum(
+            _CROSSING_WEIGHT if inner.host or inner.is_bulky else 1 + 30 * inner.is_whole_array
+            for inner in body.walk()
+        )
         test = _counting_test(node)
         if test is None:
             self._polls[body.nodes[0]] = weight
@@ -226,8 +243,8 @@ class _Translator:
         position, length = (self._natives[value].value for value in node.inputs)
         inside = position < e.intrinsic("smin", length, strip.start.op("add nsw", _STRIP))
         with e.when(~inside):
-            fuel = self._fuel.load(I64) - (position - strip.start) * strip.weight
-            self._fuel.store(fuel)
+            fuel = self.e.fuel.load(I64) - (position - strip.start) * strip.weight
+            self.e.fuel.store(fuel)
             with e.when(position < length, rarely=True):
                 self._poll(fuel)
                 e.jump(strip.restart)
@@ -237,14 +254,14 @@ class _Translator:
     def _checkpoint(self, node: Node) -> None:
         self._boundary.checkpoint(node)
         if node in self._polls:
-            fuel = self._fuel.load(I64) - self._polls[node]
-            self._fuel.store(fuel)
+            fuel = self.e.fuel.load(I64) - self._polls[node]
+            self.e.fuel.store(fuel)
             self._poll(fuel)
 
     def _poll(self, fuel: Reg) -> None:
         e = self.e
         with e.when(fuel < 0, rarely=True):
-            self._fuel.store(e.constant(I64, _FUEL))
+            self.e.fuel.store(e.constant(I64, FUEL))
             self._boundary.safepoint()
 
     def _exit(self, node: Node) -> None:
@@ -260,7 +277,7 @@ def _counting_test(loop: Node) -> Node | None:
     ways_out = sum(
         node.target is not None and node.op is not ops.CONTINUE and node.target not in nodes for node in nodes
     )
-    if ways_out > 1 or any(node.op is ops.LOOP or node.host for node in nodes):
+    if ways_out > 1 or any(node.op is ops.LOOP or node.host or node.is_bulky for node in nodes):
         return None
     return next(
         (
@@ -284,6 +301,7 @@ _WRITERS: dict[ops.Op, Callable[[_Translator, Node], None]] = {
     ops.SCOPE: _Translator._scope,
     ops.CHECKPOINT: _Translator._checkpoint,
     ops.RECHECK: lambda self, node: self._boundary.recheck(node),
+    ops.FORGET: lambda self, node: self._boundary.forget(node),
     ops.NARROW: _Translator._narrow,
     ops.SET_PLACE: lambda self, node: self._boundary.set_place(node),
     ops.EXIT: _Translator._exit,

@@ -51,7 +51,9 @@ class Step(enum.IntEnum):
     ARRAY = 12  # Fail unless the next words still describe an array of that rank.
     WATCH = 13  # Fail unless every watch row holds.
     SAFEPOINT = 14  # Call the safepoint; fail if it objects or raises.
-    END = 15  # Return the top item, or True if there is none; null after a failure.
+    KEEP = 15  # Put the top item in a slot too.
+    RECALL = 16  # Push what a slot holds.
+    END = 17  # Return the top item, or True if there is none; null after a failure.
 
 
 SIGNATURES = {
@@ -258,6 +260,12 @@ class _Machine:
         verdict = self.b.call("PyObject_CallNoArgs", PTR, argument(self.activation, Argument.SAFEPOINT))
         self.fail_if(verdict.ne(self.b.object(False)))
         _decref(verdict)
+
+    def keep(self, index: Reg) -> None:
+        self.activation.store(_incref(self.top.load(PTR).load(PTR, -WORD)), index * WORD + SLOTS)
+
+    def recall(self, index: Reg) -> None:
+        self.push(_incref(self.activation.load(PTR, index * WORD + SLOTS)))
 
     def end(self, _: Reg) -> None:
         b = self.b

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ from .runtime import Step
 from .values import Native
 
 _BYTES_DATA = bytes.__basicsize__ - 1
-_STACK_CHANGE = {Step.PUBLISH: -1, Step.SEND: -1} | dict.fromkeys(list(Step)[: Step.TUPLE], 1)
+_STACK_CHANGE = {Step.PUBLISH: -1, Step.SEND: -1, Step.RECALL: 1} | dict.fromkeys(list(Step)[: Step.TUPLE], 1)
 
 
 def number_words(number: Number, parts: tuple[Reg, ...]) -> tuple[Reg, Reg]:
@@ -49,11 +50,18 @@ def either_words(value: Native) -> tuple[Reg, Reg, Reg, Reg]:
 
 class Spill:
     def __init__(
-        self, b: Builder, words: Reg, native: Callable[[Value], Native], inputs: dict[Value, int]
+        self,
+        b: Builder,
+        words: Reg,
+        native: Callable[[Value], Native],
+        inputs: dict[Value, int],
+        homes: dict[Value, int],
     ) -> None:
         self._b, self._words, self._native = b, words, native
         #: The parameters that stay in the list of inputs, by position.
         self._inputs = inputs
+        #: For each array on the stack, the slot that keeps its object, so that all who share it get one.
+        self._homes, self._made = homes, set[Value]()
         self._program: list[int] = []
         self._depth = self._deepest = self.word_count = 0
         #: Values whose slots give up their references, once each.
@@ -80,6 +88,8 @@ class Spill:
             self.step(Step.CONSTANT, self._b.module.position_of(thing))
         elif (value := thing.current).constant is not VARIES:
             self.step(Step.CONSTANT, self._b.module.position_of(value.constant))
+        elif value in self._homes:
+            self._push_tiny(value)
         elif value.node is not None and value.node.build is not None:
             self.push(value.node.build)
         elif value in self.stolen:
@@ -88,6 +98,28 @@ class Spill:
             self.step(Step.INPUT, self._inputs[value])
         else:
             self._push_native(self._native(value))
+
+    def _push_tiny(self, value: Value) -> None:
+        if value in self._made:
+            return self.step(Step.RECALL, self._homes[value])
+        array, numpy = self._native(value), sys.modules["numpy"]
+        element = array.atom.element
+
+        def nested(offset: int, axis: int) -> Any:
+            if axis == array.atom.rank:
+                return Native(
+                    (element,),
+                    {element: objects.load_number(array.value.offset(offset), element)},
+                    self._b.null,
+                )
+            stride = int(array.strides[axis].name)
+            return Build(None, [nested(offset + n * stride, axis + 1) for n in range(array.atom.shape[axis])])
+
+        core = sys.modules["numpy._core._multiarray_umath"]
+        maker = core.asfortranarray if array.atom.transposed else core.array
+        self.push(Build(maker, [nested(0, 0), numpy.dtype(element.char)]))
+        self._made.add(value)
+        return self.step(Step.KEEP, self._homes[value])
 
     def _push_native(self, value: Native) -> None:
         numbers = [atom for atom in value.type if isinstance(atom, Number) and atom.kind != "b"]

@@ -54,12 +54,15 @@ class Native:
 
     @property
     def shape(self) -> tuple[Reg, ...]:
-        return self.parts[1 : 1 + self.atom.rank]
+        known, b = self.atom.shape, self.ref.builder
+        return tuple(
+            b.constant(I64, n) if n else part for n, part in zip(known, self.parts[1:], strict=False)
+        )
 
     @property
     def strides(self) -> tuple[Reg, ...]:
         if self.atom.dense:
-            unit = self.value.builder.constant(I64, max(self.atom.element.bits // 8, 1))
+            unit = self.ref.builder.constant(I64, self.atom.element.itemsize)
             return (*self.parts[1 + self.atom.rank : -1], unit)
         return self.parts[1 + self.atom.rank :]
 

@@ -1,4 +1,7 @@
-"""The op registry. Importing this package defines every op; none of them imports NumPy."""
+"""The op registry. Importing this package defines all but the ops on whole arrays, and none imports NumPy."""
+
+import importlib
+import sys
 
 from . import (
     arrays,
@@ -41,3 +44,9 @@ __all__ = [
     "strings",
     "ufuncs",
 ]
+
+
+def load_array_ops() -> None:
+    """Define the ops on whole arrays. They wait for a use, since they would slow the kernel's start."""
+    if "numpy" in sys.modules:
+        importlib.import_module(f"{__name__}.ndarray")

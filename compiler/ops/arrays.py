@@ -12,6 +12,7 @@ from ..ir.types import INT, Array, Atom, Number, Type
 from ..native import objects
 from ..native.builder import I64, Reg
 from ..native.emit import Emit
+from ..native.ndarrays import as_seen, elements, view
 from ..native.values import Native
 from . import generic, iteration
 from .builtin_functions import LEN
@@ -46,8 +47,10 @@ def _element_type(node: Node, array: Array, *indices: Atom) -> Type | None:
 
 
 def _view_type(node: Node, array: Array, *indices: Atom) -> Type | None:
-    rank = array.rank - len(indices)
-    return (types.array(array.element, rank, array.dense, array.writeable),) if rank > 0 else None
+    if len(indices) >= array.rank:
+        return None
+    row = array.but(shape=array.shape[len(indices) :], packed=array.packed and not array.transposed)
+    return (as_seen(node, row),)
 
 
 def _view_recipe(node: Node) -> Build:
@@ -55,14 +58,18 @@ def _view_recipe(node: Node) -> Build:
     return Build(operator.getitem, [array, Build(None, indices) if len(indices) > 1 else indices[0]])
 
 
-def _view(array: Native, address: Reg, dropped: int) -> tuple[Reg, ...]:
-    return (address, *array.shape[dropped:], *array.strides[dropped:])
+def _view(e: Emit, array: Native, address: Reg, dropped: int) -> Native:
+    return view(e, address, array.shape[dropped:], array.strides[dropped:])
 
 
 @generic.GETITEM.overload(
     "array, *index -> element", rule=_element_type, effect=Effect.READS, samples=_READS, cost=_COST
 )
 def _load(e: Emit, array: Native, *indices: Native) -> tuple[Reg, ...]:
+    if array.atom.tiny_size and all(type(index.constant) is int for index in indices):
+        pairs = list(zip((index.constant for index in indices), array.atom.shape, strict=True))
+        if all(-extent <= index < extent for index, extent in pairs):
+            return elements(e, array, [[index % extent for index, extent in pairs]])[0]
     return objects.load_number(_checked_address(e, array, indices), e.result)
 
 
@@ -73,8 +80,8 @@ def _load(e: Emit, array: Native, *indices: Native) -> tuple[Reg, ...]:
     samples="(arange(6).reshape(2, 3), -1), (arange(6).reshape(2, 3).T, 2), (arange(6).reshape(2, 3), 2)",
     cost=_COST,
 )
-def _row(e: Emit, array: Native, *indices: Native) -> tuple[Reg, ...]:
-    return _view(array, _checked_address(e, array, indices), len(indices))
+def _row(e: Emit, array: Native, *indices: Native) -> Native:
+    return _view(e, array, _checked_address(e, array, indices), len(indices))
 
 
 def _storable(node: Node, value: Number, array: Array, *indices: Atom) -> list[Type] | None:
@@ -116,11 +123,9 @@ def _element_at(e: Emit, array: Native, position: Native) -> tuple[Reg, ...]:
     return objects.load_number(_address(array, [position.value]), e.result)
 
 
-@iteration.AT.overload(
-    "array, int -> array", rule=_view_type, rebuild=_view_recipe, effect=Effect.NONE, cost=_COST
-)
-def _row_at(e: Emit, array: Native, position: Native) -> tuple[Reg, ...]:
-    return _view(array, _address(array, [position.value]), 1)
+@iteration.AT.overload("array, int -> array", rule=_view_type, rebuild=_view_recipe, cost=_COST)
+def _row_at(e: Emit, array: Native, position: Native) -> Native:
+    return _view(e, array, _address(array, [position.value]), 1)
 
 
 @LEN.overload("array -> int", effect=Effect.NONE, samples="(arange(6).reshape(2, 3),), (arange(0),)")
@@ -169,6 +174,8 @@ def _unpacked_types(node: Node, array: Array) -> list[Type] | None:
 def _unpack(e: Emit, array: Native) -> list[tuple[Reg, ...]]:
     count = len(e.node.outputs)
     e.exit_if(array.shape[0].ne(count))
+    if array.atom.shape == (count,) and array.atom.tiny_size:
+        return elements(e, array)
     return [
         objects.load_number(_address(array, [e.constant(I64, n)]), array.atom.element) for n in range(count)
     ]

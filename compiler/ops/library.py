@@ -6,14 +6,14 @@ import ast
 import sys
 from collections.abc import Sequence
 from functools import cache
-from types import BuiltinFunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ..ir import types
 from ..ir.op import OPS, Op
 
 #: Python 3.15 moved the integer functions of `math` into a module of their own.
-_MOVED = {"math.integer": "math", "_math_integer": "math"}
+_MOVED = {"math.integer": "math", "_math_integer": "math", "numpy._core._multiarray_umath": "numpy"}
 
 
 def function(name: str, parameters: str = "*operands") -> Op:
@@ -38,10 +38,30 @@ def identify(thing: Any) -> Op | None:
         return _registered(_MOVED.get(module, module), thing.__name__)
     if cls is type and thing.__flags__ & types.IMMUTABLE_CLASS:
         return _registered(thing.__module__, thing.__name__)
-    if "numpy" in sys.modules and cls is sys.modules["numpy"].ufunc:
-        own = vars(sys.modules["numpy._core._multiarray_umath"]).get(thing.__name__) is thing
-        return _registered("numpy", thing.__name__) if own else None
-    return None
+    if (core := sys.modules.get("numpy._core._multiarray_umath")) is None:
+        return None
+    if cls is core.add.__class__:
+        name = getattr(thing, "__name__", "")
+        return _registered("numpy", name) if vars(core).get(name) is thing else None
+    written: Any = thing._implementation if cls is core._ArrayFunctionDispatcher else thing
+    if type(written) is FunctionType:
+        # A wrapper can copy a function's name and module, but not its globals.
+        inside = written.__globals__.get("__name__", "").startswith("numpy.")
+        return _registered(thing.__module__, written.__code__.co_name) if inside else None
+    return None if written is thing else identify(written)
+
+
+def is_dtype(thing: Any) -> bool:
+    """Whether it is a class of numbers, or NumPy's own dtype for one."""
+    if (numpy := sys.modules.get("numpy")) is None:
+        return False
+    if type(thing) is type:
+        return thing in (bool, int, float, complex) or any(thing is n.cls for n in types.BY_CHAR.values())
+    return (
+        issubclass(type(thing), numpy.dtype)
+        and thing.char in types.BY_CHAR
+        and thing is numpy.dtype(thing.char)
+    )
 
 
 def method(cls: type, name: str) -> Op | None:
@@ -96,6 +116,11 @@ def _signature(op: Op) -> ast.arguments:
     tree = ast.parse(f"lambda {op.parameters}: 0", mode="eval").body
     assert isinstance(tree, ast.Lambda)
     return tree.args
+
+
+def parameter_names(op: Op) -> list[str]:
+    signature = _signature(op)
+    return [arg.arg for arg in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs)]
 
 
 def arrange(op: Op, operands: Sequence[Any], keywords: Sequence[str]) -> list[Any] | None:

@@ -6,16 +6,27 @@ needed after every effect, at every loop head and crossing, and wherever an obje
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ..ir import op as ops
 from ..ir.context import FrameState
 from ..ir.graph import Block, Graph, Node, Origin, Value, ingredients, may_be_object
 from ..ir.op import Effect
-from ..ir.types import ANY, is_object
+from ..ir.types import ANY, Array, is_object
 
 
 def writes_through(store: Node) -> bool:
-    """A number can wait to be stored. An object cannot, since its lifetime would show it."""
-    return any(is_object(atom) for value in store.inputs for atom in value.type)
+    """A number can wait to be stored, and so can an array. Another object's lifetime would show it."""
+    return not _only_arrays_die(store, store.inputs)
+
+
+def _only_arrays_die(node: Node, values: Iterable[Value]) -> bool:
+    """Whether a guard at `node` can make sure that no one would see these values die late."""
+    objects = [atom for value in values for atom in value.type if is_object(atom)]
+    assert node.origin is not None
+    profile = node.origin.context.profile
+    failed = profile is not None and node.origin.node in profile.generic
+    return not objects or (not failed and all(isinstance(atom, Array) for atom in objects))
 
 
 def place_checkpoints(graph: Graph) -> None:
@@ -32,9 +43,14 @@ def _live_values(origin: Origin) -> list[tuple[Origin, frozenset[Value]]]:
     return frames[::-1]
 
 
+def live_values(origin: Origin) -> list[Value]:
+    return [at.context.values[value] for at, live in _live_values(origin) for value in live]
+
+
 class _Placer:
     def __init__(self, graph: Graph) -> None:
         self._pinned = {place.value for place in graph.places if not place.rebound}
+        self._fuses = any(node.is_whole_array for node in graph.body.walk())
         #: For each structured node, the state on each path out of it.
         self._leaving: dict[Node, list[tuple[Node, set[Value]] | None]] = {}
 
@@ -62,10 +78,9 @@ class _Placer:
         node.origin = origin
         return node
 
-    def _something_died(self, node: Node, mortal: set[Value]) -> bool:
+    def _dead(self, node: Node, mortal: set[Value]) -> set[Value]:
         assert node.origin is not None
-        alive = [at.context.values[value] for at, live in _live_values(node.origin) for value in live]
-        return not mortal.issubset(ingredients([*alive, *node.places]))
+        return mortal and mortal.difference(ingredients([*live_values(node.origin), *node.places]))
 
     def block(self, block: Block, state: tuple[Node, set[Value]] | None) -> None:
         """`state` is the checkpoint in force, and the objects whose death would call for another."""
@@ -82,8 +97,14 @@ class _Placer:
             if node.origin is not None and node.attrs.get("_resumable", True):
                 precise = node.host or node.attrs.get("_precise")
                 stale = state is None or (precise and state[0].origin != node.origin)
-                if stale or (state and state[1] and self._something_died(node, state[1])):
+                dead = set() if stale or state is None else self._dead(node, state[1])
+                if state is None or stale or (dead and not (self._fuses and _only_arrays_die(node, dead))):
                     state = use(self._checkpoint(node.origin, node.places))
+                elif dead:
+                    # A checkpoint would end the fusion. The arrays made since the last one need no guard.
+                    seen = [value for value in ingredients(state[0].inputs) if value in dead]
+                    placed += [node.derive(ops.FORGET, [value], 0) for value in dict.fromkeys(seen)]
+                    state = state[0], state[1] - dead
             placed.append(node)
             if node.host:
                 checkpoint, *guards = self._after_crossing(node)

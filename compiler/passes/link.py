@@ -8,16 +8,18 @@ from dataclasses import dataclass, field
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-from ..ir.context import Body, Place
+from ..ir.context import Body, Pinned, Place, is_plain_option
 from ..ir.graph import Node, Value
 from ..ir.op import PLACE_READ, Op
-from ..ir.types import UNBOUND_VALUE
+from ..ir.types import UNBOUND_VALUE, Type
 from ..native import layout
 from ..ops import frame, generic, library
 from ..reasons import NumPyErrors
 
 #: The value of an argument that is not known, because the graph is only being shown.
 UNKNOWN: Any = object()
+#: These arguments choose a result's type, so a region is made for the values that they have.
+_OPTIONS = frozenset({"axis", "axes", "keepdims", "dtype", "order", "copy", "endpoint", "replace"})
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Live:
     #: Names that host code keeps rebinding, which are looked up at each use.
     volatile: set[str] = field(default_factory=set)
     numpy_errors: NumPyErrors = NumPyErrors.CHECK_RESULTS
+    #: For each earlier region of the same code, the types of its parameters by name.
+    earlier: Sequence[dict[str, Type]] = ()
 
 
 def read(place: Place, parent: Any, live: Live, watch: list[Any]) -> Any:
@@ -136,14 +140,30 @@ class Links:
         callee, *operands = node.inputs
         thing = self.object_of(callee)
         if (op := library.identify(thing) or library.identify_bound(thing)) is None:
-            return None
+            pins = self._pin_options(node, node.attrs["keywords"]) if callee.made_by(generic.GETATTR) else []
+            return [*pins, node] if pins else None
         place = self.sources[callee]
         place.expected = op
         if library.identify(thing) is None:
             if op.name.endswith(".choice"):
                 _freeze_lists(operands)
             operands.insert(0, self.place("receiver", place, None, f"{place.name}.self").value)
-        return as_library_call(node, op, operands)
+        if (nodes := as_library_call(node, op, operands)) is None or not op.name.startswith("numpy."):
+            return nodes
+        names = library.parameter_names(op)[: len(node.inputs)]
+        return self._pin_options(node, names if len(names) == len(node.inputs) else ()) + nodes
+
+    def _pin_options(self, node: Node, last_names: Sequence[str]) -> list[Node]:
+        """Make constants of the options and dtypes that come from places. Gives the new nodes."""
+        pins = []
+        for position, operand in enumerate(node.inputs):
+            thing, from_end = self.object_of(operand), len(node.inputs) - position
+            is_option = from_end <= len(last_names) and last_names[-from_end] in _OPTIONS
+            if library.is_dtype(thing) or (is_option and is_plain_option(thing)):
+                self.sources[operand].expected = self.sources[operand].expected or Pinned(thing)
+                pins.append(node.derive_constant(thing))
+                node.inputs[position] = pins[-1].output
+        return pins
 
     def function(self, value: Value) -> tuple[Body, Place] | None:
         thing = self.object_of(value)

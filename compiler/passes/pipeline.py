@@ -12,8 +12,9 @@ from ..ir import inspection, types
 from ..ir.context import Body, Context, Place, Profile
 from ..ir.graph import Block, Graph, Node, Value
 from ..ir.op import LOOP, SET_PLACE
-from ..ops import frame, generic
+from ..ops import frame, generic, load_array_ops
 from ..reasons import NumPyErrors
+from .aliases import forward_aliases
 from .checkpoints import place_checkpoints
 from .common_subexpressions import eliminate_common_subexpressions
 from .counted_loops import count_loops
@@ -21,12 +22,14 @@ from .dead_code import remove_dead_code
 from .dissolve_tuples import dissolve_tuples
 from .escape import mark_virtual
 from .fold_branches import fold_branches
+from .fuse import fuse
 from .inline import inline_calls
 from .instantiate import instantiate
 from .link import UNKNOWN, Links, Live
 from .partition import partition
 from .promote import promote, stored_places
 from .propagate import propagate
+from .shapes import forget_unused_shapes, widened
 
 
 @dataclass
@@ -55,6 +58,7 @@ def round_one(body: Body, live: Live) -> Graph:
 
 def round_two(body: Body, live: Live, profile: Profile | None) -> Program:
     """Link `body` by its live bindings, deabstract it, and partition it into one region."""
+    load_array_ops()
     lowered = list(body.graph.body.walk())
     rebound = {node.attrs["name"] for node in lowered if node.op in (frame.STORE_GLOBAL, frame.STORE_CELL)}
     vetoed: set[Node] = set()
@@ -84,7 +88,8 @@ def round_two(body: Body, live: Live, profile: Profile | None) -> Program:
         ):
             break
         vetoed |= failed
-    _run(graph, partition, mark_virtual, place_checkpoints, eliminate_common_subexpressions, remove_dead_code)
+    _run(graph, partition, forget_unused_shapes, forward_aliases, mark_virtual, place_checkpoints, fuse)
+    _run(graph, eliminate_common_subexpressions, remove_dead_code)
     inspection.inspect(graph)
     return Program(graph, inlined, _referred(graph, links), live.numpy_errors)
 
@@ -139,6 +144,7 @@ def _type_parameters(graph: Graph, links: Links) -> None:
     def type_of(place: Place) -> types.Type:
         thing = links.objects[place]
         atom = types.ANY if thing is UNKNOWN else types.atom_of(thing)
+        atom = widened(atom, [known.get(place.name, ()) for known in links.live.earlier])
         if place.value in read:
             return (atom,)
         if not place.rebound:

@@ -14,14 +14,15 @@ from ..ir import op as ops
 from ..ir import types
 from ..ir.graph import VARIES, Block, Graph, Node, Value
 from ..ir.op import Effect, Form
-from ..ir.types import ANY, Atom, Instance, Number, Type
+from ..ir.types import ANY, Array, Atom, Instance, Number, Type
 from ..ops import frame, generic, iteration, library
+from ..ops.singletons import class_of
 from ..reasons import NumPyErrors, Reason
 from .link import as_library_call
 
 MAX_COMBINATIONS = 16
 _MAX_FOLDED_EXPONENT = 256
-_MOVES_DATA = (generic.GETITEM, iteration.AT, frame.BOUND, generic.TUPLE, generic.UNPACK)
+_MOVES_DATA = (generic.GETITEM, generic.GETATTR, iteration.AT, frame.BOUND, generic.TUPLE, generic.UNPACK)
 
 
 def propagate(graph: Graph, numpy_errors: NumPyErrors) -> None:
@@ -111,7 +112,8 @@ class _Propagation:
             return None
         receiver = lookup.inputs[0]
         atom = receiver.type[0] if len(receiver.type) == 1 else None
-        op = library.method(atom.cls, lookup.attrs["name"]) if isinstance(atom, Instance | Number) else None
+        cls = class_of(atom) if isinstance(atom, Instance | Number | Array) else None
+        op = cls and library.method(cls, lookup.attrs["name"])
         return as_library_call(call, op, [receiver, *call.inputs[1:]]) if op else None
 
     def _operation(self, node: Node) -> bool:

@@ -1,0 +1,195 @@
+"""What native forms make arrays with: new ones, views, and the elements of tiny ones.
+
+An array is a data pointer, extents and strides, wherever it lies. A tiny one that nothing needs as an
+object lies on the stack, and LLVM keeps it in registers if it is only indexed by constants.
+"""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Iterable, Sequence
+
+from ..ir.graph import Node
+from ..ir.op import on_stack
+from ..ir.types import Array, Number
+from ..reasons import Reason
+from . import layout, objects, spares
+from .builder import BIT, BYTE, I64, PTR, Reg
+from .emit import Emit
+from .layout import WORD
+from .values import Native
+
+#: One number: its bits, or the two halves of a complex one.
+Parts = tuple[Reg, ...]
+
+
+def known(number: Reg) -> int | None:
+    """The value of an integer literal."""
+    return None if number.name[0] == "%" else int(number.name)
+
+
+def times(left: Reg, right: Reg | int) -> Reg:
+    """A product that stays a literal if both factors are."""
+    right = right if isinstance(right, Reg) else left.builder.constant(I64, right)
+    first, second = known(left), known(right)
+    if first is not None and second is not None:
+        return left.builder.constant(I64, first * second)
+    return right if first == 1 else left if second == 1 else left * right
+
+
+def size_of(shape: Sequence[Reg]) -> Reg:
+    size = shape[0]
+    for extent in shape[1:]:
+        size = times(size, extent)
+    return size
+
+
+def packed_strides(shape: Sequence[Reg], itemsize: int, transposed: bool = False) -> list[Reg]:
+    inner_first = list(shape if transposed else reversed(shape))
+    strides = list(
+        itertools.accumulate(inner_first[:-1], times, initial=shape[0].builder.constant(I64, itemsize))
+    )
+    return strides if transposed else strides[::-1]
+
+
+def is_packed(array: Native, transposed: bool = False) -> Reg:
+    """Whether the array is contiguous in C order, or if `transposed` in Fortran order."""
+    packed = array.ref.builder.constant(BIT, True)
+    wanted = packed_strides(array.shape, array.atom.element.itemsize, transposed)
+    for extent, stride, expected in zip(array.shape, array.strides, wanted, strict=True):
+        if stride.name != expected.name and known(extent) != 1:
+            packed &= stride.eq(expected) | extent.eq(1)
+    return packed
+
+
+def as_seen(node: Node, atom: Array) -> Array:
+    """For a type rule: `atom`, with the extents that the interpreter always saw in place of unknown ones.
+
+    Only for extents that are likely to stay, so not for those that depend on an array's contents.
+    """
+    for seen in node.output.hint:
+        if isinstance(seen, Array) and (seen.element, seen.rank) == (atom.element, atom.rank):
+            return atom.but(shape=[own or theirs for own, theirs in zip(atom.shape, seen.shape, strict=True)])
+    return atom
+
+
+def checked_shape(e: Emit, atom: Array, shape: Sequence[Reg]) -> list[Reg]:
+    """Leave the region unless the shape is one that the atom allows."""
+    for expected, extent in zip(atom.shape, shape, strict=True):
+        if expected and known(extent) != expected:
+            e.exit_if(extent.ne(expected), Reason.TYPE)
+    return [e.constant(I64, n) if n else extent for n, extent in zip(atom.shape, shape, strict=True)]
+
+
+def view(
+    e: Emit, data: Reg, shape: Sequence[Reg], strides: Sequence[Reg], atom: Array | None = None
+) -> Native:
+    """Some memory as an array with no object, by default of the result's type."""
+    atom = atom or e.result
+    if atom.dense and known(strides[-1]) != atom.element.itemsize:
+        e.exit_if(strides[-1].ne(atom.element.itemsize), Reason.TYPE)
+    return e.make(atom, data, *checked_shape(e, atom, shape), *strides)
+
+
+def new_array(e: Emit, shape: Sequence[Reg], zeroed: bool = False) -> Native:
+    """The node's result, for a form that `allocates`. Its atom says which order it is in."""
+    if e.node.build is not None and e.node.build.function is on_stack:
+        checked_shape(e, e.result, shape)
+        return stack_array(e, e.result, zeroed)
+    return heap_array(e, e.result, shape, e.slot(e.node.output), zeroed)
+
+
+def stack_array(e: Emit, atom: Array, zeroed: bool = False) -> Native:
+    shape, size = (
+        [e.constant(I64, extent or 0) for extent in atom.shape],
+        atom.tiny_size * atom.element.itemsize,
+    )
+    data = e.variable(I64, count=-(-size // WORD))
+    if zeroed:
+        e.fill_bytes(data, e.constant(BYTE, 0), e.constant(I64, size))
+    return e.make(atom, data, *shape, *packed_strides(shape, atom.element.itemsize, atom.transposed))
+
+
+def heap_array(e: Emit, atom: Array, shape: Sequence[Reg], slot: Reg, zeroed: bool = False) -> Native:
+    """A real `ndarray`, which the empty `slot` comes to own. A negative or huge extent leaves the region."""
+    layout.check_numpy()
+    shape, itemsize = checked_shape(e, atom, shape), atom.element.itemsize
+    ref = e.allocated(
+        spares.allocate(e.spares, dtype_object(e, atom.element), itemsize, shape, atom.transposed, zeroed)
+    )
+    slot.store(ref)
+    strides = packed_strides(shape, itemsize, atom.transposed)
+    if not atom.tiny_size:
+        # NumPy gives an empty array strides of zero, which `dense` does not allow for.
+        empty = size_of(shape).eq(0)
+        strides = [
+            stride if n == atom.rank - 1 and atom.dense else empty.select(0, stride)
+            for n, stride in enumerate(strides)
+        ]
+    array = e.make(atom, ref.load(PTR, layout.ARRAY_DATA), *shape, *strides)
+    array.ref = ref
+    return array
+
+
+def scratch_array(e: Emit, atom: Array, shape: Sequence[Reg], which: int = 0) -> Native:
+    """An array for use within one form. `drop_scratch` gives it up sooner than its next use would."""
+    if atom.tiny_size:
+        checked_shape(e, atom, shape)
+        return stack_array(e, atom)
+    drop_scratch(e, which)
+    return heap_array(e, atom, shape, e.spares.offset((spares.SPARES + which) * WORD))
+
+
+def drop_scratch(e: Emit, which: int = 0) -> None:
+    slot = e.spares.offset((spares.SPARES + which) * WORD)
+    ref = slot.load(PTR)
+    slot.store(e.null)
+    with e.when(ref.ne(0)), e.when(~spares.recycle(e.spares, ref)):
+        e.call("Py_DecRef", "void", ref)
+
+
+def dtype_object(e: Emit, element: Number) -> Reg:
+    return e.object(sys.modules["numpy"].dtype(element.char))
+
+
+def indices(shape: Iterable[int | None]) -> list[tuple[int, ...]]:
+    """Every index of a known shape, in C order."""
+    return list(itertools.product(*(range(extent or 0) for extent in shape)))
+
+
+def address_of(array: Native, index: Sequence[int | Reg]) -> Reg:
+    """Where an element is, or a row. The index is not checked."""
+    address, fixed = array.value, 0
+    for position, stride in zip(index, array.strides, strict=False):
+        if known(step := times(stride, position)) is not None:
+            fixed += int(step.name)
+        elif not isinstance(position, int) or position:
+            address = address.offset(step)
+    return address.offset(fixed)
+
+
+def _key(array: Native) -> tuple[str, ...]:
+    return array.atom.element.name, *(part.name for part in (array.value, *array.shape, *array.strides))
+
+
+def elements(e: Emit, array: Native, chosen: Iterable[Sequence[int]] | None = None) -> list[Parts]:
+    """A tiny array's elements in C order, or those at the chosen indices."""
+    every = indices(array.atom.shape)
+    wanted = every if chosen is None else list(map(tuple, chosen))
+    if (stored := e.remembered.get(_key(array))) is not None:
+        return [stored[every.index(index)] for index in wanted]
+    return [objects.load_number(address_of(array, index), array.atom.element) for index in wanted]
+
+
+def store_elements(e: Emit, array: Native, values: Sequence[Parts]) -> Native:
+    """Fill a tiny array, in C order. Reading the values back keeps their checks for infinities together."""
+    for index, parts in zip(indices(array.atom.shape), values, strict=True):
+        objects.store_number(address_of(array, index), parts)
+    e.remembered[_key(array)] = list(values)
+    return array
+
+
+def tiny_result(e: Emit, values: Sequence[Parts]) -> Native:
+    """The node's result from its elements in C order, for a form that `allocates` a tiny array."""
+    return store_elements(e, new_array(e, [e.constant(I64, extent) for extent in e.result.shape]), values)

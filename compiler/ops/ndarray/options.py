@@ -1,0 +1,100 @@
+"""Reads the arguments that choose a result's type: dtypes, axes and shapes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from ...ir import types
+from ...ir.graph import VARIES, Value
+from ...ir.types import Array, Number
+from ...native import objects
+from ...native.builder import I64, PTR, Reg
+from ...native.emit import Emit
+from .. import arrays, generic, library
+from ..numbers import as_index
+
+
+def dtype_of(value: Value, default: Number | None = None) -> Number | None:
+    """The element type that a `dtype` argument names, with `default` for None. None if it is not known."""
+    if value.constant is None:
+        return default
+    if (owner := _array_behind(value, "dtype")) is not None:
+        return owner.element
+    if library.is_dtype(value.constant):
+        return types.BY_CHAR.get(sys.modules["numpy"].dtype(value.constant).char)
+    # Only the spellings that never warn.
+    for number in types.BY_CHAR.values() if type(value.constant) is str else ():
+        dtype = sys.modules["numpy"].dtype(number.char)
+        if value.constant in (dtype.name, dtype.char, dtype.str[1:]):
+            return number
+    return None
+
+
+def _array_behind(value: Value, attribute: str) -> Array | None:
+    lookup = value.made_by(generic.GETATTR)
+    owner = lookup.inputs[0].type if lookup and lookup.attrs["name"] == attribute else ()
+    return owner[0] if len(owner) == 1 and isinstance(owner[0], Array) else None
+
+
+def axis_of(value: Value, rank: int) -> int | None:
+    """A constant axis, counted from the front. None if it is anything else, or out of range."""
+    return value.constant % rank if type(value.constant) is int and -rank <= value.constant < rank else None
+
+
+def items_of(value: Value) -> Sequence[Value] | None:
+    """The items of a tuple display, or of a list display that nothing else can have changed."""
+    display = value.made_by(generic.TUPLE) or (None if value.name else value.made_by(generic.LIST))
+    return None if display is None else display.inputs
+
+
+def is_index(value: Value) -> bool:
+    return len(value.type) == 1 and isinstance(value.type[0], Number) and value.type[0].kind in "iu"
+
+
+def known_extent(value: Value) -> int | None:
+    """The value of an integer, where a constant or an array's type tells it."""
+    if type(value.constant) is int:
+        return value.constant
+    source = value.node.inputs[0].type if value.node and value.node.forms and value.node.inputs else ()
+    if value.node is None or len(source) != 1 or not isinstance(source[0], Array):
+        return None
+    if value.node.op is arrays.EXTENT:
+        return source[0].shape[int(value.node.attrs["axis"])]
+    return source[0].shape[0] if value.node.op.name == "len" else None
+
+
+def shape_of(value: Value) -> list[int | None] | None:
+    """For a rule: the extents of a `shape` argument, None for each that varies. None if it cannot be read."""
+    if type(value.constant) is tuple:
+        extents = list(value.constant) if all(type(item) is int for item in value.constant) else None
+    elif (owner := _array_behind(value, "shape")) is not None:
+        extents = list(owner.shape)
+    elif (items := [value] if is_index(value) else items_of(value)) is not None:
+        extents = list(map(known_extent, items)) if all(map(is_index, items)) else None
+    elif len(value.type) == 1 and isinstance(atom := value.type[0], types.Tuple) and not _is_virtual(value):
+        extents = [None] * len(atom.items) if set(atom.items) == {(types.INT,)} else None
+    else:
+        extents = None
+    return extents if extents and len(extents) <= types.MAX_RANK else None
+
+
+def _is_virtual(value: Value) -> bool:
+    """Whether it may end up with no object to read the items from."""
+    return value.node is not None and any(form.overload.rebuild for form in value.node.forms.values())
+
+
+def read_shape(e: Emit, value: Value) -> list[Reg]:
+    """For a form: the extents of an argument that `shape_of` accepts. They may be negative."""
+    value = value.current
+    if value.constant is not VARIES:
+        extents = value.constant if type(value.constant) is tuple else [value.constant]
+        return [e.constant(I64, max(min(extent, types.INT64_MAX), types.INT64_MIN)) for extent in extents]
+    if _array_behind(value, "shape") is not None:
+        assert value.node is not None
+        return list(e.natives[value.node.inputs[0].current].shape)
+    if (items := [value] if is_index(value) else items_of(value)) is not None:
+        return [as_index(e, e.natives[item.current]) for item in items]
+    whole = e.natives[value]
+    items_at = (objects.tuple_item(whole.ref, n).load(PTR) for n in range(len(whole.atom.items)))
+    return [e.unbox(item, (types.INT,)).value for item in items_at]

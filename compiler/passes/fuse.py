@@ -1,0 +1,78 @@
+"""Marks the arrays that need never exist, because the kernels that use them can compute them.
+
+Between two checkpoints memory does not change, and an exit repeats everything. So an elementwise op
+there may be put off until its last use, unless an exit at a later checkpoint would need its result.
+"""
+
+from __future__ import annotations
+
+from ..ir.graph import Block, Graph, Node, Value, ingredients
+from ..ir.op import CHECKPOINT, Build, Effect, fused
+from ..ir.types import Array
+
+#: The most arrays and operators in one fused expression. Past it, registers and compile time run out.
+_MAX_TERMS = 160
+
+
+def fuse(graph: Graph) -> None:
+    nodes = list(graph.body.walk())
+    if not any(node.is_whole_array for node in nodes):
+        return
+    users: dict[Value, list[Node]] = {}
+    for node in nodes:
+        # A checkpoint also needs whatever a virtual object is made from.
+        for value in ingredients(node.inputs) if node.op is CHECKPOINT else node.inputs:
+            users.setdefault(value, []).append(node)
+    for block in (graph.body, *(block for node in nodes for block in node.blocks)):
+        for stretch in _stretches(block):
+            _fuse_within(stretch, users)
+
+
+def _stretches(block: Block) -> list[list[Node]]:
+    stretches: list[list[Node]] = [[]]
+    for node in block.nodes:
+        stretches[-1].append(node)
+        if node.op is CHECKPOINT or node.host or node.blocks or node.effect >= Effect.WRITES:
+            stretches.append([])
+    return stretches
+
+
+def _fuse_within(stretch: list[Node], users: dict[Value, list[Node]]) -> None:
+    members = {node for node in stretch if node.overload and node.overload.fuses}
+    terms: dict[Value, set[Value]] = {}
+    for node in stretch:
+        if node not in members or not _is_elementwise(node):
+            continue
+        uses = users.get(node.output, [])
+        own = {node.output}.union(*(terms.get(value, {value}) for value in node.inputs))
+        if uses and members.issuperset(uses) and len(own) < _MAX_TERMS and _is_worth_fusing(node, own, uses):
+            node.build, terms[node.output] = Build(fused, node.inputs), own
+
+
+def _is_elementwise(node: Node) -> bool:
+    atom = node.output.type[0] if len(node.outputs) == 1 else None
+    assert node.overload is not None
+    return isinstance(atom, Array) and node.build is None and node.overload.weight(node) is not None
+
+
+def _is_worth_fusing(node: Node, own: set[Value], uses: list[Node]) -> bool:
+    """A kernel repeats its terms along the axes that they lack, and each kernel has its own copy of them."""
+    makers = [value.node for value in own if value is node.output or (value.node and value.node.build)]
+    weight = sum(made.overload.weight(made) or 0 for made in makers if made and made.overload)
+    if weight <= 2:
+        return True
+    atom = node.output.type[0]
+    assert isinstance(atom, Array)
+    for use in uses:
+        for other in (atom for value in (*use.inputs, *use.outputs) for atom in value.type):
+            if isinstance(other, Array) and _long_axes(other) > _long_axes(atom):
+                return False
+    return weight <= 8 or len(set(uses)) == 1 or all(map(_is_elementwise_use, uses))
+
+
+def _is_elementwise_use(node: Node) -> bool:
+    return node.overload is not None and node.overload.weight(node) is not None
+
+
+def _long_axes(atom: Array) -> int:
+    return sum(extent != 1 for extent in atom.shape)
