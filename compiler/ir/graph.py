@@ -115,6 +115,10 @@ class Node:
         return any(form.overload.whole_array for form in self.forms.values())
 
     @property
+    def hides_base(self) -> bool:
+        return any(form.overload.hides_base(self) for form in self.forms.values())
+
+    @property
     def is_bulky(self) -> bool:
         """Whether it may take long, and let other threads run meanwhile."""
         if not self.is_whole_array:

@@ -102,6 +102,8 @@ class Overload:
     whole_array: bool = False
     #: The result is a new array from `ndarrays.new_array`. A tiny one that nothing needs stays on the stack.
     allocates: bool = False
+    #: Whether NumPy gives that new array as a view of one that nobody else has, which shows in its flags.
+    hides_base: Callable[[Node], bool] = lambda node: False
     #: It takes its array operands as terms, so that it can share a kernel with the ops that made them.
     fuses: bool = False
     #: If the result can be a term too: the work for each element, in additions. Otherwise None.

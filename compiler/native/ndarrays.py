@@ -97,7 +97,14 @@ def new_array(e: Emit, shape: Sequence[Reg], zeroed: bool = False) -> Native:
     if e.node.build is not None and e.node.build.function is on_stack:
         checked_shape(e, e.result, shape)
         return stack_array(e, e.result, zeroed)
-    return heap_array(e, e.result, shape, e.slot(e.node.output), zeroed)
+    array = heap_array(e, e.result, shape, e.slot(e.node.output), zeroed)
+    if e.node.hides_base:
+        base, method = e.variable(PTR, array.ref), e.object(sys.modules["numpy"].ndarray.view)
+        array.ref = e.own(
+            e.allocated(e.call("PyObject_Vectorcall", PTR, method, base, e.constant(I64, 1), e.null))
+        )
+        e.call("Py_DecRef", "void", base.load(PTR))
+    return array
 
 
 def stack_array(e: Emit, atom: Array, zeroed: bool = False) -> Native:

@@ -117,7 +117,8 @@ class Spill:
 
         core = sys.modules["numpy._core._multiarray_umath"]
         maker = core.asfortranarray if array.atom.transposed else core.array
-        self.push(Build(maker, [nested(0, 0), numpy.dtype(element.char)]))
+        made = Build(maker, [nested(0, 0), numpy.dtype(element.char)])
+        self.push(Build(numpy.ndarray.view, [made]) if value.node and value.node.hides_base else made)
         self._made.add(value)
         return self.step(Step.KEEP, self._homes[value])
 
