@@ -65,10 +65,7 @@ def call_above(base: int, function: Callable[..., Any], arguments: Sequence[Any]
 
 def is_near_recursion_limit() -> bool:
     """Whether the session's own calls could be the ones to exceed it."""
-    try:
-        return bool(sys._getframe(max(sys.getrecursionlimit() - _HEADROOM, 0)))
-    except ValueError:
-        return False
+    return layout.calls_remaining() < _HEADROOM
 
 
 def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:

@@ -179,6 +179,20 @@ def current_frame_field() -> ctypes.c_size_t:
     return _field_at(address)
 
 
+@cache
+def _remaining_calls_offset() -> int:
+    """The thread state has the count just before its copy of the recursion limit."""
+    fields, limit = (ctypes.c_int * 16).from_address(_thread_state()), sys.getrecursionlimit()
+    found = [n for n in range(6, 15) if fields[n + 1] == limit and (lambda n: fields[n])(n) < fields[n]]
+    require("thread state", len(found) == 1)
+    return found[0] * ctypes.sizeof(ctypes.c_int)
+
+
+def calls_remaining() -> int:
+    """How much deeper this thread may call before it meets the recursion limit."""
+    return ctypes.c_int.from_address(_thread_state() + _remaining_calls_offset()).value
+
+
 _decref = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("Py_DecRef", ctypes.pythonapi))
 
 
@@ -194,6 +208,7 @@ def forget_overwritten(frame: Any) -> None:
 def check_frames() -> None:
     check_python()
     require("thread state", current_frame_field().value == frame_data(sys._getframe()))
+    _remaining_calls_offset()
     if FRAME_OVERWRITTEN is not None:
         probe = [None]
         address = id(probe)
