@@ -7,7 +7,7 @@ acts on whatever a region did to end it.
 from __future__ import annotations
 
 import ast
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from ..compiler.frontend.expressions import at_attribute
 from ..compiler.frontend.scope import COMPREHENSIONS, Loop, Scope, escapes
@@ -16,6 +16,10 @@ from .codegen import Splicer, expression, statements
 
 _OTHER_FRAMES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.operator, ast.cmpop)
+#: How a site hears of an exception. Tracebacks show a frame's `f_lineno`, which `with` leaves at the line
+#: that failed. `try` moves it but is free, so it serves where a clause of the user's will run anyway.
+#: None leaves it to the guard of an enclosing loop.
+Guarding = Literal["with", "try"] | None
 
 
 class Sites(Protocol):
@@ -37,6 +41,13 @@ def _is_path(tree: ast.expr) -> bool:
     return isinstance(tree, ast.Name) or (isinstance(tree, ast.Attribute) and _is_path(tree.value))
 
 
+def _guarding_in(node: ast.AST, field: str, around: Guarding) -> Guarding:
+    """A traceback must be mended before any clause of the user's can see it."""
+    if isinstance(node, ast.Try | ast.TryStar):
+        return "try" if field == "body" else "with"
+    return "with" if isinstance(node, ast.With | ast.AsyncWith) else around
+
+
 class Instrumenter:
     """Never changes the trees that it is given, since graphs are lowered from them."""
 
@@ -46,21 +57,23 @@ class Instrumenter:
         #: Hands the frame's cells to a site.
         self.cells = f"lambda: ({', '.join(cells)},)" if cells else "None"
 
-    def rewrite(self, node: Any) -> Any:
+    def rewrite(self, node: Any, guarding: Guarding = "with") -> Any:
         """The node itself if nothing in it is of interest."""
         if isinstance(node, list):
-            items = [self.rewrite(item) for item in node]
+            items = [self.rewrite(item, guarding) for item in node]
             return node if all(map(lambda new, old: new is old, items, node)) else items
         if not isinstance(node, ast.AST) or isinstance(node, _OTHER_FRAMES + _LEAVES):
             return node
-        children = ((name, old) for name, old in ast.iter_fields(node) if name != "annotation")
-        fields = {name: new for name, old in children if (new := self.rewrite(old)) is not old}
+        loop = isinstance(node, ast.For | ast.While) and self._loops and self._sites.loop_site(node)
+        fields = {}
+        for name, old in ast.iter_fields(node):
+            inner = None if loop else _guarding_in(node, name, guarding)
+            if name != "annotation" and (new := self.rewrite(old, inner)) is not old:
+                fields[name] = new
         result: Any = _changed(node, **fields) if fields else node
         if isinstance(node, ast.Call) and (site := self._sites.call_site(node)):
             return self._call(result, self._splicer.token(site))
-        if isinstance(node, ast.For | ast.While) and self._loops and (site := self._sites.loop_site(node)):
-            return self.loop(result, self._splicer.token(site))
-        return result
+        return self.loop(result, self._splicer.token(loop), guarding) if loop else result
 
     def _call(self, call: ast.Call, site: str) -> ast.expr:
         choice = expression(f"{site}.link(0) if {site}.on else 0", SourceRange.of(call.func))
@@ -77,7 +90,7 @@ class Instrumenter:
         linked.func = choice
         return linked
 
-    def loop(self, loop: Loop, site: str, iterable: ast.expr | None = None) -> ast.stmt:
+    def loop(self, loop: Loop, site: str, guarding: Guarding, iterable: ast.expr | None = None) -> ast.stmt:
         at = SourceRange.of(loop)
         if isinstance(loop, ast.For):
             repeated = _changed(loop, iter=iterable or self._watched(loop.iter, site))
@@ -95,10 +108,19 @@ class Instrumenter:
             after = statements(f"if {site}.pending and {site}.completed(): pass", at) if loop.orelse else []
             for test in after:
                 test.body = loop.orelse  # type: ignore[attr-defined]
-        return self.guarded([repeated, *after], site, at)
+        return self.guarded([repeated, *after], site, at, guarding)
 
-    def guarded(self, body: list[ast.stmt], site: str, at: SourceRange) -> ast.stmt:
-        guard: ast.Try = statements(f"try: pass\nexcept: {site}.repair(); raise", at)[0]
+    def guarded(
+        self, body: list[ast.stmt], site: str, at: SourceRange, guarding: Guarding = "with"
+    ) -> ast.stmt:
+        if guarding is None and len(body) == 1:
+            return body[0]
+        source = {
+            "with": f"with {site}.guard: pass",
+            "try": f"try: pass\nexcept: {site}.guard.repair(); raise",
+            None: "if 1: pass",
+        }
+        (guard,) = statements(source[guarding], at)
         guard.body = body
         return guard
 

@@ -97,7 +97,7 @@ class Definition:
         try:
             return splicer.compile_function(scope, _bare(scope.function.args), body, scope.free)
         except SyntaxError:
-            return None  # The added `try` statements went past CPython's limit on nested blocks.
+            return None  # The added guards went past CPython's limit on nested blocks.
 
     def loop_site(self, tree: Loop) -> Any:
         if tree not in self.sites:

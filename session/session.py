@@ -20,6 +20,7 @@ from ..compiler.passes.link import Live
 from . import frames
 from .codegen import Splicer, may_hold_work, statements
 from .counters import COUNTERS
+from .guard import Guard
 from .hot_spot import HotSpot
 from .instrument import Instrumenter
 from .module import Definition, SessionModule
@@ -47,7 +48,7 @@ class Session:
         self.describe_cell: Callable[[str], str] = str
         #: Whether a debugger wants the code to run as it was written.
         self.is_debugging: Callable[[], bool] = bool
-        self.module, self.ledger = SessionModule(self), Ledger()
+        self.module, self.ledger, self.guard = SessionModule(self), Ledger(), Guard(namespace)
         #: The sites that have been switched off, or have used some allowance, until the next cell.
         self.sleepers: weakref.WeakSet[Any] = weakref.WeakSet()
         self.examined: weakref.WeakSet[HotSpot] = weakref.WeakSet()
@@ -104,15 +105,15 @@ class Session:
         function = callee.__func__ if type(callee) is MethodType else callee
         if type(function) is not FunctionType:
             return callee
-        try:
-            definition = self.module.definition_of(function)
-            if definition is None or (code := self.copy_of(definition)) is None or not self.is_active:
-                return callee
-            copy = FunctionType(code, self.namespace, None, function.__defaults__, function.__closure__)
-            copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
-            return copy if function is callee else MethodType(copy, callee.__self__)
-        except RecursionError:
-            return callee  # It is for the user's own call to meet the limit.
+        definition = self.module.definition_of(function)
+        # Near the limit only the user's own code runs, so that it is what meets the limit.
+        if definition is None or frames.is_near_recursion_limit():
+            return callee
+        if (code := self.copy_of(definition)) is None or not self.is_active:
+            return callee
+        copy = FunctionType(code, self.namespace, None, function.__defaults__, function.__closure__)
+        copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
+        return copy if function is callee else MethodType(copy, callee.__self__)
 
     def copy_of(self, definition: Definition) -> CodeType | None:
         try:

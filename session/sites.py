@@ -19,6 +19,7 @@ from ..compiler.ops.frame import Ending
 from . import frames, tiering
 from .activation import Activation
 from .counters import COUNTERS
+from .guard import Thrown
 from .hot_spot import HotSpot
 from .outcomes import HostError, Outcome
 
@@ -67,8 +68,8 @@ class Site(HotSpot):
 
     def __init__(self, *details: Any) -> None:
         super().__init__(*details)
-        #: By thread: an outcome or an exception that the frame has yet to act on.
-        self.pending: dict[int, Any] = {}
+        self.guard = self.session.guard
+        self.pending = self.guard.pending
 
     def take_over(
         self, frame: FrameType, cells: Cells, cursor: list[Any], ahead: float, at_start: bool
@@ -94,33 +95,20 @@ class Site(HotSpot):
             roots = statements_of(scope.function) if scope.function else [self.definition.statement]
             if is_inside_try(self.trees[0], roots):
                 frames.return_to_real_frame(error, frame)
-            self.pending[get_ident()] = error, error.__traceback__, error.__context__
+            self.pending[get_ident()] = Thrown(error, error.__traceback__, error.__context__)
             return None
 
     def returned(self) -> bool:
         pending = self.pending.get(get_ident())
-        if type(pending) is tuple:
+        if type(pending) is Thrown:
             try:
-                raise pending[0]
+                raise pending.error
             finally:
                 del pending
         return pending is not None and pending.ending is Ending.RETURN
 
     def take(self) -> Any:
         return self.pending.pop(get_ident()).result
-
-    def repair(self) -> None:
-        """Called while an exception leaves the loop."""
-        error, pending = sys.exception(), self.pending.pop(get_ident(), None)
-        assert error is not None
-        if type(pending) is tuple and pending[0] is error:
-            # The traceback already has this frame, at the line that failed.
-            frames.set_traceback(error, pending[1])
-            frames.set_context(error, pending[2])
-            return
-        inner = error.__traceback__ and error.__traceback__.tb_next
-        if inner and frames.is_ours(inner.tb_frame) and not frames.is_own_fault(error):
-            frames.keep_frames(error, lambda frame: frame.f_globals is self.session.namespace)
 
 
 class FunctionSite(Site):

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from types import CodeType, FunctionType
 from typing import Any, Literal
 
-from ..compiler.frontend.scope import Scope, all_arguments
+from ..compiler.frontend.scope import Scope, all_arguments, in_frame
 from ..compiler.ir.graph import Node, SourceRange, Value
 from ..compiler.ir.op import LOOP
 from ..compiler.ir.types import UNBOUND_VALUE
@@ -181,12 +181,14 @@ class _Writer:
     def _rest_of_loop(self) -> ast.stmt:
         """The loop from its head, as bytecode. Running to its end counts as ending normally."""
         tree, instrumenter = self._node.attrs["_tree"], Instrumenter(self._sites, self._splicer)
-        loop = type(tree)(**{name: instrumenter.rewrite(field) for name, field in ast.iter_fields(tree)})
+        loop = type(tree)(
+            **{name: instrumenter.rewrite(field, None) for name, field in ast.iter_fields(tree)}
+        )
         ast.copy_location(loop, tree)
         site = self._splicer.token(self._sites.loop_site(tree))
         loop.orelse = self._parse(f"{self._record}[0] = {int(Ending.NORMAL)}; break") if tree.orelse else []
         iterable = expression(f"{site}.resume({self._take}, {self._take}, {instrumenter.cells})", self._at)
-        rest = instrumenter.loop(loop, site, iterable)
+        rest = instrumenter.loop(loop, site, "with", iterable)
         wrapper: ast.If = self._parse("if 1: pass\nelse: pass")[0]
         wrapper.body = [rest, *self._parse("break")]
         return wrapper
@@ -205,14 +207,18 @@ class _Writer:
             )
             once[0].body[:0] = body
             body = once
-        saves = "".join(
-            f"\n try: {record} += [{name}]\n except: {record} += [{self._helpers}.UNBOUND]"
-            for name in rebinds
+        start, *saves = self._parse(
+            f"{self._channel}.records += [{[int(Ending.RETURN)] * jumps}]"
+            + "".join(
+                f"\ntry: {record} += [{name}]\nexcept: {record} += [{self._helpers}.UNBOUND]"
+                for name in rebinds
+            )
         )
-        start, guard = self._parse(
-            f"{self._channel}.records += [{[int(Ending.RETURN)] * jumps}]\ntry: pass\nfinally:\n pass{saves}"
-        )
-        guard.body = body
+        # A `finally` clause would move `f_lineno` from a line that fails, so only a `return` gets one.
+        if not saves or not any(isinstance(node, ast.Return) for node in in_frame(body)):
+            return [start, *body, *saves]
+        (guard,) = self._parse("try: pass\nfinally: pass")
+        guard.body, guard.finalbody = body, saves
         return [start, guard]
 
 

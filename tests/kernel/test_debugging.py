@@ -1,6 +1,8 @@
 import itertools
 import re
 
+import pytest
+
 HELPER = "def inverse(x):\n    gap = x - 70\n    return 1 / gap"
 CALLER = """\
 def sweep(n):
@@ -23,6 +25,27 @@ def test_post_mortem_in_an_inlined_helper(kernel):
         total += 1 / (step - 70)
     assert "('inner', 70, 0)" in printed
     assert f"('outer', 100, 70, {total})" in printed
+
+
+FAILING_LOOPS = {
+    "flat": "for i in range(9):\n    j = i\n    1 / (5 - i)",
+    "nested": "for i in range(9):\n    j = 0\n    while j < 40:\n        j += 1\n        1 / (38 - j - i)",
+    "in_with": "for i in range(9):\n  with memoryview(bytes()):\n    for j in range(9):\n      1 / (8 - i)",
+    "in_try": "try:\n    for i in range(9):\n        1 / (5 - i)\nexcept KeyError:\n    pass",
+    "in_handler": "try:\n    {}[0]\nexcept KeyError:\n    for i in range(9):\n        1 / (5 - i)",
+    "in_function": "def f():\n  for i in range(9):\n    for j in range(40):\n      1 / (30 - j)\nf()",
+}
+
+
+@pytest.mark.parametrize("mode", ["auto", "eager"])
+@pytest.mark.parametrize("name", FAILING_LOOPS)
+def test_a_traceback_points_at_the_line_that_failed_in_a_loop(kernel, stock, mode, name):
+    def lines(kernel):
+        tracebacks = kernel.run(FAILING_LOOPS[name], ok=False).tracebacks
+        return re.findall(r"^Cell In\[\d+\], (line \d+)|^-+> (.*)", tracebacks[0], re.MULTILINE)
+
+    kernel.run(f"%config CellGraph.mode = {mode!r}")
+    assert lines(kernel) == lines(stock) != []
 
 
 def test_a_syntax_error_under_time_has_only_the_frames_of_stock(kernel, stock):

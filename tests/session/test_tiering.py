@@ -1,12 +1,13 @@
 """The modes, and what `auto` decides. These assert decisions, never times."""
 
+import operator
 import sys
 import threading
 
 import pytest
 
 import cellgraph
-from cellgraph.session import hot_spot
+from cellgraph.session import hot_spot, shortcuts
 from support import Notebook, assert_same_as_cpython
 
 SUM = "def total(n):\n    s = 0\n    for i in range(n):\n        s += i * i % 7\n    return s"
@@ -132,6 +133,46 @@ def test_recursion_through_loops_meets_the_limit_as_cpython_does():
         except RecursionError as error:
             print(str(error)[:32])
         """)
+
+
+@pytest.mark.parametrize("mode", ["eager", "interpret"])
+def test_the_recursion_limit_is_met_in_the_users_own_code(mode):
+    notebook = assert_same_as_cpython(
+        """
+        import traceback
+        def depth(n):
+            return 0 if n == 0 else depth(n - 1) + 1
+        def probe(padding):
+            if padding:
+                return probe(padding - 1)
+            for i in range(40):
+                depth(10**7 if i == 30 else 3)
+        for padding in range(3):
+            try:
+                probe(padding)
+            except RecursionError as error:
+                *_, (innermost, line) = traceback.walk_tb(error.__traceback__)
+                print(error, line, innermost.f_code is depth.__code__)
+        """,
+        mode=mode,
+    )
+    assert notebook["innermost"].f_code is notebook["depth"].__code__
+
+
+def test_an_interrupt_in_the_interpreter_is_reported_at_the_loops_line(monkeypatch):
+    on_numbers = shortcuts._on_numbers
+
+    def interrupted(function, *operands):
+        if function is operator.neg:
+            raise KeyboardInterrupt
+        return on_numbers(function, *operands)
+
+    # The signal lands in the interpreter's own code for `-j`.
+    monkeypatch.setattr(shortcuts, "_on_numbers", interrupted)
+    notebook = Notebook("interpret")
+    ending = notebook.observe("for i in range(3):\n    for j in range(3):\n        k = j\n        s = -j")[-1]
+    assert ending == "KeyboardInterrupt() at [('<cell 1>', '<module>', 2)]"
+    assert notebook["k"] == 0
 
 
 def test_loops_nested_past_the_limit_of_the_rewritten_code_run_unchanged():
