@@ -147,6 +147,15 @@ def numpy_api(name: str) -> int:
     return word_at(table + _NUMPY_API[name] * WORD)
 
 
+#: In a dtype's table of functions: 21 casts and six others come before the inner product.
+_DOT_FUNCTION = 27 * WORD
+
+
+def dot_function(dtype: Any) -> int:
+    table = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object)(numpy_api("_PyDataType_GetArrFuncs"))(dtype)
+    return word_at(table + _DOT_FUNCTION)
+
+
 #: A ufunc's inner loops and their data, both indexed as `ufunc.types`.
 UFUNC_LOOPS, UFUNC_DATA = 32, 40
 _UFUNC_INPUTS, _UFUNC_LOOP_COUNT, _UFUNC_NAME = 16, 48, 56

@@ -107,12 +107,17 @@ def new_array(e: Emit, shape: Sequence[Reg], zeroed: bool = False) -> Native:
     return array
 
 
+def aligned_bytes(e: Emit, size: int) -> Reg:
+    """Stack memory that is aligned as NumPy's own is. How some of BLAS's kernels round depends on that."""
+    return e.variable("<2 x i64>", count=-(-size // (2 * WORD)))
+
+
 def stack_array(e: Emit, atom: Array, zeroed: bool = False) -> Native:
     shape, size = (
         [e.constant(I64, extent or 0) for extent in atom.shape],
         atom.tiny_size * atom.element.itemsize,
     )
-    data = e.variable(I64, count=-(-size // WORD))
+    data = aligned_bytes(e, size)
     if zeroed:
         e.fill_bytes(data, e.constant(BYTE, 0), e.constant(I64, size))
     return e.make(atom, data, *shape, *packed_strides(shape, atom.element.itemsize, atom.transposed))

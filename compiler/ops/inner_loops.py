@@ -19,7 +19,7 @@ from ..reasons import NumPyErrors, Reason
 from .numbers import c_function
 
 #: C's `FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW`.
-_ERROR_FLAGS = {"x86_64": 0b1101, "aarch64": 0b111, "arm64": 0b111}.get(platform.machine())
+ERROR_FLAGS = {"x86_64": 0b1101, "aarch64": 0b111, "arm64": 0b111}.get(platform.machine())
 #: Bytes between operands. Some loops change routine when two lie within a vector of each other.
 _SPACING = 128
 _PROBES = 16
@@ -61,18 +61,23 @@ def resolve(name: str, *atoms: Number) -> Signature | None:
     return Signature(name, tuple(operands), result)
 
 
-@cache
-def find(signature: Signature) -> Loop | None:
-    """The loop, if calling it directly agrees with calling the ufunc."""
+def look_up(function: Any, code: str) -> Loop | None:
+    """A ufunc's loop for types such as `"dd->d"`, not yet checked."""
     layout.check_ufunc()
-    function = ufunc(signature.name)
-    code = f"{''.join(atom.char for atom in signature.operands)}->{signature.result.char}"
-    if _ERROR_FLAGS is None or code not in function.types:
+    if ERROR_FLAGS is None or code not in function.types:
         return None
     offset = function.types.index(code) * WORD
     tables = (layout.word_at(id(function) + field) for field in (layout.UFUNC_LOOPS, layout.UFUNC_DATA))
     loop = Loop(*(table and layout.word_at(table + offset) for table in tables))
-    return loop if loop.address and _agrees(loop, signature) else None
+    return loop if loop.address else None
+
+
+@cache
+def find(signature: Signature) -> Loop | None:
+    """The loop, if calling it directly agrees with calling the ufunc."""
+    code = f"{''.join(atom.char for atom in signature.operands)}->{signature.result.char}"
+    loop = look_up(ufunc(signature.name), code)
+    return loop if loop is not None and _agrees(loop, signature) else None
 
 
 def _probe(atom: Number, number: int) -> Any:
@@ -113,8 +118,8 @@ def _agrees(loop: Loop, signature: Signature) -> bool:
 
 
 def _flags(e: Emit, routine: str) -> Reg:
-    assert _ERROR_FLAGS is not None
-    return e.call(f"libm.{routine}", I32, e.constant(I32, _ERROR_FLAGS), address=c_function(routine))
+    assert ERROR_FLAGS is not None
+    return e.call(f"libm.{routine}", I32, e.constant(I32, ERROR_FLAGS), address=c_function(routine))
 
 
 def call(e: Emit, signature: Signature, operands: Sequence[tuple[Reg, ...]]) -> tuple[Reg, ...]:
