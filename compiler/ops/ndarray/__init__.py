@@ -1,5 +1,5 @@
 """The ops on whole arrays. `ops.load_array_ops` imports this package, once NumPy has been imported."""
 
-from . import constructors, displays, slices
+from . import constructors, displays, linalg, products, slices
 
-__all__ = ["constructors", "displays", "slices"]
+__all__ = ["constructors", "displays", "linalg", "products", "slices"]

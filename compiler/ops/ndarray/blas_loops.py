@@ -1,0 +1,253 @@
+"""Borrows the routines through which NumPy reaches BLAS and LAPACK, so that results have their bits."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from ...ir.types import Number
+from ...native import layout, objects
+from ...native.builder import BIT, I32, I64, PTR, Builder, Module, Reg
+from ...native.emit import Emit
+from ...native.layout import WORD
+from ...native.ndarrays import Parts, aligned_bytes, known
+from ...native.values import Native
+from ...reasons import NumPyErrors, Reason
+from .. import inner_loops
+from ..numbers import c_function
+
+#: From this many multiplications, other threads may run meanwhile.
+_LONG = 1 << 16
+_LOOP = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 4)
+_DOT = ctypes.PYFUNCTYPE(None, *[ctypes.c_ssize_t] * 7)
+_PROBE_EXTENT = 19
+_NO_MEMORY = 2
+#: For each generalised ufunc: its module, and its operands' and result's axes by their place in `dimensions`.
+_GUFUNCS: dict[str, tuple[str, list[tuple[int, ...]]]] = {
+    "matmul": ("numpy._core._multiarray_umath", [(0, 1), (1, 2), (0, 2)]),
+    "vecdot": ("numpy._core._multiarray_umath", [(0,), (0,), ()]),
+    "inv": ("numpy.linalg._umath_linalg", [(0, 0), (0, 0)]),
+    "cholesky_lo": ("numpy.linalg._umath_linalg", [(0, 0), (0, 0)]),
+    "cholesky_up": ("numpy.linalg._umath_linalg", [(0, 0), (0, 0)]),
+    "det": ("numpy.linalg._umath_linalg", [(0, 0), ()]),
+    "solve": ("numpy.linalg._umath_linalg", [(0, 0), (0, 1), (0, 1)]),
+    "solve1": ("numpy.linalg._umath_linalg", [(0, 0), (0,), (0,)]),
+}
+
+
+class Strided(NamedTuple):
+    """Memory, as a borrowed routine sees it."""
+
+    data: Reg
+    shape: Sequence[Reg]
+    strides: Sequence[Reg]
+
+    @classmethod
+    def of(cls, array: Native) -> Strided:
+        return cls(array.value, array.shape, array.strides)
+
+
+def scrambled(count: int) -> Any:
+    """Signed 30-bit integers with no pattern. No generator is used, so none is imported or advanced."""
+    bits = sys.modules["numpy"].arange(1, count + 1, dtype="u8")
+    for factor in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
+        bits *= factor
+        bits ^= bits >> 32
+    return bits.view("i8") >> 34
+
+
+def _samples(element: Number, shapes: Sequence[tuple[int, ...]]) -> Iterator[Any]:
+    """Arrays whose products round. A square one is safe to factorise."""
+    size = _PROBE_EXTENT**2
+    for shape, (real, imaginary) in zip(shapes, scrambled(size * 6).reshape(3, 2, size), strict=False):
+        numbers = (
+            real % 5
+            if element.kind in "biu"
+            else real / 5e8 + (imaginary / 5e8 * 1j if element.kind == "c" else 0)
+        )
+        sample = numbers.reshape(_PROBE_EXTENT, -1) + sys.modules["numpy"].eye(_PROBE_EXTENT) * 50
+        yield sample[(*map(slice, shape), *[0] * (2 - len(shape)))].astype(element.char, order="C")
+
+
+def _core_function(name: str) -> Any:
+    return vars(sys.modules["numpy._core._multiarray_umath"])[name]
+
+
+def _run(loop: inner_loops.Loop, extents: Sequence[int], arrays: Sequence[Any]) -> bytes:
+    def row(*words: int) -> Any:
+        return (ctypes.c_ssize_t * len(words))(*words)
+
+    steps = [0] * len(arrays) + [stride for array in arrays for stride in array.strides]
+    addresses = [layout.word_at(id(array) + layout.ARRAY_DATA) for array in arrays]
+    _LOOP(loop.address)(row(*addresses), row(1, *extents), row(*steps), loop.data)
+    return bytes(arrays[-1].tobytes())
+
+
+@cache
+def gufunc_loop(name: str, element: Number) -> inner_loops.Loop | None:
+    """The loop on this type, if calling it directly agrees with calling the generalised ufunc."""
+    module, axes = _GUFUNCS[name]
+    function: Any = getattr(sys.modules.get(module), name, None)
+    if type(function) is not type(_core_function("add")):
+        return None
+    layout.check_numpy()
+    loop = inner_loops.look_up(function, f"{element.char * (len(axes) - 1)}->{element.char}")
+    if loop is None:
+        return None
+    extents = [_PROBE_EXTENT, 7, 5][: max(itertools.chain(*axes)) + 1]
+    *operands, result = _samples(element, [tuple(extents[axis] for axis in own) for own in axes])
+    result = sys.modules["numpy"].array(result)
+    with sys.modules["numpy"].errstate(all="ignore"):
+        return loop if _run(loop, extents, [*operands, result]) == function(*operands).tobytes() else None
+
+
+@cache
+def dot_goes_as_matmul(element: Number) -> bool:
+    """Whether `np.dot` makes the same calls to BLAS as `matmul` does, on operands with no gaps."""
+    if (loop := gufunc_loop("matmul", element)) is None:
+        return False
+    numpy, dot = sys.modules["numpy"], _core_function("dot")
+    first, second = _samples(element, [(_PROBE_EXTENT, _PROBE_EXTENT)] * 2)
+    lefts, rights = (first, first.T, first[:1]), (second, second.T, first.T, second[:, :1])
+    with numpy.errstate(all="ignore"):
+        for left, right in itertools.product(lefts, rights):
+            theirs = dot(left, right)
+            if (
+                _run(
+                    loop,
+                    (*left.shape, right.shape[1]),
+                    [left, right, theirs * 0 if element.kind != "b" else ~theirs],
+                )
+                != theirs.tobytes()
+            ):
+                return False
+    return True
+
+
+@cache
+def dot_function(element: Number) -> int | None:
+    """The dtype's inner product, if calling it directly agrees with `np.dot` and `np.matmul` on vectors."""
+    if inner_loops.ERROR_FLAGS is None:
+        return None
+    layout.check_numpy()
+    numpy = sys.modules["numpy"]
+    address, (first, second) = (
+        layout.dot_function(numpy.dtype(element.char)),
+        _samples(element, [(_PROBE_EXTENT, _PROBE_EXTENT)] * 2),
+    )
+    result = numpy.zeros(1, element.char)
+    with numpy.errstate(all="ignore"):
+        for left, right in ((first[0], second[1]), (first[:, 2], second[3]), (first[4, 5:8], second[9, :3])):
+            x, y, out = (layout.word_at(id(array) + layout.ARRAY_DATA) for array in (left, right, result))
+            _DOT(address)(x, left.strides[0], y, right.strides[0], out, len(left), 0)
+            if any(_core_function(name)(left, right) != result[0] for name in ("dot", "matmul")):
+                return None
+        return address if element.kind != "c" or _multiplies_plainly(first[1], second[2]) else None
+
+
+def _multiplies_plainly(xs: Any, ys: Any) -> bool:
+    """Whether `np.dot` rounds both halves of a single complex product. A C compiler may have fused them."""
+    theirs = sys.modules["numpy"].array(list(map(_core_function("dot"), xs[:, None], ys[:, None])))
+    real, imaginary = xs.real * ys.real - xs.imag * ys.imag, xs.real * ys.imag + xs.imag * ys.real
+    return bool((theirs.real == real).all() and (theirs.imag == imaginary).all())
+
+
+def _watched(name: str, parameters: Sequence[str]) -> Callable[..., Reg]:
+    """Gives `call(routine, work, *arguments)`, which is 1 if it raised an error flag, or `_NO_MEMORY`."""
+
+    def build() -> Module:
+        module = Module(effort=1)
+        module.exports = [name]
+        b = Builder(module, name, I32, [PTR, I64, *parameters])
+        routine, work, *arguments = b.arguments
+
+        def flags(action: str) -> Reg:
+            mask = b.constant(I32, inner_loops.ERROR_FLAGS or 0)
+            return b.call(f"libm.{action}", I32, mask, address=c_function(action))
+
+        with b.when(flags("fetestexcept").ne(0), rarely=True):
+            flags("feclearexcept")
+        thread = b.variable(PTR, b.null)
+        with b.when(work >= _LONG):
+            thread.store(b.call("PyEval_SaveThread", PTR))
+        b.call(routine, "void", *arguments)
+        raised = flags("fetestexcept").ne(0)
+        with b.when(thread.load(PTR).ne(0)):
+            b.call("PyEval_RestoreThread", "void", thread.load(PTR))
+        # A loop that runs out of memory sets an exception. NumPy's own call will meet the same.
+        with b.when(b.call("PyErr_Occurred", PTR).ne(0), rarely=True):
+            b.call("PyErr_Clear", "void")
+            b.end(f"ret {b.constant(I32, _NO_MEMORY)}")
+        b.end(f"ret {raised.resize(I32)}")
+        b.close()
+        return module
+
+    return lambda *arguments: arguments[0].builder.call_shared(build, name, I32, *arguments)
+
+
+_call_loop = _watched("cellgraph.gufunc", [PTR] * 4)
+_call_dot = _watched("cellgraph.dot", [PTR, I64, PTR, I64, PTR, I64, PTR])
+
+
+def _leave_on(e: Emit, outcome: Reg, flags_matter: bool) -> None:
+    e.exit_if(outcome.ne(0) if flags_matter else outcome.eq(_NO_MEMORY), Reason.WARNING)
+
+
+def _row(e: Emit, words: Sequence[Reg]) -> Reg:
+    row = e.variable(I64, count=len(words))
+    for position, word in enumerate(words):
+        row.store(word, position * WORD)
+    return row
+
+
+def call_gufunc(
+    e: Emit, name: str, element: Number, arrays: Sequence[Strided], work: Reg, raises: bool = False
+) -> None:
+    """Run the loop on its operands and result. `raises`: NumPy makes an exception of a flag, in any state."""
+    loop = gufunc_loop(name, element)
+    assert loop is not None
+    extents: dict[int, Reg] = {}
+    for array, axes in zip(arrays, _GUFUNCS[name][1], strict=True):
+        extents = dict(zip(axes, array.shape, strict=True)) | extents
+    steps = [e.constant(I64, 0)] * len(arrays)
+    steps += (
+        stride_for_loop(*pair) for array in arrays for pair in zip(array.shape, array.strides, strict=True)
+    )
+    dimensions = [e.constant(I64, 1), *(extents[axis] for axis in sorted(extents))]
+    rows = (_row(e, words) for words in ([array.data for array in arrays], dimensions, steps))
+    symbol = f"gufunc.{name}.{element}"
+    data = e.symbol(f"{symbol}.data", loop.data) if loop.data else e.null
+    outcome = _call_loop(e.symbol(symbol, loop.address), work, *rows, data)
+    _leave_on(e, outcome, raises or e.numpy_errors is not NumPyErrors.IGNORED)
+    if known(work) is None or int(work.name) >= _LONG:
+        e.spend(work)
+
+
+def stride_for_loop(extent: Reg, stride: Reg) -> Reg:
+    """A generalised ufunc passes zero along an axis of one element, and its loops notice."""
+    if known(extent) is None:
+        return extent.eq(1).select(0, stride)
+    return extent.builder.constant(I64, 0) if known(extent) == 1 else stride
+
+
+def call_dot(e: Emit, element: Number, left: Strided, right: Strided) -> Parts:
+    """The inner product of two vectors. A short one with a finite result costs only the call."""
+    address, length, result = dot_function(element), left.shape[0], aligned_bytes(e, element.itemsize)
+    assert address is not None
+    routine, done = e.symbol(f"dot.{element}", address), e.label()
+    arguments = left.data, left.strides[0], right.data, right.strides[0], result, length, e.null
+    checked = element.kind in "fc" and e.numpy_errors is not NumPyErrors.IGNORED
+    with e.when(length < _LONG):
+        e.call(routine, "void", *arguments)
+        suspect = e.constant(BIT, False)
+        for part in objects.load_number(result, element) if checked else ():
+            suspect |= part.is_not_finite()
+        e.jump_if(~suspect, done)
+    _leave_on(e, _call_dot(routine, length, *arguments), checked)
+    e.start(done)
+    e.spend(length)
+    return objects.load_number(result, element)

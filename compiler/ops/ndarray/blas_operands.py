@@ -1,0 +1,155 @@
+"""Lays operands out as NumPy does before it calls BLAS, whose rounding depends on their strides."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+from ...ir import types
+from ...ir.graph import Value
+from ...ir.op import on_stack
+from ...ir.types import Array, Number
+from ...native import objects
+from ...native.builder import BIT, I64, PTR, Builder, Module, Reg
+from ...native.emit import Emit
+from ...native.ndarrays import (
+    Parts,
+    aligned_bytes,
+    drop_scratch,
+    is_packed,
+    known,
+    packed_strides,
+    scratch_array,
+    size_of,
+)
+from ...native.values import Native, machine_type
+from .blas_loops import Strided
+
+#: A copy of up to this many bytes lies on the stack.
+_SHORT_COPY = 2048
+
+
+def common_element(*arrays: Array) -> Number | None:
+    dtype = sys.modules["numpy._core._multiarray_umath"].promote_types(
+        arrays[0].element.char, arrays[-1].element.char
+    )
+    return types.BY_CHAR.get(dtype.char)
+
+
+def widened(parts: Parts, source: Number, target: Number) -> Parts:
+    """A number after a cast that promotion asked for, which never fails or warns."""
+    if source is target:
+        return parts
+    type_, signed = machine_type(target), source.kind == "i"
+    if source.kind in "biu" and target.kind in "fc":
+        parts = (parts[0].cast("sitofp" if signed else "uitofp", type_),)
+    else:
+        parts = tuple(part.resize(type_, signed) for part in parts)
+    return (*parts, parts[0].builder.constant(type_, 0)) if target.kind == "c" != source.kind else parts
+
+
+def owner_of(value: Value) -> Value:
+    """The array that a chain of views starts from."""
+    while (node := value.current.node) and node.overload and node.overload.rebuild and node.inputs:
+        value = node.inputs[0]
+    return value.current
+
+
+def is_on_stack(value: Value) -> bool:
+    node = owner_of(value).node
+    return node is not None and node.build is not None and node.build.function is on_stack
+
+
+def require_aligned(e: Emit, arrays: Sequence[Native]) -> None:
+    """For the node's first operands. NumPy would copy a misaligned one, which is too rare to imitate."""
+    for value, array in zip(e.node.inputs, arrays, strict=False):
+        if not is_on_stack(value):
+            bits = array.value.cast("ptrtoint", I64)
+            for stride in array.strides:
+                bits |= stride
+            e.exit_if((bits & (array.atom.element.itemsize - 1)).ne(0))
+
+
+def require_equal(e: Emit, first: Reg, second: Reg) -> Reg:
+    """Leave the region unless two extents agree. Gives the literal, if there is one."""
+    if first.name != second.name:
+        e.exit_if(first.ne(second))
+    return first if known(first) is not None else second
+
+
+def is_awkward_for_dot(array: Native) -> Reg | bool:
+    """Whether `np.dot` would copy it: it runs backwards or repeats itself, or is a matrix with gaps."""
+    if array.atom.rank == 1 and array.atom.dense:
+        return False
+    awkward = array.ref.builder.constant(BIT, False)
+    for extent, stride in zip(array.shape, array.strides, strict=True):
+        awkward |= (stride < 0) | stride.eq(0) & (extent > 1)
+    if array.atom.rank == 2:
+        is_matrix = (array.shape[0] > 1) & (array.shape[1] > 1)
+        awkward |= is_matrix & ~is_packed(array) & ~is_packed(array, transposed=True)
+    return awkward
+
+
+@contextmanager
+def laid_out(
+    e: Emit, array: Native, element: Number, copy_if: Reg | bool = False, which: int = 0
+) -> Iterator[Strided]:
+    """A vector or matrix as it is, or a copy in C order if asked or if it has other elements than these."""
+    given, source = Strided.of(array), array.atom.element
+    needed = True if source is not element else copy_if
+    if needed is False:
+        yield given
+        return
+    needed = e.constant(BIT, True) if needed is True else needed
+    data, size = e.variable(PTR, given.data), size_of(given.shape)
+    room = array.atom.tiny_size or _SHORT_COPY // element.itemsize
+    is_long = needed & (size > room)
+    with e.when(needed):
+        data.store(aligned_bytes(e, room * element.itemsize))
+        if not array.atom.tiny_size:
+            with e.when(is_long):
+                data.store(scratch_array(e, types.array(element, [None]), [size], which).value)
+        rows = (
+            (given.shape[0], given.strides[0])
+            if array.atom.rank == 2
+            else (e.constant(I64, 1), e.constant(I64, 0))
+        )
+        arguments = data.load(PTR), given.data, *rows, given.shape[-1], given.strides[-1]
+        e.call_shared(_copier(source, element), _copier_name(source, element), "void", *arguments)
+    packed = packed_strides(given.shape, element.itemsize)
+    strides = [needed.select(new, old) for new, old in zip(packed, given.strides, strict=True)]
+    yield Strided(data.load(PTR), given.shape, strides)
+    if not array.atom.tiny_size:
+        with e.when(is_long):
+            drop_scratch(e, which)
+
+
+def _copier_name(source: Number, target: Number) -> str:
+    return f"cellgraph.pack.{source}.{target}"
+
+
+@cache
+def _copier(source: Number, target: Number) -> Callable[[], Module]:
+    def build() -> Module:
+        module = Module(effort=1)
+        module.exports = [_copier_name(source, target)]
+        b = Builder(module, module.exports[0], "void", [PTR, PTR, I64, I64, I64, I64])
+        copy, data, rows, row_stride, columns, column_stride = b.arguments
+        with b.count(rows) as row, b.count(columns) as column:
+            parts = objects.load_number(data.offset(row * row_stride + column * column_stride), source)
+            objects.store_number(
+                copy.offset((row * columns + column) * target.itemsize), widened(parts, source, target)
+            )
+        b.end("ret void")
+        b.close()
+        return module
+
+    return build
+
+
+def runs_down_columns(matrix: Native) -> Reg:
+    """Whether a copy that keeps the order of its axes would be in Fortran order."""
+    down, across = ((stride < 0).select(-stride, stride) for stride in matrix.strides)
+    return (down < across) & (matrix.shape[0] > 1) & (matrix.shape[1] > 1)

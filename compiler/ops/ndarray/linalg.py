@@ -1,0 +1,166 @@
+"""`np.linalg`: norms, and the factorisations that NumPy hands to LAPACK."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from ...ir import types
+from ...ir.graph import Node
+from ...ir.op import Effect
+from ...ir.types import Array, Atom, Number, Type
+from ...native import objects
+from ...native.builder import I64, Reg
+from ...native.emit import Emit
+from ...native.ndarrays import Parts, aligned_bytes, elements, indices, is_packed, new_array, size_of, times
+from ...native.values import Native
+from ...reasons import Reason
+from .. import library
+from . import blas_loops
+from .blas_loops import Strided
+from .blas_operands import (
+    common_element,
+    laid_out,
+    require_aligned,
+    require_equal,
+    runs_down_columns,
+    widened,
+)
+from .products import orders_for
+
+_F32, _F64, _C64, _C128 = (types.NUMPY_NUMBERS[name] for name in ("f32", "f64", "c64", "c128"))
+_REAL_PARTS = {_C64: _F32, _C128: _F64}
+_SQUARE = "arange(4).reshape(2, 2) / 7 + numpy.eye(2)"
+
+NORM = library.function("numpy.linalg.norm", "x, ord=None, axis=None, keepdims=False")
+
+
+def _inexact(element: Number) -> Number:
+    return element if element.kind in "fc" else _F64
+
+
+def _length_type(node: Node, array: Array, *_: Atom) -> Type | None:
+    order, axis, keepdims = (value.constant for value in node.inputs[1:])
+    euclidean = order is None or (type(order), order, array.rank) in ((int, 2, 1), (str, "fro", 2))
+    real = _REAL_PARTS.get(array.element, _inexact(array.element))
+    plain = euclidean and axis is None and keepdims is False and array.rank <= 2
+    return (real,) if plain and blas_loops.dot_function(real) else None
+
+
+@NORM.overload(
+    "array, *any -> number",
+    rule=_length_type,
+    effect=Effect.READS,
+    whole_array=True,
+    samples=f"(arange(3) / 7,), ({_SQUARE},)",
+    cost=1500,
+)
+def _length(e: Emit, array: Native, *_: Native) -> Reg:
+    """The root of the inner product of the elements with themselves, in the order in which they lie."""
+    atom = array.atom
+    has_one_order = atom.rank == 1 or atom.dense or atom.transposed
+    inline = atom.tiny_size and has_one_order and _inexact(atom.element) is _F64
+    if not inline or (orders := orders_for(e, (1, atom.tiny_size, 1), (False, False))) is None:
+        return e.intrinsic("sqrt", _sum_of_squares(e, array))
+    if atom.rank == 2 and 1 not in atom.shape:
+        e.exit_if(runs_down_columns(array).ne(atom.transposed), Reason.TYPE)
+    chosen = [index[::-1] for index in indices(atom.shape[::-1])] if atom.transposed else None
+    xs = [widened(parts, atom.element, _F64)[0] for parts in elements(e, array, chosen)]
+    return e.check_flags(e.intrinsic("sqrt", orders[0].write(xs, xs)), spreads=xs)
+
+
+def _sum_of_squares(e: Emit, array: Native) -> Reg:
+    require_aligned(e, [array])
+    element = _inexact(array.atom.element)
+    if array.atom.rank == 2:
+        flips = runs_down_columns(array)
+        parts = (flips.select(pair[1 - n], pair[n]) for pair in (array.shape, array.strides) for n in (0, 1))
+        array = e.make(array.atom.but(shape=(None, None), dense=False), array.value, *parts)
+    has_gaps = False if array.atom.rank == 1 and array.atom.dense else ~is_packed(array)
+    with laid_out(e, array, element, has_gaps) as packed:
+        flat = Strided(packed.data, [size_of(packed.shape)], [e.constant(I64, element.itemsize)])
+        halves = [flat, flat._replace(data=flat.data.offset(e.result.itemsize))][: 1 + (element.kind == "c")]
+        first, *rest = (blas_loops.call_dot(e, e.result, half, half)[0] for half in halves)
+    return e.check_flags(first + rest[0], first, rest[0]) if rest else first
+
+
+def _lapack_element(loop: str, matrix: Array, *others: Array) -> Number | None:
+    """NumPy works in double precision. A result that it would then narrow is left to it."""
+    arrays = [array.but(element=_inexact(array.element)) for array in (matrix, *others)]
+    element, is_square = common_element(*arrays), matrix.rank == 2 and len(set(matrix.shape) - {None}) < 2
+    usable = is_square and element in (_F64, _C128) and blas_loops.gufunc_loop(loop, element)
+    return element if usable else None
+
+
+def _factorise(e: Emit, loop: str, element: Number, operands: list[Native], result: Strided) -> None:
+    side = require_equal(e, *operands[0].shape)
+    for other in operands[1:]:
+        require_equal(e, side, other.shape[0])
+    require_aligned(e, operands)
+    with ExitStack() as copies:
+        arrays = [
+            copies.enter_context(laid_out(e, array, element, which=n)) for n, array in enumerate(operands)
+        ]
+        work = times(side, size_of(operands[0].shape))
+        blas_loops.call_gufunc(e, loop, element, [*arrays, result], work, raises=loop != "det")
+
+
+def _define(
+    name: str, parameters: str, loop_for: Callable[[Node], str | None], arity: int, cost: int
+) -> None:
+    """A function whose result has the shape of its last array."""
+
+    def rule(node: Node, *atoms: Array) -> Type | None:
+        arrays, loop = atoms[:arity], loop_for(node)
+        if loop is None or arrays[-1].rank > 2 or (element := _lapack_element(loop, *arrays)) is None:
+            return None
+        side = arrays[0].shape[0] or arrays[0].shape[1] or arrays[-1].shape[0]
+        return (types.array(element, (side, side) if arity == 1 else (side, *arrays[-1].shape[1:])),)
+
+    @library.function(f"numpy.linalg.{name}", parameters).overload(
+        f"{'array, ' * arity}*any -> array",
+        rule=rule,
+        effect=Effect.READS,
+        allocates=True,
+        samples=f"({f'{_SQUARE}, ' * arity})",
+        cost=cost,
+    )
+    def emit(e: Emit, *operands: Native) -> Native:
+        loop, result = loop_for(e.node), new_array(e, operands[arity - 1].shape)
+        assert loop is not None
+        _factorise(e, loop, e.result.element, list(operands[:arity]), Strided.of(result))
+        return result
+
+
+def _solver(node: Node) -> str | None:
+    ranks = {getattr(atom, "rank", 0) for atom in node.inputs[1].type}
+    return "solve1" if ranks == {1} else "solve" if ranks == {2} else None
+
+
+def _triangle(node: Node) -> str | None:
+    upper = node.inputs[1].constant
+    return "cholesky_up" if upper is True else "cholesky_lo" if upper is False else None
+
+
+_define("inv", "a", lambda node: "inv", 1, 4000)
+_define("solve", "a, b", _solver, 2, 4500)
+_define("cholesky", "a, /, *, upper=False", _triangle, 1, 4000)
+
+
+def _determinant_type(node: Node, matrix: Array) -> Type | None:
+    element = _lapack_element("det", matrix)
+    return None if element is None else (element,)
+
+
+@library.function("numpy.linalg.det", "a").overload(
+    "array -> number",
+    rule=_determinant_type,
+    effect=Effect.READS,
+    whole_array=True,
+    samples=f"({_SQUARE},)",
+    cost=2500,
+)
+def _determinant(e: Emit, matrix: Native) -> Parts:
+    result = Strided(aligned_bytes(e, e.result.itemsize), (), ())
+    _factorise(e, "det", e.result, [matrix], result)
+    return objects.load_number(result.data, e.result)
