@@ -1,5 +1,27 @@
 """The ops on whole arrays. `ops.load_array_ops` imports this package, once NumPy has been imported."""
 
-from . import constructors, displays, linalg, products, slices
+from . import (
+    attributes,
+    constructors,
+    conversions,
+    diagonals,
+    displays,
+    linalg,
+    lists,
+    products,
+    ranges,
+    slices,
+)
 
-__all__ = ["constructors", "displays", "linalg", "products", "slices"]
+__all__ = [
+    "attributes",
+    "constructors",
+    "conversions",
+    "diagonals",
+    "displays",
+    "linalg",
+    "lists",
+    "products",
+    "ranges",
+    "slices",
+]

@@ -1,20 +1,22 @@
-"""New arrays that hold one value: `zeros`, `ones`, `empty`, `full`, their `_like` forms, and `eye`."""
+"""New arrays that hold one value: `zeros`, `ones`, `empty`, `full` and their `_like` forms."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from ...ir import types
 from ...ir.graph import Node
-from ...ir.types import Atom, Number, Type
+from ...ir.types import Array, Atom, Number, Type
 from ...native import objects
-from ...native.builder import I64, PTR, Builder, Module, Reg
+from ...native.builder import BIT, I64, PTR, Builder, Module, Reg
 from ...native.emit import Emit
-from ...native.ndarrays import Parts, as_seen, known, new_array, size_of, store_elements, times
+from ...native.ndarrays import Parts, as_seen, is_packed, new_array, size_of, store_elements
 from ...native.values import Native, payload_types
+from ...reasons import Reason
 from .. import library
-from ..numbers import as_index
-from .options import dtype_of, known_extent, read_shape, shape_of
+from .displays import as_element, promoted
+from .options import dtype_of, read_shape, shape_of
 
 FLOAT64 = types.NUMPY_NUMBERS["f64"]
 #: A fill copies at most this many bytes at a time, so that its source stays in the nearest cache.
@@ -98,63 +100,69 @@ for _name, _make, _cost in (("zeros", _zeros, 200), ("ones", _ones, 1000), ("emp
     )(lambda e, *_, make=_make: make(e, read_shape(e, e.node.inputs[0])))
 
 
-def diagonal_span(rows: Reg, columns: Reg, k: Reg) -> tuple[Reg, Reg, Reg]:
-    """The first row and column of diagonal `k`, and its length, which may be negative."""
-    b = k.builder
-    k = b.intrinsic("smax", k, -rows)
-    row, column = (k < 0).select(-k, 0), (k < 0).select(0, k)
-    return row, column, b.intrinsic("smin", rows - row, columns - column)
+def _fill_element(value: Atom, wanted: Number | None) -> Number | None:
+    """Dropping an imaginary part warns."""
+    assert isinstance(value, Number)
+    return None if wanted is None or (value.kind == "c" and wanted.kind != "c") else wanted
 
 
-def _ones_on_diagonal(e: Emit, rows: Reg, columns: Reg, k: Reg) -> Native:
-    atom = e.result
-    zero, one = (literal(e, atom.element, value) for value in (0, 1))
-    if atom.tiny_size and (shift := known(k)) is not None:
-        height, width = atom.shape
-        values = [one if j - i == shift else zero for i in range(height) for j in range(width)]
-        return store_elements(e, new_array(e, [rows, columns]), values)
-    array = new_array(e, [rows, columns], zeroed=True)
-    (down, across), (row, column, length) = array.strides, diagonal_span(rows, columns, k)
-    with e.count(length) as step:
-        objects.store_number(array.value.offset(times(row + step, down) + times(column + step, across)), one)
-    e.spend(size_of(array.shape))
-    return array
+def _full_type(node: Node, shape: Atom, value: Number, dtype: Atom) -> Type | None:
+    element = _fill_element(value, dtype_of(node.inputs[2], promoted(None, value)))
+    return fresh_type(node, element, shape_of(node.inputs[0]))
 
 
-def _eye_type(node: Node, rows: Atom, columns: Atom, k: Atom, dtype: Atom) -> Type | None:
-    shape = [known_extent(node.inputs[n]) for n in (0, 0 if columns is types.NONE else 1)]
-    return fresh_type(node, dtype_of(node.inputs[3], FLOAT64), shape)
-
-
-# NumPy does arithmetic with these in their own types, so narrow ones could wrap.
-_WIDE = "i64|int"
-
-
-def _is_not_bool(*atoms: Atom) -> bool:
-    return types.BOOL not in atoms
-
-
-@library.function("numpy.eye", "N, M=None, k=0, dtype=None").overload(
-    f"{_WIDE}, {_WIDE}|None, {_WIDE}, any -> array",
-    rule=lambda node, *atoms: _eye_type(node, *atoms) if _is_not_bool(*atoms) else None,
+@library.function("numpy.full", "shape, fill_value, dtype=None").overload(
+    "any, number, any -> array",
+    rule=_full_type,
     allocates=True,
-    samples="(2, 3, 1), (3, 2, -1), (9, 9, 0), (2, 2, 5), (2, 2, -5), (0, 2, 0), (-1, 2, 0)",
-    cost=1500,
+    samples="(3, 2.5), (3000, -0.0), ((2, 2), u8(7)), (0, 2.5)",
+    cost=1100,
 )
-def _eye(e: Emit, rows: Native, columns: Native, k: Native, dtype: Native) -> Native:
-    height, shift = as_index(e, rows), as_index(e, k)
-    if known(shift) is None or abs(int(shift.name)) > 2**20:
-        e.exit_if((shift + 2**20).compare("ugt", 2**21))
-    return _ones_on_diagonal(e, height, height if columns.atom is types.NONE else columns.value, shift)
+def _full(e: Emit, shape: Native, value: Native, dtype: Native) -> Native:
+    return filled(e, read_shape(e, e.node.inputs[0]), as_element(e, value, e.result.element))
 
 
-def _identity_type(node: Node, size: Atom, dtype: Atom) -> Type | None:
-    return fresh_type(node, dtype_of(node.inputs[1], FLOAT64), [known_extent(node.inputs[0])] * 2)
+def _like_type(node: Node, model: Array, *others: Atom) -> Type | None:
+    element = dtype_of(node.inputs[-1], model.element)
+    element = _fill_element(others[0], element) if len(others) == 2 else element
+    return fresh_type(node, element, model.shape, model.transposed)
 
 
-@library.function("numpy.identity", "n, dtype=None").overload(
-    "index, any -> array", rule=_identity_type, allocates=True, samples="(3,), (9,), (0,), (-1,)", cost=2000
+def _shape_like(e: Emit, model: Native) -> Sequence[Reg]:
+    """The model's shape. Leaves the region unless NumPy would keep the order that its type expects."""
+    transposed = model.atom.transposed
+    in_order = e.constant(BIT, True)
+    for outer, inner in itertools.pairwise(map(_magnitude, model.strides)):
+        in_order &= outer < inner if transposed else outer >= inner
+    in_order |= is_packed(model, transposed)
+    if transposed:
+        in_order &= ~is_packed(model) & size_of(model.shape).ne(0)
+    e.exit_if(~in_order, Reason.TYPE)
+    return model.shape
+
+
+def _magnitude(stride: Reg) -> Reg:
+    return (stride < 0).select(-stride, stride)
+
+
+_MODELS = "(arange(6).reshape(2, 3),), (arange(60.0).reshape(3, 20).T,), (arange(6)[::-2],)"
+for _name, _make, _cost in (("zeros", _zeros, 1500), ("ones", _ones, 1300), ("empty", _empty, 250)):
+    _parameters = f"{'prototype, /' if _name == 'empty' else 'a'}, dtype=None"
+    library.function(f"numpy.{_name}_like", _parameters).overload(
+        "array, any -> array",
+        rule=_like_type,
+        allocates=True,
+        samples=_MODELS * (_name != "empty"),
+        cost=_cost,
+    )(lambda e, model, dtype, make=_make: make(e, _shape_like(e, model)))
+
+
+@library.function("numpy.full_like", "a, fill_value, dtype=None").overload(
+    "array, number, any -> array",
+    rule=_like_type,
+    allocates=True,
+    samples="(arange(3), 2.5), (arange(3), nan), (arange(50.0), 7)",
+    cost=1300,
 )
-def _identity(e: Emit, size: Native, dtype: Native) -> Native:
-    extent = as_index(e, size)
-    return _ones_on_diagonal(e, extent, extent, e.constant(I64, 0))
+def _full_like(e: Emit, model: Native, value: Native, dtype: Native) -> Native:
+    return filled(e, _shape_like(e, model), as_element(e, value, e.result.element))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ...ir import types
 from ...ir.graph import Node, Value
+from ...ir.op import Effect
 from ...ir.types import Array, Atom, Number, Type
 from ...native import objects
 from ...native.builder import I64, Reg
@@ -87,15 +88,14 @@ def _element(atom: Any) -> Any:
     return atom.element if isinstance(atom, Array) else atom
 
 
-def element_of(node: Node, items: Sequence[Any], dtype: Value | None = None) -> Number | None:
+def element_of(node: Node, items: Sequence[Any], chosen: Number | None = None) -> Number | None:
     """The dtype for these items. Where their unions leave a choice it is the one seen, and needs a guard."""
     choices = [list(map(_element, type_of(item))) for item in items]
     if not all(choice and all(isinstance(atom, Number) for atom in choice) for choice in choices):
         return None
-    if dtype is not None and dtype.constant is not None:
-        chosen = dtype_of(dtype)
+    if chosen is not None:
         drops_a_part = any(atom.kind == "c" for choice in choices for atom in choice)
-        return None if chosen is None or (drops_a_part and chosen.kind != "c") else chosen
+        return None if drops_a_part and chosen.kind != "c" else chosen
     possible: set[Any] = {None}
     for choice in choices:
         possible = {promoted(before, atom) for before in possible for atom in choice}
@@ -144,7 +144,9 @@ def _display_type(node: Node, *_: Atom) -> Type | None:
     display = display_of(node, node.inputs[0])
     if display is None or not display.shape or (row := _row_shape(display.items)) is None:
         return None
-    shape, element = (*display.shape, *row), element_of(node, display.items, node.inputs[1])
+    if (chosen := dtype_of(node.inputs[1])) is None and node.inputs[1].constant is not None:
+        return None
+    shape, element = (*display.shape, *row), element_of(node, display.items, chosen)
     if element is None or len(shape) > types.MAX_RANK or math.prod(filter(None, shape)) > _MAX_ITEMS:
         return None
     return (types.array(element, shape),)
@@ -169,4 +171,6 @@ def _from_display(e: Emit, *_: Native) -> Native:
 
 
 for _op in CONVERSIONS:
-    _op.overload("list|tuple, any -> array", rule=_display_type, allocates=True, cost=600)(_from_display)
+    _op.overload(
+        "list|tuple, any -> array", rule=_display_type, allocates=True, effect=Effect.READS, cost=600
+    )(_from_display)

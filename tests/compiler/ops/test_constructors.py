@@ -1,8 +1,12 @@
 """Making arrays: from displays, lists and other arrays, filled with one value, and as ranges."""
 
+import ast
+from unittest import mock
+
 import numpy as np
 import pytest
 
+from cellgraph.session.hot_spot import HotSpot
 from op_harness import assert_native, compare
 from support import assert_same_as_cpython
 
@@ -96,3 +100,57 @@ def test_arrays_of_one_value():
     numpy.zeros(3, bool) | numpy.ones((2, 3), order="F") | numpy.empty((a, b)).shape | numpy.eye(2, 4)
     numpy.eye(4, k=-2, dtype=int) | numpy.eye(a, k=b - 3) | numpy.identity(a, f32) | numpy.ones(a * 999)"""
     assert_native(each(text, (2, 3), (50, 2), (0, 4), (-1, 1)))
+
+
+def test_full_and_the_like_forms_keep_their_models_order():
+    text = """numpy.full(a.shape, b, int) | numpy.full_like(a, b) | numpy.zeros_like(a, dtype=bool)
+    numpy.ones_like(a[::-1, ::2], c64) | numpy.empty_like(a).shape | numpy.zeros(3, a.dtype)
+    numpy.zeros(numpy.shape(a)) | (a.itemsize, a.nbytes, a.dtype) | numpy.diag(a, -1) | numpy.diag(a[0], 2)
+    numpy.diag([1, b])"""
+    grid = np.arange(60, dtype="f4").reshape(6, 10)
+    assert_native(each(text, (grid, 2.5), (grid, 1e300), (grid.T, -0.5)))
+    compare([("numpy.zeros_like(a)", (np.zeros((2, 3, 4)).transpose(1, 0, 2),))])
+
+
+FLAT = """[1.5, 2], [np.float64(1), 2.0, 3.0], (1, 2), [], [1.5, None], [2**63, 0.5], [True, 0.5], [[0.5]],
+[1e300, 1], [np.float32(1)] * 50, [0.5, 1j]"""
+NESTED = """[[1, 2], (3, 4)], [[1, 2], [3]], [[1], 2], [[]], [[True, 5]], [[True]], [[1, 2.5]], [range(2)],
+[np.arange(2), [1, 2]], [[1, 2], np.arange(4)[::2]], [np.ones(2)], [np.array(1)],
+[np.arange(2), np.arange(3)]"""
+
+
+@pytest.mark.parametrize("lists", [FLAT, NESTED], ids=["flat", "nested"])
+@pytest.mark.parametrize("dtype", ["None", "np.float32"])
+def test_real_lists_are_guarded(lists, dtype):
+    lists = list(map(ast.unparse, ast.parse(f"[{lists}]", mode="eval").body.elts))
+    with mock.patch.object(HotSpot, "review", return_value=True):
+        ours = assert_same_as_cpython(
+            f"""
+            import numpy as np
+            def convert(lists):
+                out = []
+                for items in lists:
+                    out.append(np.array(items, {dtype}))
+                return out""",
+            f"convert([{lists[0]}, {lists[0]} * 30] * 9)",
+            *(f"convert([{lists[0]}, {items}])" for items in lists),
+        )
+    assert "numpy.array" in ours.native_ops
+
+
+def test_asarray_gives_the_same_object():
+    body = "b = np.asarray(a); b[0] += 1; out.append((b is a, np.ascontiguousarray(a, float) is a))"
+    loop(body, "a = np.zeros(3)", fully_native=True)
+    loop(body, "import pickle; a = pickle.loads(pickle.dumps(np.zeros(3)))")
+
+
+def test_ranges():
+    text = """numpy.arange(a, b, c) | numpy.arange(b, dtype=float) | numpy.arange(b, step=c)
+    numpy.linspace(a, b, 7) | numpy.linspace(b, c, 30, endpoint=False)"""
+    rows = [(0.1, 9, 0.3), (-0.0, 2, 0.7), (1e16, 0, -1e15), (0.0, 0, 5e-324), (5.0, 3, 1.0), (0.0, 1, 0.0)]
+    assert_native(each(text, *rows))
+
+
+def test_linspace_does_not_own_its_data_on_the_heap_or_after_an_exit():
+    loop("out.append(np.linspace(0, i, 3).flags.owndata)")
+    loop("x = np.linspace(0, i, 3)\nif i == 30: out.append(x.flags.owndata)")

@@ -1,0 +1,128 @@
+"""Matrices with one diagonal, and the diagonal of a matrix: `eye`, `identity` and `diag`."""
+
+from __future__ import annotations
+
+import sys
+
+from ...ir import types
+from ...ir.graph import Node
+from ...ir.op import Build, Effect
+from ...ir.types import Array, Atom, Type
+from ...native import objects
+from ...native.builder import I64, Reg
+from ...native.emit import Emit
+from ...native.ndarrays import address_of, as_seen, elements, known, new_array, size_of, store_elements, view
+from ...native.values import Native
+from .. import library
+from ..numbers import as_index
+from .constructors import FLOAT64, fresh_type, literal
+from .options import dtype_of, known_extent
+from .vectors import read_vector, vector_type
+
+DIAG = library.function("numpy.diag", "v, k=0")
+#: The furthest diagonal that native code handles, so that nothing overflows.
+_FURTHEST = 2**20
+
+
+def _on_diagonal(e: Emit, rows: Reg, columns: Reg, k: Reg, values: Native | None = None) -> Native:
+    """A matrix of zeros with `values`, or else ones, along diagonal `k`."""
+    atom = e.result
+    zero, one = (literal(e, atom.element, value) for value in (0, 1))
+    if atom.tiny_size and (shift := known(k)) is not None and (values is None or values.atom.tiny_size):
+        height, width = atom.shape
+        along = [one] * height if values is None else elements(e, values)
+        every = [along[min(i, j)] if j - i == shift else zero for i in range(height) for j in range(width)]
+        return store_elements(e, new_array(e, [rows, columns]), every)
+    array = new_array(e, [rows, columns], zeroed=True)
+    row, column, length = _span(rows, columns, k)
+    with e.count(length) as step:
+        value = one if values is None else objects.load_number(address_of(values, [step]), atom.element)
+        objects.store_number(address_of(array, [row + step, column + step]), value)
+    e.spend(size_of(array.shape))
+    return array
+
+
+def _span(rows: Reg, columns: Reg, k: Reg) -> tuple[Reg, Reg, Reg]:
+    """The first row and column of diagonal `k`, and its length, which may be negative."""
+    row, column = (k < 0).select(-k, 0), (k < 0).select(0, k)
+    return row, column, k.builder.intrinsic("smin", rows - row, columns - column)
+
+
+def _eye_type(node: Node, rows: Atom, columns: Atom, k: Atom, dtype: Atom) -> Type | None:
+    if types.BOOL in (rows, columns, k):
+        return None
+    shape = [known_extent(node.inputs[n]) for n in (0, 0 if columns is types.NONE else 1)]
+    return fresh_type(node, dtype_of(node.inputs[3], FLOAT64), shape)
+
+
+# NumPy does arithmetic with these integers in their own types, so narrow ones could wrap.
+@library.function("numpy.eye", "N, M=None, k=0, dtype=None").overload(
+    "int|i64, int|i64|None, int|i64, any -> array",
+    rule=_eye_type,
+    allocates=True,
+    samples="(2, 3, 1), (3, 2, -1), (9, 9, 0), (2, 2, 5), (2, 2, -5), (0, 2, 0), (-1, 2, 0)",
+    cost=1500,
+)
+def _eye(e: Emit, rows: Native, columns: Native, k: Native, dtype: Native) -> Native:
+    e.exit_if((k.value + _FURTHEST).compare("ugt", 2 * _FURTHEST))
+    return _on_diagonal(e, rows.value, (rows if columns.atom is types.NONE else columns).value, k.value)
+
+
+def _identity_type(node: Node, size: Atom, dtype: Atom) -> Type | None:
+    return fresh_type(node, dtype_of(node.inputs[1], FLOAT64), [known_extent(node.inputs[0])] * 2)
+
+
+@library.function("numpy.identity", "n, dtype=None").overload(
+    "index, any -> array", rule=_identity_type, allocates=True, samples="(3,), (9,), (0,), (-1,)", cost=2000
+)
+def _identity(e: Emit, size: Native, dtype: Native) -> Native:
+    extent = as_index(e, size)
+    return _on_diagonal(e, extent, extent, e.constant(I64, 0))
+
+
+def _constant_k(node: Node) -> int | None:
+    k = node.inputs[1].constant
+    return k if type(k) is int and abs(k) <= _FURTHEST else None
+
+
+def _matrix_type(node: Node, *_: Atom) -> Type | None:
+    vector, k = vector_type(node, node.inputs[0]), _constant_k(node)
+    if vector is None or k is None:
+        return None
+    return fresh_type(node, vector.element, [vector.shape[0] and vector.shape[0] + abs(k)] * 2)
+
+
+@DIAG.overload(
+    "array|list|tuple, int -> array",
+    rule=_matrix_type,
+    allocates=True,
+    effect=Effect.READS,
+    samples="(arange(3),), (arange(20.0)[::-2],), (arange(0),)",
+    cost=1800,
+)
+def _matrix(e: Emit, _: Native, k: Native) -> Native:
+    values = read_vector(e, e.node.inputs[0])
+    size = values.shape[0] + abs(k.constant)
+    return _on_diagonal(e, size, size, k.value, values)
+
+
+def _diagonal_type(node: Node, matrix: Array, k: Atom) -> Type | None:
+    if matrix.rank != 2 or _constant_k(node) is None:
+        return None
+    line = types.array(matrix.element, [None], dense=False, writeable=False, packed=False)
+    return (as_seen(node, line),)
+
+
+@DIAG.overload(
+    "array, int -> view",
+    rule=_diagonal_type,
+    rebuild=lambda node: Build(sys.modules["numpy"].ndarray.diagonal, node.inputs),
+    whole_array=True,
+    samples="(arange(6).reshape(2, 3),), (arange(100.0).reshape(10, 10).T,)",
+    cost=900,
+)
+def _diagonal(e: Emit, matrix: Native, k: Native) -> Native:
+    (rows, columns), (down, across) = matrix.shape, matrix.strides
+    row, column, length = _span(rows, columns, k.value)
+    e.exit_if(length <= 0)
+    return view(e, address_of(matrix, [row, column]), [length], [down + across])
