@@ -9,7 +9,7 @@ from .builder import BIT, BYTE, I32, I64, PTR, Builder, Module, Reg
 from .layout import WORD
 
 #: The slots that an activation has for dead arrays, and after them for those that one op needs briefly.
-SPARES, SCRATCH = 8, 2
+SPARES, SCRATCH = 8, 3
 #: Before an array of this many bytes is allocated the spares are freed, so that they add nothing to the peak.
 _LARGE = 1 << 22
 _FORTRAN, _ZEROED = 1, 2

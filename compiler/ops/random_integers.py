@@ -18,9 +18,11 @@ from . import library
 from .numbers import as_float, as_index
 from .random_streams import LEGACY, MODERN, NativeStream, agrees
 
-RANDINT = library.function(f"{LEGACY}.randint", "self, /, low, high=None, size=None")
-INTEGERS = library.function(f"{MODERN}.integers", "self, /, low, high=None, size=None, *, endpoint=False")
-_CHOICES = [
+RANDINT = library.function(f"{LEGACY}.randint", "self, /, low, high=None, size=None, dtype=...")
+INTEGERS = library.function(
+    f"{MODERN}.integers", "self, /, low, high=None, size=None, dtype='int64', endpoint=False"
+)
+CHOICES = [
     library.function(f"{owner}.choice", "self, /, a, size=None, replace=True, p=None")
     for owner in (LEGACY, MODERN)
 ]
@@ -53,26 +55,30 @@ def _randint_type(node: Node, generator: Instance, *_: Atom) -> Type | None:
 
 
 def _integers_type(node: Node, generator: Instance, *_: Atom) -> Type | None:
+    if type(dtype := node.inputs[4].constant) is not str or dtype != "int64":
+        return None
     return (_INT64,) if agrees(generator.cls, "integers", _unmasked, _INT64.cls, *_RANGES) else None
 
 
-def _bounds(e: Emit, low: Native, high: Native) -> tuple[Reg, Reg]:
+def bounds(e: Emit, low: Native, high: Native) -> tuple[Reg, Reg]:
     first = as_index(e, low)
     return (e.constant(I64, 0), first) if high.atom is NONE else (first, as_index(e, high))
 
 
 @RANDINT.overload("RandomState, index, index|None, None -> int", rule=_randint_type, cost=2000, **_DRAWING)
 def _randint(e: Emit, generator: Native, low: Native, high: Native, size: Native) -> Any:
-    start, stop = _bounds(e, low, high)
+    start, stop = bounds(e, low, high)
     e.exit_if(start >= stop)
     return _masked(NativeStream(e, generator), start, stop)
 
 
 @INTEGERS.overload(
-    "Generator, index, index|None, None, bool -> i64", rule=_integers_type, cost=1800, **_DRAWING
+    "Generator, index, index|None, None, any, bool -> i64", rule=_integers_type, cost=1800, **_DRAWING
 )
-def _integers(e: Emit, generator: Native, low: Native, high: Native, size: Native, endpoint: Native) -> Any:
-    start, stop = _bounds(e, low, high)
+def _integers(
+    e: Emit, generator: Native, low: Native, high: Native, size: Native, dtype: Native, endpoint: Native
+) -> Any:
+    start, stop = bounds(e, low, high)
     e.exit_if(endpoint.value.select(start > stop, start >= stop))
     return _unmasked(NativeStream(e, generator), start, stop + endpoint.value.resize(I64))
 
@@ -133,7 +139,7 @@ def _from_sequence(
     return chosen
 
 
-for _op in _CHOICES:
+for _op in CHOICES:
     for _population, _draw in (
         ("index", _from_range),
         ("array", _from_array),

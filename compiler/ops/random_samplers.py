@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..ir.graph import Node
-from ..ir.op import Effect
+from ..ir.op import Effect, Op
 from ..ir.types import FLOAT, INT, Atom, Instance, Number, Type
 from ..native import layout, objects
 from ..native.builder import F64, I64, PTR, Reg
@@ -17,7 +17,7 @@ from . import library
 from .numbers import as_float, as_index
 from .random_streams import LEGACY, MODERN, Formula, NativeStream, agrees
 
-_REAL = "int|float|index|f32|f64"
+REAL_NUMBER = "int|float|index|f32|f64"
 
 
 class Parameter(NamedTuple):
@@ -42,6 +42,35 @@ CHANCE = Parameter(lambda x: (x >= 0) & (x <= 1), (0.1, 0.7))
 SOME_CHANCE = Parameter(lambda x: (x > 0) & (x <= 1), (0.1, 0.7))
 UNSURE_CHANCE = Parameter(lambda x: (x >= 0) & (x < 1), (0.1, 0.7))
 COUNT = Parameter(lambda n: n >= 0, (9, 400), INT)
+
+
+class Sampler(NamedTuple):
+    op: Op
+    name: str
+    parameters: tuple[Parameter, ...]
+    formula: Formula | None
+    result: Number
+    #: What the parameters must satisfy jointly.
+    together: Callable[..., Reg] | None
+
+    @property
+    def examples(self) -> list[tuple[float, ...]]:
+        return [tuple(parameter.examples[n] for parameter in self.parameters) for n in range(2)]
+
+    def read(self, e: Emit, operands: Sequence[Native]) -> list[Reg]:
+        pairs = zip(self.parameters, operands, strict=False)
+        return [as_index(e, x) if parameter.atom is INT else as_float(x) for parameter, x in pairs]
+
+    def check(self, e: Emit, values: Sequence[Reg]) -> None:
+        for parameter, value in zip(self.parameters, values, strict=True):
+            if parameter.allows:
+                e.exit_if(~parameter.allows(value))
+        if self.together:
+            e.exit_if(~self.together(*values))
+
+
+#: Every distribution's method. `ndarray.random_draws` adds the forms that give arrays.
+SAMPLERS: list[Sampler] = []
 
 
 def _call_method(e: Emit, method: Any, generator: Native, parameters: list[Native]) -> Reg:
@@ -70,32 +99,25 @@ def _sampler(
     together: Callable[..., Reg] | None = None,
     cost: int = 0,
 ) -> None:
-    """Define a method's op. Without a formula that agrees with it, native code calls the method itself.
-
-    `together` is what the parameters must satisfy jointly.
-    """
-    examples = [tuple(parameter.examples[n] for parameter in parameters) for n in range(2)]
+    """Define a method's op. Without a formula that agrees with it, native code calls the method itself."""
+    op = library.function(f"{owner}.{name}", f"self, /, {signature}")
+    SAMPLERS.append(sampler := Sampler(op, name, parameters, formula, result, together))
+    examples = sampler.examples
 
     def rule(node: Node, generator: Instance, *_: Atom) -> Type | None:
         return (result,) if agrees(generator.cls, name, None, result.cls, *examples) else None
 
     def draw(e: Emit, generator: Native, *operands: Native) -> Any:
-        values = []
-        for parameter, operand in zip(parameters, operands, strict=False):
-            values.append(as_index(e, operand) if parameter.atom is INT else as_float(operand))
-            if parameter.allows:
-                e.exit_if(~parameter.allows(values[-1]))
-        if together:
-            e.exit_if(~together(*values))
+        sampler.check(e, values := sampler.read(e, operands))
         cls, stream = generator.atom.cls, NativeStream(e, generator)
         if formula and agrees(cls, name, formula, result.cls, *examples):
             return formula(stream, *values)
         natives = [e.make(parameter.atom, value) for parameter, value in zip(parameters, values, strict=True)]
         return _call_method(e, getattr(cls, name), generator, natives)
 
-    patterns = [owner.rpartition(".")[2], *("index" if x.atom is INT else _REAL for x in parameters)]
+    patterns = [owner.rpartition(".")[2], *("index" if x.atom is INT else REAL_NUMBER for x in parameters)]
     patterns += ["None"] * ("size" in signature)
-    library.function(f"{owner}.{name}", f"self, /, {signature}").overload(
+    op.overload(
         f"{', '.join(patterns)} -> {result}",
         rule=rule,
         effect=Effect.WRITES,
@@ -165,8 +187,8 @@ def _is_forward_span(low: Reg, high: Reg) -> Reg:
     return _is_finite_span(low, high) & _has_plus_sign(high - low)
 
 
-_sampler(LEGACY, "rand", "", (), _unit)
-_sampler(LEGACY, "randn", "", (), _legacy_standard_normal)
+_sampler(LEGACY, "rand", "*dimensions", (), _unit)
+_sampler(LEGACY, "randn", "*dimensions", (), _legacy_standard_normal)
 _sampler(LEGACY, "random", "size=None", (), _unit)
 _sampler(LEGACY, "random_sample", "size=None", (), _unit)
 _sampler(MODERN, "random", "size=None", (), _unit)

@@ -22,7 +22,7 @@ from .numbers import libm
 
 LEGACY, MODERN = "numpy.random.mtrand.RandomState", "numpy.random._generator.Generator"
 Formula = Callable[..., Any]
-_C_TYPES: dict[Any, Any] = {F64: ctypes.c_double, I64: ctypes.c_int64}
+_C_TYPES: dict[Any, Any] = {F64: ctypes.c_double, I64: ctypes.c_int64, "void": None}
 _C_TYPES |= {float: ctypes.c_double, int: ctypes.c_int64}
 CHECKED_DRAWS = 24
 
@@ -75,7 +75,31 @@ def _polar_normal(b: Builder, generator: Reg, bits: Reg) -> Reg:
     return factor * y
 
 
-class NativeStream:
+class BitStream:
+    """Draws from a `bitgen_t`. A shared routine is given one, once the region has checked the lock."""
+
+    def __init__(self, b: Builder, bits: Reg) -> None:
+        self._b, self.bits = b, bits
+
+    def uniform(self) -> Reg:
+        return _next_double(self.bits)
+
+    def math(self, name: str, operand: Reg) -> Reg:
+        return libm(self._b, name, operand)
+
+    def sampler(self, name: str, result: str, *parameters: Reg) -> Reg:
+        address = _sampler_address(name)
+        return self._b.call(f"numpy.random_{name}", result, self.bits, *parameters, address=address)
+
+    def up_to(self, most: Reg, masked: bool) -> Reg:
+        """An integer from 0 to `most`, which is unsigned, by masking or else by Lemire's method."""
+        b = self._b
+        zeros = b.intrinsic("ctlz", most | 1, b.constant(BIT, 0))
+        mask = b.constant(I64, -1).op("lshr", zeros)
+        return self.sampler("bounded_uint64", I64, b.constant(I64, 0), most, mask, b.constant(I64, masked))
+
+
+class NativeStream(BitStream):
     """Making one leaves the region if the generator is in use.
 
     A thread marks the lock as held while it has the GIL, before it touches the state. Native code has
@@ -87,31 +111,15 @@ class NativeStream:
         lock = generator.ref.load(PTR, where.lock)
         e.exit_if(objects.class_of(lock).ne(e.object(where.lock_class)))
         e.exit_if(lock.load(I64, where.held).ne(0))
-        self._e, self._generator, self._bits = e, generator.ref, generator.ref.offset(where.bits)
-
-    def uniform(self) -> Reg:
-        return _next_double(self._bits)
+        super().__init__(e, generator.ref.offset(where.bits))
+        self._generator = generator.ref
 
     def polar_normal(self) -> Reg:
-        return call_shared(self._e, _polar_normal, F64, self._generator, self._bits)
-
-    def math(self, name: str, operand: Reg) -> Reg:
-        return libm(self._e, name, operand)
-
-    def sampler(self, name: str, result: str, *parameters: Reg) -> Reg:
-        address = _sampler_address(name)
-        return self._e.call(f"numpy.random_{name}", result, self._bits, *parameters, address=address)
+        return call_shared(self._b, _polar_normal, F64, self._generator, self.bits)
 
     def binomial(self, trials: Reg, chance: Reg) -> Reg:
         setup = self._generator.offset(random_layout.BINOMIAL_SETUP)
         return self.sampler("binomial", I64, chance, trials, setup)
-
-    def up_to(self, most: Reg, masked: bool) -> Reg:
-        """An integer from 0 to `most`, which is unsigned, by masking or else by Lemire's method."""
-        e = self._e
-        zeros = e.intrinsic("ctlz", most | 1, e.constant(BIT, 0))
-        mask = e.constant(I64, -1).op("lshr", zeros)
-        return self.sampler("bounded_uint64", I64, e.constant(I64, 0), most, mask, e.constant(I64, masked))
 
 
 class ScratchStream:
@@ -167,3 +175,14 @@ def agrees(cls: type, method: str, formula: Formula | None, result: type, *examp
     except (UnknownLayoutError, MissingSamplerError):
         return False
     return formula is None or bool(theirs._bit_generator.state == ours._bit_generator.state)
+
+
+def draws_alike(cls: type, theirs: Callable[[Any], Any], ours: Callable[[ScratchStream], Any]) -> bool:
+    """Whether `ours` gives on a stream what `theirs` gives on a generator, and leaves the same state."""
+    try:
+        first, second = random_layout.scratch_generator(cls), random_layout.scratch_generator(cls)
+        if theirs(first) != ours(ScratchStream(second)):
+            return False
+    except (UnknownLayoutError, MissingSamplerError):
+        return False
+    return bool(first._bit_generator.state == second._bit_generator.state)

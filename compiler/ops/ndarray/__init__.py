@@ -9,6 +9,8 @@ from . import (
     linalg,
     lists,
     products,
+    random_choices,
+    random_draws,
     ranges,
     slices,
 )
@@ -22,6 +24,8 @@ __all__ = [
     "linalg",
     "lists",
     "products",
+    "random_choices",
+    "random_draws",
     "ranges",
     "slices",
 ]
