@@ -21,6 +21,7 @@ from ...native.ndarrays import (
     drop_scratch,
     elements,
     is_packed,
+    known,
     new_array,
     scratch_array,
     size_of,
@@ -83,13 +84,13 @@ def _product(e: Emit, route: Route, left: Native, right: Native) -> Native | Par
     require_equal(e, left.shape[-1], right.shape[0])
     if element.kind in "iu" and _is_small(left.atom, right.atom):
         values = _integer_product(e, element, left, right)
+    elif (orders := _inline_orders(e, route, element, left.atom, right.atom)) is not None:
+        _require_probed_layout(e, left, right)
+        values = _rounded_product(e, orders, left, right)
     else:
         require_aligned(e, (left, right))
-        if (orders := _inline_orders(e, route, element, left.atom, right.atom)) is None:
-            borrowed = _borrowed_product if isinstance(e.result, Array) else inner_product
-            return borrowed(e, route, element, left, right)
-        _require_probed_layout(e, left, right)
-        values = rounded_product(e, orders, left, right)
+        borrowed = _borrowed_product if isinstance(e.result, Array) else _inner_product
+        return borrowed(e, route, element, left, right)
     return tiny_result(e, values) if isinstance(e.result, Array) else values[0]
 
 
@@ -123,7 +124,7 @@ def _integer_product(e: Emit, element: Number, left: Native, right: Native) -> l
     ]
 
 
-def rounded_product(e: Emit, orders: Sequence[blas_order.Order], left: Native, right: Native) -> list[Parts]:
+def _rounded_product(e: Emit, orders: Sequence[blas_order.Order], left: Native, right: Native) -> list[Parts]:
     factors = _factors(e, _F64, left, right)
     return [
         (e.check_flags(order.write(xs, ys), spreads=(*xs, *ys)),)
@@ -162,12 +163,16 @@ def _may_be_gram(left: Array, right: Array) -> bool:
 
 def _require_probed_layout(e: Emit, left: Native, right: Native) -> None:
     for array in (left, right):
-        e.exit_if(~is_packed(array, array.atom.transposed), Reason.TYPE)
+        if known(packed := is_packed(array, array.atom.transposed)) is None:
+            e.exit_if(~packed, Reason.TYPE)
+    if left.atom.transposed or right.atom.transposed:
+        # NumPy's copy of a misaligned operand is in C order, which matters to no other.
+        require_aligned(e, (left, right))
     if _may_be_gram(left.atom, right.atom) and not any(map(is_on_stack, e.node.inputs[:2])):
         e.exit_if(left.value.eq(right.value))
 
 
-def inner_product(e: Emit, route: Route, element: Number, left: Native, right: Native) -> Parts:
+def _inner_product(e: Emit, route: Route, element: Number, left: Native, right: Native) -> Parts:
     length, is_dot = require_equal(e, left.shape[0], right.shape[0]), route is not Route.MATMUL
     copies = [is_dot and element.kind in "fc" and is_awkward_for_dot(array) for array in (left, right)]
     with laid_out(e, left, element, copies[0]) as x, laid_out(e, right, element, copies[1], 1) as y:

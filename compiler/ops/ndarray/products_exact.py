@@ -1,0 +1,92 @@
+"""The products that NumPy makes from its own exactly rounded arithmetic, without BLAS."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from functools import cache
+
+from ...ir import types
+from ...ir.graph import Node
+from ...ir.op import Effect
+from ...ir.types import Array, Number, Type
+from ...native import objects
+from ...native.builder import Reg
+from ...native.emit import Emit
+from ...native.ndarrays import Parts, address_of, elements, new_array, tiny_result
+from ...native.values import Native
+from .. import library
+from .blas_operands import common_element, require_equal, widened
+
+_VECTORS = "(arange(3) / 7, arange(3)[::-1]), (arange(3), arange(1, 4))"
+
+
+def _real_element(left: Array, right: Array) -> Number | None:
+    """NumPy's complex multiplication is fused on some processors, and its bools do not subtract."""
+    element = common_element(left, right)
+    return element if element is not None and element.kind in "iuf" else None
+
+
+def _cast(array: Native, numbers: Sequence[Parts], element: Number) -> list[Reg]:
+    return [widened(parts, array.atom.element, element)[0] for parts in numbers]
+
+
+def _checked(e: Emit, result: Reg, *operands: Reg) -> Reg:
+    return e.check_flags(result, *operands, spreads=operands) if result.is_float else result
+
+
+@cache
+def _cross_gives_view() -> bool:
+    vector = sys.modules["numpy"].ones(3)
+    return sys.modules["numpy._core.numeric"].cross(vector, vector).base is not None
+
+
+def _cross_type(node: Node, left: Array, right: Array) -> Type | None:
+    stacks = [array for array in (left, right) if array.rank > 1]
+    element, counts = _real_element(left, right), {array.shape[0] for array in stacks} - {None}
+    if (
+        element is None
+        or {left.shape[-1], right.shape[-1]} != {3}
+        or max(left.rank, right.rank) > 2
+        or len(counts) > 1
+    ):
+        return None
+    return (types.array(element, [next(iter(counts), None), 3] if stacks else [3]),)
+
+
+@library.function("numpy.cross", "a, b").overload(
+    "array, array -> array",
+    rule=_cross_type,
+    effect=Effect.READS,
+    allocates=True,
+    hides_base=lambda node: _cross_gives_view(),
+    samples=f"{_VECTORS}, (arange(60).reshape(20, 3) / 7, arange(3))",
+    cost=15_000,
+)
+def _cross(e: Emit, left: Native, right: Native) -> Native:
+    element = e.result.element
+
+    def crossed(first: Sequence[Parts], second: Sequence[Parts]) -> list[Parts]:
+        xs, ys, result = _cast(left, first, element), _cast(right, second, element), list[Parts]()
+        for i, j in ((1, 2), (2, 0), (0, 1)):
+            plus, minus = (_checked(e, xs[m] * ys[n], xs[m], ys[n]) for m, n in ((i, j), (j, i)))
+            result.append((_checked(e, plus - minus, plus, minus),))
+        return result
+
+    if e.result.rank == 1:
+        return tiny_result(e, crossed(elements(e, left), elements(e, right)))
+    counts = [array.shape[0] for array in (left, right) if array.atom.rank == 2]
+    count = require_equal(e, counts[0], counts[-1])
+    result = new_array(e, [count, left.shape[-1]])
+    e.settle_flags()
+    with e.count(count) as row:
+
+        def places(array: Native) -> list[Reg]:
+            return [address_of(array, (row, n)[-array.atom.rank :]) for n in range(3)]
+
+        vectors = ([objects.load_number(place, x.atom.element) for place in places(x)] for x in (left, right))
+        for place, parts in zip(places(result), crossed(*vectors), strict=True):
+            objects.store_number(place, parts)
+        e.settle_flags()
+    e.spend(count * 9)
+    return result
