@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .layout import SIZE, WORD, require, word_at
 
 #: In NumPy's `bitgen_t`, which is part of its public C API.
-BITS_STATE, BITS_NEXT_DOUBLE, BITS_SIZE = 0, 24, 40
+BITS_STATE, BITS_NEXT_WORD, BITS_NEXT_DOUBLE, BITS_SIZE = 0, 8, 24, 40
 #: In a `RandomState`: the second normal of the last pair, and whether it is still unused.
 HAS_SPARE_NORMAL, SPARE_NORMAL = 80, 88
 #: In a `Generator`: what its binomial sampler worked out for the last parameters.
@@ -69,6 +69,8 @@ def numpy_generator(cls: type) -> NumPyGenerator:
         word_at(address + bits + BITS_STATE) == source.ctypes.state_address,
         word_at(address + bits + BITS_NEXT_DOUBLE)
         == ctypes.cast(source.ctypes.next_double, ctypes.c_void_p).value,
+        word_at(address + bits + BITS_NEXT_WORD)
+        == ctypes.cast(source.ctypes.next_uint64, ctypes.c_void_p).value,
         id(source.lock) in _words(scratch),
     )
     if legacy:

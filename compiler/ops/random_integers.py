@@ -16,7 +16,7 @@ from ..native.values import Native
 from ..reasons import Reason
 from . import library
 from .numbers import as_float, as_index
-from .random_streams import LEGACY, MODERN, NativeStream, agrees
+from .random_streams import LEGACY, MODERN, NativeStream, agrees, is_legacy
 
 RANDINT = library.function(f"{LEGACY}.randint", "self, /, low, high=None, size=None, dtype=...")
 INTEGERS = library.function(
@@ -84,7 +84,7 @@ def _integers(
 
 
 def _position_formula(cls: type) -> Any:
-    return _masked_position if cls.__name__ == "RandomState" else _unmasked_position
+    return _masked_position if is_legacy(cls) else _unmasked_position
 
 
 def _choice_type(node: Node, generator: Instance, population: Atom, *_: Atom) -> Type | None:

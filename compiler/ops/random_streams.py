@@ -27,12 +27,16 @@ _C_TYPES |= {float: ctypes.c_double, int: ctypes.c_int64}
 CHECKED_DRAWS = 24
 
 
+def is_legacy(cls: type) -> bool:
+    return cls.__name__ == "RandomState"
+
+
 class MissingSamplerError(Exception):
     """This build of NumPy does not export the sampler."""
 
 
 @cache
-def _sampler_address(name: str) -> int:
+def sampler_address(name: str) -> int:
     try:
         library = ctypes.CDLL(sys.modules["numpy.random._generator"].__file__)
         return ctypes.cast(library[f"random_{name}"], ctypes.c_void_p).value or 0
@@ -56,7 +60,19 @@ def _next_double(bits: Reg) -> Reg:
     return bits.builder.call(function, F64, bits.load(PTR, random_layout.BITS_STATE))
 
 
-def _polar_normal(b: Builder, generator: Reg, bits: Reg) -> Reg:
+def polar_point(bits: Reg) -> tuple[Reg, Reg, Reg]:
+    """A point of the square about the origin, and whether it is inside the circle."""
+    x, y = (_next_double(bits) * 2.0 - 1.0 for _ in range(2))
+    square = x * x + y * y
+    return x, y, (square < 1.0) & square.ne(0)
+
+
+def polar_factor(x: Reg, y: Reg) -> Reg:
+    square = x * x + y * y
+    return x.builder.intrinsic("sqrt", libm(x.builder, "log", square) * -2.0 / square)
+
+
+def next_polar_normal(b: Builder, generator: Reg, bits: Reg) -> Reg:
     """Marsaglia's polar method, which makes two normals and keeps one for the next call."""
     has_spare = generator.offset(random_layout.HAS_SPARE_NORMAL)
     spare = generator.offset(random_layout.SPARE_NORMAL)
@@ -66,10 +82,9 @@ def _polar_normal(b: Builder, generator: Reg, bits: Reg) -> Reg:
         spare.store(b.constant(F64, 0))
         b.end(f"ret {kept}")
     with b.repeat() as done:
-        x, y = (_next_double(bits) * 2.0 - 1.0 for _ in range(2))
-        square = x * x + y * y
-        b.jump_if((square < 1.0) & square.ne(0), done)
-    factor = b.intrinsic("sqrt", libm(b, "log", square) * -2.0 / square)
+        x, y, inside = polar_point(bits)
+        b.jump_if(inside, done)
+    factor = polar_factor(x, y)
     has_spare.store(b.constant(I32, 1))
     spare.store(factor * x)
     return factor * y
@@ -88,7 +103,7 @@ class BitStream:
         return libm(self._b, name, operand)
 
     def sampler(self, name: str, result: str, *parameters: Reg) -> Reg:
-        address = _sampler_address(name)
+        address = sampler_address(name)
         return self._b.call(f"numpy.random_{name}", result, self.bits, *parameters, address=address)
 
     def up_to(self, most: Reg, masked: bool) -> Reg:
@@ -115,7 +130,7 @@ class NativeStream(BitStream):
         self._generator = generator.ref
 
     def polar_normal(self) -> Reg:
-        return call_shared(self._b, _polar_normal, F64, self._generator, self.bits)
+        return call_shared(self._b, next_polar_normal, F64, self._generator, self.bits)
 
     def binomial(self, trials: Reg, chance: Reg) -> Reg:
         setup = self._generator.offset(random_layout.BINOMIAL_SETUP)
@@ -151,7 +166,7 @@ class ScratchStream:
     def sampler(self, name: str, result: str, *parameters: float) -> Any:
         arguments = (self._bits, *parameters)
         signature = ctypes.PYFUNCTYPE(_C_TYPES[result], *(_C_TYPES[type(x)] for x in arguments))
-        return signature(_sampler_address(name))(*arguments)
+        return signature(sampler_address(name))(*arguments)
 
     def binomial(self, trials: int, chance: float) -> Any:
         return self.sampler(

@@ -9,9 +9,10 @@ from ...ir import types
 from ...ir.graph import Node
 from ...ir.types import Array, Atom, Number, Type
 from ...native import objects
-from ...native.builder import BIT, I64, PTR, Builder, Module, Reg
+from ...native.builder import BIT, I64, PTR, Builder, Reg
 from ...native.emit import Emit
 from ...native.ndarrays import Parts, as_seen, is_packed, new_array, size_of, store_elements
+from ...native.routines import routine
 from ...native.values import Native, payload_types
 from ...reasons import Reason
 from .. import library
@@ -36,11 +37,9 @@ def literal(e: Emit, element: Number, value: int) -> Parts:
     return tuple(map(e.constant, payload_types(element), (value, 0)))
 
 
-def _fill_routine() -> Module:
-    module = Module(effort=1)
-    module.exports = ["cellgraph.replicate"]
-    b = Builder(module, "cellgraph.replicate", "void", [PTR, I64, I64])
-    data, itemsize, size = b.arguments
+@routine(PTR, I64, I64)
+def replicate(b: Builder, data: Reg, itemsize: Reg, size: Reg) -> None:
+    """Repeat the first item. Copying needs no loop for LLVM to vectorise, so it is quick to compile."""
     filled = b.variable(I64, itemsize)
     with b.repeat() as done:
         start = filled.load(I64)
@@ -48,9 +47,6 @@ def _fill_routine() -> Module:
         length = b.intrinsic("smin", (start < _FILL_BLOCK).select(start, _FILL_BLOCK), size - start)
         b.move_bytes(data.offset(start), data, length)
         filled.store(start + length)
-    b.end("ret void")
-    b.close()
-    return module
 
 
 def filled(e: Emit, shape: Sequence[Reg], value: Parts) -> Native:
@@ -60,7 +56,7 @@ def filled(e: Emit, shape: Sequence[Reg], value: Parts) -> Native:
     count, itemsize = size_of(array.shape), e.constant(I64, array.atom.element.itemsize)
     with e.when(count.ne(0)):
         objects.store_number(array.value, value)
-        e.call_shared(_fill_routine, "cellgraph.replicate", "void", array.value, itemsize, count * itemsize)
+        replicate(e, array.value, itemsize, count * itemsize)
     e.spend(count)
     return array
 

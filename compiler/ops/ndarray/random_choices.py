@@ -19,11 +19,11 @@ from ...reasons import NumPyErrors
 from .. import library
 from ..numbers import as_index
 from ..random_integers import CHOICES
-from ..random_streams import LEGACY, MODERN, NativeStream
+from ..random_streams import LEGACY, MODERN, NativeStream, is_legacy
 from . import random_picks
 from .constructors import FLOAT64, fresh_type
 from .options import known_extent, read_shape, shape_of
-from .random_draws import DRAW_WORK, GENERATOR, INT64, fill_integers, fills_integers, is_legacy
+from .random_draws import DRAW_WORK, GENERATOR, INT64, fill_integers, fills_integers
 from .vectors import is_real_sequence, read_vector, vector_type, workspace
 
 #: Sizes above this are left to NumPy, so that no count of bytes overflows.

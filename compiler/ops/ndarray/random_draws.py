@@ -12,14 +12,15 @@ from ...ir.graph import Node, Value
 from ...ir.op import Effect
 from ...ir.types import INT, NONE, Array, Atom, Instance, Number, Type
 from ...native import layout, objects
-from ...native.builder import BIT, I64, PTR, Reg
+from ...native.builder import BIT, F64, I64, PTR, Reg
 from ...native.emit import Emit
 from ...native.ndarrays import address_of, checked_shape, new_array, size_of
 from ...native.values import Native
 from ..c_calls import boxed
 from ..random_integers import INTEGERS, RANDINT, bounds
 from ..random_samplers import REAL_NUMBER, SAMPLERS, Sampler
-from ..random_streams import NativeStream, ScratchStream, agrees, draws_alike
+from ..random_streams import NativeStream, ScratchStream, agrees, draws_alike, is_legacy
+from . import random_normals
 from .constructors import FLOAT64, fresh_type
 from .options import dtype_of, is_index, known_extent, read_shape, shape_of
 
@@ -28,8 +29,6 @@ GENERATOR = "RandomState|Generator"
 #: The work of a draw, in additions.
 DRAW_WORK = 16
 _CHECKED = 5
-#: These loops of a `Generator`'s have its sampler inlined, which saves a call for each element.
-_FILLS = {name: f"{name}_fill" for name in ("standard_normal", "standard_exponential")}
 
 
 def _size_operands(node: Node, sampler: Sampler) -> list[Value]:
@@ -68,16 +67,6 @@ def _repeats_formula(cls: type, sampler: Sampler) -> bool:
         return [x for array in arrays if array.dtype.char == _element(sampler).char for x in array.tolist()]
 
     return draws_alike(cls, theirs, lambda stream: [formula(stream, *row) for row in rows])
-
-
-@cache
-def _has_fill(cls: type, name: str) -> bool:
-    def ours(stream: ScratchStream) -> Any:
-        out = sys.modules["numpy._core._multiarray_umath"].zeros(_CHECKED)
-        stream.sampler(_FILLS[name], "void", _CHECKED, out.ctypes.data)
-        return out.tolist()
-
-    return name in _FILLS and draws_alike(cls, lambda rng: getattr(rng, name)(_CHECKED).tolist(), ours)
 
 
 def _element(sampler: Sampler) -> Number:
@@ -123,14 +112,19 @@ def _draw_array(sampler: Sampler, e: Emit, generator: Native, *operands: Native)
     _for_each(e, checked, lambda index: sampler.check(e, values_at(index)))
     stream, result = NativeStream(e, generator), new_array(e, shape)
     count = size_of(result.shape)
+    rescale = None if result.atom.tiny_size else random_normals.rescaling(generator.atom.cls, sampler)
+    if rescale is not None:
+        random_normals.fill(e, generator, stream, result.value, count)
+
+    def draw_at(target: Reg, values: Sequence[Reg]) -> None:
+        target.store(formula(stream, *values) if rescale is None else rescale(target.load(F64), *values))
+
     if arrays:
-        _for_each(e, result.shape, lambda at: address_of(result, at).store(formula(stream, *values_at(at))))
-    elif not result.atom.tiny_size and _has_fill(generator.atom.cls, sampler.name):
-        stream.sampler(_FILLS[sampler.name], "void", count, result.value)
-    else:
+        _for_each(e, result.shape, lambda index: draw_at(address_of(result, index), values_at(index)))
+    elif rescale is None or given:
         values = values_at(())
         with e.count(count) as position:
-            result.value.store(formula(stream, *values), position * layout.WORD)
+            draw_at(result.value.offset(position * layout.WORD), values)
     e.spend(count * DRAW_WORK)
     return result
 
@@ -183,10 +177,6 @@ for _sampler in SAMPLERS:
         effect=Effect.WRITES,
         cost=50,
     )(partial(_call_method, _sampler))
-
-
-def is_legacy(cls: type) -> bool:
-    return cls.__name__ == "RandomState"
 
 
 def _fill_name(element: Number) -> str:

@@ -8,34 +8,15 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from ...native.builder import BIT, BYTE, F64, I64, PTR, Builder, Module, Reg
+from ...native.builder import BIT, BYTE, F64, I64, PTR, Builder, Reg
 from ...native.layout import WORD
-from ..random_streams import BitStream, ScratchStream, draws_alike
+from ...native.routines import routine
+from ..random_streams import BitStream, ScratchStream, draws_alike, is_legacy
 
 #: A `Generator` picks by Floyd's method, unless it wants more than this part of more than this many.
 _FLOYD_PART, _FLOYD_POPULATION = 50, 10_000
 #: NumPy lets the sum of the weights be this far from one.
 _TOLERANCE = 2.0**-26
-
-
-def _routine(*parameters: str, result: str = "void") -> Callable[[Callable[..., None]], Callable[..., Reg]]:
-    """Turn the writer of a routine's body into a call of it. It is compiled once, when first needed."""
-
-    def define(write: Callable[..., None]) -> Callable[..., Reg]:
-        name = f"cellgraph.{write.__name__}"
-
-        def build() -> Module:
-            module = Module(effort=1)
-            module.exports = [name]
-            b = Builder(module, name, result, parameters)
-            write(b, *b.arguments)
-            b.end("ret void")
-            b.close()
-            return module
-
-        return lambda b, *arguments: b.call_shared(build, name, result, *arguments)
-
-    return define
 
 
 def _swap(first: Reg, second: Reg, type_: str = I64) -> None:
@@ -44,7 +25,7 @@ def _swap(first: Reg, second: Reg, type_: str = I64) -> None:
     second.store(one, align=1)
 
 
-@_routine(PTR, PTR, I64, I64, I64)
+@routine(PTR, PTR, I64, I64, I64)
 def shuffle(b: Builder, bits: Reg, data: Reg, count: Reg, stride: Reg, itemsize: Reg) -> None:
     """Fisher and Yates's method, from the end."""
     with b.count(count - 1) as done:
@@ -97,7 +78,7 @@ def table_size(count: Reg) -> Reg:
     return b.constant(I64, -1).op("lshr", b.intrinsic("ctlz", count * 2 | 1, b.constant(BIT, 0))) + 1
 
 
-@_routine(PTR, PTR, I64, I64, PTR)
+@routine(PTR, PTR, I64, I64, PTR)
 def pick_distinct(b: Builder, bits: Reg, out: Reg, count: Reg, population: Reg, work: Reg) -> None:
     """A `Generator`'s way. `work` has a word for each of the population, or else for `table_size`."""
     with b.when(needs_long_shuffle(population, count)):
@@ -141,7 +122,7 @@ def _plain_distinct(stream: ScratchStream, population: int, count: int) -> list[
 
 @cache
 def picks_distinct_alike(cls: type) -> bool:
-    if cls.__name__ == "RandomState":
+    if is_legacy(cls):
         return draws_alike(cls, lambda r: r.choice(9, 4, False).tolist(), lambda s: _plain_shuffle(s, 9)[:4])
     cases = [(9, 7), (_FLOYD_POPULATION, 201), (_FLOYD_POPULATION + 1, 200), (_FLOYD_POPULATION + 1, 201)]
     return draws_alike(
@@ -151,7 +132,7 @@ def picks_distinct_alike(cls: type) -> bool:
     )
 
 
-@_routine(PTR, I64, I64, F64, result=I64)
+@routine(PTR, I64, I64, F64, result=I64)
 def count_weighted(b: Builder, weights: Reg, stride: Reg, population: Reg, smallest: Reg) -> None:
     """How many weights are positive; zero if NumPy might refuse them, or one of those is below `smallest`."""
     total, positive = b.variable(F64, 0), b.variable(I64, 0)
@@ -188,7 +169,7 @@ def _first_above(b: Builder, bounds: Reg, population: Reg, unit: Reg) -> Reg:
     return start.load(I64)
 
 
-@_routine(PTR, PTR, I64, I64, PTR, PTR, I64)
+@routine(PTR, PTR, I64, I64, PTR, PTR, I64)
 def pick_weighted(
     b: Builder, bits: Reg, out: Reg, count: Reg, population: Reg, work: Reg, weights: Reg, stride: Reg
 ) -> None:
@@ -198,7 +179,7 @@ def pick_weighted(
         out.store(_first_above(b, work, population, BitStream(b, bits).uniform()), done * WORD)
 
 
-@_routine(PTR, PTR, I64, I64, PTR, PTR, I64)
+@routine(PTR, PTR, I64, I64, PTR, PTR, I64)
 def pick_weighted_distinct(
     b: Builder, bits: Reg, out: Reg, count: Reg, population: Reg, work: Reg, weights: Reg, stride: Reg
 ) -> None:

@@ -41,6 +41,14 @@ def test_arrays_for_parameters(generator):
     run(generator, draws("normal(tiny, 0.1); uniform(-1, long); poisson(tiny, (2, 3)); laplace(tiny, w)"))
 
 
+@pytest.mark.parametrize("bits", ["MT19937", "PCG64", "Philox"])
+@pytest.mark.parametrize("cls", ["RandomState", "Generator"])
+def test_many_normals_reach_every_layer_and_the_tails(cls, bits):
+    text = "standard_normal(1000 + i); normal(long, 3, (i % 3, 40)); normal(1, 2, i % 5); random()"
+    (region,) = run(f"np.random.{cls}(np.random.{bits}(1))", draws(text)).regions
+    assert {"cellgraph.polar_normals", "cellgraph.ziggurat_normals"} & set(region.module.declarations)
+
+
 def test_dimensions_and_the_spare_normal_on_the_global_generator():
     calls = ["randn(3)", "randn()", "rand(2, i + 40)", "choice([-1, 1], size=2)", "randint(7, size=3)"]
     run("np.random.mtrand._rand; np.random.seed(1)", [f"out.append(np.random.{call})" for call in calls])

@@ -129,7 +129,7 @@ def test_a_missing_sampler_is_reached_through_its_method(monkeypatch):
     def missing(name):
         raise random_streams.MissingSamplerError(name)
 
-    monkeypatch.setattr(random_streams, "_sampler_address", missing)
+    monkeypatch.setattr(random_streams, "sampler_address", missing)
     random_streams.agrees.cache_clear()
     try:
         ours = compare(MODERN, calls("normal(); integers(5)"), fully_native=False)
