@@ -69,5 +69,9 @@ def _read_items(node: Node) -> list[Node] | None:
         items = [items[index]] if type(index) is int and -len(items) <= index < len(items) else []
     if len(items) != len(node.outputs):
         return None
+    for item in items:
+        # A list display with no name is taken to be unchanged, but this one can be reached by the tuple's.
+        if item.made_by(generic.LIST) or item.made_by(generic.TUPLE):
+            item.name = item.name or whole.name
     node.forward(*items)
     return extents

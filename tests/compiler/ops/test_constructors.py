@@ -90,7 +90,9 @@ def test_a_list_that_was_changed_is_not_read_from_its_display():
             pair[0][1] = 9.0
             items = [i, 2.0]
             items[1] = 5.0
-            out.append((changed([i, 0.5]), np.array(pair), np.array(items)))""",
+            shapes = (([1, 2],),)
+            shapes[0][0][1] = 3
+            out.append((changed([i, 0.5]), np.array(pair), np.array(items), np.zeros(shapes[0][0])))""",
         "out",
     )
 
