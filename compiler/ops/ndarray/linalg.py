@@ -12,7 +12,17 @@ from ...ir.types import Array, Atom, Number, Type
 from ...native import objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
-from ...native.ndarrays import Parts, aligned_bytes, elements, indices, is_packed, new_array, size_of, times
+from ...native.ndarrays import (
+    Parts,
+    aligned_bytes,
+    elements,
+    indices,
+    is_packed,
+    known,
+    new_array,
+    size_of,
+    times,
+)
 from ...native.values import Native
 from ...reasons import Reason
 from .. import library
@@ -58,6 +68,10 @@ def _length_type(node: Node, array: Array, *_: Atom) -> Type | None:
 def _length(e: Emit, array: Native, *_: Native) -> Reg:
     """The root of the inner product of the elements with themselves, in the order in which they lie."""
     atom = array.atom
+    for extent, stride in zip(array.shape, array.strides, strict=True) if atom.rank == 2 else ():
+        if known(stride) in (0, None):
+            # NumPy's routines disagree on where an axis that repeats itself lies.
+            e.exit_if(stride.eq(0) & (extent > 1) & size_of(array.shape).ne(0))
     has_one_order = atom.rank == 1 or atom.dense or atom.transposed
     inline = atom.tiny_size and has_one_order and _inexact(atom.element) is _F64
     if not inline or (orders := orders_for(e, (1, atom.tiny_size, 1), (False, False))) is None:

@@ -161,6 +161,15 @@ def test_misaligned_operands_are_left_to_numpy():
     assert [case.native for case in ran] == [True, False]
 
 
+def test_broadcast_operands():
+    rows = numpy.random.default_rng(4).normal(size=(8, 3))
+    stacks = [numpy.broadcast_to(row, (4, 3)) for row in rows]
+    ran = compare(
+        [(text, (stack, stack.T)) for text in [*PRODUCTS, "numpy.linalg.norm(a)"] for stack in stacks]
+    )
+    assert {case.expression for case in ran if case.native} == set(PRODUCTS)
+
+
 def test_the_product_in_place_and_the_conjugating_one():
     assert_native(["a @= b; a", "numpy.vdot(b[0], b[:, 1])"], [((17, 20), (20, 20))], "DD")
     assert_native(["a @= a; a", "numpy.vdot(a, b)"], [((3, 3), (3, 3))])
