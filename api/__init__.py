@@ -30,9 +30,9 @@ def report() -> "dict[str, Any]":
     mode         "auto", "eager", "interpret" or "off"; "off" where cellgraph is not loaded
     unsupported  why nothing can be compiled on this Python, or ""
     errors       the latest bugs in the compiler, each with `cell`, `line` and `traceback`
-    spots        each loop or function that was hot enough to examine:
+    spots        each loop, function or run of statements that was costly enough to examine:
       name, cell, line   the function ("<module>" at a cell's top level), and where the code is
-      kind               "loop" or "function"
+      kind               "loop", "function", or "statements" for array work outside loops
       state              "native", "compiling" or "bytecode"
       verdict            why it was last left in bytecode, or ""
       regions            its pieces of native code, newest first:

@@ -12,7 +12,7 @@ from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.native import layout
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.link import Live
-from . import frames
+from . import frames, tiering
 from .counters import COUNTERS
 from .interpreter import Interpreter
 from .outcomes import Frame, HostError, Outcome, host_failure
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 #: Each region under way holds some of the C stack, so deeper recursion carries on in bytecode.
 MAX_NESTING = 12
-#: The interpreter profiles at least two iterations, and then more until it has run this many nodes.
+#: The interpreter profiles two iterations, or one that is long, and more until it has run this many nodes.
 _PROFILED_NODES = 400
 
 
@@ -131,9 +131,11 @@ class Activation:
     def _profile(self, profile: Profile) -> Outcome:
         spot, started, first = self._spot, self._session.ledger.clock(), COUNTERS["interpreted_nodes"]
         outcome = self._interpret_from_head(profile)
+        seconds = self._session.ledger.clock() - started
         if spot.regions:
-            spot.seconds_unmatched += self._session.ledger.clock() - started
-        limit = _PROFILED_NODES
+            spot.seconds_unmatched += seconds
+        is_long = min(seconds, spot.seconds_per_iteration) > tiering.LONG_ITERATION_SECONDS
+        limit = 0 if is_long else _PROFILED_NODES
         while outcome.ending is Ending.CONTINUE and not profile.skipped:
             if COUNTERS["interpreted_nodes"] - first >= limit:
                 break

@@ -107,6 +107,14 @@ def placed_at(code: CodeType, at: SourceRange) -> CodeType:
     return code.replace(co_linetable=table)
 
 
+def raising_as_returning(code: CodeType) -> CodeType:
+    """`code` with each `raise value` made a `return value`. The two instructions treat the stack alike."""
+    raising, returning = bytes([dis.opmap["RAISE_VARARGS"], 1]), bytes([dis.opmap["RETURN_VALUE"], 0])
+    bytecode = code.co_code
+    units = (bytecode[offset : offset + 2] for offset in range(0, len(bytecode), 2))
+    return code.replace(co_code=b"".join(returning if unit == raising else unit for unit in units))
+
+
 def descendants(codes: Sequence[Any]) -> Iterator[CodeType]:
     for code in codes:
         if isinstance(code, CodeType):

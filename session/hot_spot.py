@@ -31,7 +31,10 @@ _OFTEN = 3
 
 
 class HotSpot:
-    """A loop, or the whole of a function's body."""
+    """A loop, the whole of a function's body, or a stretch of statements."""
+
+    #: What reports call it.
+    kind = ""
 
     def __init__(self, definition: Definition, trees: list[ast.stmt], lower: Callable[[], Graph]) -> None:
         self.definition, self.session = definition, definition.session
@@ -157,10 +160,13 @@ class HotSpot:
             region.load()
         else:
             region.load_in_background(self.fail)
+        self._adopt(region)
+        return region
+
+    def _adopt(self, region: Region) -> None:
         self.regions = [region, *self.regions[: tiering.MAX_REGIONS - 1]]
         self.seconds, self.verdict = 0.0, ""
-        self.session.partition_on_their_own(program.referred)
-        return region
+        self.session.partition_on_their_own(region.program.referred)
 
     def _refuse(self, verdict: str, for_now: bool) -> None:
         self._patience, self.seconds, self.verdict = 2 * self._patience, 0.0, verdict

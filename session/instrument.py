@@ -31,10 +31,10 @@ class Sites(Protocol):
     def call_site(self, tree: ast.Call) -> object | None: ...
 
 
-def _changed(node: Any, **fields: Any) -> Any:
-    changed = ast.AST.__new__(type(node))
-    vars(changed).update(vars(node), **fields)
-    return changed
+def changed(node: Any, **fields: Any) -> Any:
+    copy = ast.AST.__new__(type(node))
+    vars(copy).update(vars(node), **fields)
+    return copy
 
 
 def _is_path(tree: ast.expr) -> bool:
@@ -70,7 +70,7 @@ class Instrumenter:
             inner = None if loop else _guarding_in(node, name, guarding)
             if name != "annotation" and (new := self.rewrite(old, inner)) is not old:
                 fields[name] = new
-        result: Any = _changed(node, **fields) if fields else node
+        result: Any = changed(node, **fields) if fields else node
         if isinstance(node, ast.Call) and (site := self._sites.call_site(node)):
             return self._call(result, self._splicer.token(site))
         return self.loop(result, self._splicer.token(loop), guarding) if loop else result
@@ -79,7 +79,7 @@ class Instrumenter:
         choice = expression(f"{site}.link(0) if {site}.on else 0", SourceRange.of(call.func))
         choice.body.args, choice.orelse = [call.func], call.func
         at = at_attribute(call, call.func)
-        linked = _changed(call, func=choice.body, lineno=at.line, col_offset=at.column)
+        linked = changed(call, func=choice.body, lineno=at.line, col_offset=at.column)
         arguments = (*call.args, *(keyword.value for keyword in call.keywords))
         if not _is_path(call.func):
             return linked
@@ -93,7 +93,7 @@ class Instrumenter:
     def loop(self, loop: Loop, site: str, guarding: Guarding, iterable: ast.expr | None = None) -> ast.stmt:
         at = SourceRange.of(loop)
         if isinstance(loop, ast.For):
-            repeated = _changed(loop, iter=iterable or self._watched(loop.iter, site))
+            repeated = changed(loop, iter=iterable or self._watched(loop.iter, site))
             after: list[ast.stmt] = []
             repeated.orelse = self._ending(loop, site, at)
             if loop.orelse:

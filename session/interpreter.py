@@ -124,10 +124,14 @@ class Interpreter:
         operands.clear()
         for value in surrendered:
             self._stack[-1].values.pop(value, None)
+        node, profile, started = self._stack[-1].node, self._stack[-1].profile, time.perf_counter()
         try:
             return frames.call_above(self._base, channel.pop())
         except BaseException as error:
             failure = host_failure(error, self._stack[0].body, depths)
+        finally:
+            if profile is not None:
+                profile.seconds[node] = profile.seconds.get(node, 0.0) + time.perf_counter() - started
         try:
             raise failure
         finally:

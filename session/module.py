@@ -49,7 +49,10 @@ class Definition:
         self.is_function = is_function_code(code)
         self.may_hold_work = may_hold_work(code)
         self.version = 0
-        self.sites: dict[ast.AST, Any] = {}
+        self.sites: dict[Any, Any] = {}
+        self.copies: dict[bool, CodeType | None] = {}
+        #: The function that `%timeit` wraps its statement in.
+        self.is_timeit = (self.filename, self.qualname) == ("<magic-timeit>", "inner")
         #: Round 2 found it still referred to, so it is partitioned on its own.
         self.standalone = False
 
@@ -78,9 +81,15 @@ class Definition:
     def body(self) -> LinkedBody:
         return LinkedBody(lower_function(self.scope), self)
 
-    @cached_property
-    def copy(self) -> CodeType | None:
+    def copy(self, with_stretches: bool) -> CodeType | None:
         """The instrumented code, if there is anything in it to watch."""
+        try:
+            return self.copies[with_stretches]
+        except KeyError:
+            pass
+        return self.copies.setdefault(with_stretches, self._instrumented(with_stretches))
+
+    def _instrumented(self, with_stretches: bool) -> CodeType | None:
         if not self.may_hold_work and not self.standalone:
             return None
         scope, splicer = self.scope, Splicer()
@@ -89,6 +98,8 @@ class Definition:
         original = statements_of(scope.function)
         instrumenter = Instrumenter(self, splicer)
         body = instrumenter.rewrite(original)
+        if with_stretches:
+            body = self.session.with_stretches(self, instrumenter, splicer, body)
         body = (
             self.session.whole_call_prologue(self, instrumenter, splicer) + body if self.standalone else body
         )
@@ -98,6 +109,12 @@ class Definition:
             return splicer.compile_function(scope, _bare(scope.function.args), body, scope.free)
         except SyntaxError:
             return None  # The added guards went past CPython's limit on nested blocks.
+
+    def expect_arrays(self) -> None:
+        """A caller makes arrays for it. Only a copy can see their sizes, even if it has no loop or call."""
+        if not self.may_hold_work:
+            self.may_hold_work = True
+            self.copies.clear()
 
     def loop_site(self, tree: Loop) -> Any:
         if tree not in self.sites:
@@ -183,6 +200,10 @@ class SessionModule:
             usual = cast("Any", thing).__builtins__ is vars(builtins)
             return self._by_code.get(id(thing.__code__)) if usual else None
         return self._by_code.get(id(thing)) if type(thing) is CodeType else None
+
+    def scope_of(self, thing: Any) -> Scope | None:
+        definition = self.definition_of(thing)
+        return None if definition is None or definition.obstacle else definition.scope
 
     def body_of(self, thing: Any) -> LinkedBody | None:
         definition = self.definition_of(thing)

@@ -33,12 +33,8 @@ def examined(session: Session) -> list[HotSpot]:
     """In the order of the notebook. The length puts cell 9 before cell 10."""
     return sorted(
         session.examined,
-        key=lambda spot: (len(spot.definition.cell), spot.definition.cell, spot.line, is_loop(spot)),
+        key=lambda spot: (len(spot.definition.cell), spot.definition.cell, spot.line, spot.kind),
     )
-
-
-def is_loop(spot: HotSpot) -> bool:
-    return spot.body.graph.loop is not None
 
 
 def _spot(spot: HotSpot) -> Facts:
@@ -47,8 +43,8 @@ def _spot(spot: HotSpot) -> Facts:
     return {
         "name": definition.qualname,
         "cell": definition.cell,
-        "line": spot.line if is_loop(spot) else definition.scope.first_line,
-        "kind": "loop" if is_loop(spot) else "function",
+        "line": definition.scope.first_line if spot.kind == "function" else spot.line,
+        "kind": spot.kind,
         "state": "native" if loaded else "compiling" if regions else "bytecode",
         "verdict": spot.verdict,
         "regions": [_region(region, region not in regions) for region in (*regions, *spot.retired[::-1])],

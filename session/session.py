@@ -20,6 +20,7 @@ from ..compiler.passes.link import Live
 from . import frames
 from .codegen import Splicer, may_hold_work, statements
 from .counters import COUNTERS
+from .foresight import makes_array, may_meet_arrays
 from .guard import Guard
 from .hot_spot import HotSpot
 from .instrument import Instrumenter
@@ -27,7 +28,8 @@ from .module import Definition, SessionModule
 from .plans import LinkedBody
 from .region import numpy_errors_now
 from .sites import CallSite, FunctionSite, LoopSite
-from .tiering import Ledger
+from .stretch_marks import StretchMarker, is_worth_marking
+from .tiering import Ledger, least_elements
 
 MODES = ("auto", "eager", "interpret", "off")
 #: A loop whose own graph has more values than this is left to CPython.
@@ -54,6 +56,8 @@ class Session:
         self.examined: weakref.WeakSet[HotSpot] = weakref.WeakSet()
         self.errors: deque[dict[str, Any]] = deque(maxlen=50)
         self.loops_watched = 0
+        #: Whether this cell may meet large arrays. Until it may, nothing is spent on marking stretches.
+        self.expects_arrays = False
         #: Why nothing is compiled on this Python; empty if it can be.
         self.unsupported = ""
         try:
@@ -74,13 +78,17 @@ class Session:
 
     def begin_cell(self) -> None:
         pool.refresh()
+        self.expects_arrays = False
         for site in list(self.sleepers):
             site.wake()
         self.sleepers.clear()
 
     def prepare(self, code: CodeType, tree: ast.mod, mode: str, flags: int = 0) -> CodeType:
         """The code to run in place of `code`, which CPython compiled from `tree`."""
-        if self.unsupported or type(self.namespace) is not dict or not may_hold_work(code):
+        if self.unsupported or type(self.namespace) is not dict:
+            return code
+        has_stretches = self._has_stretches(code, tree)
+        if not has_stretches and not may_hold_work(code):
             return code
         code, statement = self.module.add_statement(code, tree)
         if not self.is_active:
@@ -88,17 +96,37 @@ class Session:
         splicer = Splicer()
         try:
             # In `single` mode the statements of a loop display their values, which graphs do not model.
-            rewritten = Instrumenter(statement, splicer, loops=mode == "exec").rewrite(statement.statement)
-            return (
-                code
-                if rewritten is statement.statement
-                else splicer.compile(rewritten, statement.scope, mode, flags)
-            )
+            instrumenter = Instrumenter(statement, splicer, loops=mode == "exec")
+            rewritten = instrumenter.rewrite(statement.statement)
+            if has_stretches:
+                return StretchMarker(statement, instrumenter, splicer).top_level(rewritten, mode, flags)
+            if rewritten is statement.statement:
+                return code
+            return splicer.compile(rewritten, statement.scope, mode, flags)
         except (SyntaxError, RecursionError):
             return code  # The rewritten code went past one of CPython's limits on nesting.
         except Exception as error:
             self.compiler_failed(error, statement, code.co_firstlineno)
             return code
+
+    def _has_stretches(self, code: CodeType, tree: ast.mod) -> bool:
+        if self.mode not in ("auto", "eager") or not may_meet_arrays(
+            code, self.namespace, least_elements(self.mode)
+        ):
+            return False
+        self.expects_arrays = True
+        try:
+            return is_worth_marking(self, tree)
+        except RecursionError:
+            return False
+        except Exception as error:
+            self.compiler_failed(error, Definition(self, code, tree), code.co_firstlineno)
+            return False
+
+    def with_stretches(
+        self, definition: Definition, instrumenter: Instrumenter, splicer: Splicer, body: list[ast.stmt]
+    ) -> list[ast.stmt]:
+        return StretchMarker(definition, instrumenter, splicer).function(body)
 
     def link(self, callee: Any) -> Any:
         """The function to call in place of `callee`: its instrumented copy, if it has one."""
@@ -117,11 +145,11 @@ class Session:
 
     def copy_of(self, definition: Definition) -> CodeType | None:
         try:
-            return definition.copy
+            return definition.copy(self.expects_arrays)
         except RecursionError:
             return None
         except Exception as error:
-            definition.copy = None
+            definition.copies = dict.fromkeys((False, True))
             self.compiler_failed(error, definition, definition.scope.first_line)
             return None
 
@@ -160,7 +188,7 @@ class Session:
             definition = cast("LinkedBody", body).definition
             if not definition.standalone:
                 definition.standalone = True
-                vars(definition).pop("copy", None)
+                definition.copies.clear()
 
     def whole_call_prologue(
         self, definition: Definition, instrumenter: Instrumenter, splicer: Splicer
@@ -179,9 +207,7 @@ class Session:
 
     def new_loop_site(self, definition: Definition, tree: Loop) -> LoopSite | None:
         in_function = definition.scope.function is not None
-        if needs_real_frame([tree], in_function) or (
-            definition.qualname == "inner" and _is_timeit_loop(definition, tree)
-        ):
+        if needs_real_frame([tree], in_function) or _is_timeit_loop(definition, tree):
             return None
         if loops_over_set_display(tree):
             return None
@@ -204,6 +230,8 @@ class Session:
             return CallSite(self)
         current = self.namespace.get(callee.id, vars(builtins).get(callee.id))
         definition = self.module.definition_of(current)
+        if definition is not None and any(map(makes_array, tree.args)):
+            definition.expect_arrays()
         # A function's copy outlives this binding, but a top-level statement is about to run.
         if definition is not None and scope.function is None and not definition.may_hold_work:
             return None
@@ -212,4 +240,4 @@ class Session:
 
 def _is_timeit_loop(definition: Definition, tree: Loop) -> bool:
     """`%timeit` must really repeat the statement, so its own loop is never compiled."""
-    return definition.filename == "<magic-timeit>" and ast.unparse(getattr(tree, "iter", tree)) == "_it"
+    return definition.is_timeit and ast.unparse(getattr(tree, "iter", tree)) == "_it"

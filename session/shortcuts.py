@@ -118,7 +118,7 @@ def _store_global(node: Node, scope: Scope) -> Shortcut:
     return lambda values: store(name, values[operand])
 
 
-def _is_plain_attribute(thing: Any, name: str, hook: str) -> bool:
+def is_plain_attribute(thing: Any, name: str, hook: str) -> bool:
     """Whether only the instance's own dictionary has a say."""
     classes = type(thing).__mro__[:-1] if type(type(thing)) is type else ()
     for cls in classes:
@@ -135,7 +135,7 @@ def _get_attribute(node: Node, scope: Scope) -> Shortcut | None:
         if type(thing) is ModuleType:
             return vars(thing).get(name, DECLINED)
         try:
-            plain = _is_plain_attribute(thing, name, "__getattribute__")
+            plain = is_plain_attribute(thing, name, "__getattribute__")
             return object.__getattribute__(thing, name) if plain else DECLINED
         except AttributeError:
             return DECLINED
@@ -148,7 +148,7 @@ def _set_attribute(node: Node, scope: Scope) -> Shortcut | None:
 
     def set_attribute(values: Values) -> Any:
         try:
-            plain = _is_plain_attribute(values[operand], name, "__setattr__")
+            plain = is_plain_attribute(values[operand], name, "__setattr__")
             return object.__setattr__(values[operand], name, values[item]) if plain else DECLINED
         except (AttributeError, TypeError):
             return DECLINED

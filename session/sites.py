@@ -12,7 +12,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from ..compiler.frontend.lower import lower_body, lower_loop
-from ..compiler.frontend.scope import Loop, is_inside_try, statements_of
+from ..compiler.frontend.scope import Loop, Scope, is_inside_try, statements_of
 from ..compiler.ir.types import IMMUTABLE_CLASS
 from ..compiler.ops import iteration
 from ..compiler.ops.frame import Ending
@@ -35,6 +35,11 @@ _MAX_CHUNK = 8192
 _UNWATCHED_ITEMS = 400
 _SHORT_RUNS = 48
 _CALLS_WITHOUT_LOOPS = 100
+
+
+def closure_of(cells: Cells, scope: Scope) -> tuple[Any, ...]:
+    closure = dict(zip(cells.__code__.co_freevars, cells.__closure__ or (), strict=True)) if cells else {}
+    return tuple(closure[name] for name in scope.cells)
 
 
 class CallSite:
@@ -71,18 +76,20 @@ class Site(HotSpot):
         self.guard = self.session.guard
         self.pending = self.guard.pending
 
+    def is_at_home(self, frame: FrameType) -> bool:
+        scope = self.definition.scope
+        return frame.f_globals is scope.namespace and (
+            scope.function is not None or frame.f_locals is scope.namespace
+        )
+
     def take_over(
         self, frame: FrameType, cells: Cells, cursor: list[Any], ahead: float, at_start: bool
     ) -> Outcome | None:
         """None means that the user's code raised, and that `pending` has the exception."""
         scope, declined = self.definition.scope, Outcome(Ending.CONTINUE, cursor)
-        at_home = frame.f_globals is scope.namespace and (
-            scope.function is not None or frame.f_locals is scope.namespace
-        )
-        if not at_home or not self.session.is_active or not self.session.lowers(self):
+        if not self.is_at_home(frame) or not self.session.is_active or not self.session.lowers(self):
             return declined
-        closure = dict(zip(cells.__code__.co_freevars, cells.__closure__ or (), strict=True)) if cells else {}
-        activation = Activation(self, frame, tuple(closure[name] for name in scope.cells), cursor)
+        activation = Activation(self, frame, closure_of(cells, scope), cursor)
         if activation.is_recursive and self.session.mode == "auto":
             self.give_up_on_recursion()
         if self.off or not activation.is_possible:
@@ -114,6 +121,8 @@ class Site(HotSpot):
 class FunctionSite(Site):
     """The whole of a function that is partitioned on its own."""
 
+    kind = "function"
+
     def __init__(self, definition: Definition) -> None:
         scope = definition.scope
         assert scope.function is not None
@@ -131,6 +140,7 @@ class FunctionSite(Site):
 
 
 class LoopSite(Site):
+    kind = "loop"
     #: What a `while` loop iterates over.
     ticks = itertools.repeat(())
 
@@ -226,7 +236,9 @@ class _Feed:
         if self._items is None:
             self._items = itertools.chain(iterator, iter(self._unfinished.pop, None))
         fitting = int(_CHUNK_SECONDS / max(site.seconds_per_iteration, 1e-9))
-        self._chunk = max(min(self._chunk * 4 or (16 if site.innermost else 1), fitting, _MAX_CHUNK), 1)
+        # Until an iteration has been timed, even an innermost loop's may be long.
+        least = 16 if site.innermost and site.seconds_per_iteration else 1
+        self._chunk = max(min(max(self._chunk * 4, least), fitting, _MAX_CHUNK), 1)
         self._started = site.session.ledger.clock()
         return itertools.islice(self._items, self._chunk)
 

@@ -7,9 +7,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ..compiler.ir.context import Context
-from ..compiler.ir.graph import Block
-from ..compiler.ir.op import LOOP
-from ..compiler.native import jit
+from ..compiler.ir.graph import Block, Node
+from ..compiler.ir.op import LOOP, fused
+from ..compiler.native import jit, pool
 from ..compiler.native.emit import Exit
 from ..compiler.passes.pipeline import Program
 from ..compiler.reasons import Reason
@@ -28,6 +28,8 @@ MAX_REGIONS = 8
 LEAST_SHARE = 0.1
 #: The share of running time that may go on work that did not repay.
 WASTE_SHARE = 0.05
+#: One such iteration is profile enough, since a second would cost as much as compiling.
+LONG_ITERATION_SECONDS = 0.002
 
 _LLVM_START_SECONDS = 0.07
 _SECONDS_PER_COMPILED_NODE = 0.3e-3
@@ -35,11 +37,47 @@ _CALL_NANOSECONDS = 50
 _OPERAND_NANOSECONDS = 8
 _NEARLY_ALL = 0.9
 _UNDERESTIMATE = 3
+#: Broadcasting can make much of little, so this is far below the size at which fusion repays.
+_LEAST_ELEMENTS = 512
+#: NumPy's time for an element in one operation: while its arrays fit in the cache, and past that.
+_CACHED_ELEMENTS, _CACHED_ELEMENT_SECONDS, _ELEMENT_SECONDS = 32_768, 0.5e-9, 1.5e-9
+#: Of an operation's time in NumPy: what goes if its result is never stored, and what threads can share.
+_FUSED_SHARE, _THREADED_SHARE = 0.8, 0.5
+#: A time measured around a stand-in says nothing about the operation until it is well above this.
+_STAND_IN_SECONDS = 5e-6
 
 
 def compile_seconds(program: Program | None = None) -> float:
     size = 60 if program is None else sum(1 for _ in program.graph.body.walk())
     return 0.01 + size * _SECONDS_PER_COMPILED_NODE + _LLVM_START_SECONDS * (not jit.is_loaded())
+
+
+def least_elements(mode: str) -> int:
+    """Statements that read no array of this size are not looked at."""
+    return _LEAST_ELEMENTS if mode == "auto" else 0
+
+
+def pass_seconds(elements: int) -> float:
+    """NumPy's time for one operation on whole arrays."""
+    return elements * (_ELEMENT_SECONDS if elements > _CACHED_ELEMENTS else _CACHED_ELEMENT_SECONDS)
+
+
+def _pass_saved(node: Node) -> float:
+    """The share of a whole-array operation's time in NumPy that its native form saves."""
+    if node.overload is None or not node.overload.fuses:
+        return 0.0
+    if node.build is not None and node.build.function is fused:
+        return _FUSED_SHARE
+    return _THREADED_SHARE * (1 - 1 / pool.threads())
+
+
+def passes_saved(program: Program) -> float:
+    return sum(map(_pass_saved, program.graph.body.walk()))
+
+
+def stretch_price(program: Program | None = None) -> float:
+    """What statements must gain to be compiled. LLVM's start serves all later regions too."""
+    return compile_seconds(program) - 0.75 * _LLVM_START_SECONDS * (not jit.is_loaded())
 
 
 def _crossing_nanoseconds(program: Program, context: Context) -> int:
@@ -51,11 +89,11 @@ def _crossing_nanoseconds(program: Program, context: Context) -> int:
 
 def share_saved(program: Program, seconds_per_iteration: float) -> float:
     """How much of a loop's time in bytecode its region should save, judging by the profile."""
-    saved = crossing = 0.0
+    saved = crossing = on_arrays = on_host = 0.0
     contexts: set[Context] = set()
 
     def add(block: Block, scale: float) -> None:
-        nonlocal saved, crossing
+        nonlocal saved, crossing, on_arrays, on_host
         for node in block.nodes:
             if node.origin is None or (profile := node.origin.context.profile) is None:
                 continue
@@ -64,9 +102,12 @@ def share_saved(program: Program, seconds_per_iteration: float) -> float:
             if context not in contexts and context.caller is not None:
                 contexts.add(context)
                 saved += runs * _CALL_NANOSECONDS
+            measured = max(profile.seconds.get(lowered, 0.0) * scale - runs * _STAND_IN_SECONDS, 0.0)
             if node.host:
                 crossing += runs * _crossing_nanoseconds(program, context)
+                on_host += measured
             elif node.forms:
+                on_arrays += measured * _pass_saved(node)
                 saved += runs * (_OPERAND_NANOSECONDS + max(f.overload.cost for f in node.forms.values()))
             inner = scale
             if node.op is LOOP and (iterations := profile.counts.get(lowered.blocks[0].nodes[0])):
@@ -76,11 +117,14 @@ def share_saved(program: Program, seconds_per_iteration: float) -> float:
                 add(arm, inner)
 
     add(program.graph.body, 1.0)
+    iteration = max(seconds_per_iteration, 1e-9)
     # The figures are rough. A narrow margin counts for nothing, and with no crossing they are a floor.
-    gain = 1e-9 * (
-        _UNDERESTIMATE * saved if not crossing else saved - crossing if saved > 1.5 * crossing else 0
-    )
-    return min(gain / max(seconds_per_iteration, 1e-9), _NEARLY_ALL)
+    saved = saved * (1 if crossing else _UNDERESTIMATE) + 1e9 * on_arrays
+    gain = 1e-9 * (saved - crossing) if saved > 1.5 * crossing else 0.0
+    if iteration > LONG_ITERATION_SECONDS:
+        # The host's part stays, unless the iteration that was profiled was the slower of the two.
+        gain = min(gain, max(iteration - on_host, on_arrays))
+    return min(gain / iteration, _NEARLY_ALL)
 
 
 @dataclass

@@ -26,7 +26,7 @@ from .hot_spot import HotSpot
 from .module import Definition
 from .plans import LinkedBody
 from .region import Region
-from .report import examined, is_loop
+from .report import examined
 from .session import Session
 
 STAGES = ("lowered", "round1", "round2", "python", "llvm", "asm")
@@ -269,7 +269,11 @@ def _unpartitioned(session: Session, subjects: list[_Subject], stage: str) -> st
 def _real(spot: HotSpot, region: Region) -> _Partition:
     definition = spot.definition
     owner = f"{definition.qualname}, from {definition.cell}" if definition.is_function else definition.cell
-    what = f"the loop at line {spot.line}" if is_loop(spot) else "the whole call"
+    what = {
+        "loop": f"the loop at line {spot.line}",
+        "statements": f"the statements from line {spot.line}",
+        "function": "the whole call",
+    }[spot.kind]
     return _Partition(f"{owner}: {what}, as compiled", region.program, region.module)
 
 

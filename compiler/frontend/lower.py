@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from ..ir import inspection
@@ -38,6 +38,24 @@ def lower_body(scope: Scope, statements: list[ast.stmt]) -> Graph:
     lowering = Lowering(scope)
     lowering.take_variables()
     return lowering.finish(scope.qualname, statements, SourceRange(1, 0, 1, 0))
+
+
+def lower_stretch(scope: Scope, statements: list[ast.stmt], forgotten: Iterable[str] = ()) -> Graph:
+    """Simple statements in a frame that exists already. It returns the value of the last, if that has one.
+
+    The variables `forgotten` end as None, so that what they held need never be made. The last node
+    but one is that constant, and has the variables as they were.
+    """
+    lowering, last = Lowering(scope), statements[-1]
+    lowering.take_variables()
+    value = last.value if isinstance(last, ast.Expr | ast.Return) else None
+    lowering.statements(statements[:-1] if isinstance(last, ast.Expr | ast.Return) else statements)
+    result = lowering.expression(value) if value else lowering.constant(None, last)
+    nothing = lowering.constant(None, last)
+    for name in sorted(forgotten):
+        lowering.store(name, nothing, last)
+    lowering.jump(RETURN, [result], last)
+    return lowering.finish(f"{scope.qualname}:{statements[0].lineno}", [], last)
 
 
 def lower_loop(scope: Scope, tree: Loop) -> Graph:

@@ -54,6 +54,8 @@ class Profile:
     skipped: dict[Node, float] = field(default_factory=dict)
     #: Nodes whose native form did not hold, and why.
     generic: dict[Node, str] = field(default_factory=dict)
+    #: The time that nodes took in their stand-ins, over all of their `counts`.
+    seconds: dict[Node, float] = field(default_factory=dict)
 
     def callee(self, call: Node, body: Body) -> Profile:
         return self.callees.setdefault((call, body), Profile())
