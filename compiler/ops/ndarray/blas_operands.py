@@ -6,11 +6,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from typing import Any, TypeVar
 
 from ...ir import types
-from ...ir.graph import Value
-from ...ir.op import on_stack
-from ...ir.types import Array, Number
+from ...ir.graph import Node, Value
+from ...ir.op import Effect, Op, Rule, on_stack
+from ...ir.types import Array, Atom, Number, Type
 from ...native import objects
 from ...native.builder import BIT, I64, PTR, Builder, Module, Reg
 from ...native.emit import Emit
@@ -23,12 +24,57 @@ from ...native.ndarrays import (
     packed_strides,
     scratch_array,
     size_of,
+    stack_array,
+    store_elements,
 )
 from ...native.values import Native, machine_type
 from .blas_loops import Strided
+from .displays import as_element, display_of, element_of, native_of, type_of
 
 #: A copy of up to this many bytes lies on the stack.
 _SHORT_COPY = 2048
+_Form = TypeVar("_Form", bound=Callable[..., Any])
+
+
+def _display_type(node: Node, value: Value) -> Array | None:
+    display = display_of(node, value)
+    if display is None or not display.shape or not all(len(type_of(item)) == 1 for item in display.items):
+        return None
+    numbers = all(isinstance(type_of(item)[0], Number) for item in display.items)
+    element = element_of(node, display.items) if numbers else None
+    return atom if element and (atom := types.array(element, display.shape)).tiny_size else None
+
+
+def _read_display(e: Emit, value: Value) -> Native:
+    atom, display = _display_type(e.node, value), display_of(e.node, value)
+    assert atom is not None
+    assert display is not None
+    numbers = [as_element(e, native_of(e, item), atom.element) for item in display.items]
+    return store_elements(e, stack_array(e, atom), numbers)
+
+
+def on_arrays(op: Op, count: int, result: str, rule: Rule, **traits: Any) -> Callable[[_Form], _Form]:
+    """Add a form that reads `count` arrays. Each may also be a tiny display, as in `np.dot(a, [x, y])`."""
+
+    def with_displays(node: Node, *atoms: Atom) -> Type | list[Type] | None:
+        if not op.parameters and not any(isinstance(atom, Array) for atom in atoms):
+            return None
+        pairs = zip(node.inputs, atoms[:count], strict=False)
+        arrays = [atom if isinstance(atom, Array) else _display_type(node, value) for value, atom in pairs]
+        return rule(node, *arrays, *atoms[count:]) if all(arrays) else None
+
+    def register(form: _Form) -> _Form:
+        def emit(e: Emit, *natives: Native) -> Any:
+            pairs = zip(e.node.inputs, natives[:count], strict=False)
+            arrays = [x if isinstance(x.atom, Array) else _read_display(e, value) for value, x in pairs]
+            return form(e, *arrays, *natives[count:])
+
+        schema = f"{'array|list|tuple, ' * count}*any -> {result}"
+        kind = {"allocates": result == "array", "whole_array": True}
+        op.overload(schema, rule=with_displays, effect=Effect.READS, **kind, **traits)(emit)
+        return form
+
+    return register
 
 
 def common_element(*arrays: Array) -> Number | None:
@@ -58,6 +104,8 @@ def owner_of(value: Value) -> Value:
 
 
 def is_on_stack(value: Value) -> bool:
+    if not any(isinstance(atom, Array) for atom in value.type):
+        return True
     node = owner_of(value).node
     return node is not None and node.build is not None and node.build.function is on_stack
 

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 
 from ...ir import types
 from ...ir.graph import Node
-from ...ir.op import Effect
 from ...ir.types import Array, Atom, Number, Type
 from ...native import objects
 from ...native.builder import I64, Reg
@@ -31,6 +30,7 @@ from .blas_loops import Strided
 from .blas_operands import (
     common_element,
     laid_out,
+    on_arrays,
     require_aligned,
     require_equal,
     runs_down_columns,
@@ -57,14 +57,7 @@ def _length_type(node: Node, array: Array, *_: Atom) -> Type | None:
     return (real,) if plain and blas_loops.dot_function(real) else None
 
 
-@NORM.overload(
-    "array, *any -> number",
-    rule=_length_type,
-    effect=Effect.READS,
-    whole_array=True,
-    samples=f"(arange(3) / 7,), ({_SQUARE},)",
-    cost=1500,
-)
+@on_arrays(NORM, 1, "number", _length_type, samples=f"(arange(3) / 7,), ({_SQUARE},)", cost=1500)
 def _length(e: Emit, array: Native, *_: Native) -> Reg:
     """The root of the inner product of the elements with themselves, in the order in which they lie."""
     atom = array.atom
@@ -120,44 +113,40 @@ def _factorise(e: Emit, loop: str, element: Number, operands: list[Native], resu
 
 
 def _define(
-    name: str, parameters: str, loop_for: Callable[[Node], str | None], arity: int, cost: int
+    name: str, parameters: str, loop_for: Callable[[Node, Array], str | None], arity: int, cost: int
 ) -> None:
     """A function whose result has the shape of its last array."""
 
     def rule(node: Node, *atoms: Array) -> Type | None:
-        arrays, loop = atoms[:arity], loop_for(node)
+        arrays, loop = atoms[:arity], loop_for(node, atoms[arity - 1])
         if loop is None or arrays[-1].rank > 2 or (element := _lapack_element(loop, *arrays)) is None:
             return None
         side = arrays[0].shape[0] or arrays[0].shape[1] or arrays[-1].shape[0]
         return (types.array(element, (side, side) if arity == 1 else (side, *arrays[-1].shape[1:])),)
 
-    @library.function(f"numpy.linalg.{name}", parameters).overload(
-        f"{'array, ' * arity}*any -> array",
-        rule=rule,
-        effect=Effect.READS,
-        allocates=True,
+    @on_arrays(
+        library.function(f"numpy.linalg.{name}", parameters),
+        arity,
+        "array",
+        rule,
         samples=f"({f'{_SQUARE}, ' * arity})",
         cost=cost,
     )
     def emit(e: Emit, *operands: Native) -> Native:
-        loop, result = loop_for(e.node), new_array(e, operands[arity - 1].shape)
+        last = operands[arity - 1]
+        loop, result = loop_for(e.node, last.atom), new_array(e, last.shape)
         assert loop is not None
         _factorise(e, loop, e.result.element, list(operands[:arity]), Strided.of(result))
         return result
 
 
-def _solver(node: Node) -> str | None:
-    ranks = {getattr(atom, "rank", 0) for atom in node.inputs[1].type}
-    return "solve1" if ranks == {1} else "solve" if ranks == {2} else None
-
-
-def _triangle(node: Node) -> str | None:
+def _triangle(node: Node, matrix: Array) -> str | None:
     upper = node.inputs[1].constant
     return "cholesky_up" if upper is True else "cholesky_lo" if upper is False else None
 
 
-_define("inv", "a", lambda node: "inv", 1, 4000)
-_define("solve", "a, b", _solver, 2, 4500)
+_define("inv", "a", lambda node, a: "inv", 1, 4000)
+_define("solve", "a, b", lambda node, b: "solve1" if b.rank == 1 else "solve", 2, 4500)
 _define("cholesky", "a, /, *, upper=False", _triangle, 1, 4000)
 
 
@@ -166,11 +155,11 @@ def _determinant_type(node: Node, matrix: Array) -> Type | None:
     return None if element is None else (element,)
 
 
-@library.function("numpy.linalg.det", "a").overload(
-    "array -> number",
-    rule=_determinant_type,
-    effect=Effect.READS,
-    whole_array=True,
+@on_arrays(
+    library.function("numpy.linalg.det", "a"),
+    1,
+    "number",
+    _determinant_type,
     samples=f"({_SQUARE},)",
     cost=2500,
 )

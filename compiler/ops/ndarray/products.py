@@ -38,6 +38,7 @@ from .blas_operands import (
     is_awkward_for_dot,
     is_on_stack,
     laid_out,
+    on_arrays,
     owner_of,
     require_aligned,
     require_equal,
@@ -252,12 +253,11 @@ def _define(op: Op, route: Route) -> None:
         return _product(e, route, left, right)
 
     for gives_array, samples in ((False, _VECTORS), (True, _MATRICES)):
-        op.overload(
-            f"array, array -> {'array' if gives_array else 'number'}",
-            rule=functools.partial(rule, gives_array=gives_array),
-            effect=Effect.READS,
-            whole_array=True,
-            allocates=gives_array,
+        on_arrays(
+            op,
+            2,
+            "array" if gives_array else "number",
+            functools.partial(rule, gives_array=gives_array),
             samples=samples,
             cost=900 if route is Route.MATMUL else 550,
         )(emit)
@@ -313,14 +313,7 @@ def _vdot_type(node: Node, left: Array, right: Array) -> Type | None:
     return (element,) if routine else None
 
 
-@library.function("numpy.vdot", "a, b, /").overload(
-    "array, array -> number",
-    rule=_vdot_type,
-    effect=Effect.READS,
-    whole_array=True,
-    samples=_VECTORS,
-    cost=600,
-)
+@on_arrays(library.function("numpy.vdot", "a, b, /"), 2, "number", _vdot_type, samples=_VECTORS, cost=600)
 def _vdot(e: Emit, left: Native, right: Native) -> Parts:
     element = e.result
     require_aligned(e, (left, right))

@@ -8,7 +8,6 @@ from functools import cache
 
 from ...ir import types
 from ...ir.graph import Node
-from ...ir.op import Effect
 from ...ir.types import Array, Number, Type
 from ...native import objects
 from ...native.builder import Reg
@@ -16,7 +15,7 @@ from ...native.emit import Emit
 from ...native.ndarrays import Parts, address_of, elements, new_array, tiny_result
 from ...native.values import Native
 from .. import library
-from .blas_operands import common_element, require_equal, widened
+from .blas_operands import common_element, on_arrays, require_equal, widened
 
 _VECTORS = "(arange(3) / 7, arange(3)[::-1]), (arange(3), arange(1, 4))"
 
@@ -54,11 +53,11 @@ def _cross_type(node: Node, left: Array, right: Array) -> Type | None:
     return (types.array(element, [next(iter(counts), None), 3] if stacks else [3]),)
 
 
-@library.function("numpy.cross", "a, b").overload(
-    "array, array -> array",
-    rule=_cross_type,
-    effect=Effect.READS,
-    allocates=True,
+@on_arrays(
+    library.function("numpy.cross", "a, b"),
+    2,
+    "array",
+    _cross_type,
     hides_base=lambda node: _cross_gives_view(),
     samples=f"{_VECTORS}, (arange(60).reshape(20, 3) / 7, arange(3))",
     cost=15_000,

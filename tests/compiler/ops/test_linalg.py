@@ -175,6 +175,23 @@ def test_the_product_in_place_and_the_conjugating_one():
     assert_native(["a @= a; a", "numpy.vdot(a, b)"], [((3, 3), (3, 3))])
 
 
+def test_displays_as_operands():
+    assert_same_as_cpython(
+        """
+        import numpy as np
+        def f(v):
+            x = total = 0.3
+            for n in range(40):
+                x = np.linalg.norm([x, n, 0.1]) / 7
+                total += np.cross((0, 0, 1), v) @ [x, 1, n] + np.dot([1, 2], [n, n])
+                total += np.linalg.solve([[x, 1], [0.5, -3]], (n, 1))[0]
+            return total
+        """,
+        "f(np.array([0.1, 0.7, -0.3]))",
+        fully_native=True,
+    )
+
+
 def test_cross_products():
     assert_native(
         ["numpy.cross(a, b)", "numpy.cross(a[1], b)", "numpy.cross(a, a[::-1])"], [((20, 3), (3,))], "df"
