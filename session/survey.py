@@ -21,6 +21,7 @@ from .foresight import attribute_of, item_of
 
 #: Expressions that one survey looks at, which bounds its time.
 _PATIENCE = 1500
+_VIEWS = frozenset(("ravel", "reshape", "squeeze", "swapaxes", "transpose", "view"))
 _REDUCTIONS = frozenset(("all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"))
 
 
@@ -44,6 +45,7 @@ class _NotStraight(Exception):
 class Survey:
     def __init__(self, namespace: dict[str, Any], scope_of: Callable[[Any], Scope | None]) -> None:
         self._namespace, self._scope_of, self._numpy = namespace, scope_of, sys.modules["numpy"]
+        self._dispatcher = sys.modules["numpy._core._multiarray_umath"]._ArrayFunctionDispatcher
         self._passes, self._seconds = 0, 0.0
         self._steps, self._calls_host = 0, False
         self._open: list[Scope] = []
@@ -145,6 +147,12 @@ class Survey:
     def _is_array(self, thing: Any) -> bool:
         return type(thing) is self._numpy.ndarray
 
+    def _is_numpys(self, callee: Any) -> bool:
+        """The registry knows which have native forms, but its array ops are slow to load."""
+        if type(callee) is FunctionType:
+            return str(callee.__globals__.get("__name__")).startswith("numpy.")
+        return type(callee) is self._numpy.ufunc or type(callee) is self._dispatcher or callee is abs
+
     def _shaped(self, shape: tuple[int, ...]) -> Any:
         """An array whose elements take no room."""
         return self._numpy.empty(shape, []) if shape else UNKNOWN
@@ -191,11 +199,11 @@ class Survey:
         if callee is len:
             return UNKNOWN
         if self._is_array(owner):
-            op, arguments = library.method(type(owner), name), [owner, *arguments]
-        else:
-            op = library.identify(callee) or library.identify_bound(callee)
-        self._calls_host |= op is None and callee is not UNKNOWN
-        if op is None:
+            arguments = [owner, *arguments]
+        elif not self._is_numpys(callee):
+            self._calls_host |= callee is not UNKNOWN and library.identify(callee) is None
+            return UNKNOWN
+        if name in _VIEWS:
             return next(filter(self._is_array, arguments), UNKNOWN)
         result = self._combine([*arguments, *keywords.values()])
         return UNKNOWN if name in _REDUCTIONS and len(arguments) + len(keywords) == 1 else result
