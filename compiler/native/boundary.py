@@ -42,7 +42,6 @@ class Boundary:
 
     def checkpoint(self, node: Node) -> None:
         e = self.e
-        e.catch_up()
         e.landing = Landing(node, e.label())
         self._landings.append(e.landing)
         self._release(node)

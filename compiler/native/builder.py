@@ -13,6 +13,8 @@ _RARELY = ", !prof !0"
 _METADATA = """
 !0 = !{!"branch_weights", i32 1, i32 100000}
 !1 = !{}
+!2 = distinct !{!2, !3}
+!3 = !{!"llvm.loop.disable_nonforced"}
 """
 
 
@@ -151,6 +153,15 @@ class Module:
         #: The Python objects that the code refers to. They must outlive it.
         self.objects: list[Any] = []
         self._positions: dict[int, int] = {}
+        self._shared: dict[str, str] = {}
+
+    def share_last_function(self, stem: str) -> str:
+        """Number the function just written as `stem`, or drop it for an earlier twin. Gives the name."""
+        text = self.functions.pop()
+        if text not in self._shared:
+            self._shared[text] = f"{stem}.{len(self._shared)}"
+            self.functions.append(text.replace(f"@{stem}(", f"@{self._shared[text]}(", 1))
+        return self._shared[text]
 
     def position_of(self, thing: Any) -> int:
         if id(thing) not in self._positions:
@@ -276,8 +287,9 @@ class Builder:
             self.write(instruction)
         self.reachable = False
 
-    def jump(self, label: str) -> None:
-        self.end(f"br label %{label}")
+    def jump(self, label: str, as_written: bool = False) -> None:
+        """`as_written` marks the back edge of a loop that LLVM is not to transform."""
+        self.end(f"br label %{label}" + ", !llvm.loop !2" * as_written)
 
     def branch(self, condition: Reg, then: str, otherwise: str, rarely: bool = False) -> None:
         self.end(f"br {condition}, label %{then}, label %{otherwise}{_RARELY * rarely}")

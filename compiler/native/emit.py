@@ -84,8 +84,17 @@ class Emit(Builder):
         #: The elements of tiny arrays as they were last stored, until memory may have changed.
         self.remembered: dict[tuple[str, ...], list[tuple[Reg, ...]]] = {}
         self.backlog: Backlog | None = None
+        self._workspaces: dict[str, int] = {}
+
+    def workspace(self, name: str, words: int) -> Reg:
+        """Stack memory that all who ask for this name share."""
+        self._workspaces[name] = max(self._workspaces.get(name, 0), words)
+        return Reg(self, PTR, f"%{name}")
 
     def close(self) -> None:
+        self._allocations += [
+            f"  %{name} = alloca i64, i32 {n}, align 64" for name, n in self._workspaces.items()
+        ]
         self._allocations.append(
             f"  %words = alloca i64, i32 {max(spill.word_count for spill in self._spills)}"
         )

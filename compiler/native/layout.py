@@ -147,13 +147,13 @@ def numpy_api(name: str) -> int:
     return word_at(table + _NUMPY_API[name] * WORD)
 
 
-#: In a dtype's table of functions: 21 casts and six others come before the inner product.
-_DOT_FUNCTION = 27 * WORD
+#: Positions in a dtype's table of functions, which starts with 21 casts.
+_DTYPE_FUNCTIONS = {"argmax": 26, "dot": 27, "argmin": 46}
 
 
-def dot_function(dtype: Any) -> int:
+def dtype_function(dtype: Any, name: str) -> int:
     table = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object)(numpy_api("_PyDataType_GetArrFuncs"))(dtype)
-    return word_at(table + _DOT_FUNCTION)
+    return word_at(table + _DTYPE_FUNCTIONS[name] * WORD)
 
 
 #: A ufunc's inner loops and their data, both indexed as `ufunc.types`.

@@ -76,12 +76,12 @@ class _Translator:
             e.node = node
             divides = node.host or node.blocks or node.op in ops.TERMINATORS
             writes = node.effect >= Effect.WRITES
-            if not (node.overload and node.overload.fuses) and (
-                divides or writes or self._reads_backlog(node)
-            ):
+            if not (node.overload and node.overload.fuses) and (writes or self._reads_backlog(node)):
                 e.catch_up()
             if divides or node.op is ops.CHECKPOINT:
+                e.catch_up()
                 e.remembered.clear()
+                e.backlog = None
             if node.host:
                 self._boundary.cross(node)
             else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import platform
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -11,18 +10,15 @@ from typing import Any, NamedTuple
 
 from ..ir import types
 from ..ir.types import Number
-from ..native import layout, objects
-from ..native.builder import BIT, I32, I64, PTR, Reg
+from ..native import float_status, layout, objects
+from ..native.builder import BIT, I64, PTR, Builder, Reg
 from ..native.emit import Emit
 from ..native.layout import WORD
 from ..reasons import NumPyErrors, Reason
-from .numbers import c_function
 
-#: C's `FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW`.
-ERROR_FLAGS = {"x86_64": 0b1101, "aarch64": 0b111, "arm64": 0b111}.get(platform.machine())
 #: Bytes between operands. Some loops change routine when two lie within a vector of each other.
 _SPACING = 128
-_PROBES = 16
+_PROBES, _BLOCK_PROBES = 16, 43
 _LOOP = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 4)
 
 
@@ -36,7 +32,7 @@ class Signature(NamedTuple):
     @property
     def steps(self) -> list[int]:
         """The strides that NumPy passes for scalars. Loops choose their routine by them."""
-        return [0] * len(self.operands) + [max(self.result.bits // 8, 1)]
+        return [0] * len(self.operands) + [self.result.itemsize]
 
 
 class Loop(NamedTuple):
@@ -64,7 +60,7 @@ def resolve(name: str, *atoms: Number) -> Signature | None:
 def look_up(function: Any, code: str) -> Loop | None:
     """A ufunc's loop for types such as `"dd->d"`, not yet checked."""
     layout.check_ufunc()
-    if ERROR_FLAGS is None or code not in function.types:
+    if not float_status.ERRORS or code not in function.types:
         return None
     offset = function.types.index(code) * WORD
     tables = (layout.word_at(id(function) + field) for field in (layout.UFUNC_LOOPS, layout.UFUNC_DATA))
@@ -117,35 +113,78 @@ def _agrees(loop: Loop, signature: Signature) -> bool:
     return True
 
 
-def _flags(e: Emit, routine: str) -> Reg:
-    assert ERROR_FLAGS is not None
-    return e.call(f"libm.{routine}", I32, e.constant(I32, ERROR_FLAGS), address=c_function(routine))
+def _probes(atom: Number, first: int) -> Any:
+    return sys.modules["numpy"].array([_probe(atom, first + n) for n in range(_BLOCK_PROBES)], atom.char)
+
+
+@cache
+def works_on_blocks(signature: Signature) -> bool:
+    """Whether the loop gives NumPy's result for an element wherever that lies, in whatever array."""
+    if (loop := find(signature)) is None:
+        return False
+    numpy, function = sys.modules["numpy"], ufunc(signature.name)
+    operands = [_probes(atom, 7 * n) for n, atom in enumerate(signature.operands)]
+    ours, row = numpy.empty(_BLOCK_PROBES, signature.result.char), ctypes.c_ssize_t * (len(operands) + 1)
+    arrays = (*operands, ours)
+    with numpy.errstate(all="ignore"):
+        addresses, strides = row(*(x.ctypes.data for x in arrays)), row(*(x.itemsize for x in arrays))
+        _LOOP(loop.address)(addresses, row(_BLOCK_PROBES), strides, loop.data)
+        in_place = [operands[0].copy(), *operands[1:]]
+        theirs = [
+            function(*operands),
+            function(*(x.repeat(3)[::3] for x in operands)),
+            numpy.array([function(*(x[n : n + 1] for x in operands))[0] for n in range(_BLOCK_PROBES)]),
+            function(*in_place, out=in_place[0] if signature.result is signature.operands[0] else None),
+        ]
+        return all(((ours == other) | (ours != ours) & (other != other)).all() for other in theirs)
+
+
+def symbols(b: Builder, signature: Signature) -> tuple[Reg, Reg]:
+    """The loop, and the data to pass it."""
+    loop = find(signature)
+    assert loop is not None
+    name = ".".join(["ufunc", signature.name, *(atom.name for atom in signature.operands)])
+    return b.symbol(name, loop.address), b.symbol(f"{name}.data", loop.data) if loop.data else b.null
+
+
+def invoke(b: Builder, signature: Signature, arguments: Sequence[tuple[Reg, int]], count: Reg) -> None:
+    """Call the loop on operands and a result, each an address and a stride."""
+    addresses, strides = b.variable(PTR, count=len(arguments)), b.variable(I64, count=len(arguments))
+    for position, (address, stride) in enumerate(arguments):
+        addresses.store(address, position * WORD)
+        strides.store(b.constant(I64, stride), position * WORD)
+    loop, data = symbols(b, signature)
+    b.call(loop, "void", addresses, b.variable(I64, count), strides, data)
 
 
 def call(e: Emit, signature: Signature, operands: Sequence[tuple[Reg, ...]]) -> tuple[Reg, ...]:
     """Run the loop on one element. Leaves the region if it raises a flag that NumPy would report."""
-    loop, steps = find(signature), signature.steps
-    assert loop is not None
-    memory = e.variable(I64, count=len(steps) * _SPACING // WORD)
-    addresses, strides = e.variable(PTR, count=len(steps)), e.variable(I64, count=len(steps))
-    for position, step in enumerate(steps):
-        addresses.store(memory.offset(position * _SPACING), position * WORD)
-        strides.store(e.constant(I64, step), position * WORD)
-    for position, parts in enumerate(operands):
-        objects.store_number(memory.offset(position * _SPACING), parts)
-    name = ".".join(["ufunc", signature.name, *(atom.name for atom in signature.operands)])
-    data = e.symbol(f"{name}.data", loop.data) if loop.data else e.null
-    arguments = (addresses, e.variable(I64, 1), strides, data)
-    e.call(name, "void", *arguments, address=loop.address)
-    result = objects.load_number(memory.offset(len(operands) * _SPACING), signature.result)
+    return call_on_all(e, signature, [[parts] for parts in operands], [True] * len(operands))[0]
+
+
+def call_on_all(
+    e: Emit, signature: Signature, operands: Sequence[Sequence[tuple[Reg, ...]]], fixed: Sequence[bool]
+) -> list[tuple[Reg, ...]]:
+    """The same for several elements. A `fixed` operand is one number, which the loop gets with no stride."""
+    atoms, count = (*signature.operands, signature.result), len(operands[0])
+    strides = [0 if same else atom.itemsize for atom, same in zip(atoms, (*fixed, False), strict=True)]
+    room = _SPACING + (count - 1) * 2 * WORD
+    memory = e.workspace("operands", len(atoms) * room // WORD)
+    arguments = [(memory.offset(n * room), stride) for n, stride in enumerate(strides)]
+    for (address, stride), numbers in zip(arguments, operands, strict=False):
+        for n, parts in enumerate(numbers if stride else numbers[:1]):
+            objects.store_number(address.offset(n * stride), parts)
+    invoke(e, signature, arguments, e.constant(I64, count))
+    results = [objects.load_number(arguments[-1][0].offset(n * strides[-1]), atoms[-1]) for n in range(count)]
     if e.numpy_errors is NumPyErrors.IGNORED:
-        return result
+        return results
     # Reading the flags costs as much as most loops, and a function of one double shows its errors.
-    shows_errors = (*signature.operands, signature.result) == (types.NUMPY_NUMBERS["f64"],) * 2
-    suspect = result[0].is_not_finite() if shows_errors else e.constant(BIT, True)
+    suspect = e.constant(BIT, atoms != (types.NUMPY_NUMBERS["f64"],) * 2)
+    for parts in results if suspect.name == "0" else ():
+        suspect |= parts[0].is_not_finite()
     # Clearing is slow and flags are sticky, so clear only to learn whether a raised one is this call's.
-    with e.when(suspect), e.when(_flags(e, "fetestexcept").ne(0), rarely=True):
-        _flags(e, "feclearexcept")
-        e.call(name, "void", *arguments)
-        e.exit_if(_flags(e, "fetestexcept").ne(0), Reason.WARNING)
-    return result
+    with e.when(suspect), e.when(float_status.read(e).ne(0), rarely=True):
+        float_status.clear(e)
+        invoke(e, signature, arguments, e.constant(I64, count))
+        e.exit_if(float_status.read(e).ne(0), Reason.WARNING)
+    return results

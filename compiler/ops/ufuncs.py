@@ -30,6 +30,8 @@ _ONE = """(0.7,), (1.9,), (-2.5,), (0.0,), (-0.0,), (1e300,), (inf,), (-inf,), (
 _TWO = """(0.7, 1.9), (-7.5, 2.0), (0.0, -0.0), (-0.0, 0.0), (1e308, -1e308), (inf, inf), (nan, 1.0),
 (1.0, nan), (i8(7), 2), (i8(100), 100), (i8(7), 0), (i8(-128), -1), (i8(1), 300)"""
 
+#: Each ufunc's op, and how many inputs it has.
+ARITIES: dict[Op, int] = {}
 #: Formulas on operands of the loop's types, by the ufunc's name and the operands' kind.
 _INLINE: dict[tuple[str, str], Callable[..., Reg]] = {}
 
@@ -77,7 +79,9 @@ for _name, _apply in (("maximum", operator.gt), ("minimum", operator.lt)):
     _intrinsic(_name, "u", f"u{_name[:3]}")
 _inline("sqrt", "f", lambda e, x: e.check_flags(e.intrinsic("sqrt", x), x, spreads=(x,)))
 _inline("divide", "f", lambda e, x, y: e.check_flags(x / y, x, y, spreads=(x,)))
-_inline("square", "iuf", lambda e, x: _INLINE["multiply", e.result.kind](e, x, x))
+_inline("square", "iu", lambda e, x: x * x)
+_inline("square", "f", lambda e, x: e.check_flags(x * x, x, spreads=(x,)))
+_inline("reciprocal", "f", lambda e, x: e.check_flags(e.constant(x.type, 1) / x, x))
 _inline("power", "i", lambda e, x, y: integer_power(e, x, y, e.node.inputs[1].constant))
 _inline("power", "u", lambda e, x, y: integer_power(e, x, y, e.node.inputs[1].constant, "umul"))
 _inline("negative", "iuf", lambda e, x: -x)
@@ -103,7 +107,7 @@ _inline("logical_or", "biuf", lambda e, x, y: x.ne(0) | y.ne(0))
 _inline("logical_xor", "biuf", lambda e, x, y: x.ne(0) ^ y.ne(0))
 
 
-def _formula(signature: Signature) -> Callable[..., Reg] | None:
+def inline_formula(signature: Signature) -> Callable[..., Reg] | None:
     first, last = signature.operands[0], signature.operands[-1]
     return _INLINE.get((signature.name, first.kind)) if first is last else None
 
@@ -111,7 +115,7 @@ def _formula(signature: Signature) -> Callable[..., Reg] | None:
 def result_type(name: str, *atoms: Number) -> Type | None:
     if (signature := inner_loops.resolve(name, *atoms)) is None:
         return None
-    needs_loop = _formula(signature) is None or name in ("maximum", "minimum")
+    needs_loop = inline_formula(signature) is None or name in ("maximum", "minimum")
     return None if needs_loop and inner_loops.find(signature) is None else (signature.result,)
 
 
@@ -120,7 +124,7 @@ def apply(e: Emit, name: str, *operands: Native) -> Any:
     signature = inner_loops.resolve(name, *(operand.atom for operand in operands))
     assert signature is not None
     cast = [converted(e, x, atom) for x, atom in zip(operands, signature.operands, strict=True)]
-    if (formula := _formula(signature)) is None:
+    if (formula := inline_formula(signature)) is None:
         return inner_loops.call(e, signature, cast)
     return formula(e, *(parts[0] for parts in cast))
 
@@ -129,7 +133,8 @@ def _define(name: str, arity: int, samples: str) -> None:
     def rule(node: Node, *atoms: Number) -> Type | None:
         return result_type(name, *atoms)
 
-    op = library.function(f"numpy.{name}", "x, /" if arity == 1 else "x1, x2, /")
+    op = library.function(f"numpy.{name}", "x, /, out=..." if arity == 1 else "x1, x2, /, out=...")
+    ARITIES[op] = arity
 
     @op.overload(f"{', '.join(['number'] * arity)} -> numpy", rule=rule, samples=samples, cost=arity * 350)
     def emit(e: Emit, *operands: Native) -> Any:

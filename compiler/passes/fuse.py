@@ -41,7 +41,7 @@ def _fuse_within(stretch: list[Node], users: dict[Value, list[Node]]) -> None:
     members = {node for node in stretch if node.overload and node.overload.fuses}
     terms: dict[Value, set[Value]] = {}
     for node in stretch:
-        if node not in members or not _is_elementwise(node):
+        if not _is_elementwise(node):
             continue
         uses = users.get(node.output, [])
         own = {node.output}.union(*(terms.get(value, {value}) for value in node.inputs))
@@ -51,8 +51,7 @@ def _fuse_within(stretch: list[Node], users: dict[Value, list[Node]]) -> None:
 
 def _is_elementwise(node: Node) -> bool:
     atom = node.output.type[0] if len(node.outputs) == 1 else None
-    assert node.overload is not None
-    return isinstance(atom, Array) and node.build is None and node.overload.weight(node) is not None
+    return isinstance(atom, Array) and not atom.tiny_size and node.build is None and _gives_term(node)
 
 
 def _is_worth_fusing(node: Node, own: set[Value], uses: list[Node]) -> bool:
@@ -67,10 +66,10 @@ def _is_worth_fusing(node: Node, own: set[Value], uses: list[Node]) -> bool:
         for other in (atom for value in (*use.inputs, *use.outputs) for atom in value.type):
             if isinstance(other, Array) and _long_axes(other) > _long_axes(atom):
                 return False
-    return weight <= 8 or len(set(uses)) == 1 or all(map(_is_elementwise_use, uses))
+    return weight <= 8 or len(set(uses)) == 1 or all(map(_gives_term, uses))
 
 
-def _is_elementwise_use(node: Node) -> bool:
+def _gives_term(node: Node) -> bool:
     return node.overload is not None and node.overload.weight(node) is not None
 
 

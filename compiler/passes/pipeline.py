@@ -88,8 +88,8 @@ def round_two(body: Body, live: Live, profile: Profile | None) -> Program:
         ):
             break
         vetoed |= failed
-    _run(graph, partition, forget_unused_shapes, forward_aliases, mark_virtual, place_checkpoints, fuse)
-    _run(graph, eliminate_common_subexpressions, remove_dead_code)
+    _run(graph, partition, forget_unused_shapes, forward_aliases, mark_virtual, place_checkpoints)
+    _run(graph, eliminate_common_subexpressions, remove_dead_code, fuse)
     inspection.inspect(graph)
     return Program(graph, inlined, _referred(graph, links), live.numpy_errors)
 

@@ -1,1 +1,1 @@
-"""Fused kernels: the terms of an array expression, the code for one tile, and the driver that runs tiles."""
+"""Computes array expressions without their temporaries: in kernels, or unrolled if the arrays are tiny."""

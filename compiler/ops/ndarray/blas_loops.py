@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ...ir.types import Number
-from ...native import layout, objects
+from ...native import float_status, layout, objects
 from ...native.builder import BIT, I32, I64, PTR, Builder, Module, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
@@ -18,7 +18,6 @@ from ...native.ndarrays import Parts, aligned_bytes, known
 from ...native.values import Native
 from ...reasons import NumPyErrors, Reason
 from .. import inner_loops
-from ..numbers import c_function
 
 #: From this many multiplications, other threads may run meanwhile.
 _LONG = 1 << 16
@@ -131,12 +130,12 @@ def dot_goes_as_matmul(element: Number) -> bool:
 @cache
 def dot_function(element: Number) -> int | None:
     """The dtype's inner product, if calling it directly agrees with `np.dot` and `np.matmul` on vectors."""
-    if inner_loops.ERROR_FLAGS is None:
+    if not float_status.ERRORS:
         return None
     layout.check_numpy()
     numpy = sys.modules["numpy"]
     address, (first, second) = (
-        layout.dot_function(numpy.dtype(element.char)),
+        layout.dtype_function(numpy.dtype(element.char), "dot"),
         _samples(element, [(_PROBE_EXTENT, _PROBE_EXTENT)] * 2),
     )
     result = numpy.zeros(1, element.char)
@@ -164,18 +163,12 @@ def _watched(name: str, parameters: Sequence[str]) -> Callable[..., Reg]:
         module.exports = [name]
         b = Builder(module, name, I32, [PTR, I64, *parameters])
         routine, work, *arguments = b.arguments
-
-        def flags(action: str) -> Reg:
-            mask = b.constant(I32, inner_loops.ERROR_FLAGS or 0)
-            return b.call(f"libm.{action}", I32, mask, address=c_function(action))
-
-        with b.when(flags("fetestexcept").ne(0), rarely=True):
-            flags("feclearexcept")
+        float_status.clear(b)
         thread = b.variable(PTR, b.null)
         with b.when(work >= _LONG):
             thread.store(b.call("PyEval_SaveThread", PTR))
         b.call(routine, "void", *arguments)
-        raised = flags("fetestexcept").ne(0)
+        raised = float_status.read(b).ne(0)
         with b.when(thread.load(PTR).ne(0)):
             b.call("PyEval_RestoreThread", "void", thread.load(PTR))
         # A loop that runs out of memory sets an exception. NumPy's own call will meet the same.

@@ -98,3 +98,10 @@ def read_shape(e: Emit, value: Value) -> list[Reg]:
     whole = e.natives[value]
     items_at = (objects.tuple_item(whole.ref, n).load(PTR) for n in range(len(whole.atom.items)))
     return [e.unbox(item, (types.INT,)).value for item in items_at]
+
+
+def axes_of(value: Value, rank: int) -> list[int] | None:
+    """One constant axis or a tuple of different ones, counted from the front."""
+    given = value.constant if type(value.constant) is tuple else (value.constant,)
+    axes = [axis % rank for axis in given if type(axis) is int and -rank <= axis < rank]
+    return axes if len(set(axes)) == len(given) > 0 else None

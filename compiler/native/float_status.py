@@ -1,0 +1,25 @@
+"""The processor's floating-point flags, by which NumPy decides to warn. Each thread has its own."""
+
+from __future__ import annotations
+
+import platform
+
+from ..ops.numbers import c_function
+from .builder import I32, I64, Builder, Reg
+
+#: C's `FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW`; 0 where they are not known.
+ERRORS = {"x86_64": 0b1101, "aarch64": 0b111, "arm64": 0b111}.get(platform.machine(), 0)
+
+
+def _call(b: Builder, routine: str) -> Reg:
+    return b.call(f"libm.{routine}", I32, b.constant(I32, ERRORS), address=c_function(routine))
+
+
+def read(b: Builder) -> Reg:
+    return _call(b, "fetestexcept").resize(I64)
+
+
+def clear(b: Builder) -> None:
+    # Clearing takes several times as long as reading.
+    with b.when(read(b).ne(0), rarely=True):
+        _call(b, "feclearexcept")

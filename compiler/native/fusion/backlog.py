@@ -1,0 +1,88 @@
+"""Puts off elementwise work until memory is about to change, so that several results share a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...ir.graph import Node, Value
+from ..builder import Reg
+from ..emit import Emit
+from ..ndarrays import known
+from ..values import Native
+from . import kernels
+from .terms import Expression, Load, Term, walk
+
+#: A kernel takes no more results once it has this many terms.
+_MAX_TERMS = 200
+
+
+class _Pending(NamedTuple):
+    array: Native
+    term: Term
+    node: Node
+
+
+class Backlog:
+    """It lasts from one checkpoint, branch or crossing to the next."""
+
+    def __init__(self, e: Emit) -> None:
+        self._e = e
+        #: The arrays that will never exist.
+        self.fused: dict[Value, Expression] = {}
+        self._pending: dict[Value | None, _Pending] = {}
+        #: For an extent, another that has been checked to equal it.
+        self._equals: dict[str, Reg] = {}
+
+    @classmethod
+    def of(cls, e: Emit) -> Backlog:
+        if not isinstance(e.backlog, cls):
+            e.backlog = cls(e)
+        return e.backlog
+
+    def holds(self, value: Value) -> bool:
+        return value in self._pending
+
+    def term_of(self, value: Value) -> Term | None:
+        return self._pending[value].term if value in self._pending else None
+
+    def is_needed_for(self, term: Term) -> bool:
+        return not {pending.term for pending in self._pending.values()}.isdisjoint(walk([term]))
+
+    def add(self, value: Value | None, array: Native, term: Term) -> None:
+        """Have `term` computed into a new array. None stands for the scratch array."""
+        self._pending[value] = _Pending(array, term, self._e.node)
+        if len(walk(pending.term for pending in self._pending.values())) > _MAX_TERMS:
+            self.compute()
+
+    def equate(self, first: Reg, second: Reg) -> Reg:
+        """Leave the region unless two extents are the same."""
+        first, second = self._canonical(first), self._canonical(second)
+        if first.name == second.name:
+            return first
+        self._e.exit_if(first.ne(second))
+        first, second = (first, second) if known(second) is None else (second, first)
+        if known(second) is None:
+            self._equals[second.name] = first
+        return first
+
+    def _canonical(self, extent: Reg) -> Reg:
+        while extent.name in self._equals:
+            extent = self._equals[extent.name]
+        return extent
+
+    def _key(self, shape: Sequence[Reg]) -> tuple[str, ...]:
+        return tuple(self._canonical(extent).name for extent in shape)
+
+    def compute(self) -> None:
+        groups: dict[tuple[bool, tuple[str, ...]], list[_Pending]] = {}
+        for pending in self._pending.values():
+            groups.setdefault((pending.array.atom.transposed, self._key(pending.array.shape)), []).append(
+                pending
+            )
+        self._pending = {}
+        for (transposed, _), group in groups.items():
+            outputs, last = [(Load.of(pending.array), pending.term) for pending in group], group[-1]
+            kernels.store(self._e, last.array.shape, outputs, transposed=transposed, blamed=last.node)
+            for target, term in outputs:
+                term.stored = term.stored or target

@@ -1,0 +1,26 @@
+"""The record through which a region, the drivers and a tile share one run of a kernel.
+
+Its axes go from the innermost out, and there are at least two. The first operand is an output.
+"""
+
+from __future__ import annotations
+
+from ...ir.types import MAX_RANK
+from ..layout import WORD
+
+#: `i64 tile(ptr job, ptr addresses, i64 rows, i64 columns)` does a block of the two innermost axes.
+#: LIMIT is the most elements in a block. WEIGHT is the work for one element, or 0 if order matters.
+TILE, LIMIT, WEIGHT, RANK, OPERAND_COUNT, ROLL_COUNT, ROLLS, TASKS, SPLIT_AXIS = range(0, 9 * WORD, WORD)
+#: For a reduction along the innermost axes: see `folds`.
+FOLD = 9 * WORD
+EXTENTS = FOLD + WORD
+#: The operands' records follow one another from here, and then come the numbers that the tile reads.
+OPERANDS = EXTENTS + MAX_RANK * WORD
+DATA, STRIDES, OPERAND_BYTES = 0, WORD, (1 + MAX_RANK) * WORD
+NUMBER_BYTES = 2 * WORD
+ROLL_OPERAND, ROLL_AXIS, ROLL_SHIFT, ROLL_BYTES = range(0, 4 * WORD, WORD)
+
+#: A status holds the floating-point flags, and these: a formula refused its operands; an output was -0.0.
+REFUSED, SAW_NEGATIVE_ZERO = 1 << 32, 1 << 33
+#: Elements in a block that goes through buffers, which then stay in the first cache, and in any other.
+BUFFERED_BLOCK, PLAIN_BLOCK = 512, 1 << 14

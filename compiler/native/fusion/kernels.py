@@ -1,0 +1,131 @@
+"""Starts kernels from a region: describes the work in a job, runs a driver, and checks the status."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...ir.graph import Node
+from ...reasons import NumPyErrors, Reason
+from .. import float_status, objects
+from ..builder import I64, PTR, Reg
+from ..emit import Emit
+from ..layout import WORD
+from ..ndarrays import known, packed_strides, size_of
+from . import driver, folds
+from . import job as fields
+from .terms import Apply, Axis, Call, Expression, Load, Scalar, Term, can_fail, walk
+from .tiles import Order, Plan, Step, write_tile
+
+#: The work of an array access and of one of NumPy's loops, in additions.
+_ACCESS_WEIGHT, _CALL_WEIGHT = 2, 16
+
+
+def store(
+    e: Emit,
+    shape: Sequence[Reg],
+    outputs: Sequence[tuple[Load, Term]],
+    order: Order = Order.FREE,
+    transposed: bool = False,
+    blamed: Node | None = None,
+) -> None:
+    """Compute each term into its target. If one fails, the region is left with the targets partly written."""
+    job = _describe(e, shape, outputs, order, transposed)
+    status = driver.run(e, job)
+    if any(can_fail(term) for _, term in outputs):
+        _check(e, status, blamed)
+
+
+def fold_rows(
+    e: Emit, rows: Expression, length: Reg, fold: folds.Fold, results: Reg, zeros: bool = False
+) -> Reg:
+    """Fold every `length` elements, of which there must be some. If `zeros`, gives whether one was -0.0."""
+    term = rows.term.current
+    strides = packed_strides(rows.shape, term.element.itemsize)
+    buffer = Load(term.element, e.null, tuple(Axis(stride, expects_unit=True) for stride in strides))
+    job = _describe(e, rows.shape, [(buffer, term)], Order.FREE, False, zeros)
+    source = e.null if zeros or not isinstance(term, Load) else _packed_data(e, term, rows.shape, strides)
+    status = folds.run(e, job, fold, term.element, length, results, source)
+    _check(e, status, None)
+    return (status & fields.SAW_NEGATIVE_ZERO).ne(0)
+
+
+def _packed_data(e: Emit, load: Load, shape: Sequence[Reg], strides: Sequence[Reg]) -> Reg:
+    """Its elements, if they lie as NumPy's routines want them; otherwise null."""
+    fits = (load.data.cast("ptrtoint", I64) & min(load.element.itemsize, WORD) - 1).eq(0)
+    for axis, extent, wanted in zip(load.padded(len(shape)), shape, strides, strict=True):
+        if axis.shift is not None:
+            return e.null
+        fits &= extent.eq(1) if axis.stride is None else axis.stride.eq(wanted)
+    return fits.select(load.data, e.null)
+
+
+def _check(e: Emit, status: Reg, blamed: Node | None) -> None:
+    reported = 0 if e.numpy_errors is NumPyErrors.IGNORED else float_status.ERRORS
+    e.jump_if((status & (reported | fields.REFUSED)).ne(0), e.exit_label(Reason.WARNING, blamed), rarely=True)
+
+
+def _describe(
+    e: Emit,
+    shape: Sequence[Reg],
+    outputs: Sequence[tuple[Load, Term]],
+    order: Order,
+    transposed: bool,
+    watches_zeros: bool = False,
+) -> Reg:
+    roots = [term.current for _, term in outputs]
+    terms, long = walk(roots), [n for n, extent in enumerate(shape) if known(extent) != 1] or [0]
+    inner_first = long if transposed else long[::-1]
+    extents = [shape[n] for n in inner_first] + [e.constant(I64, 1)] * (len(long) == 1)
+    operands, positions, seen = [target for target, _ in outputs], dict[Load, int](), dict[str, int]()
+    for term in terms:
+        if isinstance(term, Load):
+            key = " ".join(map(str, (term.element, term.data, *(x for axis in term.axes for x in axis))))
+            positions[term] = seen.setdefault(key, len(operands))
+            operands += [term] * (positions[term] == len(operands))
+    numbers = [term for term in terms if isinstance(term, Scalar)]
+    first_number = fields.OPERANDS + len(operands) * fields.OPERAND_BYTES
+    job = e.workspace("job", (first_number + len(numbers) * fields.NUMBER_BYTES) // WORD)
+    steps, rolls = [], []
+    for n, operand in enumerate(operands):
+        axes = [operand.padded(len(shape))[axis] for axis in inner_first] + [Axis()] * (len(long) == 1)
+        record = job.offset(fields.OPERANDS + n * fields.OPERAND_BYTES)
+        record.store(operand.data, fields.DATA)
+        for position, axis in enumerate(axes):
+            record.store(axis.stride or e.constant(I64, 0), fields.STRIDES + position * WORD)
+            rolls += [e.constant(I64, n), e.constant(I64, position), axis.shift] if axis.shift else []
+        steps.append(_step(e, axes[0], extents[0], operand.element.itemsize))
+    for n, number in enumerate(numbers):
+        objects.store_number(job.offset(first_number + n * fields.NUMBER_BYTES), number.parts)
+    tile = write_tile(e.module, Plan(roots, positions, steps, numbers, order, watches_zeros))
+    calls = sum(isinstance(term, Call) for term in terms)
+    weight = _ACCESS_WEIGHT * len(operands) + _CALL_WEIGHT * calls + sum(isinstance(x, Apply) for x in terms)
+    header = {
+        fields.LIMIT: fields.BUFFERED_BLOCK if calls else fields.PLAIN_BLOCK,
+        fields.WEIGHT: 0 if order is Order.SERIAL else weight,
+        fields.RANK: len(extents),
+        fields.OPERAND_COUNT: len(operands),
+        fields.ROLL_COUNT: len(rolls) * WORD // fields.ROLL_BYTES,
+    }
+    for offset, value in header.items():
+        job.store(e.constant(I64, value), offset)
+    job.store(Reg(e, PTR, f"@{tile}"), fields.TILE)
+    _store_all(job.offset(fields.EXTENTS), extents)
+    if rolls:
+        job.store(_store_all(e.variable(I64, count=len(rolls)), rolls), fields.ROLLS)
+    e.spend(size_of(extents))
+    return job
+
+
+def _store_all(address: Reg, words: Sequence[Reg]) -> Reg:
+    for n, word in enumerate(words):
+        address.store(word, n * WORD)
+    return address
+
+
+def _step(e: Emit, axis: Axis, extent: Reg, itemsize: int) -> Step:
+    if axis.stride is None:
+        return Step.NONE
+    if known(axis.stride) is None and axis.expects_unit:
+        e.exit_if(axis.stride.ne(itemsize) & (extent > 1))
+        return Step.UNIT
+    return Step.UNIT if known(axis.stride) == itemsize else Step.ANY

@@ -1,0 +1,128 @@
+"""Lets a formula for one number run on a vector of them.
+
+Floating-point operations are LLVM's constrained ones. A plain one may be dropped, or masked by a later
+`select`, and the flag that NumPy would have reported would go with it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...ir.types import Number
+from .. import objects
+from ..builder import BIT, BYTE, I64, Builder, Operand, Reg
+from ..ndarrays import Parts
+from ..values import machine_type
+
+_ROUNDED = frozenset({"fadd", "fsub", "fmul", "fdiv", "sqrt", "rint", "fptrunc", "sitofp", "uitofp"})
+_CONSTRAINED = _ROUNDED | {"fcmp", "fpext", "fptosi", "fptoui", "floor", "ceil", "trunc"}
+
+
+class Lanes(Reg):
+    """Its `type` is that of one lane."""
+
+    __slots__ = ()
+    builder: Lanewise
+
+    def __str__(self) -> str:
+        return f"{self.builder.spelled(self.type)} {self.name}"
+
+    def op(self, instruction: str, other: Operand) -> Reg:
+        if self.is_float:
+            return self.builder.intrinsic(instruction, self, self._like(other))
+        return super().op(instruction, other)
+
+    def compare(self, predicate: str, other: Operand) -> Reg:
+        if self.is_float:
+            return self.builder.call_on("fcmp", BIT, [self, self._like(other), f'metadata !"{predicate}"'])
+        return super().compare(predicate, other)
+
+    def cast(self, instruction: str, type_: str) -> Reg:
+        if type_ == self.type:
+            return self
+        if instruction in _CONSTRAINED - {"trunc"}:
+            return self.builder.call_on(instruction, type_, [self])
+        return self.builder.compute(type_, f"{instruction} {self} to {self.builder.spelled(type_)}")
+
+
+class Lanewise(Builder):
+    """What formulas get in place of an `Emit`. It writes into another builder's function."""
+
+    def __init__(self, b: Builder, width: int, status: Reg, refused: int) -> None:
+        self._b, self._width, self._status, self._refused = b, width, status, refused
+
+    def spelled(self, type_: str) -> str:
+        return type_ if self._width == 1 else f"<{self._width} x {type_}>"
+
+    def compute(self, type_: str, instruction: str) -> Reg:
+        return Lanes(self, type_, self._b.compute(type_, instruction).name)
+
+    def constant(self, type_: str, value: float) -> Reg:
+        one = self._b.constant(type_, value)
+        return Lanes(self, type_, one.name if self._width == 1 else f"splat ({one})")
+
+    def intrinsic(self, name: str, *arguments: Reg, result: str = "") -> Reg:
+        return self.call_on(name, result or arguments[0].type, arguments)
+
+    def call_on(self, name: str, result: str, arguments: Sequence[Reg | str]) -> Reg:
+        listed, traits = list(map(str, arguments)), ""
+        if name in _CONSTRAINED:
+            listed += ['metadata !"round.tonearest"'] * (name in _ROUNDED) + ['metadata !"fpexcept.strict"']
+            name, traits = f"experimental.constrained.{name}", " strictfp"
+        return self.compute(result, f"call {self.spelled(result)} @llvm.{name}({', '.join(listed)}){traits}")
+
+    def check_flags(self, result: Reg, *operands: Reg, spreads: Sequence[Reg] = ()) -> Reg:
+        """The processor's own flags are read after the tile."""
+        return result
+
+    def exit_if(self, condition: Reg, reason: object = None) -> None:
+        self.report(condition, self._refused)
+
+    def report(self, condition: Reg, bits: int) -> None:
+        """Set bits of the tile's status if the condition holds in any lane."""
+        packed = self._b.compute(f"i{self._width}", f"bitcast {condition} to i{self._width}")
+        self._status.store(self._status.load(I64) | packed.ne(0).select(bits, 0))
+
+    def splat(self, parts: Parts) -> Parts:
+        if self._width == 1:
+            return tuple(Lanes(self, part.type, part.name) for part in parts)
+        firsts = (self._inserted(Lanes(self, part.type, "poison"), part, 0) for part in parts)
+        return tuple(self._shuffled(first.type, str(first), [0] * self._width) for first in firsts)
+
+    def _inserted(self, vector: Reg, part: Reg, lane: int) -> Reg:
+        return self.compute(part.type, f"insertelement {vector}, {part}, i64 {lane}")
+
+    def _shuffled(self, type_: str, first: str, order: Sequence[int], second: str = "") -> Reg:
+        mask = ", ".join(f"i32 {lane}" for lane in order)
+        return self.compute(type_, f"shufflevector {first}, {second or first}, <{len(order)} x i32> <{mask}>")
+
+    def load(self, address: Reg, element: Number, stride: Reg | None) -> Parts:
+        """A stride of None stands for the element's size."""
+        if self._width == 1:
+            return self.splat(objects.load_number(address, element))
+        if stride is not None:
+            numbers = [objects.load_number(address.offset(stride * n), element) for n in range(self._width)]
+            vectors: list[Reg] = [Lanes(self, part.type, "poison") for part in numbers[0]]
+            for lane, parts in enumerate(numbers):
+                vectors = [self._inserted(*pair, lane) for pair in zip(vectors, parts, strict=True)]
+            return tuple(vectors)
+        type_ = BYTE if element.kind == "b" else machine_type(element)
+        if element.kind == "c":
+            both = str(address.load(f"<{2 * self._width} x {type_}>", align=1))
+            return tuple(self._shuffled(type_, both, range(half, 2 * self._width, 2)) for half in (0, 1))
+        vector = Lanes(self, type_, address.load(self.spelled(type_), align=1).name)
+        return (vector.ne(0) if element.kind == "b" else vector,)
+
+    def store(self, address: Reg, parts: Parts, stride: Reg | None) -> None:
+        if self._width == 1:
+            return objects.store_number(address, parts)
+        if stride is not None:
+            for n in range(self._width):
+                number = tuple(self._b.compute(x.type, f"extractelement {x}, i64 {n}") for x in parts)
+                objects.store_number(address.offset(stride * n), number)
+            return None
+        if len(parts) == 1:
+            return objects.store_number(address, parts)
+        order = [lane + half * self._width for lane in range(self._width) for half in (0, 1)]
+        both = self._shuffled(parts[0].type, str(parts[0]), order, str(parts[1]))
+        return address.store(Reg(self._b, f"<{len(order)} x {both.type}>", both.name), align=1)

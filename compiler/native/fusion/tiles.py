@@ -1,0 +1,223 @@
+"""Writes the function that computes one block of a kernel.
+
+Inline terms share a loop over vectors. NumPy's own loops come between such stages, with buffers on the stack.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ...ir.types import Number
+from ...ops import inner_loops
+from .. import float_status, objects
+from ..builder import I64, PTR, Builder, Module, Reg
+from ..layout import WORD
+from ..ndarrays import Parts
+from . import job
+from .lanes import Lanewise
+from .terms import Apply, Call, Computed, Load, Scalar, Term, operands_of, walk
+
+#: A vector is one register with AVX-512 and two with AVX2.
+_VECTOR_BYTES, _MAX_LANES = 64, 16
+#: Between buffers. Some of NumPy's loops change routine when two operands nearly touch.
+_GAP = 128
+
+
+class Step(enum.Enum):
+    """How an operand moves along the innermost axis."""
+
+    NONE = enum.auto()
+    UNIT = enum.auto()
+    ANY = enum.auto()
+
+
+class Order(enum.Enum):
+    #: No output is read, so an element may be computed twice.
+    FREE = enum.auto()
+    #: An element reads only its own place in the output, and is computed once.
+    ONCE = enum.auto()
+    #: An element may read those before it.
+    SERIAL = enum.auto()
+
+
+class Plan(NamedTuple):
+    #: Output `n` is operand `n`.
+    outputs: Sequence[Term]
+    operands: dict[Load, int]
+    steps: Sequence[Step]
+    numbers: Sequence[Scalar]
+    order: Order
+    watches_zeros: bool
+
+
+class _Place(NamedTuple):
+    address: Reg
+    row_stride: Reg
+    step: Step = Step.UNIT
+    stride: Reg | None = None
+
+
+def write_tile(module: Module, plan: Plan) -> str:
+    """Gives the function's name. Kernels with the same text share one."""
+    b = Builder(module, "tile", f"internal {I64}", [PTR, PTR, I64, I64], "strictfp")
+    _Writer(b, plan).write()
+    b.close()
+    return module.share_last_function("tile")
+
+
+class _Writer:
+    def __init__(self, b: Builder, plan: Plan) -> None:
+        self._b, self._plan, self._terms = b, plan, walk(plan.outputs)
+        self._job, self._addresses, self._rows, self._columns = b.arguments
+        self._status = b.variable(I64, 0)
+        self._buffers: dict[Term, _Place] = {}
+        widest = max(term.element.itemsize // (1 + (term.element.kind == "c")) for term in self._terms)
+        self._width = 1 if plan.order is Order.SERIAL else min(_VECTOR_BYTES // widest, _MAX_LANES)
+
+    def write(self) -> None:
+        stages = self._stages()
+        for stage in range(max(stages.values(), default=0)):
+            calls = [term for term in stages if isinstance(term, Call) and stages[term] == stage + 1]
+            wanted = [x for call in calls for x in operands_of(call) if not isinstance(x, Scalar)]
+            wanted += [
+                operand
+                for term in stages
+                for operand in operands_of(term)
+                if isinstance(operand, Apply) and stages[operand] == stage < stages[term]
+            ]
+            wanted += [x for x in self._plan.outputs if isinstance(x, Apply) and stages[x] == stage]
+            fresh = {term: self._buffer(term.element) for term in wanted if term not in self._buffers}
+            self._sweep(list(fresh.items()), last=False)
+            self._buffers |= fresh
+            for call in calls:
+                self._call(call)
+        self._sweep([(term, self._operand(n)) for n, term in enumerate(self._plan.outputs)], last=True)
+        self._b.end(f"ret {self._status.load(I64)}")
+
+    def _stages(self) -> dict[Term, int]:
+        """A call comes just before its stage, as early as it can. Other terms come as late as they can."""
+        earliest: dict[Term, int] = {}
+        for term in self._terms:
+            earliest[term] = max((earliest[x] for x in operands_of(term)), default=0) + isinstance(term, Call)
+        last, stages = max(earliest.values()), dict[Term, int]()
+        for term in reversed(self._terms):
+            if isinstance(term, Computed):
+                stages[term] = earliest[term] if isinstance(term, Call) else stages.get(term, last)
+                for operand in operands_of(term):
+                    if isinstance(operand, Computed):
+                        needed = stages[term] - isinstance(term, Call)
+                        stages[operand] = min(stages.get(operand, last), needed)
+        return {term: stages[term] for term in self._terms if term in stages}
+
+    def _buffer(self, element: Number) -> _Place:
+        vectors = (job.BUFFERED_BLOCK * element.itemsize + _GAP) // _VECTOR_BYTES
+        return _Place(
+            self._b.variable(f"<{_VECTOR_BYTES} x i8>", count=vectors), self._columns * element.itemsize
+        )
+
+    def _operand(self, n: int) -> _Place:
+        strides, step = (
+            self._job.offset(job.OPERANDS + n * job.OPERAND_BYTES + job.STRIDES),
+            self._plan.steps[n],
+        )
+        stride = strides.load(I64) if step is Step.ANY else None
+        return _Place(self._addresses.load(PTR, n * WORD), strides.load(I64, WORD), step, stride)
+
+    def _number(self, term: Scalar) -> Reg:
+        numbers = job.OPERANDS + len(self._plan.steps) * job.OPERAND_BYTES
+        return self._job.offset(numbers + self._plan.numbers.index(term) * job.NUMBER_BYTES)
+
+    def _call(self, call: Call) -> None:
+        b = self._b
+        self._buffers[call] = self._buffer(call.element)
+        arguments = [
+            (self._number(x), 0) if isinstance(x, Scalar) else (self._buffers[x].address, x.element.itemsize)
+            for x in (*operands_of(call), call)
+        ]
+        # Some loops clear the flags.
+        self._status.store(self._status.load(I64) | float_status.read(b))
+        inner_loops.invoke(b, call.signature, arguments, self._rows * self._columns)
+
+    def _sweep(self, stores: list[tuple[Term, _Place]], last: bool) -> None:
+        """One loop nest, which computes each of these terms into its place."""
+        if not stores:
+            return
+        b, width, columns = self._b, self._width, self._columns
+        needed = self._needed([term for term, _ in stores])
+        sources = {term: self._buffers[term] for term in needed if term in self._buffers}
+        sources |= {x: self._operand(self._plan.operands[x]) for x in needed if isinstance(x, Load)}
+        numbers: dict[Term, Parts] = {
+            x: objects.load_number(self._number(x), x.element) for x in needed if isinstance(x, Scalar)
+        }
+        # The last vector of a row overlaps the one before it, where that is harmless.
+        overlaps = not last or self._plan.order is Order.FREE
+        vector_end = (columns < width).select(0, columns) if overlaps else columns & -width
+        with _loop(b, 0, self._rows) as row:
+            reads = {term: _in_row(place, row) for term, place in sources.items()}
+            writes = [(term, _in_row(place, row)) for term, place in stores]
+            for term, place in reads.items():
+                if place.step is Step.NONE:
+                    numbers[term] = objects.load_number(place.address, term.element)
+            if width > 1:
+                with _loop(b, 0, vector_end, width) as column:
+                    at = b.intrinsic("smin", column, columns - width) if overlaps else column
+                    self._elements(width, at, needed, numbers, reads, writes, last)
+            with _loop(b, vector_end if width > 1 else 0, columns) as column:
+                self._elements(1, column, needed, numbers, reads, writes, last)
+
+    def _needed(self, roots: list[Term]) -> list[Term]:
+        wanted = set(roots)
+        for term in reversed(self._terms):
+            if term in wanted and term not in self._buffers:
+                wanted.update(operands_of(term))
+        return [term for term in self._terms if term in wanted]
+
+    def _elements(
+        self,
+        width: int,
+        column: Reg,
+        needed: list[Term],
+        numbers: dict[Term, Parts],
+        reads: dict[Term, _Place],
+        writes: list[tuple[Term, _Place]],
+        last: bool,
+    ) -> None:
+        lanes, values = Lanewise(self._b, width, self._status, job.REFUSED), dict[Term, Parts]()
+
+        def address(term: Term, place: _Place) -> Reg:
+            return place.address.offset(column * (place.stride or term.element.itemsize))
+
+        for term in needed:
+            if term in numbers:
+                values[term] = lanes.splat(numbers[term])
+            elif term in reads:
+                values[term] = lanes.load(address(term, reads[term]), term.element, reads[term].stride)
+            else:
+                assert isinstance(term, Apply)
+                values[term] = term.formula(lanes, *(values[operand] for operand in operands_of(term)))
+        for term, place in writes:
+            lanes.store(address(term, place), values[term], place.stride)
+            if last and self._plan.watches_zeros:
+                (value,) = values[term]
+                bits = value.cast("bitcast", f"i{value.bits}")
+                lanes.report(bits.eq(1 << value.bits - 1), job.SAW_NEGATIVE_ZERO)
+
+
+def _in_row(place: _Place, row: Reg) -> _Place:
+    return place._replace(address=place.address.offset(row * place.row_stride))
+
+
+@contextmanager
+def _loop(b: Builder, start: Reg | int, stop: Reg, step: int = 1) -> Iterator[Reg]:
+    """A loop that LLVM neither unrolls nor vectorises, which would only cost compile time."""
+    counter, head, done = b.variable(I64, start), b.label(), b.label()
+    b.start(head)
+    index = counter.load(I64)
+    b.jump_if(index >= stop, done)
+    yield index
+    counter.store(index.op("add nsw", step))
+    b.jump(head, as_written=True)
+    b.start(done)

@@ -1,0 +1,139 @@
+"""`concatenate` and the stacking functions, on a list or tuple of arrays that is written in the call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ...ir import types
+from ...ir.graph import Node, Value
+from ...ir.op import Effect
+from ...ir.types import Array, Atom, Type
+from ...native.builder import I64, Reg
+from ...native.emit import Emit
+from ...native.fusion import kernels
+from ...native.fusion.backlog import Backlog
+from ...native.fusion.terms import Expression, Load
+from ...native.fusion.unrolled import evaluate
+from ...native.ndarrays import address_of, indices, known, new_array, tiny_result
+from ...native.values import Native
+from .. import library
+from . import displays, formulas, operands, options
+
+_MAX_PARTS = 16
+
+
+class Join(NamedTuple):
+    #: Each part's axes in the result, with None for a new one.
+    axes: Sequence[int | None]
+    along: int
+
+
+#: From the parts' rank and the call's node. None if it would fail.
+Arrange = Callable[[int, Node], "Join | None"]
+
+
+def _concatenate(rank: int, node: Node) -> Join | None:
+    axis = options.axis_of(node.inputs[1], rank)
+    return None if axis is None else Join(range(rank), axis)
+
+
+def _stack(rank: int, node: Node) -> Join | None:
+    axis = options.axis_of(node.inputs[1], rank + 1)
+    return (
+        None
+        if axis is None or rank == types.MAX_RANK
+        else Join([*range(axis), None, *range(axis, rank)], axis)
+    )
+
+
+_ARRANGEMENTS: dict[str, tuple[str, Arrange]] = {
+    "concatenate": ("arrays, /, axis=0", _concatenate),
+    "stack": ("arrays, axis=0", _stack),
+    "vstack": ("tup", lambda rank, node: Join([None, 0] if rank == 1 else range(rank), 0)),
+    "hstack": ("tup", lambda rank, node: Join(range(rank), int(rank > 1))),
+    "column_stack": ("tup", lambda rank, node: Join([0, None] if rank == 1 else range(rank), 1)),
+}
+
+
+def _parts(node: Node) -> Sequence[Value]:
+    display = displays.display_of(node, node.inputs[0])
+    return display.items if display and len(display.shape) == 1 and not node.inputs[0].name else []
+
+
+def _plan(node: Node, arrange: Arrange) -> tuple[Join, Array] | None:
+    parts = _parts(node)
+    atoms: list[Any] = [atom for part in parts for atom in displays.type_of(part)]
+    if not 0 < len(atoms) == len(parts) <= _MAX_PARTS or not all(isinstance(atom, Array) for atom in atoms):
+        return None
+    if any(atom.rank != atoms[0].rank or atom.transposed for atom in atoms):
+        return None
+    if (join := arrange(atoms[0].rank, node)) is None:
+        return None
+    shape: list[int | None] = []
+    for position, axis in enumerate(join.axes):
+        extents = [1 if axis is None else atom.shape[axis] for atom in atoms]
+        if position == join.along:
+            shape.append(None if None in extents else sum(extents))
+        elif len(certain := set(extents) - {None}) > 1:
+            return None
+        else:
+            shape.append(certain.pop() if certain else None)
+    element = functools.reduce(displays.promoted, (atom.element for atom in atoms))
+    return join, types.array(element, shape)
+
+
+def _define(name: str, parameters: str, arrange: Arrange) -> None:
+    def rule(node: Node, *_: Atom) -> Type | None:
+        plan = _plan(node, arrange)
+        return plan and (plan[1],)
+
+    cost = 800 if name == "concatenate" else 3000
+
+    @library.function(f"numpy.{name}", parameters).overload(
+        "list|tuple, *int -> array", rule=rule, allocates=True, effect=Effect.READS, cost=cost
+    )
+    def emit(e: Emit, *_: Native) -> Native:
+        plan, arrays = _plan(e.node, arrange), [displays.native_of(e, part) for part in _parts(e.node)]
+        assert plan is not None
+        join, element = plan[0], e.result.element
+        for array in arrays:
+            e.exit_if(~operands.is_ordered(array, strictly=True))
+        parts = [Expression(formulas.cast(Load.of(x), element), x.shape).permuted(join.axes) for x in arrays]
+        shape = [
+            functools.reduce(_sum if axis == join.along else Backlog.of(e).equate, extents)
+            for axis, extents in enumerate(zip(*(part.shape for part in parts), strict=True))
+        ]
+        return _unrolled(e, parts, join.along) if e.result.tiny_size else _copied(e, parts, join.along, shape)
+
+
+def _sum(first: Reg, second: Reg) -> Reg:
+    left, right = known(first), known(second)
+    return first + second if left is None or right is None else first.builder.constant(I64, left + right)
+
+
+def _unrolled(e: Emit, parts: Sequence[Expression], along: int) -> Native:
+    numbers, start = {}, 0
+    for part in parts:
+        shape = list(e.result.shape)
+        shape[along] = known(part.shape[along])
+        for index, number in zip(indices(shape), evaluate(e, part.term, shape), strict=True):
+            numbers[(*index[:along], start + index[along], *index[along + 1 :])] = number
+        start += shape[along]
+    return tiny_result(e, [numbers[index] for index in indices(e.result.shape)])
+
+
+def _copied(e: Emit, parts: Sequence[Expression], along: int, shape: Sequence[Reg]) -> Native:
+    result, start = new_array(e, shape), e.constant(I64, 0)
+    for part in parts:
+        place = Load(result.atom.element, address_of(result, [*[0] * along, start]), Load.of(result).axes)
+        # A part with one column is written at the stride of the rows.
+        place.axes = tuple(axis._replace(expects_unit=False) for axis in place.axes)
+        kernels.store(e, part.shape, [(place, part.term)])
+        start = _sum(start, part.shape[along])
+    return result
+
+
+for _name, (_parameters, _arrange) in _ARRANGEMENTS.items():
+    _define(_name, _parameters, _arrange)

@@ -1,0 +1,303 @@
+"""Sums, extremes, means and their kin, whole or along axes, and running sums."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ...ir import types
+from ...ir.graph import Node, Value
+from ...ir.op import Effect, Op
+from ...ir.types import Array, Atom, Number, Type
+from ...native.builder import F64, I64, Reg
+from ...native.emit import Emit
+from ...native.fusion import kernels
+from ...native.fusion.backlog import Backlog
+from ...native.fusion.terms import Expression, Load, Scalar, Term
+from ...native.fusion.tiles import Order
+from ...native.fusion.unrolled import evaluate
+from ...native.layout import WORD
+from ...native.ndarrays import (
+    drop_scratch,
+    indices,
+    is_packed,
+    new_array,
+    packed_strides,
+    scratch_array,
+    size_of,
+    tiny_result,
+)
+from ...native.values import Native
+from .. import library
+from ..numbers import EXACT_IN_FLOAT
+from . import folding, formulas, operands, options
+from .folding import Folding, Way
+from .formulas import BOOL, F64_, I64_, cast, named
+
+_TYPED = "axis=None, dtype=None, out=None"
+#: For each function: its ufunc, and its parameters after the array.
+_FUNCTIONS = {
+    "sum": ("add", f"{_TYPED}, keepdims=False"),
+    "prod": ("multiply", f"{_TYPED}, keepdims=False"),
+    "mean": ("add", f"{_TYPED}, keepdims=False"),
+    "var": ("add", f"{_TYPED}, ddof=0, keepdims=False"),
+    "std": ("add", f"{_TYPED}, ddof=0, keepdims=False"),
+    "min": ("minimum", "axis=None, out=None, keepdims=False"),
+    "max": ("maximum", "axis=None, out=None, keepdims=False"),
+    "any": ("logical_or", "axis=None, out=None, *, keepdims=False"),
+    "all": ("logical_and", "axis=None, out=None, *, keepdims=False"),
+    "argmin": ("argmin", "axis=None, out=None, *, keepdims=False"),
+    "argmax": ("argmax", "axis=None, out=None, *, keepdims=False"),
+}
+_ALIASES = {"min": ["amin"], "max": ["amax"]}
+_AVERAGES = ("mean", "var", "std")
+_SAMPLES = "(arange(50.0) / 7,), (arange(6).reshape(2, 3).T,)"
+
+
+class Request(NamedTuple):
+    function: str
+    folding: Folding
+    keeps_axes: bool = False
+    ddof: int = 0
+
+    @property
+    def result(self) -> Atom:
+        array, axes = self.folding.array, self.folding.axes
+        shape = [1 if n in axes else x for n, x in enumerate(array.shape) if self.keeps_axes or n not in axes]
+        return types.array(self.folding.result, shape) if shape else self.folding.result
+
+    @property
+    def rounds(self) -> bool:
+        """Whether the order of the operand's elements can show in the result."""
+        return self.folding.name in ("add", "multiply") and self.folding.array.element.kind in "fc"
+
+    @property
+    def must_be_packed(self) -> bool:
+        """NumPy sums any other array through a buffer, in pieces that vary with its version."""
+        return (
+            self.rounds
+            and self.folding.name == "add"
+            and self.folding.is_innermost
+            and sum(self.folding.pattern) > 1
+        )
+
+
+def _accumulator(function: str, element: Number) -> Number:
+    if function in ("any", "all"):
+        return BOOL
+    if element.kind in "fc" or function not in ("sum", "prod", "cumsum", "cumprod", *_AVERAGES):
+        return element
+    return F64_ if function in _AVERAGES else types.NUMPY_NUMBERS["u64"] if element.kind == "u" else I64_
+
+
+def request(
+    function: str, array: Array, axes: Sequence[int], keeps_axes: bool = False, ddof: int = 0
+) -> Request | None:
+    """None if NumPy is left to do it."""
+    how = Folding(_FUNCTIONS[function][0], _accumulator(function, array.element), array, sorted(axes))
+    asked = Request(function, how, keeps_axes, ddof)
+    if how.way is None or (function in _AVERAGES and array.element.kind == "c"):
+        return None
+    # The result of a transposed array is in Fortran order, unless it has one axis at most.
+    if array.transposed and (1 in array.shape or getattr(asked.result, "rank", 0) > 1):
+        return None
+    if array.transposed and function in ("var", "std") and len(axes) < array.rank:
+        return None
+    return None if asked.must_be_packed and not array.packed else asked
+
+
+def _arguments(node: Node) -> dict[str, Value]:
+    return dict(zip(library.parameter_names(node.op), node.inputs, strict=True))
+
+
+def _request_of(node: Node, function: str, array: Array) -> Request | None:
+    given = {name: value.constant for name, value in _arguments(node).items()}
+    if given.get("dtype") is not None or given["out"] is not None or type(given["keepdims"]) is not bool:
+        return None
+    if type(ddof := given.get("ddof", 0)) is not int or not 0 <= ddof < 2**31:
+        return None
+    if function in folding.POSITIONS and type(given["axis"]) is tuple:
+        return None
+    axes = (
+        range(array.rank) if given["axis"] is None else options.axes_of(_arguments(node)["axis"], array.rank)
+    )
+    return request(function, array, axes, given["keepdims"], ddof) if axes else None
+
+
+def check_operand(e: Emit, asked: Request, value: Value, array: Native) -> None:
+    """Leave the region unless NumPy would go through the operand in the order that its type says."""
+    if not operands.is_in_memory(e, value):
+        return
+    if asked.rounds or getattr(asked.result, "rank", 0) > 1 or asked.function in ("var", "std"):
+        e.exit_if(~operands.is_ordered(array))
+    if asked.must_be_packed:
+        e.exit_if(~is_packed(array, array.atom.transposed))
+    if asked.rounds and (asked.folding.way is Way.ROWS or asked.must_be_packed):
+        bits = array.value.cast("ptrtoint", I64)
+        for stride in array.strides:
+            bits |= stride
+        e.exit_if((bits & min(array.atom.element.itemsize, WORD) - 1).ne(0))
+
+
+def _exactly_summable(e: Emit, term: Term, count: Reg) -> Term:
+    """Integers as floats. NumPy sums them in pieces, which cannot show while no sum is rounded."""
+    if term.element.kind == "b":
+        return cast(term, F64_)
+
+    def formula(e: Any, x: Reg, limit: Reg) -> Reg:
+        e.exit_if(abs(x) >= limit)
+        return x
+
+    limit = e.constant(F64, EXACT_IN_FLOAT // 2) / (count + 1).cast("sitofp", F64)
+    return formulas.apply(F64_, formula, cast(term, F64_), Scalar(F64_, (limit,)), can_fail=True)
+
+
+def _divided(total: Term, count: Reg) -> Term:
+    """The count is an `intp`, so even a sum of `float32` is divided as a double."""
+    return cast(named("divide", total, Scalar(F64_, (count.cast("sitofp", F64),))), total.element)
+
+
+def reduced(e: Emit, asked: Request, given: Expression, finish: Callable[[Term], Term] | None = None) -> Any:
+    """The node's result. `finish` is an elementwise op to apply to it."""
+    how, made = asked.folding, list[Native]()
+
+    def own_memory(shape: list[Reg]) -> Reg:
+        made.append(new_array(e, [x for n, x in enumerate(shape) if asked.keeps_axes or n not in how.axes]))
+        return made[0].value
+
+    def scratch(shape: list[Reg]) -> Reg:
+        return scratch_array(e, types.array(how.element, [None] * len(shape)), shape, 1).value
+
+    if asked.function not in _AVERAGES:
+        folded = folding.fold(e, how, given, own_memory)
+        term = folded.term
+    else:
+        count = folding.count_of(given, how.axes)
+        e.exit_if(count <= asked.ddof)
+        summed = given if asked.rounds else given._replace(term=_exactly_summable(e, given.term, count))
+        folded = folding.fold(e, how, summed, own_memory if asked.function == "mean" else scratch)
+        term = _divided(folded.term, count)
+        if asked.function != "mean":
+            deviation = named("subtract", given.term, _settled(e, folded, term))
+            folded = folding.fold(e, how, given._replace(term=named("square", deviation)), own_memory)
+            drop_scratch(e, 1)
+            term = _divided(folded.term, count - asked.ddof)
+            term = named("sqrt", term) if asked.function == "std" else term
+    term = finish(term) if finish else term
+    if made:
+        if term is not folded.term:
+            assert isinstance(folded.term, Load)
+            kernels.store(e, folded.shape, [(folded.term, term)], Order.ONCE)
+        return made[0]
+    kept = [n for n in range(len(given.shape)) if asked.keeps_axes or n not in how.axes]
+    if not kept:
+        return evaluate(e, term, [1] * len(given.shape))[0]
+    return operands.result(e, *Expression(term, folded.shape).permuted(kept))
+
+
+def _settled(e: Emit, folded: Expression, mean: Term) -> Term:
+    """A mean that is computed once, rather than for each deviation from it."""
+    if isinstance(folded.term, Load):
+        kernels.store(e, folded.shape, [(folded.term, mean)], Order.ONCE)
+        return folded.term
+    if all(extent.name == "1" for extent in folded.shape):
+        return Scalar(mean.element, evaluate(e, mean, [1] * len(folded.shape))[0])
+    return mean
+
+
+def _define(op: Op, function: str) -> None:
+    def rule(node: Node, array: Array, *_: Atom) -> Type | None:
+        asked = _request_of(node, function, array)
+        return asked and (asked.result,)
+
+    def weight(node: Node) -> int | None:
+        asked = _request_of(node, function, operands.atoms_of(node)[0])
+        return 3 * (asked.folding.length or 0) if asked and asked.folding.way is Way.UNROLLED else None
+
+    cost = {"mean": 3500, "var": 12000, "std": 13000}.get(function, 1500) + 1000 * ("ndarray" not in op.name)
+
+    @op.overload(
+        "array, *any -> array|numpy",
+        rule=rule,
+        allocates=True,
+        fuses=True,
+        weight=weight,
+        effect=Effect.READS,
+        cost=cost,
+        samples=_SAMPLES,
+    )
+    def emit(e: Emit, array: Native, *_: Native) -> Any:
+        asked = _request_of(e.node, function, array.atom)
+        assert asked is not None
+        check_operand(e, asked, e.node.inputs[0], array)
+        return reduced(e, asked, operands.expression(e, e.node.inputs[0], array))
+
+
+for _function, (_, _parameters) in _FUNCTIONS.items():
+    _define(library.function(f"numpy.ndarray.{_function}", f"self, {_parameters}"), _function)
+    for _name in (_function, *_ALIASES.get(_function, ())):
+        _define(library.function(f"numpy.{_name}", f"a, {_parameters}"), _function)
+
+
+def _define_running(op: Op, function: str, name: str) -> None:
+    def rule(node: Node, array: Array, _: Atom) -> Type | None:
+        element, flattens = _accumulator(function, array.element), node.inputs[1].constant is None
+        signature = formulas.resolve(name, element, element)
+        if signature is None or formulas.inline(signature) is None:
+            return None
+        if flattens:
+            return (types.array(element, [array.tiny_size or None]),)
+        plain = options.axis_of(node.inputs[1], array.rank) is not None and not array.transposed
+        return (types.array(element, array.shape),) if plain else None
+
+    @op.overload(
+        "array, None|int -> array",
+        rule=rule,
+        allocates=True,
+        fuses=True,
+        effect=Effect.READS,
+        cost=1500,
+        samples=_SAMPLES,
+    )
+    def emit(e: Emit, array: Native, axis: Native) -> Native:
+        term, shape = operands.expression(e, e.node.inputs[0], array)
+        term, flattens = cast(term, e.result.element), axis.constant is None
+        if not flattens:
+            operands.check_like(e, e.node.inputs[0], array)
+        along = 0 if flattens else axis.constant % array.atom.rank
+        if e.result.tiny_size:
+            return _running_unrolled(e, name, evaluate(e, term, array.atom.shape), along)
+        result = new_array(e, [size_of(shape)] if flattens else shape)
+        element = result.atom.element
+        unflattened = e.make(
+            types.array(element, array.atom.shape),
+            result.value,
+            *shape,
+            *packed_strides(shape, element.itemsize),
+        )
+        Backlog.of(e).add(
+            None,
+            unflattened,
+            formulas.apply(element, lambda e, x: x, term) if element.kind != "c" else named("positive", term),
+        )
+        e.catch_up()
+        earlier, rest = Load.of(result), list(result.shape)
+        later = Load(element, result.value.offset(result.strides[along]), earlier.axes)
+        if result.atom.shape[along] != 1:
+            rest[along] = e.intrinsic("smax", rest[along] - 1, e.constant(I64, 0))
+            kernels.store(e, rest, [(later, named(name, earlier, later))], Order.SERIAL)
+        return result
+
+
+def _running_unrolled(e: Emit, name: str, numbers: list[tuple[Reg, ...]], axis: int) -> Native:
+    element, at = e.result.element, dict(zip(indices(e.result.shape), numbers, strict=True))
+    for index in itertools.filterfalse(lambda index: index[axis] == 0, list(at)):
+        before = at[(*index[:axis], index[axis] - 1, *index[axis + 1 :])]
+        (at[index],) = evaluate(e, named(name, Scalar(element, before), Scalar(element, at[index])), ())
+    return tiny_result(e, list(at.values()))
+
+
+for _function, _name in (("cumsum", "add"), ("cumprod", "multiply")):
+    _define_running(library.function(f"numpy.{_function}", "a, axis=None"), _function, _name)
+    _define_running(library.function(f"numpy.ndarray.{_function}", "self, axis=None"), _function, _name)

@@ -1,0 +1,119 @@
+"""Elementwise ops, stores, reductions and joins, against NumPy over dtypes, shapes, strides and special values."""
+
+import numpy
+import pytest
+from array_strategies import examples, laid_out, operand_rows, some_of
+from hypothesis import given
+
+from cellgraph.compiler.ops import ufuncs
+from op_harness import compare
+
+OPERATORS = [
+    f"a {symbol} b"
+    for symbol in [
+        "+",
+        "-",
+        "*",
+        "/",
+        "//",
+        "%",
+        "**",
+        "&",
+        "|",
+        "^",
+        "<<",
+        ">>",
+        "<",
+        "<=",
+        ">",
+        ">=",
+        "==",
+        "!=",
+    ]
+]
+OPERATORS += ["b - a", "b / a", "b ** a", "b * a", "b > a", "-a", "+a", "~a", "abs(a)"]
+OPERATORS += [f"a ** {exponent}" for exponent in ["2", "2.0", "0.5", "-1", "-1.0", "1", "0", "3", "1.5"]]
+UFUNCS = [f"{op.name}({'a, b'[: 3 * arity - 2]})" for op, arity in ufuncs.ARITIES.items()]
+CHAINS = """a * b + c | (a - b) * (a + c) / 3 | numpy.where(a > b, a, c) | numpy.where(a > 1, b / a, 0)
+numpy.exp(-a * a) * b + numpy.log(a) * c | numpy.sin(numpy.cos(a + b) * 2) + numpy.sqrt(a)
+numpy.clip(a, b, c) | numpy.clip(a * 2, 1, 3) | a.clip(None, b) | a.clip(min=2) | numpy.maximum(a - 1, 0)
+numpy.round(a) | a.round(2) | numpy.round(a * 100, -1) | a.conj() | a.copy() | numpy.copy(a) | (a + b).copy()
+a.astype(int) | a.astype(f32) | (a * b).astype(u8) | a.astype(bool) | a.astype(complex) | a.astype('int32')
+numpy.roll(a, 1) | numpy.roll(a, -2, axis=0) + a | numpy.roll(a, 1, -1) - numpy.roll(a, -1, -1) * b
+numpy.roll(a, (1, 5), (0, 1)) | numpy.exp(numpy.roll(a, 7, 0)) | numpy.diff(a) | numpy.diff(a, axis=0) * 2
+a + a.T | a[..., None] * a[..., None, :] | a[1:] - a[:-1] | q = a * b; m = q + c; (q, m, m * q)
+numpy.concatenate([a, b]) | numpy.concatenate((a, a * 2), axis=-1) | numpy.stack([a, a + b], axis=1)
+numpy.vstack((a, a)) | numpy.hstack([a, a[::2]]) | numpy.column_stack((a, a))"""
+STORES = """a += b; a | a -= b * c; a | a *= a; a | a /= b; a | a **= 2; a | a //= b; a | a ^= b; a | a **= b; a
+a[...] = b; a | a[:] = b * c; a | a[1:] = a[:-1]; a | a[:-1] += a[1:]; a | a[::-1] = a; a | a[0] = c; a
+a[1:] *= 2; a | a[..., 1:] = a[..., :-1] + 1; a | a[::2] = a[: (len(a) + 1) // 2]; a | a[..., 0] = 2.5; a
+a += a[0]; a | a += a.T; a | a.fill(2); a | a[:] = numpy.roll(a, 1, 0); a | a[:] = a > b; a
+numpy.add(a, b, out=a); a | numpy.exp(a, out=a) is a | numpy.multiply(a, c, a); a
+numpy.sin(a[1:], out=a[:-1]); a | q = a * b; q += c; q *= q; q | q = a.copy(); q[0] = 1; q + a"""
+FOLDS = [
+    f"{operand}.{name}({axis})"
+    for name in [
+        "sum",
+        "prod",
+        "mean",
+        "var",
+        "std",
+        "min",
+        "max",
+        "argmin",
+        "argmax",
+        "any",
+        "all",
+        "cumsum",
+        "cumprod",
+    ]
+    for operand in ("a", "(a - b)")
+    for axis in ("", "axis=0", "axis=-1", "1")
+]
+FOLDS += """numpy.sum(a * b, axis=(0, 1)) | a.sum(axis=(-2, -1)) | a.sum(axis=(0, 2)) | numpy.std(a, ddof=1)
+a / a.sum(axis=-1, keepdims=True) | a - a.mean(0, keepdims=True) | numpy.max(a, keepdims=True)
+numpy.sqrt((a * a).sum(axis=-1)).max() | (a > b).mean() | numpy.sum(numpy.exp(-a)) | numpy.roll(a, 1, 0).sum()
+numpy.argmin(a, axis=0, keepdims=True) | q = a + b; (q.sum(), q) | numpy.var(a, 0, ddof=1)""".replace(
+    "\n", " | "
+).split(" | ")
+
+
+def listed(text):
+    return text.replace("\n", " | ").split(" | ")
+
+
+def run(expressions, rows):
+    return compare([(expression, row) for expression in expressions for row in rows])
+
+
+@pytest.mark.parametrize(
+    ("expressions", "arity"),
+    [(OPERATORS, 2), (UFUNCS, 2), (listed(CHAINS), 3), (listed(STORES), 3), (FOLDS, 2)],
+    ids=["operators", "ufuncs", "chains", "stores", "folds"],
+)
+def test_any_operands_give_what_numpy_gives(expressions, arity):
+    ran = []
+
+    @examples(8)
+    @given(some_of(expressions), operand_rows(arity))
+    def check(chosen, rows):
+        ran.extend(run(chosen, rows))
+
+    check()
+    quiet = [case for case in ran if case.quiet]
+    assert sum(case.native and bool(case.overloads) for case in quiet) > len(quiet) / 3
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (45, 45)], ids=["tiny", "large"])
+@pytest.mark.parametrize(
+    "expressions", [listed(CHAINS), listed(STORES), FOLDS[1::3]], ids=["chains", "stores", "folds"]
+)
+def test_ordinary_arrays_stay_in_native_code(expressions, shape):
+    rng = numpy.random.default_rng(1)
+    row = tuple(laid_out(rng, "d", shape, "C") for _ in range(3))
+    left = [
+        case.expression
+        for case in run(expressions, [row])
+        if case.quiet and not (case.native and case.overloads)
+    ]
+    assert set(left) <= {"a.conj()", "numpy.roll(a, 1)", "numpy.sin(a[1:], out=a[:-1]); a"}
