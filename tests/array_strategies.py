@@ -10,25 +10,11 @@ from op_harness import EXHAUSTIVE, edges
 
 DTYPES = st.sampled_from("ddddddffll?biBHLDF")
 #: Tiny, around a vector's length, and past a block.
-SHAPES = st.sampled_from(
-    [
-        (1,),
-        (3,),
-        (9,),
-        (17,),
-        (40,),
-        (700,),
-        (5003,),
-        (2, 2),
-        (3, 1),
-        (5, 7),
-        (1, 40),
-        (40, 1),
-        (41, 3),
-        (4, 33),
-    ]
-    + [(19, 23), (3, 2500), (600, 9), (2, 3, 4), (5, 1, 11), (6, 7, 9), (3, 10, 2, 9), (0,), (0, 12), (9, 0)]
-)
+SHAPES = st.sampled_from([
+    (40,), (3,), (1,), (9,), (17,), (700,), (5003,), (2, 2), (3, 1), (5, 7), (1, 40), (40, 1), (41, 3),
+    (4, 33), (19, 23), (23, 23), (3, 2500), (600, 9), (2, 3, 4), (5, 1, 11), (6, 7, 9), (3, 10, 2, 9),
+    (0,), (0, 12), (9, 0),
+])  # fmt: skip
 LAYOUTS = st.sampled_from(["C"] * 5 + ["F", "F", "stepped", "inner", "reversed", "swapped", "misaligned"])
 
 

@@ -85,7 +85,10 @@ def _suits_loops(node: Node, recipe: Recipe, name: str, atoms: Sequence[Atom]) -
 
 
 def computed(e: Emit, recipe: Recipe, natives: Sequence[Native], onto: Native | None = None) -> Expression:
-    values = e.node.inputs[: len(natives)]
+    values = [
+        value for value, native in zip(e.node.inputs, natives, strict=False) if native.atom is not types.NONE
+    ]
+    natives = [native for native in natives if native.atom is not types.NONE]
     terms, shape = operands.broadcast(e, values, natives, recipe.weak_as, onto)
     term = recipe.build(e, terms)
     if isinstance(term, Call):
@@ -231,11 +234,7 @@ def _clip(node: Node, atoms: Sequence[Atom]) -> Recipe | None:
     """A missing bound makes it `minimum` or `maximum`."""
     present = [n for n, atom in enumerate(atoms) if atom is not types.NONE]
     name = {(0, 1, 2): "clip", (0, 1): "maximum", (0, 2): "minimum"}.get(tuple(present))
-    if name is None or (recipe := by_ufunc(name, [atoms[n] for n in present])) is None:
-        return None
-    return recipe._replace(
-        weak_as=[recipe.element] * 3, build=lambda e, terms: recipe.build(e, [terms[n] for n in present])
-    )
+    return by_ufunc(name, [atoms[n] for n in present]) if name else None
 
 
 for _op in (

@@ -1,4 +1,4 @@
-"""Elementwise ops, stores, reductions and joins, against NumPy over dtypes, shapes, strides and special values."""
+"""Elementwise ops, stores, reductions and joins against NumPy, over dtypes, shapes, strides and values."""
 
 import numpy
 import pytest
@@ -7,6 +7,11 @@ from hypothesis import given
 
 from cellgraph.compiler.ops import ufuncs
 from op_harness import compare
+
+
+def listed(text):
+    return text.replace("\n", " | ").split(" | ")
+
 
 OPERATORS = [
     f"a {symbol} b"
@@ -70,16 +75,11 @@ FOLDS = [
     for operand in ("a", "(a - b)")
     for axis in ("", "axis=0", "axis=-1", "1")
 ]
-FOLDS += """numpy.sum(a * b, axis=(0, 1)) | a.sum(axis=(-2, -1)) | a.sum(axis=(0, 2)) | numpy.std(a, ddof=1)
-a / a.sum(axis=-1, keepdims=True) | a - a.mean(0, keepdims=True) | numpy.max(a, keepdims=True)
-numpy.sqrt((a * a).sum(axis=-1)).max() | (a > b).mean() | numpy.sum(numpy.exp(-a)) | numpy.roll(a, 1, 0).sum()
-numpy.argmin(a, axis=0, keepdims=True) | q = a + b; (q.sum(), q) | numpy.var(a, 0, ddof=1)""".replace(
-    "\n", " | "
-).split(" | ")
-
-
-def listed(text):
-    return text.replace("\n", " | ").split(" | ")
+FOLDS += listed("""numpy.sum(a * b, axis=(0, 1)) | a.sum(axis=(-2, -1)) | a.sum(axis=(0, 2))
+numpy.std(a, ddof=1) | a / a.sum(axis=-1, keepdims=True) | a - a.mean(0, keepdims=True)
+numpy.max(a, keepdims=True) | numpy.sqrt((a * a).sum(axis=-1)).max() | (a > b).mean()
+numpy.sum(numpy.exp(-a)) | numpy.roll(a, 1, 0).sum() | numpy.argmin(a, axis=0, keepdims=True)
+q = a + b; (q.sum(), q) | numpy.var(a, 0, ddof=1)""")
 
 
 def run(expressions, rows):
