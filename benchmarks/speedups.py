@@ -4,28 +4,24 @@ A workload is a notebook in which `# %%` starts each cell. Its `# %% timed` cell
 """
 
 import argparse
-import re
 import sys
 import tempfile
 from pathlib import Path
 
-from cellgraph.kernel.verify.runner import OURS, STOCK, start_kernel
+from probes import TIMEOUT, WORKLOADS, cells
 
-WORKLOADS = Path(__file__).parent / "workloads"
-TIMEOUT = 600
+from cellgraph.kernel.verify.runner import OURS, STOCK, start_kernel
 
 
 def measure(path: Path, runs: int) -> tuple[list[float], list[float], bool]:
     """Stock's times, ours, and whether every output was the same."""
-    _, *parts = re.split(r"^# %%(.*)\n", path.read_text(encoding="utf-8"), flags=re.M)
     theirs, ours, same = [], [], True
     with (
         tempfile.TemporaryDirectory() as folder,
         start_kernel(STOCK, Path(folder)) as stock,
         start_kernel(OURS, Path(folder)) as cellgraph,
     ):
-        for marker, source in zip(parts[::2], parts[1::2], strict=True):
-            timed = "timed" in marker
+        for source, timed in cells(path.read_text(encoding="utf-8")):
             for _ in range(runs if timed else 1):
                 expected, given = stock.run(source, TIMEOUT), cellgraph.run(source, TIMEOUT)
                 same &= expected.lines == given.lines and not expected.error_name
