@@ -7,7 +7,7 @@ LINKS := build/typecheck
 # Use this environment's kernelspec, even where the user has installed another of the same name.
 export JUPYTER_PREFER_ENV_PATH := 1
 
-.PHONY: demo test lab lint typecheck unit notebooks format bytecode clean
+.PHONY: demo test lab lint typecheck unit notebooks docs format bytecode clean
 
 demo: $(VENV)/.base bytecode
 	$(BIN)/cellgraph verify notebooks/tour.ipynb
@@ -35,6 +35,9 @@ unit: $(VENV)/.test bytecode
 notebooks: $(VENV)/.test bytecode
 	$(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-kernel-name cellgraph \
 		--nbval-sanitize-with notebooks/sanitize.cfg notebooks
+
+docs: $(VENV)/.base
+	$(BIN)/python docs/write_ops.py
 
 format: $(VENV)/.test
 	$(BIN)/ruff check --fix-only .
