@@ -160,6 +160,8 @@ class Op:
         self.overloads: list[Overload] = []
         #: It only stores its operands, so one form serves for all their types.
         self.ignores_types = False
+        #: Given a node with typed operands, the nodes that give its results piece by piece, or None.
+        self.expand: Callable[[Node], list[Node] | None] = lambda node: None
         OPS[name] = self
 
     def __repr__(self) -> str:

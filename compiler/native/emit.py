@@ -243,14 +243,18 @@ class Emit(Builder):
         return self.new_container(lambda: spill.call("run", self.activation))
 
     def new_container(self, allocate: Callable[[], Reg]) -> Reg:
-        """Own what `allocate` gives. Before 3.12 that could start a collection, and so run finalizers."""
+        """Own what `allocate` gives."""
+        return self.own(self.allocated(self.without_collection(allocate)))
+
+    def without_collection(self, allocate: Callable[[], Reg]) -> Reg:
+        """Before 3.12 making a container could start a collection, and so run finalizers."""
         if sys.version_info >= (3, 12):
-            return self.own(self.allocated(allocate()))
+            return allocate()
         was_enabled = self.call("PyGC_Disable", I32)
         made = allocate()
         with self.when(was_enabled.ne(0)):
             self.call("PyGC_Enable", I32)
-        return self.own(self.allocated(made))
+        return made
 
     def apply(self, op: Op, *operands: Native) -> Native:
         """Use another op's native forms, which must exist for these operands."""

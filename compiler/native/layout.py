@@ -43,7 +43,13 @@ ARRAY_WRITEABLE, ARRAY_WRITE_FLAGS = 0x400, 0x80000400
 #: The flags of a new array: C order, owns its data, aligned, writeable. Fortran order may come with them.
 ARRAY_AS_NEW, ARRAY_FORTRAN = 0x505, 0x2
 #: Positions in NumPy's table of C functions, which are fixed for all of NumPy 2.
-_NUMPY_API = {"PyArray_Zeros": 183, "PyArray_Empty": 184, "_PyDataType_GetArrFuncs": 365}
+_NUMPY_API = {
+    "PyArray_NewFromDescr": 94,
+    "PyArray_SetBaseObject": 282,
+    "PyArray_Zeros": 183,
+    "PyArray_Empty": 184,
+    "_PyDataType_GetArrFuncs": 365,
+}
 
 
 class UnknownLayoutError(Exception):

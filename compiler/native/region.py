@@ -112,7 +112,7 @@ class _Translator:
             operands = [Native((types.ANY,), {}, e.null)] * len(operands)
         results = e.dispatch(node.forms, operands, [value.type for value in node.outputs])
         rebuild = form.overload.rebuild
-        if rebuild is not None and node.build is None:
+        if rebuild is not None and node.build is None and results[0].ref.name == "null":
             results[0].ref = e.build(rebuild(node))
         for value, result in zip(node.outputs, results, strict=False):
             self._define(value, result.widened(value.type), borrowed=not is_fresh(node))

@@ -345,7 +345,10 @@ def _quiet(b: Builder, ref: Reg, array_class: Reg, depth: Reg) -> None:
     with b.when(cls.eq(array_class)):
         base = ref.load(PTR, layout.ARRAY_BASE)
         with b.when(base.ne(0)), b.when(objects.is_last_reference(base)):
-            b.end("ret i1 false")
+            with b.when(objects.class_of(base).ne(array_class)):
+                b.end("ret i1 false")
+            with b.when(~call("quiet", base, array_class, depth)):
+                b.end("ret i1 false")
         holds_objects = (ref.load(PTR, layout.ARRAY_DTYPE).load(I64, layout.DTYPE_FLAGS) & 1).ne(0)
         b.end(f"ret {ref.load(PTR, layout.ARRAY_WEAK_REFERENCES).eq(0) & ~holds_objects}")
     is_list = cls.eq(b.object(list))

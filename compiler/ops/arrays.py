@@ -12,16 +12,19 @@ from ..ir.types import INT, Array, Atom, Number, Type
 from ..native import objects
 from ..native.builder import I64, Reg
 from ..native.emit import Emit
-from ..native.ndarrays import as_seen, elements, view
+from ..native.ndarrays import as_seen, elements, size_of, view
 from ..native.values import Native
+from ..native.views import with_object
 from . import generic, iteration
 from .builtin_functions import LEN
 from .frame import made_on_demand
-from .numbers import as_float, converted
+from .numbers import as_float, converted, is_nonzero
 from .sequences import wrapped_index
 
 #: One item of `array.shape`.
 EXTENT = Op("array.extent")
+#: Leaves the region unless the array has `count` rows.
+EXPECT_ROWS = Op("array.expect_rows")
 _COST = 90
 _F64 = types.NUMPY_NUMBERS["f64"]
 _REALS = (INT, types.FLOAT, _F64)
@@ -55,11 +58,11 @@ def _view_type(node: Node, array: Array, *indices: Atom) -> Type | None:
 
 def _view_recipe(node: Node) -> Build:
     array, *indices = node.inputs
-    return Build(operator.getitem, [array, Build(None, indices) if len(indices) > 1 else indices[0]])
+    return Build(operator.getitem, [array, indices[0] if len(indices) == 1 else Build(None, indices)])
 
 
 def _view(e: Emit, array: Native, address: Reg, dropped: int) -> Native:
-    return view(e, address, array.shape[dropped:], array.strides[dropped:])
+    return with_object(e, array, view(e, address, array.shape[dropped:], array.strides[dropped:]))
 
 
 @generic.GETITEM.overload(
@@ -160,10 +163,18 @@ def _size_type(node: Node, array: Array) -> Type | None:
 def _size(e: Emit, array: Native) -> Reg:
     if e.node.attrs["name"] == "ndim":
         return e.constant(I64, array.atom.rank)
-    size = array.shape[0]
-    for extent in array.shape[1:]:
-        size = size * extent
-    return size
+    return size_of(array.shape)
+
+
+@generic.TRUTH.overload(
+    "array -> bool",
+    effect=Effect.READS,
+    samples="(arange(1.0),), (arange(3, 4).reshape(1, 1),), (arange(2),), (arange(0),)",
+    cost=40,
+)
+def _truth(e: Emit, array: Native) -> Reg:
+    e.exit_if(size_of(array.shape).ne(1))
+    return is_nonzero(e.make(array.atom.element, *objects.load_number(array.value, array.atom.element)))
 
 
 def _unpacked_types(node: Node, array: Array) -> list[Type] | None:
@@ -179,3 +190,26 @@ def _unpack(e: Emit, array: Native) -> list[tuple[Reg, ...]]:
     return [
         objects.load_number(_address(array, [e.constant(I64, n)]), array.atom.element) for n in range(count)
     ]
+
+
+@EXPECT_ROWS.overload("array -> ", cost=400)
+def _expect_rows(e: Emit, array: Native) -> None:
+    e.exit_if(array.shape[0].ne(e.node.attrs["count"]))
+
+
+def _as_rows(unpack: Node) -> list[Node] | None:
+    """`x, v = state` is a node for each row, so that each gets an object only if it needs one."""
+    whole = unpack.inputs[0]
+    has_rows = len(whole.type) == 1 and isinstance(whole.type[0], Array) and whole.type[0].rank > 1
+    if not has_rows or "starred" in unpack.attrs:
+        return None
+    check = unpack.derive(EXPECT_ROWS, [whole], 0, count=len(unpack.outputs))
+    positions = [unpack.derive_constant(n) for n in range(len(unpack.outputs))]
+    rows = [unpack.derive(iteration.AT, [whole, position.output]) for position in positions]
+    for row, old in zip(rows, unpack.outputs, strict=True):
+        row.output.type, row.output.hint = old.type, old.hint
+    unpack.forward(*(row.output for row in rows))
+    return [check, *positions, *rows]
+
+
+generic.UNPACK.expand = _as_rows

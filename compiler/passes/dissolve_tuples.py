@@ -15,7 +15,10 @@ def dissolve_tuples(graph: Graph) -> bool:
 
     def visit(node: Node) -> list[Node] | None:
         nonlocal changed
-        replacement = _split_results(node, jumps.get(node, []), users) if node.blocks else _read_items(node)
+        if node.blocks:
+            replacement = _split_results(node, jumps.get(node, []), users)
+        else:
+            replacement = _expand(node, users) or _read_items(node, users)
         changed |= replacement is not None
         return replacement
 
@@ -43,7 +46,14 @@ def _split_results(node: Node, jumps: list[Node], users: dict[Value, list[Node]]
     return [node, rebuilt]
 
 
-def _read_items(node: Node) -> list[Node] | None:
+def _expand(node: Node, users: dict[Value, list[Node]]) -> list[Node] | None:
+    pieces = node.op.expand(node)
+    for result in node.outputs if pieces else ():
+        users[result.current] = users.get(result, [])
+    return pieces
+
+
+def _read_items(node: Node, users: dict[Value, list[Node]]) -> list[Node] | None:
     if (
         node.op not in (generic.UNPACK, generic.GETITEM)
         or "starred" in node.attrs
@@ -51,7 +61,8 @@ def _read_items(node: Node) -> list[Node] | None:
     ):
         return None
     whole, extents = node.inputs[0], []
-    if made := whole.made_by(generic.TUPLE):
+    unshared = not whole.name and users.get(whole) == [node]
+    if made := whole.made_by(generic.TUPLE) or (whole.made_by(generic.LIST) if unshared else None):
         items = made.inputs
     elif (division := whole.made_by(builtin_functions.DIVMOD)) and division.forms:
         extents = [node.derive(op, division.inputs) for op in builtin_functions.DIVMOD_ITEMS]

@@ -14,6 +14,7 @@ from ...native.builder import I64, Reg
 from ...native.emit import Emit
 from ...native.ndarrays import as_seen, known, times, view
 from ...native.values import Native
+from ...native.views import with_object
 from .. import generic
 from ..numbers import as_index
 from ..sequences import wrapped_index
@@ -44,11 +45,13 @@ def _bound(value: Value) -> Bound:
     return value
 
 
-def parse(indices: Sequence[Value], rank: int) -> list[Step] | None:
+def parse(indices: Sequence[Value | Slice], rank: int) -> list[Step] | None:
     """One step for each axis of the array and each new one. None unless this is basic indexing."""
     steps: list[Any] = []
     for index in indices:
-        if made := index.made_by(generic.SLICE):
+        if isinstance(index, Slice):
+            steps.append(index)
+        elif made := index.made_by(generic.SLICE):
             steps.append(Slice(*map(_bound, made.inputs)))
             if steps[-1].step == 0 or not all(is_index(b) for b in steps[-1] if isinstance(b, Value)):
                 return None
@@ -170,7 +173,7 @@ def _view_recipe(node: Node) -> Build:
 def _view(e: Emit, array: Native, *_: Native) -> Native:
     steps = parse(e.node.inputs[1:], array.atom.rank)
     assert steps is not None
-    return sliced(e, array, steps, e.result)
+    return with_object(e, array, sliced(e, array, steps, e.result))
 
 
 def transposed_type(array: Array) -> Array:
@@ -192,4 +195,4 @@ def _attribute_type(node: Node, array: Array) -> Type | None:
     cost=80,
 )
 def transpose(e: Emit, array: Native) -> Native:
-    return view(e, array.value, array.shape[::-1], array.strides[::-1])
+    return with_object(e, array, view(e, array.value, array.shape[::-1], array.strides[::-1]))
