@@ -1,0 +1,220 @@
+"""The shared loops behind masks and index arrays. Each is compiled at its first use, for one item size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from itertools import pairwise
+from typing import NamedTuple
+
+from ...ir.types import NUMPY_NUMBERS, Number
+from ...native.builder import BIT, I64, Builder, Module, Reg
+from ...native.ndarrays import known, size_of
+from ...native.values import machine_type
+
+#: A mask is read this many elements at a time, as the bits of a word.
+_BLOCK = 64
+#: Rows of up to this many elements are copied without a call.
+_SHORT_ROW = 8
+
+
+class Run(NamedTuple):
+    """Elements that are evenly spaced in each of some arrays."""
+
+    length: Reg
+    offsets: list[Reg]
+    steps: list[Reg]
+
+
+@contextmanager
+def runs(b: Builder, shape: Sequence[Reg], *strides: Sequence[Reg]) -> Iterator[Run]:
+    """Loop over arrays of one shape in C order: in a single run if their strides allow, else by rows."""
+    axes, zero = [axis for axis, extent in enumerate(shape) if known(extent) != 1], b.constant(I64, 0)
+    if not axes:
+        yield Run(b.constant(I64, 1), [zero] * len(strides), [zero] * len(strides))
+        return
+    even = b.constant(BIT, True)
+    for outer, inner in pairwise(axes):
+        for own in strides:
+            even &= own[outer].eq(own[inner] * shape[inner])
+    offsets = [zero] * len(strides)
+    with ExitStack() as loops:
+        for axis in axes[:-1]:
+            position = loops.enter_context(b.count(even.select(1, shape[axis])))
+            offsets = [offset + position * own[axis] for offset, own in zip(offsets, strides, strict=True)]
+        yield Run(even.select(size_of(shape), shape[axes[-1]]), offsets, [own[axes[-1]] for own in strides])
+
+
+@cache
+def _module(
+    name: str, parameters: tuple[str, ...], write: Callable[..., Reg], *options: object
+) -> Callable[[], Module]:
+    def build() -> Module:
+        module = Module(effort=1)
+        module.exports = [name]
+        b = Builder(module, name, I64, parameters)
+        b.end(f"ret {write(b, *options, *b.arguments)}")
+        b.close()
+        return module
+
+    return build
+
+
+def _call(write: Callable[..., Reg], options: Sequence[object], *arguments: Reg) -> Reg:
+    """Call the routine that `write(builder, *options, *arguments)` writes."""
+    name = ".".join(["cellgraph", write.__name__.strip("_"), *map(str, options)])
+    build = _module(name, tuple(argument.type for argument in arguments), write, *options)
+    return arguments[0].builder.call_shared(build, name, I64, *arguments)
+
+
+@contextmanager
+def _blocks(b: Builder, element: Number, data: Reg, step: Reg, count: Reg) -> Iterator[tuple[Reg, Reg]]:
+    """Each block's first position, and a word with a bit set for each of its nonzero elements."""
+    type_ = machine_type(element) if element.kind == "f" else f"i{8 * element.itemsize}"
+    with b.count(count, _BLOCK) as first:
+        start, left, bits, done = data.offset(first * step), count - first, b.variable(I64, 0), b.label()
+        with b.when(step.eq(element.itemsize) & (left >= _BLOCK)):
+            vector = start.load(f"<{_BLOCK} x {type_}>", align=1)
+            test = "fcmp une" if element.kind == "f" else "icmp ne"
+            bits.store(
+                b.compute(f"<{_BLOCK} x i1>", f"{test} {vector}, zeroinitializer").cast("bitcast", I64)
+            )
+            b.jump(done)
+        with b.count(b.intrinsic("smin", left, b.constant(I64, _BLOCK))) as n:
+            bits.store(bits.load(I64) | start.load(type_, n * step, align=1).ne(0).resize(I64).op("shl", n))
+        b.start(done)
+        yield first, bits.load(I64)
+
+
+@contextmanager
+def _set_bits(b: Builder, bits: Reg) -> Iterator[Reg]:
+    left = b.variable(I64, bits)
+    with b.repeat() as done:
+        word = left.load(I64)
+        b.jump_if(word.eq(0), done)
+        left.store(word & (word - 1))
+        yield b.intrinsic("cttz", word, b.constant(BIT, True))
+
+
+def _count(b: Builder, element: Number, data: Reg, step: Reg, count: Reg) -> Reg:
+    total = b.variable(I64, 0)
+    with _blocks(b, element, data, step, count) as (_, bits):
+        total.store(total.load(I64) + b.intrinsic("ctpop", bits))
+    return total.load(I64)
+
+
+def count_nonzero(element: Number, data: Reg, step: Reg, count: Reg) -> Reg:
+    return _call(_count, [element], data, step, count)
+
+
+def _positions(
+    b: Builder, element: Number, data: Reg, step: Reg, count: Reg, start: Reg, out: Reg, out_step: Reg
+) -> Reg:
+    found = b.variable(I64, 0)
+    with _blocks(b, element, data, step, count) as (first, bits), _set_bits(b, bits) as n:
+        out.store(start + first + n, found.load(I64) * out_step)
+        found.store(found.load(I64) + 1)
+    return found.load(I64)
+
+
+def write_positions(element: Number, *arguments: Reg) -> Reg:
+    """Number the nonzero elements from `start`, and give how many. The arguments are `_positions`'s."""
+    return _call(_positions, [element], *arguments)
+
+
+def _outside(b: Builder, indices: Reg, step: Reg, count: Reg, extent: Reg) -> Reg:
+    highest, wide = b.variable(I64, 0), f"<8 x {I64}>"
+    whole = step.eq(8).select(count & -8, 0)
+    lanes = b.variable(wide, Reg(b, wide, "zeroinitializer"))
+    # An index and its complement are in bounds together, and one of them is not negative.
+    with b.count(whole, 8) as n:
+        eight = indices.load(wide, n * 8, align=1)
+        folded = eight ^ b.compute(wide, f"ashr {eight}, splat (i64 63)")
+        lanes.store(b.call("llvm.umax.v8i64", wide, lanes.load(wide), folded, traits="willreturn"))
+    highest.store(b.call("llvm.vector.reduce.umax.v8i64", I64, lanes.load(wide), traits="willreturn"))
+    with b.count(count - whole) as n:
+        index = indices.load(I64, (whole + n) * step, align=1)
+        highest.store(b.intrinsic("umax", highest.load(I64), index ^ index.op("ashr", 63)))
+    return ((highest.load(I64) >= extent) & (count > 0)).resize(I64)
+
+
+def any_outside(indices: Reg, step: Reg, count: Reg, extent: Reg) -> Reg:
+    """Whether any of these 64-bit indices is out of bounds."""
+    return _call(_outside, [], indices, step, count, extent).ne(0)
+
+
+class Move(NamedTuple):
+    """Between the rows of an indexed array that some keys choose, and successive rows of another."""
+
+    data: Reg
+    #: A mask's bytes, or 64-bit indices that are in bounds.
+    keys: Reg
+    key_step: Reg
+    key_count: Reg
+    #: What is added to a negative index.
+    extent: Reg
+    stride: Reg
+    other: Reg
+    other_stride: Reg
+    #: The length of a row, and the spacing of its elements on each side.
+    width: Reg
+    step: Reg
+    other_step: Reg
+
+
+def move_rows(move: Move, itemsize: int, by_mask: bool, stores: bool) -> Reg:
+    """Gives the number of rows chosen."""
+    return _call(_move, [itemsize, by_mask, stores], *move)
+
+
+def _move(b: Builder, itemsize: int, by_mask: bool, stores: bool, *arguments: Reg) -> Reg:
+    m, moved = Move(*arguments), b.variable(I64, 0)
+
+    def copy(own: Reg, other: Reg, count: Reg | None = None) -> None:
+        target, source = (own, other) if stores else (other, own)
+        if count is None:
+            target.store(source.load(f"i{8 * itemsize}", align=1), align=1)
+        else:
+            b.move_bytes(target, source, count * itemsize)
+
+    @contextmanager
+    def rows(data: Reg, other: Reg, adjacent: Reg | None = None) -> Iterator[tuple[Reg, Reg]]:
+        def next_other(count: int) -> Reg:
+            done = moved.load(I64)
+            moved.store(done + count)
+            return other.offset(done * m.other_stride)
+
+        if not by_mask:
+            with b.count(m.key_count) as n:
+                index = m.keys.load(I64, n * m.key_step, align=1)
+                yield data.offset((index + (index.op("ashr", 63) & m.extent)) * m.stride), next_other(1)
+            return
+        with _blocks(b, NUMPY_NUMBERS["b8"], m.keys, m.key_step, m.key_count) as (first, bits):
+            onward = b.label()
+            if adjacent is not None:
+                with b.when(adjacent & bits.eq(-1)):
+                    copy(data.offset(first * itemsize), next_other(_BLOCK), b.constant(I64, _BLOCK))
+                    b.jump(onward)
+            with _set_bits(b, bits) as n:
+                yield data.offset((first + n) * m.stride), next_other(1)
+            b.start(onward)
+
+    distance = partial(b.intrinsic, "abs")
+    unwrapped = b.constant(BIT, False)
+    # Where a row's elements lie further apart than the rows do, a column at a time is kinder to the cache.
+    with b.when(m.width.eq(1) | (distance(m.step, unwrapped) > distance(m.stride, unwrapped))):
+        adjacent = m.stride.eq(itemsize) & m.other_stride.eq(itemsize)
+        with b.count(m.width) as column:
+            moved.store(b.constant(I64, 0))
+            starts = m.data.offset(column * m.step), m.other.offset(column * m.other_step)
+            with rows(*starts, adjacent) as (own, other):
+                copy(own, other)
+        b.end(f"ret {moved.load(I64)}")
+    in_one_piece = m.step.eq(itemsize) & m.other_step.eq(itemsize) & (m.width > _SHORT_ROW)
+    with rows(m.data, m.other) as (own, other):
+        with b.when(in_one_piece):
+            copy(own, other, m.width)
+        with b.count(in_one_piece.select(0, m.width)) as column:
+            copy(own.offset(column * m.step), other.offset(column * m.other_step))
+    return moved.load(I64)

@@ -1,0 +1,342 @@
+"""Reads and stores through masks, index arrays and lists of indices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from ...ir import types
+from ...ir.graph import Node
+from ...ir.op import Effect
+from ...ir.types import Array, Atom, Number, Type
+from ...native import ndarrays, objects
+from ...native.builder import I64, Reg
+from ...native.emit import Emit
+from ...native.ndarrays import known, size_of, times
+from ...native.values import Native
+from ...native.views import new_view
+from ...reasons import Reason
+from .. import generic
+from ..numbers import converted
+from ..sequences import wrapped_index
+from .gather_loops import Move, any_outside, move_rows, runs
+from .gather_plans import INTP, Plan, key_of, plan_for, plan_of
+from .masks import count_of
+from .options import axis_of
+from .slices import Slice, sliced
+from .spellings import function_and_method, overload_each
+
+#: The scratch arrays: the keys as byte offsets, and the base of a result that is a view.
+_OFFSETS, _BASE = 0, 1
+
+
+def _spread(e: Emit, array: Native, shape: Sequence[Reg]) -> list[Reg]:
+    """The strides that broadcast the array to a shape. Leaves the region if there are none."""
+    strides = [e.constant(I64, 0)] * (len(shape) - array.atom.rank)
+    for extent, stride, wanted in zip(array.shape, array.strides, shape[len(strides) :], strict=True):
+        if extent.name != wanted.name and known(extent) != 1:
+            e.exit_if(extent.ne(wanted) & extent.ne(1))
+        strides.append(stride if (known(extent) or 0) > 1 else extent.eq(1).select(0, stride))
+    return strides
+
+
+def _magnitude(stride: Reg) -> Reg:
+    return (stride < 0).select(-stride, stride)
+
+
+def _expect_c_order(e: Emit, array: Native) -> None:
+    """NumPy follows the order in which an index array lies in memory. Only C order is followed here."""
+    for axis, (extent, stride) in enumerate(zip(array.shape, array.strides, strict=True)):
+        for later_extent, later in zip(array.shape[axis + 1 :], array.strides[axis + 1 :], strict=True):
+            e.exit_if(
+                (extent > 1) & (later_extent > 1) & stride.ne(0) & (_magnitude(stride) < _magnitude(later))
+            )
+
+
+def _overlap(e: Emit, first: Native, second: Native) -> Reg:
+    def bounds(array: Native) -> tuple[Reg, Reg]:
+        low = high = array.value.cast("ptrtoint", I64)
+        for extent, stride in zip(array.shape, array.strides, strict=True):
+            span = (extent - 1) * stride
+            low, high = low + (span < 0).select(span, 0), high + (span > 0).select(span, 0)
+        return low, high + array.atom.element.itemsize
+
+    (low, high), (other_low, other_high) = bounds(first), bounds(second)
+    return (low < other_high) & (other_low < high) & size_of(first.shape).ne(0) & size_of(second.shape).ne(0)
+
+
+class _Selection:
+    """The elements that a plan chooses. Making one checks every index."""
+
+    def __init__(self, e: Emit, array: Native, plan: Plan, counts_mask: bool = True) -> None:
+        self.e, self.plan = e, plan
+        self.view = sliced(e, array, plan.steps, plan.view)
+        self.keys = [key.read(e) for key in plan.keys]
+        self._extents = [self.view.shape[axis] for axis in plan.keyed]
+        self._strides = [self.view.strides[axis] for axis in plan.keyed]
+        self.row_shape = [self.view.shape[axis] for axis in plan.others]
+        self.row_strides = [self.view.strides[axis] for axis in plan.others]
+        if self.row_shape:
+            e.exit_if(size_of(self.row_shape).eq(0))
+        if plan.by_mask:
+            for extent, wanted in zip(self.keys[0].shape, self._extents, strict=True):
+                e.exit_if(extent.ne(wanted))
+            self.key_shape = [count_of(e, self.keys[0]) if counts_mask else size_of(self._extents)]
+            return
+        self.key_shape = self._broadcast()
+        self._key_strides = [_spread(e, key, self.key_shape) for key in self.keys]
+        if plan.is_tiny:
+            self._starts = self._tiny_starts()
+        elif len(self.keys) == 1 and self.keys[0].atom.element is INTP:
+            self._check_in_place()
+        else:
+            self._merge_keys()
+
+    @property
+    def shape(self) -> list[Reg]:
+        return [*self.key_shape, *self.row_shape]
+
+    def _broadcast(self) -> list[Reg]:
+        shape = []
+        for axis, fixed in enumerate(self.plan.key_shape, -len(self.plan.key_shape)):
+            extent, *others = (key.shape[axis] for key in self.keys if key.atom.rank >= -axis)
+            for other in others:
+                extent = extent.eq(1).select(other, extent)
+            shape.append(self.e.constant(I64, fixed) if fixed else extent)
+        return shape
+
+    def _tiny_starts(self) -> list[Reg]:
+        e, every = self.e, ndarrays.indices(self.plan.key_shape)
+        starts = [self.view.value] * len(every)
+        for key, extent, stride in zip(self.keys, self._extents, self._strides, strict=True):
+            own = [
+                [n % size for n, size in zip(at[-key.atom.rank :], key.atom.shape, strict=True)]
+                for at in every
+            ]
+            positions = [
+                wrapped_index(e, e.make(key.atom.element, *parts), extent)
+                for parts in ndarrays.elements(e, key, own)
+            ]
+            starts = [start.offset(times(n, stride)) for start, n in zip(starts, positions, strict=True)]
+        return starts
+
+    def _check_in_place(self) -> None:
+        e, (key,) = self.e, self.keys
+        with runs(e, key.shape, key.strides) as (length, (offset,), (step,)):
+            e.exit_if(any_outside(key.value.offset(offset), step, length, self._extents[0]), Reason.BOUNDS)
+        self._table = key.value, self._key_strides[0], self._extents[0], self._strides[0]
+
+    def _merge_keys(self) -> None:
+        """Turn several keys, or a narrow one, into one table of offsets."""
+        e = self.e
+        if len(self.keys) > 1:
+            # Where they broadcast to nothing, NumPy's versions differ on whether their bounds matter.
+            e.exit_if(
+                size_of(self.key_shape).eq(0) & size_of([n for key in self.keys for n in key.shape]).ne(0)
+            )
+        table = ndarrays.scratch_array(
+            e, types.array(INTP, [None] * len(self.key_shape)), self.key_shape, _OFFSETS
+        )
+        with runs(e, self.key_shape, table.strides, *self._key_strides) as run, e.count(run.length) as n:
+            slot, *offsets = (offset + n * step for offset, step in zip(run.offsets, run.steps, strict=True))
+            total = e.constant(I64, 0)
+            for key, offset, extent, stride in zip(
+                self.keys, offsets, self._extents, self._strides, strict=True
+            ):
+                index = e.make(
+                    key.atom.element, *objects.load_number(key.value.offset(offset), key.atom.element)
+                )
+                total += wrapped_index(e, index, extent) * stride
+            table.value.store(total, slot)
+        self._table = table.value, list(table.strides), e.constant(I64, 0), e.constant(I64, 1)
+
+    def move(self, other: Reg, strides: Sequence[Reg], stores: bool) -> None:
+        """Copy to or from other memory, which has these strides along the selection's axes."""
+        e, split = self.e, len(self.key_shape)
+        if self.plan.is_tiny:
+            return self._move_tiny(other, strides, stores)
+        itemsize = self.view.atom.element.itemsize
+        with runs(e, self.row_shape, self.row_strides, strides[split:]) as row:
+            data, other = self.view.value.offset(row.offsets[0]), other.offset(row.offsets[1])
+            if self.plan.by_mask:
+                mask, moved = self.keys[0], e.variable(I64, 0)
+                with runs(e, mask.shape, mask.strides, self._strides) as (count, offsets, steps):
+                    keys = mask.value.offset(offsets[0]), steps[0], count, count, steps[1]
+                    cursor = other.offset(moved.load(I64) * strides[0]), strides[0]
+                    move = Move(data.offset(offsets[1]), *keys, *cursor, row.length, *row.steps)
+                    moved.store(moved.load(I64) + move_rows(move, itemsize, True, stores))
+            else:
+                table, table_strides, extent, stride = self._table
+                with runs(e, self.key_shape, table_strides, strides[:split]) as (count, offsets, steps):
+                    keys = table.offset(offsets[0]), steps[0], count, extent, stride
+                    move = Move(data, *keys, other.offset(offsets[1]), steps[1], row.length, *row.steps)
+                    move_rows(move, itemsize, False, stores)
+        e.spend(size_of(self.shape))
+        if not self.plan.by_mask and self._table[0] is not self.keys[0].value:
+            ndarrays.drop_scratch(e, _OFFSETS)
+        return None
+
+    def _move_tiny(self, other: Reg, strides: Sequence[Reg], stores: bool) -> None:
+        def at(start: Reg, index: Sequence[int], steps: Sequence[Reg]) -> Reg:
+            for position, step in zip(index, steps, strict=True):
+                start = start.offset(times(step, position)) if position else start
+            return start
+
+        row = ndarrays.indices(self.plan.shape[len(self.key_shape) :])
+        own = [at(start, index, self.row_strides) for start in self._starts for index in row]
+        theirs = [at(other, index, strides) for index in ndarrays.indices(self.plan.shape)]
+        targets, sources = (own, theirs) if stores else (theirs, own)
+        values = [objects.load_number(source, self.view.atom.element) for source in sources]
+        for target, value in zip(targets, values, strict=True):
+            objects.store_number(target, value)
+
+
+def _read_plan(node: Node, array: Array) -> Plan | None:
+    """None too where the result's layout is unlikely to be C order."""
+    plan = plan_of(node, array, node.inputs[1:])
+    if plan is None or (not plan.by_mask and any(key.atom.transposed for key in plan.keys)):
+        return None
+    kept = [step for step in plan.steps if step is None or isinstance(step, Slice)]
+    early_new_axis = any(
+        kept[first] is None and kept[second] is not None for first, second in pairwise(plan.others)
+    )
+    return None if early_new_axis or (array.transposed and len(plan.others) > 1) else plan
+
+
+def _select_for_reading(e: Emit, array: Native) -> _Selection:
+    plan = _read_plan(e.node, array.atom)
+    assert plan is not None
+    selection = _Selection(e, array, plan)
+    for outer, inner in pairwise(selection.row_strides):
+        e.exit_if(_magnitude(outer) < _magnitude(inner))
+    for key in () if plan.by_mask else selection.keys:
+        _expect_c_order(e, key)
+    return selection
+
+
+def _gathered_type(node: Node, array: Array, *_: Atom) -> Type | None:
+    plan = _read_plan(node, array)
+    return (types.array(array.element, plan.shape),) if plan and not plan.place else None
+
+
+@generic.GETITEM.overload(
+    "array, *any -> array",
+    rule=_gathered_type,
+    effect=Effect.READS,
+    allocates=True,
+    samples="(arange(6.0), arange(6) > 3), (arange(6).reshape(3, 2), arange(-3, 2)), (arange(3), arange(4))",
+    cost=600,
+)
+def _gather(e: Emit, array: Native, *_: Native) -> Native:
+    selection = _select_for_reading(e, array)
+    result = ndarrays.new_array(e, selection.shape)
+    selection.move(result.value, result.strides, stores=False)
+    return result
+
+
+def _moved_type(node: Node, array: Array, *_: Atom) -> Type | None:
+    if (plan := _read_plan(node, array)) is None:
+        return None
+    shape = [plan.shape[axis] for axis in plan.order]
+    flipped = len(shape) == 2
+    return (
+        types.array(array.element, shape, dense=False, transposed=flipped and 1 not in shape, packed=flipped),
+    )
+
+
+@generic.GETITEM.overload(
+    "array, *any -> view", rule=_moved_type, effect=Effect.READS, whole_array=True, cost=1200
+)
+def _gather_and_move_axes(e: Emit, array: Native, *_: Native) -> Native:
+    """`a[:, idx]` is a transposed view of the array that NumPy gathers into."""
+    selection = _select_for_reading(e, array)
+    atom = types.array(array.atom.element, [None] * e.result.rank, dense=False)
+    base = ndarrays.scratch_array(e, atom, selection.shape, _BASE)
+    selection.move(base.value, base.strides, stores=False)
+    shape, strides = ([row[axis] for axis in selection.plan.order] for row in (base.shape, base.strides))
+    result = ndarrays.view(e, base.value, shape, strides)
+    result.ref = e.own(new_view(e, base, result))
+    ndarrays.drop_scratch(e, _BASE)
+    return result
+
+
+TAKE = function_and_method("take", "indices, axis=None")
+
+
+def _take_plan(node: Node, array: Array) -> Plan | None:
+    key, axis = key_of(node.inputs[1]), axis_of(node.inputs[2], array.rank)
+    if node.inputs[2].constant is None and array.rank == 1:
+        axis = 0
+    if key is None or key.is_mask or axis is None:
+        return None
+    return plan_for(array, [*[Slice()] * axis, key])
+
+
+def _taken_type(node: Node, array: Array, *_: Atom) -> Type | None:
+    plan = _take_plan(node, array)
+    return (types.array(array.element, [plan.shape[axis] for axis in plan.order]),) if plan else None
+
+
+@overload_each(
+    TAKE,
+    "array, any, int|None -> array",
+    rule=_taken_type,
+    effect=Effect.READS,
+    allocates=True,
+    samples="(arange(6.0), arange(-2, 3)), (arange(2), arange(3))",
+    cost=600,
+)
+def _take(e: Emit, array: Native, *_: Native) -> Native:
+    plan = _take_plan(e.node, array.atom)
+    assert plan is not None
+    selection = _Selection(e, array, plan)
+    result = ndarrays.new_array(e, [selection.shape[axis] for axis in plan.order])
+    selection.move(result.value, _in_selection_order(plan, result.strides), stores=False)
+    return result
+
+
+def _in_selection_order(plan: Plan, strides: Sequence[Reg]) -> list[Reg]:
+    return [strides[plan.order.index(axis)] for axis in range(len(strides))]
+
+
+def _storable(node: Node, value: Array | Number, array: Array, *_: Atom) -> list[Type] | None:
+    plan = plan_of(node, array, node.inputs[2:])
+    if plan is None or not array.writeable or len(plan.key_shape) > 2:
+        return None
+    if isinstance(value, Array):
+        return [] if value.element is array.element and value.rank <= len(plan.shape) else None
+    return [] if value.kind != "c" or array.element.kind == "c" else None
+
+
+@generic.SETITEM.overload(
+    "number|array, array, *any -> ", rule=_storable, effect=Effect.WRITES, whole_array=True, cost=600
+)
+def _scatter(e: Emit, value: Native, array: Native, *_: Native) -> None:
+    plan = plan_of(e.node, array.atom, e.node.inputs[2:])
+    assert plan is not None
+    is_array = isinstance(value.atom, Array)
+    spans_keys = is_array and value.atom.rank >= len(plan.shape) - plan.place
+    selection = _Selection(e, array, plan, counts_mask=spans_keys)
+    _expect_plain_order(e, selection, array)
+    if is_array:
+        strides = _in_selection_order(plan, _spread(e, value, [selection.shape[axis] for axis in plan.order]))
+        source, made = value.value, e.node.inputs[0].node
+        if e.node.inputs[0].name or made is None or made.overload is None or not made.overload.allocates:
+            e.exit_if(_overlap(e, value, array))
+    else:
+        source, strides = e.variable(I64, count=2), [e.constant(I64, 0)] * len(plan.shape)
+        objects.store_number(source, converted(e, value, array.atom.element))
+    e.settle_flags()
+    selection.move(source, strides, stores=True)
+
+
+def _expect_plain_order(e: Emit, selection: _Selection, array: Native) -> None:
+    """Leave the region where the order of the stores could matter, and NumPy's is not C order."""
+    plan = selection.plan
+    for key in selection.keys:
+        if key.atom.element is array.atom.element or not plan.is_tiny:
+            e.exit_if(_overlap(e, key, array))
+        if not plan.by_mask and (len(plan.keys) > 1 or key.atom.rank > 1):
+            _expect_c_order(e, key)
+            for stride in key.strides:
+                e.exit_if(stride < 0)
