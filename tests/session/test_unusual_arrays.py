@@ -1,0 +1,85 @@
+"""Code that was compiled for plain arrays stays right when it is given anything else."""
+
+import pytest
+from array_cells import assert_same_arrays, pairs
+
+CLASSES = """
+import pandas as pd
+
+class Plain(np.ndarray):
+    pass
+
+class Logged(np.ndarray):
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        print(ufunc.__name__, method)
+        if "out" in options:
+            options["out"] = tuple(map(np.asarray, options["out"]))
+        result = getattr(ufunc, method)(*(np.asarray(x) for x in inputs), **options)
+        return result.view(Logged) if isinstance(result, np.ndarray) else result
+
+def unaligned(a):
+    moved = np.zeros(a.nbytes + 1, np.uint8)[1:].view(a.dtype).reshape(a.shape)
+    moved[...] = a
+    return moved
+
+def read_only(a):
+    a.flags.writeable = False
+    return a
+
+def field(a, dtype):
+    records = np.zeros(a.shape, dtype)
+    records["x"] = a
+    return records["x"]
+"""
+WORK = """
+def read(a, b):
+    for i in range(6):
+        c = np.abs(a * a - 2 * b) + a
+        total = (c * b).sum() + np.mean(a, axis=0)
+    return c, total
+
+def write(a, b):
+    for i in range(6):
+        a *= b
+        a[1:] += b[:-1] * 0.5
+    return a
+
+def once(a, b):
+    return np.where(a > b, a * b - 1, b) + a * 2
+"""
+UNUSUAL = {
+    "subclasses": ["a.view(Plain)", "a.view(Logged)", "a.view(np.matrix)", "np.ma.masked_less(a, 0.3)"],
+    "pandas": ["pd.DataFrame(a)", "pd.Series(a[0])", "pd.Series(a[0], dtype='Float64')"],
+    "dtypes": [
+        "a.astype(np.float16)",
+        "a.astype(np.longdouble)",
+        "a.astype('>f8')",
+        "a.astype(object)",
+        "a.view([('x', 'f8')])",
+        "(a * 9).astype('m8[s]')",
+        "a.view(np.dtype(float, metadata={'unit': 'm'}))",
+    ],
+    "memory": [
+        "unaligned(a)",
+        "read_only(a)",
+        "np.broadcast_to(a[0], a.shape)",
+        "field(a, [('tag', 'u1'), ('x', 'f8')])",
+        "field(a, [('tag', 'f8'), ('x', 'f8')])",
+    ],
+}
+
+
+@pytest.mark.parametrize(("kind", "size"), pairs(UNUSUAL, [30, 3]))
+def test_an_unusual_array_behaves_as_on_cpython(kind, size):
+    cells = [CLASSES, WORK]
+    for unusual in ["a", *UNUSUAL[kind], "a"]:
+        cells += [
+            f"a, b = rng.random(({size}, {size})), rng.random(({size}, {size}))\na = {unusual}",
+            "show(*read(a, b))",
+            "show(*read(b, a))",
+            "c = once(a, b); show(c); c.dtype.metadata",
+            "show(write(b, a))",
+            "show(write(a, b))",
+            "show(a, b, np.ma.getmask(a))",
+        ]
+    assert_same_arrays(*cells)
