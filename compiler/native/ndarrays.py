@@ -107,6 +107,13 @@ def new_array(e: Emit, shape: Sequence[Reg], zeroed: bool = False) -> Native:
     return array
 
 
+def new_tuple(e: Emit) -> tuple[Native, list[Reg]]:
+    """The node's result, and an empty slot for each of its items."""
+    whole, count = e.make(e.result), len(e.result.items)
+    whole.ref = e.new_container(lambda: e.call("PyTuple_New", PTR, e.constant(I64, count)))
+    return whole, [objects.tuple_item(whole.ref, position) for position in range(count)]
+
+
 def aligned_bytes(e: Emit, size: int) -> Reg:
     """Stack memory that is aligned as NumPy's own is. How some of BLAS's kernels round depends on that."""
     return e.variable("<2 x i64>", count=-(-size // (2 * WORD)))
@@ -150,11 +157,16 @@ def scratch_array(e: Emit, atom: Array, shape: Sequence[Reg], which: int = 0) ->
         checked_shape(e, atom, shape)
         return stack_array(e, atom)
     drop_scratch(e, which)
-    return heap_array(e, atom, shape, e.spares.offset((spares.SPARES + which) * WORD))
+    return heap_array(e, atom, shape, scratch_slot(e, which))
+
+
+def scratch_slot(e: Emit, which: int) -> Reg:
+    """It owns its array, so that an exit frees it."""
+    return e.spares.offset((spares.SPARES + which) * WORD)
 
 
 def drop_scratch(e: Emit, which: int = 0) -> None:
-    slot = e.spares.offset((spares.SPARES + which) * WORD)
+    slot = scratch_slot(e, which)
     ref = slot.load(PTR)
     slot.store(e.null)
     with e.when(ref.ne(0)), e.when(~spares.recycle(e.spares, ref)):

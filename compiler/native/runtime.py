@@ -337,6 +337,10 @@ def _due(b: Builder, activation: Reg) -> None:
     b.end(f"ret {deadline.ne(0)}")
 
 
+def _holds_objects(array: Reg) -> Reg:
+    return (array.load(PTR, layout.ARRAY_DTYPE).load(I64, layout.DTYPE_FLAGS) & 1).ne(0)
+
+
 def _quiet(b: Builder, ref: Reg, array_class: Reg, depth: Reg) -> None:
     """Whether freeing the object would run no Python code, looking `depth` containers deep."""
     cls = objects.class_of(ref)
@@ -349,8 +353,7 @@ def _quiet(b: Builder, ref: Reg, array_class: Reg, depth: Reg) -> None:
                 b.end("ret i1 false")
             with b.when(~call("quiet", base, array_class, depth)):
                 b.end("ret i1 false")
-        holds_objects = (ref.load(PTR, layout.ARRAY_DTYPE).load(I64, layout.DTYPE_FLAGS) & 1).ne(0)
-        b.end(f"ret {ref.load(PTR, layout.ARRAY_WEAK_REFERENCES).eq(0) & ~holds_objects}")
+        b.end(f"ret {ref.load(PTR, layout.ARRAY_WEAK_REFERENCES).eq(0) & ~_holds_objects(ref)}")
     is_list = cls.eq(b.object(list))
     with b.when(depth.eq(0) | ~(is_list | cls.eq(b.object(tuple)))):
         b.end("ret i1 false")
@@ -358,8 +361,17 @@ def _quiet(b: Builder, ref: Reg, array_class: Reg, depth: Reg) -> None:
     with b.when(is_list):
         items.store(objects.list_item(ref, 0))
     with b.count(size) as index:
-        # Two views could share their base's last references, so arrays are not looked into here.
-        quiet = call("quiet", items.load(PTR).load(PTR, index * WORD), b.null, depth - 1)
+        item, onward = items.load(PTR).load(PTR, index * WORD), b.label()
+        with b.when(objects.class_of(item).eq(array_class)):
+            # Two views could share their base's last references, so its count says nothing here.
+            base = item.load(PTR, layout.ARRAY_BASE)
+            with b.when(objects.has_watchers(item)):
+                b.end("ret i1 false")
+            with b.when(_holds_objects(base.eq(0).select(item, base))):
+                b.end("ret i1 false")
+            b.jump(onward)
+        quiet = call("quiet", item, array_class, depth - 1)
         with b.when(~quiet):
             b.end("ret i1 false")
+        b.start(onward)
     b.end("ret i1 true")

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..ir.graph import VARIES, Node
-from ..ir.op import Op
+from ..ir.op import Build, Op
 from ..ir.types import Atom, Number, Type
 from ..native import objects
 from ..native.builder import I32, I64, PTR, Reg
@@ -69,7 +69,19 @@ def call_object(e: Emit, function: Callable[..., Any] | None, *operands: Native)
 def call_for_number(
     e: Emit, function: Callable[..., Any] | None, result: Number, *operands: Native
 ) -> tuple[Reg, ...]:
-    ref, mismatch, done = call_object(e, function, *operands), e.label(), e.label()
+    return number_from(e, call_object(e, function, *operands), result)
+
+
+def call_recipe(e: Emit, recipe: Build) -> Reg:
+    """A new reference to the result of nested calls, on operands that may have no object yet."""
+    spill = e.spill()
+    spill.push(recipe)
+    return unless_failed(e, e.without_collection(lambda: spill.call("run", e.activation)))
+
+
+def number_from(e: Emit, ref: Reg, result: Number) -> tuple[Reg, ...]:
+    """Read a new reference as a number, and give it up."""
+    mismatch, done = e.label(), e.label()
     parts = objects.unbox(ref, (result,), mismatch).parts
     e.call("Py_DecRef", "void", ref)
     e.jump(done)

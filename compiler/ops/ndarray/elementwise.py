@@ -230,17 +230,28 @@ WHERE = OPS.get("numpy.where") or library.function("numpy.where", "condition, x=
 define_new(WHERE, f"{_ANY}, {_ANY}, {_ANY}", "where", _where, 3, "(arange(50) > 9, 1, arange(50.0))", 1200)
 
 
+def may_drop_upper_bound(node: Node, atoms: Sequence[Atom], result: Number) -> bool:
+    """NumPy ignores a Python int that no integer of the dtype exceeds, though a wider lower bound may."""
+    own, high = element_of(atoms[0]), node.inputs[2].constant
+    if (
+        own.kind not in "iu"
+        or atoms[2] is not types.INT
+        or (result.kind, result.bits) == (own.kind, own.bits)
+    ):
+        return False
+    return type(high) is not int or high >= 2 ** (own.bits - (own.kind == "i")) - 1
+
+
 def _clip(node: Node, atoms: Sequence[Atom]) -> Recipe | None:
     """A missing bound makes it `minimum` or `maximum`."""
     present = [n for n, atom in enumerate(atoms) if atom is not types.NONE]
     name = {(0, 1, 2): "clip", (0, 1): "maximum", (0, 2): "minimum"}.get(tuple(present))
-    return by_ufunc(name, [atoms[n] for n in present]) if name else None
+    recipe = by_ufunc(name, [atoms[n] for n in present]) if name else None
+    return None if recipe is None or may_drop_upper_bound(node, atoms, recipe.element) else recipe
 
 
-for _op in (
-    library.function("numpy.clip", "a, a_min, a_max"),
-    library.function("numpy.ndarray.clip", "self, min=None, max=None"),
-):
+CLIP = library.function("numpy.clip", "a, a_min, a_max")
+for _op in (CLIP, library.function("numpy.ndarray.clip", "self, min=None, max=None")):
     define_new(
         _op,
         f"array, {_ANY}|None, {_ANY}|None",

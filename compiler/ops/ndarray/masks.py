@@ -9,8 +9,8 @@ from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Effect
 from ...ir.types import Array, Type
-from ...native import ndarrays, objects
-from ...native.builder import I64, PTR, Reg
+from ...native import ndarrays
+from ...native.builder import I64, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.values import Native
@@ -98,10 +98,9 @@ def _nonzero(e: Emit, array: Native) -> Native:
         with e.count(count) as n:
             for axis, position in enumerate(leading):
                 rows.store(position, n * spacing + axis * WORD)
-    result = e.make(e.result)
-    result.ref = e.new_container(lambda: e.call("PyTuple_New", PTR, e.constant(I64, rank)))
-    for axis in range(rank):
-        objects.tuple_item(result.ref, axis).store(_column(e, table, axis, rank).ref)
+    result, slots = ndarrays.new_tuple(e)
+    for axis, slot in enumerate(slots):
+        slot.store(_column(e, table, axis, rank).ref)
     ndarrays.drop_scratch(e)
     return result
 

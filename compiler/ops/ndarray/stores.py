@@ -16,11 +16,18 @@ from ...native.fusion.terms import Load, Scalar, Term, can_fail, walk
 from ...native.fusion.tiles import Order
 from ...native.fusion.unrolled import evaluate
 from ...native.layout import WORD
-from ...native.ndarrays import drop_scratch, packed_strides, scratch_array, size_of, store_elements
+from ...native.ndarrays import (
+    drop_scratch,
+    packed_strides,
+    scratch_array,
+    size_of,
+    stack_array,
+    store_elements,
+)
 from ...native.values import Native
 from .. import generic, library
 from ..numbers import converted
-from . import formulas, operands, slices
+from . import displays, formulas, operands, slices
 
 #: A result of up to this size waits on the stack.
 _STACK_BYTES = 1 << 14
@@ -167,6 +174,33 @@ def _store_slice(e: Emit, value: Native, array: Native, *_: Native) -> None:
     if Backlog.of(e).holds(e.node.inputs[1]):
         e.catch_up()
     assign(e, slices.sliced(e, array, steps, atom), e.node.inputs[0], value)
+
+
+def _display_type(node: Node, array: Array) -> Array | None:
+    """NumPy makes each of a display's numbers the target's dtype directly, not by way of a common one."""
+    display = displays.display_of(node, node.inputs[0])
+    if display is None or not display.shape or not displays.element_of(node, display.items, array.element):
+        return None
+    numbers = all(isinstance(atom, Number) for item in display.items for atom in displays.type_of(item))
+    atom = types.array(array.element, display.shape)
+    return atom if numbers and atom.tiny_size else None
+
+
+def _display_rule(node: Node, value: Atom, array: Array, *_: Atom) -> list[Type] | None:
+    atom = _display_type(node, array)
+    return None if atom is None else _slice_rule(node, atom, array)
+
+
+@generic.SETITEM.overload(
+    "list|tuple, array, *any -> ", rule=_display_rule, whole_array=True, effect=Effect.WRITES, cost=500
+)
+def _store_display(e: Emit, value: Native, array: Native, *_: Native) -> None:
+    """`path[i] = [x, y]`"""
+    atom, display = _display_type(e.node, array.atom), displays.display_of(e.node, e.node.inputs[0])
+    assert atom is not None
+    assert display is not None
+    numbers = [displays.as_element(e, displays.native_of(e, item), atom.element) for item in display.items]
+    _store_slice(e, store_elements(e, stack_array(e, atom), numbers), array)
 
 
 @library.function("numpy.ndarray.fill", "self, value, /").overload(

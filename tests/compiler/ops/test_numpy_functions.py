@@ -1,0 +1,86 @@
+"""The rest of NumPy that notebooks call in loops: sorts, searches, grids, sums that skip NaNs."""
+
+import numpy
+import pytest
+from array_checks import assert_all_native, check_over, listed, run
+from array_strategies import laid_out, operand_rows
+
+from op_harness import compare, random_cases
+from support import assert_same_as_cpython
+
+ON_MATRICES = listed("""numpy.sort(a) | a.sort(axis=0); a | a.argsort() | numpy.repeat(a, 2, axis=0)
+numpy.searchsorted(numpy.sort(a[0]), b) | numpy.bincount(a[0].astype(int)) | numpy.tile(a[0], 3)
+numpy.interp(a, numpy.sort(b[0]), b[1]) | numpy.convolve(a[0, :3], b[0]) | numpy.append(a, b)
+numpy.array_equal(a, b) | numpy.unique(a // 1) | numpy.unique(a // 1, True, True, True)
+numpy.outer(a[0], b[:, 0]) + 1 | numpy.meshgrid(a[0], b[:, 0]) | numpy.nanmean(a) | numpy.nansum(a, 1)
+numpy.nanmean(numpy.where(a > 2.8, nan, a), axis=0) | numpy.linalg.norm(a - b, axis=1)
+a[0, :2] = [b[0, 0], 2]; a | a[1:3, :2] = (1, b[1, 1]); a""")
+ON_ANYTHING = listed("""numpy.sort(a, 0, 'stable') | a.sort(); a | a[::-1].sort(); a
+numpy.argsort(a, None) | a.argsort(0, kind='stable') | a.searchsorted(b, 'right')
+numpy.searchsorted(a, 2) | a.repeat(3) | numpy.repeat(a, b) | numpy.bincount(a) | numpy.bincount(a, b, 12)
+numpy.interp(b, a, a) | numpy.tile(a, 1) | numpy.interp(1.5, a, b, 0, 9) | numpy.correlate(a, b, 'same')
+numpy.convolve(a, b, 'valid') | a.take(0) | numpy.append(a, 2) | numpy.append(a, b)
+numpy.array_equal(a, a.copy()) | numpy.unique(a) | numpy.tile(a, 2) | numpy.unique(a, return_counts=True)
+numpy.unique(a, return_inverse=True) | numpy.unique(a, True) | numpy.outer(a, b)
+numpy.outer(a, [1, 2.5]) | numpy.outer(a, a).sum(axis=0) | numpy.meshgrid(a)
+numpy.meshgrid(a, b, indexing='ij') | numpy.meshgrid(a[:3], b, a[:5]) | numpy.nansum(a)
+numpy.nanmean(a, -1) | numpy.nanmean(a * b, 0, keepdims=True) | numpy.nanmean(a, (0, 1))
+numpy.nanmean(a + nan, 0) | numpy.nansum(a, axis=0) * 2 | numpy.linalg.norm(a, axis=0)
+numpy.linalg.norm(a, 1, -1) | a / numpy.linalg.norm(a, axis=-1, keepdims=True) | a[:2] = [1, 2.5]; a
+a[..., :2] = [b, 300]; a | a[0] = [b]; a | a[:2, :2] = [[1, b], (nan, 4)]; a | a[-1] = [a[0, 0], b, -1]; a
+a[::-1][:2] = b, True; a""")
+
+
+def test_any_operands_give_what_numpy_gives():
+    check_over(ON_MATRICES + ON_ANYTHING, operand_rows(2))
+
+
+def test_ordinary_arrays_stay_in_native_code():
+    rng = numpy.random.default_rng(1)
+    assert_all_native(ON_MATRICES, tuple(laid_out(rng, "d", (30, 20), "C") for _ in range(2)))
+
+
+ON_NUMBERS = listed("""numpy.clip(a, b, c) | numpy.clip(a, 0, 1) | numpy.clip(a, None, b) | numpy.round(a)
+numpy.clip(a, b, None) | numpy.round(a, 3) | numpy.around(a, -2)""")
+
+
+@pytest.mark.parametrize("classes", [(float, int, float), (numpy.float32, float, float), (int, int, int)])
+def test_single_numbers_are_clipped_and_rounded_as_arrays_are(classes):
+    ran = compare(random_cases(ON_NUMBERS, [classes], 60))
+    assert sum(case.native for case in ran) > len(ran) / 3
+
+
+def test_an_upper_bound_past_the_dtype_is_ignored_as_numpy_ignores_it():
+    rows = [(numpy.arange(3, dtype="i1"), 300.0, 127), (numpy.int8(2), 300.0, 127)]
+    ran = run(["numpy.clip(a, b, c)", "numpy.clip(a, b, 127)", "numpy.clip(a, b, 126)"], rows)
+    assert [(numpy.max(case.result), case.native) for case in ran] == [
+        (300, False),
+        (300, False),
+        (126, True),
+    ] * 2
+
+
+#: The functions, methods and attributes that a survey of public notebooks found most often in loops.
+COMMON = listed("""np.array([i, 2.5]) | np.exp(m) | np.zeros(n) | np.sqrt(m) | np.sin(m) | np.sum(m)
+np.cos(m) | np.linspace(0, i, n) | np.mean(m, axis=0) | np.abs(m) | np.dot(m, v) | np.ones((n, n))
+np.arange(n) | np.empty(n).shape | np.where(m > 1, m, 0) | np.where(v > 1) | np.log(m)
+np.empty_like(m).shape | np.max(m) | np.eye(n) | np.full(n, i) | np.nonzero(m > 1) | np.linalg.inv(m)
+np.linalg.norm(v) | np.transpose(m) | np.asarray(m) | np.meshgrid(v, v) | np.copy(m) | np.diag(v)
+np.diff(v) | np.vstack([v, v]) | np.argmax(v) | np.concatenate([v, v]) | np.zeros_like(m) | np.cumsum(v)
+np.nanmean(m) | np.outer(v, v) | np.maximum(v, 1) | np.round(m, 2) | np.unique(v // 1, return_counts=True)
+m.copy() | m.mean() | m.reshape(-1) | m.sum(axis=None) | m.max(1) | v.sort() | m.std() | m.dot(v)
+m.min() | m.astype(int) | m.shape | m.T | m.real | m.size | (m * 1j).imag | np.random.randint(0, 9, n)
+np.random.random(n) | np.random.rand(n) | np.random.choice(v) | np.random.normal(size=n)
+np.random.uniform(0, 1, n) | np.random.randn(n) | np.random.permutation(n)""")
+
+
+def test_what_notebooks_commonly_call_needs_no_crossing():
+    setup = """
+        import pickle, numpy as np
+        np.random.seed(0)
+        n, out = 20, []
+        m, v = np.random.rand(n, n) * 2, np.random.rand(n) * 3"""
+    batches = [COMMON[start : start + 16] for start in range(0, len(COMMON), 16)]
+    loops = ["for i in range(9):" + "".join(f"\n out.append({x})" for x in batch) for batch in batches]
+    ours = assert_same_as_cpython(setup, *loops, "[pickle.dumps(x) for x in out]", fully_native=True)
+    assert len([region for region in ours.regions if region.entries]) == len(loops)
