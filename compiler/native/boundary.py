@@ -10,7 +10,7 @@ from ..ir.op import Build
 from ..passes.checkpoints import writes_through
 from ..reasons import Reason
 from . import objects, runtime
-from .builder import BIT, F64, I32, I64, PTR
+from .builder import BIT, F64, I32, I64, PTR, Reg
 from .emit import Emit, Exit, Landing
 from .layout import WORD
 from .ownership import Ownership
@@ -73,8 +73,7 @@ class Boundary:
             ref = objects.list_item(inputs, position).load(PTR)
             self._natives[value] = objects.unbox(ref, value.type, mismatch)
             if value.type == (types.KEPT,):
-                replaceable = objects.dies_quietly(ref) | ref.eq(e.object(types.UNBOUND_VALUE))
-                e.jump_if(~replaceable, mismatch, rarely=True)
+                self._check_replaceable(ref, mismatch)
         e.jump(matched)
         e.start(mismatch)
         e.end(f"ret {objects.incref(e.object(False))}")
@@ -85,6 +84,17 @@ class Boundary:
             else:
                 e.slot(value).store(self._natives[value].ref)
                 objects.list_item(inputs, position).store(objects.incref(e.object(None)))
+
+    def _check_replaceable(self, ref: Reg, mismatch: str) -> None:
+        """It will live until the region ends, so no one must be able to see it die."""
+        e = self.e
+        with e.when(~objects.dies_quietly(ref) & ref.ne(e.object(types.UNBOUND_VALUE)), rarely=True):
+            if not e.recycles or any(node.host for node in self._graph.body.walk()):
+                e.jump(mismatch)
+                return
+            # This is the result of the cell's last run.
+            e.jump_if(objects.class_of(ref).ne(objects.array_class(e)), mismatch)
+            e.jump_if(objects.has_watchers(ref) | ~e.frees_quietly(ref), mismatch)
 
     def _release(self, checkpoint: Node) -> None:
         """Empty the dead slots. A death that could run a finalizer is treated like a crossing."""
