@@ -7,6 +7,7 @@ import enum
 
 class Reason(enum.Enum):
     FINISHED = "the loop or call was over"
+    SUPERSEDED = "better code was ready"
     UNSEEN = "it reached code that had not run before"
     RAISES = "it raises an exception"
     TYPE = "a value changed type"
@@ -16,6 +17,11 @@ class Reason(enum.Enum):
     WARNING = "NumPy would warn"
     UNUSUAL = "an operand was one that only Python handles"
     CHANGED = "host code changed something that it relied on"
+
+    @property
+    def is_early(self) -> bool:
+        """Whether the interpreter has to take over."""
+        return self not in (Reason.FINISHED, Reason.SUPERSEDED)
 
 
 class NumPyErrors(enum.Enum):

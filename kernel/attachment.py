@@ -115,7 +115,11 @@ class CellGraph(Configurable):
         self.shell.configurables.remove(self)  # type: ignore[arg-type]
 
     def _callbacks(self) -> list[tuple[str, Callable[..., None]]]:
-        return [("pre_execute", self._begin_request), ("pre_run_cell", self._begin_cell)]
+        return [
+            ("pre_execute", self._begin_request),
+            ("pre_run_cell", self._begin_cell),
+            ("post_execute", self.session.end_cell),
+        ]
 
     def _begin_request(self) -> None:
         if not is_inside_another_cell():

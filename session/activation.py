@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from functools import partial
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -159,6 +160,11 @@ class Activation:
         self.arguments, self._stack = outcome.arguments, []
         return outcome
 
+    def _in_draft(self, region: Region, entered: float) -> bool:
+        if region.seconds + time.perf_counter() - entered > region.patience:
+            self._spot.polish(region, urgent=True)
+        return self._session.safepoint()
+
     def _enter(self, region: Region) -> Outcome | None:
         """Run native code, and then the interpreter from where that left off. None if it does not fit."""
         if region.function is None or (resolved := region.resolve(self._live())) is None:
@@ -168,8 +174,9 @@ class Activation:
         self.arguments, source = inputs, region.unparked(inputs, count)
         stack, records, ledger = CHANNEL.stack, CHANNEL.records, self._session.ledger
         depths = len(stack), len(records)
-        arguments = (stack, records, report, inputs, watch, region.objects, self._session.safepoint)
         started, managed, error = time.perf_counter(), ledger.managed, None
+        safepoint = partial(self._in_draft, region, started) if region.is_draft else self._session.safepoint
+        arguments = (stack, records, report, inputs, watch, region.objects, safepoint)
         try:
             if frames.call_above(self._base, region.function, arguments) is False:
                 inputs[count - len(source) :] = source
@@ -187,6 +194,8 @@ class Activation:
             region.entries += 1
             region.seconds += returned - started - (ledger.managed - managed)
             ledger.managed = managed + returned - started
+            if region.is_draft and region.seconds > region.patience:
+                self._spot.polish(region, urgent=True)
             if left is None:
                 assert error is not None
                 raise host_failure(error, self._spot.body, depths)

@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from ..compiler.frontend.scope import bound_names, unbound_names
@@ -17,6 +17,7 @@ from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import round_two
 from ..compiler.reasons import NumPyErrors
 from . import tiering
+from .background import BACKGROUND
 from .module import Definition
 from .plans import LinkedBody
 from .region import Region
@@ -156,12 +157,27 @@ class HotSpot:
             return None
         region = Region(program, profile, live)
         region.compile_seconds = time.perf_counter() - started
-        if at_once:
-            region.load()
-        else:
-            region.load_in_background(self.fail)
-        self._adopt(region)
+        self._load(region, at_once)
         return region
+
+    def _load(self, region: Region, at_once: bool = True) -> None:
+        draft = self.session.mode in tiering.DRAFTING_MODES
+        region.patience = tiering.draft_patience(region.program, self.seconds_per_iteration)
+        if at_once:
+            region.load(draft)
+        else:
+            BACKGROUND.submit(partial(self._guarded, partial(region.load, draft)))
+        self._adopt(region)
+
+    def polish(self, region: Region, urgent: bool) -> None:
+        region.patience = math.inf if urgent else region.patience
+        BACKGROUND.submit(partial(self._guarded, region.polish), urgent)
+
+    def _guarded(self, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except Exception as error:
+            self.fail(error)
 
     def _adopt(self, region: Region) -> None:
         self.regions = [region, *self.regions[: tiering.MAX_REGIONS - 1]]

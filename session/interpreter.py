@@ -198,12 +198,11 @@ class Interpreter:
             if done >= _INNER_ITERATIONS or self._steps > _PATIENCE:
                 self._hand_over(frame, loop)
         elif not entering:
-            variables = [frame.values[value] for value in frame.node.locals]
-            self._outcome = Outcome(Ending.CONTINUE, variables + _cursor(frame))
+            self._outcome = frame.at_head()
 
     def _hand_over(self, frame: Frame, loop: Node) -> None:
         """Run the rest of an inner loop as bytecode, where it can get a region of its own."""
-        head, body, cursor, started = frame.node, loop.blocks[0], _cursor(frame), time.perf_counter()
+        head, body, cursor, started = frame.node, loop.blocks[0], frame.cursor, time.perf_counter()
         left = iteration.items_left(*cursor) if cursor and type(cursor[0]) is iteration.Parked else math.inf
         frame.node = frame.body.at_head(loop)
         returned = [self._host("op", cursor, body.params)]
@@ -255,11 +254,6 @@ def _note_types(frame: Frame) -> None:
     node, seen = frame.node, frame.profile.types
     for value in () if node.blocks or node.op in (ops.CONST, iteration.STEP) else node.outputs:
         seen[value] = types.join(seen.get(value, ()), (types.atom_of(frame.values[value]),))
-
-
-def _cursor(frame: Frame) -> list[Any]:
-    """At the head of a `for` loop, its iterator and position."""
-    return [frame.values[value] for value in frame.node.inputs] if frame.node.op is iteration.STEP else []
 
 
 def _make(function: Any, arguments: Sequence[Any]) -> Any:

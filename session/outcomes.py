@@ -7,6 +7,7 @@ from typing import Any
 
 from ..compiler.ir.context import Profile
 from ..compiler.ir.graph import Node, Value
+from ..compiler.ops import iteration
 from ..compiler.ops.frame import Ending
 from . import frames
 from .plans import LinkedBody
@@ -19,6 +20,14 @@ class Frame:
     node: Node
     values: dict[Value, Any]
     profile: Profile | None
+
+    @property
+    def cursor(self) -> list[Any]:
+        """At the head of a `for` loop, its iterator and position."""
+        return [self.values[value] for value in self.node.inputs] if self.node.op is iteration.STEP else []
+
+    def at_head(self) -> Outcome:
+        return Outcome(Ending.CONTINUE, [self.values[value] for value in self.node.locals] + self.cursor)
 
 
 @dataclass(slots=True)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import math
 import sys
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -71,6 +72,9 @@ class Region:
         self.module, self._exits = translate(graph, native_crossing, program.numpy_errors)
         #: None until LLVM has finished.
         self.function: Callable[..., Any] | None = None
+        self._superseded: ctypes.c_bool | None = None
+        #: The time in its draft after which polishing cannot wait until the kernel is idle.
+        self.patience = math.inf
         rows = {place: 3 * row for row, place in enumerate(graph.written)}
         #: The places to read or check on entry, each with its position, its parent's, and its watch row.
         self._lookups = [
@@ -101,20 +105,22 @@ class Region:
         self.changed_names: set[str] = set()
         self.exits: Counter[Exit] = Counter()
 
-    def load(self) -> None:
+    def load(self, draft: bool = False) -> None:
         started = time.perf_counter()
-        self.function = jit.load(self.module)
+        self._superseded = ctypes.c_bool() if draft else None
+        self.function = jit.load(self.module, self._superseded)
         self.compile_seconds += time.perf_counter() - started
         COUNTERS["regions_compiled"] += 1
 
-    def load_in_background(self, failed: Callable[[Exception], None]) -> None:
-        def work() -> None:
-            try:
-                self.load()
-            except Exception as error:
-                failed(error)
+    @property
+    def is_draft(self) -> bool:
+        return self._superseded is not None
 
-        threading.Thread(target=work, name="cellgraph-llvm").start()
+    def polish(self) -> None:
+        """Replace a draft with optimised code. A run that is under way moves over at its loop's head."""
+        if (flag := self._superseded) is not None:
+            self.function = jit.load(self.module)
+            self._superseded, flag.value = None, True
 
     def _sharing_of(self, inputs: list[Any]) -> list[int]:
         addresses = [id(inputs[position]) for position in self._cells]
@@ -150,8 +156,10 @@ class Region:
             )
             for (context, node), live in left.checkpoint.attrs["_frames"]
         ]
-        if left.reason is not Reason.FINISHED:
+        if left.reason.is_early:
             return left, stack
+        if left.reason is Reason.SUPERSEDED:
+            return left, stack[0].at_head()
         node, values = stack[0].node, stack[0].values
         variables, last = [values[value] for value in node.locals], values[node.inputs[-1]]
         if node.op is RETURN:
@@ -180,4 +188,4 @@ class Region:
 
     @property
     def early_exits(self) -> int:
-        return sum(count for left, count in list(self.exits.items()) if left.reason is not Reason.FINISHED)
+        return sum(count for left, count in list(self.exits.items()) if left.reason.is_early)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..compiler.ir.context import Body
 from ..compiler.ir.graph import Origin
-from ..compiler.reasons import Reason
 
 if TYPE_CHECKING:
     from .hot_spot import HotSpot
@@ -56,7 +55,7 @@ def _region(region: Region, retired: bool) -> Facts:
     host = [_at(node.origin, node.host) for node in program.graph.body.walk() if node.host and node.origin]
     exits = Counter[tuple[Any, ...]]()
     for left, count in list(region.exits.items()):
-        if left.reason is not Reason.FINISHED:
+        if left.reason.is_early:
             exits[_at(left.origin, left.reason.value)] += count
     return {
         "retired": retired,

@@ -18,6 +18,7 @@ from ..compiler.ir.graph import SourceRange
 from ..compiler.native import layout, pool
 from ..compiler.passes.link import Live
 from . import frames
+from .background import BACKGROUND
 from .codegen import Splicer, may_hold_work, statements
 from .counters import COUNTERS
 from .foresight import makes_array, may_meet_arrays
@@ -29,7 +30,7 @@ from .plans import LinkedBody
 from .region import numpy_errors_now
 from .sites import CallSite, FunctionSite, LoopSite
 from .stretch_marks import StretchMarker, is_worth_marking
-from .tiering import Ledger, least_elements
+from .tiering import NEGLIGIBLE_SECONDS, Ledger, least_elements
 
 MODES = ("auto", "eager", "interpret", "off")
 #: A loop whose own graph has more values than this is left to CPython.
@@ -77,11 +78,19 @@ class Session:
         return not self.is_active
 
     def begin_cell(self) -> None:
+        BACKGROUND.drop_idle_jobs()
         pool.refresh()
         self.expects_arrays = False
         for site in list(self.sleepers):
             site.wake()
         self.sleepers.clear()
+
+    def end_cell(self) -> None:
+        """The user is reading the result, so this is the time to polish the drafts."""
+        for spot in list(self.examined):
+            for region in spot.regions:
+                if region.is_draft and region.seconds > NEGLIGIBLE_SECONDS:
+                    spot.polish(region, urgent=False)
 
     def prepare(self, code: CodeType, tree: ast.mod, mode: str, flags: int = 0) -> CodeType:
         """The code to run in place of `code`, which CPython compiled from `tree`."""

@@ -72,8 +72,7 @@ class Stretch(Site):
         else:
             region = Region(program, profile, live)
             region.compile_seconds = time.perf_counter() - started
-            region.load()
-            self._adopt(region)
+            self._load(region)
             return region
         return None
 

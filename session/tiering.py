@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from ..compiler.native.emit import Exit
 from ..compiler.passes.pipeline import Program
 from ..compiler.reasons import Reason
 
+#: The modes in which a region starts as a draft.
+DRAFTING_MODES = {"auto"}
 #: Entering and leaving a region. A loop that takes less than this in all stays in bytecode.
 ENTRY_SECONDS = 80e-6
 #: A place whose future is unknown is looked at once it has taken this long.
@@ -30,9 +33,14 @@ LEAST_SHARE = 0.1
 WASTE_SHARE = 0.05
 #: One such iteration is profile enough, since a second would cost as much as compiling.
 LONG_ITERATION_SECONDS = 0.002
+#: A draft that has run for less than this in all is not worth polishing.
+NEGLIGIBLE_SECONDS = 0.001
 
 _LLVM_START_SECONDS = 0.07
-_SECONDS_PER_COMPILED_NODE = 0.3e-3
+_SECONDS_PER_COMPILED_NODE = 0.2e-3
+#: About half of what polishing takes. That runs on another thread, but holds up any other compilation.
+_PATIENCE_PER_NODE = 0.3e-3
+_KERNEL_BOUND_SECONDS = 300e-6
 _CALL_NANOSECONDS = 50
 _OPERAND_NANOSECONDS = 8
 _NEARLY_ALL = 0.9
@@ -50,6 +58,17 @@ _STAND_IN_SECONDS = 5e-6
 def compile_seconds(program: Program | None = None) -> float:
     size = 60 if program is None else sum(1 for _ in program.graph.body.walk())
     return 0.01 + size * _SECONDS_PER_COMPILED_NODE + _LLVM_START_SECONDS * (not jit.is_loaded())
+
+
+def draft_patience(program: Program, seconds_per_iteration: float) -> float:
+    """How long a draft may run before it is polished without waiting for the kernel to be idle."""
+    nodes = list(program.graph.body.walk())
+    loops = [node.blocks[0] for node in nodes if node.op is LOOP]
+    if all(any(node.is_bulky for node in loop.walk()) for loop in loops) and (
+        not loops or seconds_per_iteration > _KERNEL_BOUND_SECONDS
+    ):
+        return math.inf  # Its time goes in kernels, and those want the other CPUs.
+    return len(nodes) * _PATIENCE_PER_NODE
 
 
 def least_elements(mode: str) -> int:
@@ -137,7 +156,7 @@ class Lessons:
     def learn(self, exits: Counter[Exit], changed_names: set[str]) -> None:
         """Stop assuming what caused a fair share of the exits. The profile has the new types and paths."""
         exits = exits.copy()  # Another thread may be in the region.
-        total = sum(count for left, count in exits.items() if left.reason is not Reason.FINISHED)
+        total = sum(count for left, count in exits.items() if left.reason.is_early)
         for (_, (context, node), reason), count in exits.items():
             if count * 5 < total or context.profile is None:
                 continue

@@ -3,8 +3,16 @@ import pytest
 from cellgraph.compiler.frontend.round_trip import check_round_trip
 from cellgraph.compiler.ir import inspection
 from cellgraph.compiler.ir.verify import verify
+from cellgraph.session import tiering
 
 # Every graph that a test makes in this process is verified, printed as Python and read back.
 inspection.inspectors += [verify, check_round_trip]
 inspection.pass_inspectors.append(verify)
 pytest.register_assert_rewrite("golden", "op_harness", "support")
+
+
+@pytest.fixture(params=["polished", "draft"])
+def both_efforts(request, monkeypatch):
+    """Runs a test on each of LLVM's two ways of making code."""
+    if request.param == "draft":
+        monkeypatch.setattr(tiering, "DRAFTING_MODES", {"auto", "eager"})

@@ -89,8 +89,8 @@ def _run_loop(expressions, cases, check_each_op, names, differences):
     cases = [(-1, *first)] * _WARM_UP + cases
     out, native, load = [], set(), jit.load
 
-    def watched(module):
-        function = load(module)
+    def watched(*arguments):
+        function = load(*arguments)
 
         def region(*arguments):
             start = len(out)

@@ -140,9 +140,11 @@ Operand = Reg | int | float
 class Module:
     """Every address is an imported symbol, so the object code does not depend on this process."""
 
-    def __init__(self, effort: int = 2) -> None:
+    def __init__(self, effort: int = 2, drafts: bool = False) -> None:
         #: 0: variables become registers, no more. 1: peepholes and good machine code. 2: everything.
         self.effort = effort
+        #: Whether a draft of a region may have a draft of this, because little time is spent in it.
+        self.drafts = drafts
         #: What builds each shared module that this one calls. Each is built and linked once in a process.
         self.needs: list[Callable[[], Module]] = []
         #: The functions that a shared module offers to those that need it.
@@ -153,15 +155,19 @@ class Module:
         #: The Python objects that the code refers to. They must outlive it.
         self.objects: list[Any] = []
         self._positions: dict[int, int] = {}
-        self._shared: dict[str, str] = {}
+        #: The name of each kernel, by its text. These get good machine code even in a draft.
+        self._kernels: dict[str, str] = {}
 
-    def share_last_function(self, stem: str) -> str:
-        """Number the function just written as `stem`, or drop it for an earlier twin. Gives the name."""
-        text = self.functions.pop()
-        if text not in self._shared:
-            self._shared[text] = f"{stem}.{len(self._shared)}"
-            self.functions.append(text.replace(f"@{stem}(", f"@{self._shared[text]}(", 1))
-        return self._shared[text]
+    def last_function_as_kernel(self) -> str:
+        """Number the function just written as `kernel`, or drop it for an earlier twin. Gives the name."""
+        return self._kernels.setdefault(self.functions.pop(), f"kernel.{len(self._kernels)}")
+
+    def kernels(self) -> Module | None:
+        """They are a module of their own, which LLVM need not optimise: they come vectorised."""
+        module = Module(effort=1)
+        module.declarations = self.declarations
+        module.functions = [text.replace("@kernel(", f"@{name}(", 1) for text, name in self._kernels.items()]
+        return module if module.functions else None
 
     def position_of(self, thing: Any) -> int:
         if id(thing) not in self._positions:
@@ -170,7 +176,8 @@ class Module:
         return self._positions[id(thing)]
 
     def text(self) -> str:
-        return "\n".join([*self.declarations.values(), *self.functions, _METADATA])
+        kernels = (f"declare void @{name}()" for name in self._kernels.values())
+        return "\n".join([*self.declarations.values(), *kernels, *self.functions, _METADATA])
 
 
 class Builder:

@@ -7,6 +7,7 @@ import itertools
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -14,6 +15,8 @@ from typing import Any
 from . import runtime
 from .builder import Module
 
+#: A byte that tells a draft to leave at its loop's head. In any other code it is a constant zero.
+SUPERSEDED = "superseded"
 _FAST_CALL = 0x80
 _lock = threading.RLock()
 _library_numbers = itertools.count()
@@ -54,48 +57,56 @@ class _Engine:
         self._quick_machine = target.create_target_machine(**host, opt=0, reloc="pic", codemodel="small")
         self.jit = llvm.create_lljit_compiler(self.machine, use_jit_link=sys.platform == "linux")
         #: Never dropped: a module keeps its objects alive, and a library its code.
-        self._shared: dict[Callable[[], Module], tuple[Module, Any]] = {}
+        self._modules: dict[Callable[[], Module], Module] = {}
+        self._libraries: dict[tuple[Module, bool], Any] = {}
+        self._kernel_images: weakref.WeakKeyDictionary[Module, bytes] = weakref.WeakKeyDictionary()
         self._routines: dict[str, int] = {}
-        self._routines = self._exports_of(_runtime_module)
+        self._routines = self._exports_of(_runtime_module, False)
 
-    def _exports_of(self, build: Callable[[], Module]) -> dict[str, int]:
-        if build not in self._shared:
-            module = build()
-            self._shared[build] = module, self.link(module, module.exports)
-        module, library = self._shared[build]
-        return {name: library[name] for name in module.exports}
+    def _exports_of(self, build: Callable[[], Module], for_draft: bool) -> dict[str, int]:
+        module = self._modules.get(build) or self._modules.setdefault(build, build())
+        key = module, for_draft and module.effort > 0 and (module, False) not in self._libraries
+        if key not in self._libraries:
+            self._libraries[key] = self.link(module, module.exports, ctypes.c_bool() if key[1] else None)
+        return {name: self._libraries[key][name] for name in module.exports}
 
-    def parse(self, module: Module) -> Any:
-        parsed = self.llvm.parse_assembly(module.text())
+    def optimise(self, module: Module, draft: bool = False) -> Any:
+        flag = f"\n@{SUPERSEDED} = {'external global i8' if draft else 'internal constant i8 0'}"
+        parsed = self.llvm.parse_assembly(module.text() + flag)
         parsed.triple, parsed.data_layout = self.machine.triple, str(self.machine.target_data)
         parsed.verify()
-        return parsed
-
-    def optimise(self, module: Module) -> Any:
-        parsed, options = self.parse(module), self.llvm.create_pipeline_tuning_options(speed_level=2)
+        options = self.llvm.create_pipeline_tuning_options(speed_level=2)
         # Packing straight-line scalar code costs a tenth of the compile time and lengthens its chains.
         options.loop_vectorization, options.slp_vectorization = True, False
         builder = self.llvm.create_pass_builder(self.machine, options)
-        if module.effort >= 2:
+        effort = min(module.effort, 1) if draft else module.effort
+        if effort >= 2:
             passes = builder.getModulePassManager()
         else:
             passes = self.llvm.create_new_module_pass_manager()
             passes.add_sroa_pass()
-        if module.effort == 1:
+        if effort == 1:
             passes.add_instruction_combine_pass()
             passes.add_simplify_cfg_pass()
         passes.run(parsed, builder)
         return parsed
 
-    def machine_for(self, module: Module) -> Any:
-        return self.machine if module.effort else self._quick_machine
+    def _image(self, module: Module, draft: bool) -> bytes:
+        machine = self.machine if module.effort and not draft else self._quick_machine
+        return machine.emit_object(self.optimise(module, draft))
 
-    def link(self, module: Module, exports: list[str]) -> Any:
+    def link(self, module: Module, exports: list[str], superseded: ctypes.c_bool | None) -> Any:
         imports = module.imports | self._routines
         for build in module.needs:
-            imports |= self._exports_of(build)
-        image = self.machine_for(module).emit_object(self.optimise(module))
-        library = self.llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+            imports |= self._exports_of(build, superseded is not None)
+        if superseded is not None:
+            imports[SUPERSEDED] = ctypes.addressof(superseded)
+        library = self.llvm.JITLibraryBuilder().add_current_process()
+        library.add_object_img(self._image(module, superseded is not None and module.drafts))
+        if (kernels := module.kernels()) is not None:
+            if module not in self._kernel_images:
+                self._kernel_images[module] = self._image(kernels, False)
+            library.add_object_img(self._kernel_images[module])
         for name, address in imports.items():
             library.import_symbol(name, address)
         for name in exports:
@@ -112,13 +123,16 @@ def _runtime_module() -> Module:
 _engine = cache(_Engine)
 
 
-def load(module: Module) -> Callable[..., Any]:
-    """The module's region as a builtin function, which keeps its own code mapped."""
+def load(module: Module, superseded: ctypes.c_bool | None = None) -> Callable[..., Any]:
+    """The module's region as a builtin function, which keeps its own code mapped.
+
+    Given a flag, it is a *draft*: several times slower, but made in an eighth of the time.
+    """
     with _lock:
-        library = _engine().link(module, ["region"])
+        library = _engine().link(module, ["region"], superseded)
     definition = _MethodDefinition(b"region", library["region"], _FAST_CALL, None)
     function: Callable[..., Any] = _new_builtin(
-        ctypes.addressof(definition), (definition, library, module.objects), None
+        ctypes.addressof(definition), (definition, library, module.objects, superseded), None
     )
     return function
 
@@ -127,5 +141,5 @@ def listing(module: Module, assembly: bool) -> str:
     """The optimised module as LLVM's text or the machine's."""
     with _lock:
         engine = _engine()
-        optimised = engine.optimise(module)
-        return str(engine.machine_for(module).emit_assembly(optimised) if assembly else optimised)
+        parts = [engine.optimise(part) for part in (module, module.kernels()) if part]
+        return "\n".join(str(engine.machine.emit_assembly(part) if assembly else part) for part in parts)

@@ -12,9 +12,9 @@ from ..ir.graph import VARIES, Block, Graph, Node, Value, ingredients, may_be_ob
 from ..ir.op import Effect
 from ..ops import iteration
 from ..reasons import NumPyErrors, Reason
-from . import layout, objects
+from . import jit, layout, objects
 from .boundary import Boundary, Host
-from .builder import I64, PTR, Module, Reg
+from .builder import BYTE, I64, PTR, Module, Reg
 from .emit import FUEL, Emit, Exit
 from .ownership import Ownership, is_fresh
 from .values import Merge, Native, choose
@@ -56,7 +56,7 @@ class _Strip:
 class _Translator:
     def __init__(self, graph: Graph, host: Host, numpy_errors: NumPyErrors) -> None:
         self._graph, ownership = graph, Ownership(graph)
-        self.e = Emit(Module(), numpy_errors, ownership)
+        self.e = Emit(Module(drafts=True), numpy_errors, ownership)
         self._boundary = Boundary(self.e, graph, ownership, host)
         self._natives = self.e.natives
         self._junctions: dict[tuple[Node, bool], _Junction] = {}
@@ -253,6 +253,8 @@ class _Translator:
 
     def _checkpoint(self, node: Node) -> None:
         self._boundary.checkpoint(node)
+        if (root := self._graph.loop) is not None and node is root.blocks[0].nodes[0]:
+            self.e.exit_if(Reg(self.e, PTR, f"@{jit.SUPERSEDED}").load(BYTE).ne(0), Reason.SUPERSEDED)
         if node in self._polls:
             fuel = self.e.fuel.load(I64) - self._polls[node]
             self.e.fuel.store(fuel)

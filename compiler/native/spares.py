@@ -33,8 +33,8 @@ def recycle(spares: Reg, ref: Reg) -> Reg:
 
 
 def _routines() -> Module:
-    module = Module()
-    module.effort, module.exports = 1, ["cellgraph.allocate", "cellgraph.recycle"]
+    module = Module(effort=1, drafts=True)
+    module.exports = ["cellgraph.allocate", "cellgraph.recycle"]
     b = Builder(module, "cellgraph.allocate", PTR, [PTR, PTR, PTR, I64, I64, I64])
     _allocate(b, *b.arguments)
     b.close()

@@ -120,8 +120,8 @@ class Writer:
         return [*cells, *run, *run, "log, g, h, items, line, grid"]
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_native_code_agrees_with_cpython(seed):
+@pytest.mark.parametrize("seed", range(30))
+def test_native_code_agrees_with_cpython(seed, both_efforts):
     assert_same_as_cpython(*Writer(seed).notebook(), "for i in range(9):\n    pass", mode="eager")
 
 

@@ -1,13 +1,17 @@
 """The modes, and what `auto` decides. These assert decisions, never times."""
 
+import math
 import operator
 import sys
 import threading
+import time
 
 import pytest
 
 import cellgraph
-from cellgraph.session import hot_spot, shortcuts
+from cellgraph.compiler.reasons import Reason
+from cellgraph.session import hot_spot, shortcuts, tiering
+from cellgraph.session.background import BACKGROUND
 from support import Notebook, assert_same_as_cpython
 
 SUM = "def total(n):\n    s = 0\n    for i in range(n):\n        s += i * i % 7\n    return s"
@@ -30,6 +34,39 @@ def test_a_loop_of_unknown_length_is_compiled_in_the_background():
     notebook = Notebook("auto")
     assert notebook.run("n = 0\nwhile n < 200_000_000:\n    n += 1\nn") == 200_000_000
     assert notebook.regions[0].entries
+
+
+@pytest.mark.parametrize(
+    "head", ["for i in range(10**12)", "for i in counter", "for i, _ in enumerate(range(10**12))"]
+)
+def test_a_draft_moves_over_to_polished_code_in_mid_loop(head):
+    """The loop ends only once it has been left at its head, and the sum shows that no item was lost."""
+    notebook = Notebook("auto")
+    notebook.run("counter = iter(range(10**12))\nstop = [False]")
+
+    def stop_once_superseded():
+        for _ in range(3000):
+            if any(left.reason is Reason.SUPERSEDED for r in notebook.regions for left in list(r.exits)):
+                break
+            time.sleep(0.01)
+        notebook["stop"][0] = True
+
+    threading.Thread(target=stop_once_superseded, daemon=True).start()
+    last, total = notebook.run(f"s = 0\n{head}:\n    s = (s + i) % 1009\n    if stop[0]: break\ni, s")
+    assert total == last * (last + 1) // 2 % 1009
+    assert [(r.is_draft, r.entries, r.early_exits) for r in notebook.regions] == [(False, 2, 0)]
+
+
+def test_a_draft_is_polished_when_the_kernel_is_idle(monkeypatch):
+    monkeypatch.setattr(tiering, "draft_patience", lambda *_: math.inf)
+    notebook = Notebook("auto")
+    notebook.run(SUM)
+    in_draft = notebook.run("total(5_000_000)")
+    (region,) = notebook.regions
+    assert region.is_draft
+    notebook.session.end_cell()
+    BACKGROUND.wait()
+    assert (region.is_draft, notebook.run("total(5_000_000)"), region.entries) == (False, in_draft, 2)
 
 
 def test_a_short_loop_is_never_lowered():

@@ -55,7 +55,7 @@ def add_to(variable: Reg, bits: Reg) -> None:
 
 
 def routines() -> Module:
-    module = Module(effort=1)
+    module = Module(effort=1, drafts=True)
     module.exports = [f"cellgraph.kernel.{name}" for name in ("run", "prepare", "produce")]
     define(module, "cellgraph.kernel.run", [PTR], _run)
     define(module, "cellgraph.kernel.prepare", [PTR], _prepare)

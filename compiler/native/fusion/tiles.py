@@ -62,10 +62,10 @@ class _Place(NamedTuple):
 
 def write_tile(module: Module, plan: Plan) -> str:
     """Gives the function's name. Kernels with the same text share one."""
-    b = Builder(module, "tile", f"internal {I64}", [PTR, PTR, I64, I64], "strictfp")
+    b = Builder(module, "kernel", I64, [PTR, PTR, I64, I64], "strictfp")
     _Writer(b, plan).write()
     b.close()
-    return module.share_last_function("tile")
+    return module.last_function_as_kernel()
 
 
 class _Writer:

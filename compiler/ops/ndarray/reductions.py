@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -53,6 +54,18 @@ _FUNCTIONS = {
 _ALIASES = {"min": ["amin"], "max": ["amax"]}
 _AVERAGES = ("mean", "var", "std")
 _SAMPLES = "(arange(50.0) / 7,), (arange(6).reshape(2, 3).T,)"
+
+
+def _touch_methods() -> None:
+    """Each imports its helper at first use, which fails in a function whose globals lack `__builtins__`.
+
+    A native run is no such use, though it would have been one on the stock kernel.
+    """
+    for name in ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all"):
+        getattr(sys.modules["numpy"].ndarray, name)(sys.modules["numpy"].ones(1))
+
+
+_touch_methods()
 
 
 class Request(NamedTuple):

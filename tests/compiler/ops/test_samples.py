@@ -20,7 +20,7 @@ def spelling(op, arity):
     return f"{op.name}({', '.join(names)})"
 
 
-def test_every_sample_agrees_with_cpython_and_every_overload_runs_natively():
+def test_every_sample_agrees_with_cpython_and_every_overload_runs_natively(both_efforts):
     cases, overloads = [], {}
     for op in OPS.values():
         # An in-place operator shares the plain one's overloads, and random draws have their own tests.

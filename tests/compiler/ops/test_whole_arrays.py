@@ -49,7 +49,8 @@ numpy.roll(a, (1, 5), (0, 1)) | numpy.exp(numpy.roll(a, 7, 0)) | numpy.diff(a) |
 a + a.T | a[..., None] * a[..., None, :] | a[1:] - a[:-1] | q = a * b; m = q + c; (q, m, m * q)
 numpy.concatenate([a, b]) | numpy.concatenate((a, a * 2), axis=-1) | numpy.stack([a, a + b], axis=1)
 numpy.vstack((a, a)) | numpy.hstack([a, a[::2]]) | numpy.column_stack((a, a))"""
-STORES = """a += b; a | a -= b * c; a | a *= a; a | a /= b; a | a **= 2; a | a //= b; a | a ^= b; a | a **= b; a
+STORES = """a += b; a | a -= b * c; a | a *= a; a | a /= b; a | a **= 2; a | a //= b; a | a ^= b; a
+a **= b; a
 a[...] = b; a | a[:] = b * c; a | a[1:] = a[:-1]; a | a[:-1] += a[1:]; a | a[::-1] = a; a | a[0] = c; a
 a[1:] *= 2; a | a[..., 1:] = a[..., :-1] + 1; a | a[::2] = a[: (len(a) + 1) // 2]; a | a[..., 0] = 2.5; a
 a += a[0]; a | a += a.T; a | a.fill(2); a | a[:] = numpy.roll(a, 1, 0); a | a[:] = a > b; a
