@@ -4,13 +4,12 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
 import numpy
 
 from cellgraph.compiler import ops
 from cellgraph.compiler.ir import types
+from cellgraph.compiler.ir.graph import Node, SourceRange, Value
 from cellgraph.compiler.ir.op import OPS, Op, Overload
 from cellgraph.compiler.ops import generic, library
 
@@ -104,8 +103,9 @@ def attributes() -> Iterator[Entry]:
     """One op serves every attribute, so its rules are asked about each name."""
     for kind, example in (("arrays", numpy.zeros((9, 9))), ("numbers", 1j)):
         for name in dir(example):
-            node: Any = SimpleNamespace(attrs={"name": name}, output=SimpleNamespace(name="kept", hint=None))
-            form = generic.GETATTR.select(node, (types.atom_of(example),))
+            atom = types.atom_of(example)
+            node = Node(generic.GETATTR, [Value(type=(atom,))], SourceRange(1, 0, 1, 0), name=name)
+            form = generic.GETATTR.select(node, (atom,))
             if form and not form.overload.schema.endswith("method"):
                 yield METHODS, f".{name}", kind
 
