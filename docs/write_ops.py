@@ -18,8 +18,9 @@ INTRODUCTION = """\
 
 <!-- Written by `make docs` from the op registry. Do not edit. -->
 
-These run as machine code inside a compiled loop or array statement. Anything else still works: CPython does
-that step. Functions are recognised by identity, so any alias of one counts.
+These stay in native code inside a compiled loop or array statement. Some, such as sorts and large matrix
+products, call NumPy's own routine from there and are no faster themselves. Anything else still works: CPython
+does that step. Functions are recognised by identity, so any alias of one counts.
 
 The second column gives the kinds of the main operand, where Python or NumPy defines the operation on them.
 An unusual argument or mix of types can still leave a call to CPython. `cellgraph.report()` then names the
@@ -101,7 +102,7 @@ def syntax() -> Iterator[Entry]:
 
 def attributes() -> Iterator[Entry]:
     """One op serves every attribute, so its rules are asked about each name."""
-    for kind, example in (("arrays", numpy.zeros((9, 9))), ("numbers", 1j)):
+    for kind, example in (("arrays", numpy.zeros((9, 9), complex)), ("numbers", 1j)):
         for name in dir(example):
             atom = types.atom_of(example)
             node = Node(generic.GETATTR, [Value(type=(atom,))], SourceRange(1, 0, 1, 0), name=name)
@@ -124,7 +125,8 @@ def callables() -> Iterator[Entry]:
             receivers[name] |= {"array"} if owner == "numpy.ndarray" else words_of(op.overloads)
             fused |= {name} if fuses(op) else set()
         else:
-            yield section, prefix + name, kinds_of(op)
+            # Starred operands come last in a schema, after the keywords.
+            yield section, prefix + name, kinds_of(op, -1 if op.parameters.startswith("*") else 0)
     for name, words in receivers.items():
         yield METHODS, f".{name}()", kinds(words, name in fused)
 
