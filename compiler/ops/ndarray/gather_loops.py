@@ -148,7 +148,7 @@ class Move(NamedTuple):
     """Between the rows of an indexed array that some keys choose, and successive rows of another."""
 
     data: Reg
-    #: A mask's bytes, or 64-bit indices that are in bounds.
+    #: A mask's bytes, or 64-bit indices.
     keys: Reg
     key_step: Reg
     key_count: Reg
@@ -163,12 +163,12 @@ class Move(NamedTuple):
     other_step: Reg
 
 
-def move_rows(move: Move, itemsize: int, by_mask: bool, stores: bool) -> Reg:
-    """Gives the number of rows chosen."""
-    return _call(_move, [itemsize, by_mask, stores], *move)
+def move_rows(move: Move, itemsize: int, by_mask: bool, stores: bool, checks: bool = False) -> Reg:
+    """Gives the number of rows chosen. If it `checks`, it stops with -1 at an index that is out of bounds."""
+    return _call(_move, [itemsize, by_mask, stores, checks], *move)
 
 
-def _move(b: Builder, itemsize: int, by_mask: bool, stores: bool, *arguments: Reg) -> Reg:
+def _move(b: Builder, itemsize: int, by_mask: bool, stores: bool, checks: bool, *arguments: Reg) -> Reg:
     m, moved = Move(*arguments), b.variable(I64, 0)
 
     def copy(own: Reg, other: Reg, count: Reg | None = None) -> None:
@@ -188,7 +188,11 @@ def _move(b: Builder, itemsize: int, by_mask: bool, stores: bool, *arguments: Re
         if not by_mask:
             with b.count(m.key_count) as n:
                 index = m.keys.load(I64, n * m.key_step, align=1)
-                yield data.offset((index + (index.op("ashr", 63) & m.extent)) * m.stride), next_other(1)
+                position = index + (index.op("ashr", 63) & m.extent)
+                if checks:
+                    with b.when(position.compare("uge", m.extent), rarely=True):
+                        b.end("ret i64 -1")
+                yield data.offset(position * m.stride), next_other(1)
             return
         with _blocks(b, NUMPY_NUMBERS["b8"], m.keys, m.key_step, m.key_count) as (first, bits):
             onward = b.label()
@@ -200,10 +204,22 @@ def _move(b: Builder, itemsize: int, by_mask: bool, stores: bool, *arguments: Re
                 yield data.offset((first + n) * m.stride), next_other(1)
             b.start(onward)
 
+    if checks:
+        # The plainest gather waits on memory, and the fewer instructions it has, the more loads overlap.
+        plain = m.width.eq(1) & m.key_step.eq(8) & m.stride.eq(itemsize) & m.other_stride.eq(itemsize)
+        with b.when(plain):
+            general = b.label()
+            with b.count(m.key_count) as n:
+                index = m.keys.load(I64, n * 8, align=1)
+                b.jump_if(index.compare("uge", m.extent), general, rarely=True)
+                copy(m.data.offset(index * itemsize), m.other.offset(n * itemsize))
+            b.end(f"ret {m.key_count}")
+            b.start(general)
     distance = partial(b.intrinsic, "abs")
     unwrapped = b.constant(BIT, False)
     # Where a row's elements lie further apart than the rows do, a column at a time is kinder to the cache.
-    with b.when(m.width.eq(1) | (distance(m.step, unwrapped) > distance(m.stride, unwrapped))):
+    by_columns = (distance(m.step, unwrapped) > distance(m.stride, unwrapped)) & (m.key_count > _SHORT_ROW)
+    with b.when(m.width.eq(1) | by_columns):
         adjacent = m.stride.eq(itemsize) & m.other_stride.eq(itemsize)
         with b.count(m.width) as column:
             moved.store(b.constant(I64, 0))

@@ -66,7 +66,7 @@ def _overlap(e: Emit, first: Native, second: Native) -> Reg:
 
 
 class _Selection:
-    """The elements that a plan chooses. Making one checks every index."""
+    """The elements that a plan chooses. No store happens before every index has been checked."""
 
     def __init__(self, e: Emit, array: Native, plan: Plan, counts_mask: bool = True) -> None:
         self.e, self.plan = e, plan
@@ -87,14 +87,18 @@ class _Selection:
         self._key_strides = [_spread(e, key, self.key_shape) for key in self.keys]
         if plan.is_tiny:
             self._starts = self._tiny_starts()
-        elif len(self.keys) == 1 and self.keys[0].atom.element is INTP:
-            self._check_in_place()
+        elif self._reads_key_in_place:
+            self._table = self.keys[0].value, self._key_strides[0], self._extents[0], self._strides[0]
         else:
             self._merge_keys()
 
     @property
     def shape(self) -> list[Reg]:
         return [*self.key_shape, *self.row_shape]
+
+    @property
+    def _reads_key_in_place(self) -> bool:
+        return len(self.keys) == 1 and self.keys[0].atom.element is INTP
 
     def _broadcast(self) -> list[Reg]:
         shape = []
@@ -124,7 +128,6 @@ class _Selection:
         e, (key,) = self.e, self.keys
         with runs(e, key.shape, key.strides) as (length, (offset,), (step,)):
             e.exit_if(any_outside(key.value.offset(offset), step, length, self._extents[0]), Reason.BOUNDS)
-        self._table = key.value, self._key_strides[0], self._extents[0], self._strides[0]
 
     def _merge_keys(self) -> None:
         """Turn several keys, or a narrow one, into one table of offsets."""
@@ -155,7 +158,9 @@ class _Selection:
         e, split = self.e, len(self.key_shape)
         if self.plan.is_tiny:
             return self._move_tiny(other, strides, stores)
-        itemsize = self.view.atom.element.itemsize
+        itemsize, checks = self.view.atom.element.itemsize, self._reads_key_in_place and not stores
+        if self._reads_key_in_place and stores:
+            self._check_in_place()
         with runs(e, self.row_shape, self.row_strides, strides[split:]) as row:
             data, other = self.view.value.offset(row.offsets[0]), other.offset(row.offsets[1])
             if self.plan.by_mask:
@@ -170,9 +175,11 @@ class _Selection:
                 with runs(e, self.key_shape, table_strides, strides[:split]) as (count, offsets, steps):
                     keys = table.offset(offsets[0]), steps[0], count, extent, stride
                     move = Move(data, *keys, other.offset(offsets[1]), steps[1], row.length, *row.steps)
-                    move_rows(move, itemsize, False, stores)
+                    chosen = move_rows(move, itemsize, False, stores, checks)
+                    if checks:
+                        e.exit_if(chosen < 0, Reason.BOUNDS)
         e.spend(size_of(self.shape))
-        if not self.plan.by_mask and self._table[0] is not self.keys[0].value:
+        if not self.plan.by_mask and not self._reads_key_in_place:
             ndarrays.drop_scratch(e, _OFFSETS)
         return None
 

@@ -1,17 +1,15 @@
-"""`np.unique`: NumPy sorts, and one pass over the sorted elements gives all that was asked for."""
+"""`np.unique`: NumPy sorts, and the runs of equal elements give all that was asked for."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Build, Effect
 from ...ir.types import Array, Atom, Type
 from ...native import ndarrays, objects
-from ...native.builder import I64, Reg
+from ...native.builder import BIT, I64, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.values import Native
@@ -45,35 +43,55 @@ def _vector_from(e: Emit, recipe: Build, model: Array, which: int) -> Native:
     return e.unbox(ref, (model,))
 
 
-def _sort(e: Emit, array: Native, with_order: bool) -> tuple[Native, Native | None]:
+def _sort(e: Emit, array: Native, with_order: bool, stable: bool) -> tuple[Native, Native | None]:
     model = types.array(array.atom.element, [None])
     if not with_order:
         ordered = _vector_from(e, Build(_NDARRAY.flatten, [array]), model, _SORTED)
         objects.decref(c_calls.call_recipe(e, Build(_NDARRAY.sort, [ordered])))
         return ordered, None
-    order = _vector_from(e, Build(_NDARRAY.argsort, [array, None, "stable"]), model.but(element=INTP), _ORDER)
+    kind = "stable" if stable else "quicksort"
+    order = _vector_from(e, Build(_NDARRAY.argsort, [array, None, kind]), model.but(element=INTP), _ORDER)
     return _vector_from(e, Build(_NDARRAY.take, [array, order]), model, _SORTED), order
 
 
-@contextmanager
-def _ranks(e: Emit, ordered: Native, last: Reg) -> Iterator[tuple[Reg, Reg]]:
-    """Each position from the end back, and how many distinct values lie after its own. `last` keeps that."""
-    element, size = ordered.atom.element, ordered.shape[0]
-    last.store(e.constant(I64, 0))
-    with e.count(size) as done:
-        position = size - done - 1
-        (own,), (after,) = (
-            objects.load_number(ndarrays.address_of(ordered, [n]), element)
-            for n in (position, e.intrinsic("smin", position + 1, size - 1))
-        )
-        if element.kind == "f":
-            # Which of two zeros is kept depends on the sort, and NaNs have rules of their own.
-            bits = f"i{element.bits}"
-            e.exit_if(
-                own.is_nan() | own.eq(after) & own.cast("bitcast", bits).ne(after.cast("bitcast", bits))
-            )
-        last.store(rank := last.load(I64) + own.ne(after).resize(I64))
-        yield position, rank
+def _load(ordered: Native, position: Reg) -> Reg:
+    return objects.load_number(ndarrays.address_of(ordered, [position]), ordered.atom.element)[0]
+
+
+def _count_distinct(e: Emit, ordered: Native) -> Reg:
+    """Leaves the region for NaNs, which have their own rules, and for two zeros, as either may be kept."""
+    count, doubtful, last = e.variable(I64, 1), e.variable(BIT, False), ordered.shape[0] - 1
+    with e.count(last) as position:
+        own, after = _load(ordered, position), _load(ordered, position + 1)
+        count.store(count.load(I64) + own.ne(after).resize(I64))
+        if own.is_float:
+            own_bits, after_bits = (x.cast("bitcast", f"i{x.bits}") for x in (own, after))
+            doubtful.store(doubtful.load(BIT) | own.eq(after) & own_bits.ne(after_bits))
+    if ordered.atom.element.kind == "f":
+        e.exit_if(doubtful.load(BIT) | _load(ordered, last).is_nan())
+    return count.load(I64)
+
+
+def _fill(e: Emit, ordered: Native, order: Native | None, made: dict[str, Native]) -> None:
+    """Each run of equal elements gives one place in the results."""
+    size, start = ordered.shape[0], e.variable(I64, 0)
+    with e.count(made["values"].shape[0]) as place:
+        first, end = start.load(I64), e.variable(I64)
+        value = _load(ordered, first)
+        end.store(first)
+        with e.repeat() as done:
+            position = end.load(I64)
+            if order and "inverse" in made:
+                made["inverse"].value.store(place, _load(order, position) * WORD)
+            end.store(position + 1)
+            e.jump_if((position + 1).eq(size), done)
+            e.jump_if(_load(ordered, position + 1).ne(value), done)
+        objects.store_number(ndarrays.address_of(made["values"], [place]), (value,))
+        if order and "index" in made:
+            made["index"].value.store(_load(order, first), place * WORD)
+        if "counts" in made:
+            made["counts"].value.store(end.load(I64) - first, place * WORD)
+        start.store(end.load(I64))
 
 
 @library.function(
@@ -88,12 +106,10 @@ def _ranks(e: Emit, ordered: Native, last: Reg) -> Iterator[tuple[Reg, Reg]]:
     cost=4000,
 )
 def _unique(e: Emit, array: Native, *_: Native) -> Native:
-    atoms, size, last = _result_atoms(e.node, array.atom), ndarrays.size_of(array.shape), e.variable(I64)
+    atoms, size = _result_atoms(e.node, array.atom), ndarrays.size_of(array.shape)
     e.exit_if(size.eq(0))
-    ordered, order = _sort(e, array, "index" in atoms or "inverse" in atoms)
-    with _ranks(e, ordered, last):
-        pass
-    highest = last.load(I64)
+    ordered, order = _sort(e, array, "index" in atoms or "inverse" in atoms, stable="index" in atoms)
+    count = _count_distinct(e, ordered)
     whole, slots = (None, [e.slot(e.node.output)]) if len(atoms) == 1 else ndarrays.new_tuple(e)
     made = {}
     for (name, atom), slot in zip(atoms.items(), slots, strict=True):
@@ -102,20 +118,8 @@ def _unique(e: Emit, array: Native, *_: Native) -> Native:
             shaped = e.make(atom, base.value, *array.shape, *ndarrays.packed_strides(array.shape, WORD))
             slot.store(new_view(e, base, shaped))
         else:
-            made[name] = ndarrays.heap_array(e, atom, [highest + 1], slot, zeroed=name == "counts")
-    # Going backwards, the last store to a place is that of the first occurrence.
-    with _ranks(e, ordered, last) as (position, rank):
-        place = highest - rank
-        value = ndarrays.address_of(ordered, [position]).load(f"i{8 * array.atom.element.itemsize}")
-        ndarrays.address_of(made["values"], [place]).store(value)
-        source = order.value.load(I64, position * WORD) if order else position
-        if "index" in made:
-            made["index"].value.store(source, place * WORD)
-        if "inverse" in made:
-            made["inverse"].value.store(place, source * WORD)
-        if "counts" in made:
-            count = made["counts"].value.offset(place * WORD)
-            count.store(count.load(I64) + 1)
+            made[name] = ndarrays.heap_array(e, atom, [count], slot)
+    _fill(e, ordered, order, made)
     for which in (_SORTED, _ORDER, _INVERSE):
         ndarrays.drop_scratch(e, which)
     spend_on(e, array)

@@ -47,3 +47,20 @@ def test_a_state_that_is_split_and_unpacked_is_fully_native():
             return state
         run(np.arange(8.0)).tolist(), run(np.arange(80.0) / 80).tolist()"""
     assert_same_as_cpython(source, fully_native=True)
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (40, 22)], ids=["tiny", "large"])
+def test_views_that_had_no_object_are_rebuilt_at_an_exit(shape):
+    views = [view for view in VIEWS if ";" not in view and "split" not in view]
+    names = ", ".join(f"v{n}" for n in range(len(views)))
+    source = f"""
+        import numpy
+        def run(start):
+            for i in range(9):
+                a = start + i
+                {names} = {", ".join(views)}
+                (left, right), (top, second) = numpy.hsplit(a, 2), a[:2]
+            return a, [{names}, left, right, top, second]
+        a, views = run(numpy.arange({shape[0] * shape[1]}.0).reshape{shape})
+        [(v.tolist(), v.strides, v.flags.num, v.base is a, v is a) for v in views]"""
+    assert_same_as_cpython(source, fully_native=True)
