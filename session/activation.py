@@ -89,7 +89,7 @@ class Activation:
         return [root.values.get(value, UNBOUND_VALUE) for value in root.node.locals]
 
     def _live(self) -> Live:
-        return self._session.live(self.arguments)
+        return self._session.live(self.arguments, self._scope)
 
     def _run(self, ahead_at_start: float, at_start: bool) -> Outcome:
         spot, session, start = self._spot, self._session, self._position

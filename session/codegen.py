@@ -122,6 +122,16 @@ def descendants(codes: Sequence[Any]) -> Iterator[CodeType]:
             yield from descendants(code.co_consts)
 
 
+def is_same_code(one: CodeType, other: CodeType) -> bool:
+    """Whether they do the same things at the same places in their source."""
+    # `==` tells 1 from 1.0 and 0.0 from -0.0 here, but early releases of 3.11 leave the tables out of it.
+    return one == other and all(
+        (a.co_qualname, a.co_linetable, a.co_exceptiontable)
+        == (b.co_qualname, b.co_linetable, b.co_exceptiontable)
+        for a, b in zip(descendants([one]), descendants([other]), strict=True)
+    )
+
+
 def is_function_code(code: CodeType) -> bool:
     return bool(code.co_flags & inspect.CO_OPTIMIZED) and (
         code.co_name[0] != "<" or code.co_name == "<lambda>"

@@ -25,6 +25,7 @@ from ..compiler.frontend.scope import (
     scope_of,
     statements_of,
 )
+from . import dataclass_source
 from .codegen import Splicer, descendants, is_function_code, may_hold_work
 from .instrument import Instrumenter
 from .plans import LinkedBody
@@ -40,14 +41,19 @@ _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENER
 class Definition:
     """One `def` or lambda, or one top-level statement. All but its existence is worked out on demand."""
 
-    def __init__(self, session: Session, code: CodeType, statement: ast.mod) -> None:
+    def __init__(
+        self, session: Session, code: CodeType, statement: ast.mod, namespace: dict[str, Any] | None = None
+    ) -> None:
         self.session, self.statement = session, statement
+        #: Its globals.
+        self.namespace = session.namespace if namespace is None else namespace
         self.code = weakref.ref(code)
         self.qualname, self.filename = code.co_qualname, code.co_filename
         #: The cell that last ran it. The file name cannot tell later: all `%time` cells share one.
         self.cell = session.describe_cell(self.filename)
         self.is_function = is_function_code(code)
         self.may_hold_work = may_hold_work(code)
+        #: How many cells have defined a function of its name, up to its own. Zero if no cell defined it.
         self.version = 0
         self.sites: dict[Any, Any] = {}
         self.copies: dict[bool, CodeType | None] = {}
@@ -62,7 +68,7 @@ class Definition:
         assert code is not None
         found = list(_functions_matching(code, self.statement, "")) if self.is_function else []
         function = found[0] if len(found) == 1 else None
-        return scope_of(code, function, namespace=self.session.namespace, cell=lambda: self.cell)
+        return scope_of(code, function, namespace=self.namespace, cell=lambda: self.cell)
 
     @cached_property
     def obstacle(self) -> str:
@@ -162,6 +168,8 @@ class SessionModule:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._by_code: dict[int, Definition] = {}
+        #: Code from outside the cells for which there is no source.
+        self._refused: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
         self._recent: OrderedDict[tuple[str, CodeType], tuple[CodeType, Definition]] = OrderedDict()
         #: Subshells run cells at once.
         self._lock = threading.RLock()
@@ -176,7 +184,8 @@ class SessionModule:
             if (known := self._recent.pop(key, None)) is None:
                 known = code, Definition(self._session, code, tree)
                 for inner in filter(is_function_code, descendants(code.co_consts)):
-                    self._add_function(inner, tree)
+                    self._versions[inner.co_qualname] += 1
+                    self._add_function(inner, tree).version = self._versions[inner.co_qualname]
             else:
                 functions = map(self.definition_of, descendants(known[0].co_consts))
                 for definition in filter(None, (known[1], *functions)):
@@ -186,32 +195,51 @@ class SessionModule:
                 self._recent.popitem(last=False)
         return known
 
-    def _add_function(self, code: CodeType, statement: ast.mod) -> None:
+    def _add_function(
+        self, code: CodeType, statement: ast.mod, namespace: dict[str, Any] | None = None
+    ) -> Definition:
         address, table = id(code), self._by_code
-        definition = table[address] = Definition(self._session, code, statement)
+        definition = table[address] = Definition(self._session, code, statement, namespace)
         definition.code = weakref.ref(code, lambda _: table.pop(address, None))
-        self._versions[code.co_qualname] += 1
-        definition.version = self._versions[code.co_qualname]
         self.function_names.add(code.co_name)
+        return definition
 
     def definition_of(self, thing: Any) -> Definition | None:
-        """For a code object, or a function whose globals are the session's."""
-        if type(thing) is FunctionType and thing.__globals__ is self._session.namespace:
-            usual = cast("Any", thing).__builtins__ is vars(builtins)
-            return self._by_code.get(id(thing.__code__)) if usual else None
-        return self._by_code.get(id(thing)) if type(thing) is CodeType else None
+        """For a code object, or a function with the globals that its code is known by."""
+        if type(thing) is not FunctionType:
+            return self._by_code.get(id(thing)) if type(thing) is CodeType else None
+        definition = self._by_code.get(id(thing.__code__))
+        if definition is None or thing.__globals__ is not definition.namespace:
+            return None
+        return definition if cast("Any", thing).__builtins__ is vars(builtins) else None
+
+    def find(self, thing: Any) -> Definition | None:
+        """As `definition_of`, but it takes the trouble to look for source outside the cells."""
+        if type(thing) is FunctionType:
+            code = thing.__code__
+            if id(code) not in self._by_code and id(code) not in self._refused:
+                with self._lock:
+                    self._adopt(code, thing.__globals__)
+        return self.definition_of(thing)
+
+    def _adopt(self, code: CodeType, namespace: dict[str, Any]) -> None:
+        tree = dataclass_source.tree_of(code) if dataclass_source.is_generated(code) else None
+        if tree is None or type(namespace) is not dict:
+            self._refused[id(code)] = code
+        else:
+            self._add_function(code, tree, namespace).cell = "@dataclass"
 
     def scope_of(self, thing: Any) -> Scope | None:
         definition = self.definition_of(thing)
         return None if definition is None or definition.obstacle else definition.scope
 
     def body_of(self, thing: Any) -> LinkedBody | None:
-        definition = self.definition_of(thing)
+        definition = self.find(thing)
         return None if definition is None or definition.obstacle else definition.body
 
     def reachable(self) -> list[tuple[Definition, list[FunctionType]]]:
-        """The definitions that some function object still has, oldest first."""
-        codes = [code for definition in list(self._by_code.values()) if (code := definition.code())]
+        """The cells' definitions that some function object still has, oldest first."""
+        codes = [code for known in list(self._by_code.values()) if known.version and (code := known.code())]
         holders: dict[int, list[FunctionType]] = {id(code): [] for code in codes}
         for thing in gc.get_referrers(*codes):
             if type(thing) is FunctionType and id(thing.__code__) in holders:

@@ -148,7 +148,7 @@ class Session:
             return callee
         if (code := self.copy_of(definition)) is None or not self.is_active:
             return callee
-        copy = FunctionType(code, self.namespace, None, function.__defaults__, function.__closure__)
+        copy = FunctionType(code, definition.namespace, None, function.__defaults__, function.__closure__)
         copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
         return copy if function is callee else MethodType(copy, callee.__self__)
 
@@ -162,8 +162,10 @@ class Session:
             self.compiler_failed(error, definition, definition.scope.first_line)
             return None
 
-    def live(self, arguments: list[Any]) -> Live:
-        return Live(self.namespace, arguments, self.module.body_of, numpy_errors=numpy_errors_now())
+    def live(self, arguments: list[Any], scope: Scope | None = None) -> Live:
+        """For a graph of `scope`, which is a cell's unless it is given."""
+        namespace = self.namespace if scope is None else scope.namespace
+        return Live(namespace, arguments, self.module.body_of, numpy_errors=numpy_errors_now())
 
     def body_to_interpret(self, function: Any) -> LinkedBody | None:
         try:

@@ -204,7 +204,8 @@ class Start:
                 return None
             arguments = [*frames.read_variables(frame, scope.plain), *closure_of(cells, scope)]
             stretch.instead = None
-            if stretch.compile(session.live(arguments), foreseen_profile(stretch.body, arguments), 0.0):
+            live = session.live(arguments, stretch.body.graph.scope)
+            if stretch.compile(live, foreseen_profile(stretch.body, arguments), 0.0):
                 self._forgone = 0.0
                 return stretch
             if (extent := stretch.instead) and not stretch.regions:

@@ -260,7 +260,9 @@ def _unpartitioned(session: Session, subjects: list[_Subject], stage: str) -> st
             body = session.module.body_of(thing)
             return body if body and body.definition.cell == subject.body.definition.cell else None
 
-        live = replace(session.live([UNKNOWN] * len(subject.arguments)), body_of=of_same_cell)
+        live = replace(
+            session.live([UNKNOWN] * len(subject.arguments), subject.body.graph.scope), body_of=of_same_cell
+        )
         return to_text(round_one(subject.body, live))
 
     return "\n\n".join(f"# {subject.title}\n{text(subject).rstrip()}" for subject in subjects)
@@ -285,7 +287,13 @@ def _partitions(session: Session, subject: _Subject) -> list[_Partition]:
         title += ", for arguments of unknown type"
     if verdict := next((spot.verdict for spot in subject.spots if spot.verdict), ""):
         title += f"; it runs as bytecode because {verdict}"
-    return [_Partition(title, round_two(subject.body, session.live(subject.arguments), None), None)]
+    return [
+        _Partition(
+            title,
+            round_two(subject.body, session.live(subject.arguments, subject.body.graph.scope), None),
+            None,
+        )
+    ]
 
 
 def _partitioned(session: Session, partitions: list[_Partition], stage: str) -> str:

@@ -130,3 +130,5 @@ class Place:
     rebound: bool = False
     #: Whether it is a global that did not exist yet.
     is_new: bool = False
+    #: For a global, the dictionary that holds it.
+    namespace: dict[str, Any] = field(default_factory=dict, repr=False)

@@ -26,6 +26,7 @@ _OPTIONS = frozenset({"axis", "axes", "keepdims", "dtype", "order", "copy", "end
 class Live:
     """What round 2 has in hand."""
 
+    #: The globals of the outermost frame. Only these are kept in registers while the graph assigns them.
     namespace: dict[str, Any]
     #: The values of the lowered graph's parameters.
     arguments: Sequence[Any]
@@ -44,7 +45,7 @@ def read(place: Place, parent: Any, live: Live, watch: list[Any]) -> Any:
     if kind == "argument":
         return live.arguments[key]
     if kind in ("global", "attribute"):
-        holder = live.namespace if kind == "global" else vars(parent)
+        holder = place.namespace if kind == "global" else vars(parent)
         watch += (holder, key, holder.get(key, UNBOUND_VALUE))
         if watch[-1] is UNBOUND_VALUE and kind == "global" and not place.rebound:
             watch += (vars(builtins), key, vars(builtins).get(key, UNBOUND_VALUE))
@@ -64,6 +65,11 @@ def read(place: Place, parent: Any, live: Live, watch: list[Any]) -> Any:
     return (
         parent.__self__ if kind == "receiver" else (parent.__closure__ if kind == "closure" else parent)[key]
     )
+
+
+def namespace_of(node: Node) -> dict[str, Any]:
+    assert node.origin is not None
+    return node.origin.context.body.graph.scope.namespace
 
 
 def contents_of(cell: CellType) -> Any:
@@ -86,13 +92,14 @@ class Links:
         self.rebound = rebound
         self._by_key: dict[Any, Place] = {}
 
-    def place(self, kind: str, parent: Place | None, key: Any, name: str) -> Place:
-        holder = self.objects[parent] if parent else None
+    def place(self, kind: str, parent: Place | None, key: Any, name: str, namespace: Any = None) -> Place:
+        holder = self.objects[parent] if parent else namespace
         # Two ways to one cell must be one place, or a store would not reach the other's loads.
-        identity = (kind, id(holder) if kind == "contents" else parent, key)
+        identity = (kind, id(holder) if kind in ("global", "contents") else parent, key)
         if identity not in self._by_key:
             place = self._by_key[identity] = Place(kind, parent, key, name, Value(name=name))
-            place.rebound = kind in ("global", "contents") and name in self.rebound
+            place.namespace, is_own = namespace, kind == "contents" or namespace is self.live.namespace
+            place.rebound = is_own and name in self.rebound
             self.places.append(place)
             self.objects[place] = read(place, holder, self.live, [])
             place.is_new = kind == "global" and self.objects[place] is UNBOUND_VALUE
@@ -121,7 +128,8 @@ class Links:
 
     def _access(self, node: Node, kind: str, parent: Place | None, key: Any) -> None:
         if node.attrs["name"] not in self.live.volatile:
-            place = node.attrs["_place"] = self.place(kind, parent, key, node.attrs["name"])
+            namespace = namespace_of(node) if kind == "global" else None
+            place = node.attrs["_place"] = self.place(kind, parent, key, node.attrs["name"], namespace)
             if node.outputs and not place.rebound:
                 self.sources[node.output] = place
 

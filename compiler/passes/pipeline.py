@@ -25,7 +25,7 @@ from .fold_branches import fold_branches
 from .fuse import fuse
 from .inline import inline_calls
 from .instantiate import instantiate
-from .link import UNKNOWN, Links, Live
+from .link import UNKNOWN, Links, Live, namespace_of
 from .partition import partition
 from .promote import promote, stored_places
 from .propagate import propagate
@@ -66,7 +66,7 @@ def round_two(body: Body, live: Live, profile: Profile | None) -> Program:
     while True:
         graph, links = _start(body, profile, live, rebound)
         inlined = inline_calls(graph.body, links)
-        by_host = _rebound_by_host(graph) - live.volatile
+        by_host = (_rebound_by_host(graph) | _rebound_elsewhere(graph)) - live.volatile
         late = {place.name for place in stored_places(graph.body) if not place.rebound}
         if by_host or late:
             live, rebound = replace(live, volatile=live.volatile | by_host), rebound | late
@@ -122,6 +122,12 @@ def _rebound_by_host(graph: Graph) -> set[str]:
     """The globals and cells that opaque nodes assign."""
     opaque = (node.attrs for node in graph.body.walk() if node.op is frame.OPAQUE)
     return {name for attrs in opaque for name in attrs["_binds"] if name not in attrs["_rebinds"]}
+
+
+def _rebound_elsewhere(graph: Graph) -> set[str]:
+    """The globals of other modules that it assigns. They stay there, since it may read them as attributes."""
+    stores = (node for node in graph.body.walk() if node.op is frame.STORE_GLOBAL)
+    return {node.attrs["name"] for node in stores if namespace_of(node) is not graph.scope.namespace}
 
 
 def _read_values(block: Block) -> set[Value]:
