@@ -22,7 +22,7 @@ from ...native.emit import Emit
 from ...native.ndarrays import as_seen
 from ...native.values import Native
 from .. import c_calls, library
-from .displays import promoted
+from .displays import display_of, promoted, type_of
 from .formulas import F64_
 from .gather_loops import runs
 from .gather_plans import INTP
@@ -269,9 +269,16 @@ library.function("numpy.ndarray.sort", "self, axis=-1, kind=None").overload(
 )(_sort_itself)
 
 
+def _appended_type(node: Node, array: Array, values: Atom) -> Type | None:
+    display = display_of(node, node.inputs[1])
+    atoms = [array, *(atom for item in (display.items if display else ()) for atom in type_of(item))]
+    known = display and all(isinstance(atom, Array | Number) for atom in atoms)
+    return _vector(_common(*atoms)) if known and _cast_quietly(*atoms) else None
+
+
 @library.function("numpy.append", "arr, values").overload(
-    "array, array|number -> array",
-    rule=lambda node, *atoms: _vector(_common(*atoms)) if _cast_quietly(*atoms) else None,
+    "array, array|number|list|tuple -> array",
+    rule=_appended_type,
     effect=Effect.READS,
     samples="(arange(3.0), 2), (arange(6).reshape(2, 3), arange(2))",
     cost=1200,

@@ -16,10 +16,14 @@ from ...native.emit import Emit
 from ...native.values import Native
 from .. import generic
 from ..numbers import as_index
+from .lists import copy_items, nested_shape
 from .options import is_index, items_of
 from .slices import Slice, Step, parse, sliced_type
 
 INTP = types.NUMPY_NUMBERS["i64"]
+_VECTOR = types.array(INTP, [None])
+#: The scratch array that holds the indices from a list.
+LIST_SCRATCH = 2
 
 
 class Key(NamedTuple):
@@ -27,6 +31,8 @@ class Key(NamedTuple):
 
     atom: Array
     read: Callable[[Emit], Native]
+    #: It is read from a list, which must then really exist.
+    is_list: bool = False
 
     @property
     def is_mask(self) -> bool:
@@ -49,6 +55,10 @@ class Plan:
     @property
     def by_mask(self) -> bool:
         return self.keys[0].is_mask
+
+    @property
+    def reads_list(self) -> bool:
+        return any(key.is_list for key in self.keys)
 
     @property
     def others(self) -> list[int]:
@@ -76,6 +86,13 @@ def _as_array(e: Emit, items: Sequence[Value | int]) -> Native:
     return ndarrays.store_elements(e, array, [(number,) for number in numbers])
 
 
+def _from_list(e: Emit, index: Value) -> Native:
+    ref = e.natives[index.current].ref
+    array = ndarrays.scratch_array(e, _VECTOR, nested_shape(e, ref, 1), LIST_SCRATCH)
+    copy_items(e, ref, array, chosen=False)
+    return array
+
+
 def _is_key_type(type_: types.Type) -> bool:
     # NumPy's versions differ on whether the widest unsigned integers can index.
     atom = type_[0] if len(type_) == 1 else None
@@ -88,6 +105,8 @@ def key_of(index: Value) -> Key | None:
         assert isinstance(atom, Array)
         return Key(atom, lambda e: e.natives[index.current])
     items: Sequence[Value | int] = index.constant if type(index.constant) is tuple else items_of(index) or ()
+    if index.type == (types.LIST,) and not items:
+        return Key(_VECTOR, lambda e: _from_list(e, index), is_list=True)
     signed = (
         is_index(item) and item.type[0].name[0] == "i"
         if isinstance(item, Value)
@@ -131,7 +150,11 @@ def _broadcast(shapes: Sequence[Shape]) -> Shape:
 
 def plan_for(array: Array, entries: Sequence[Value | Slice | Key]) -> Plan | None:
     keys, marker = [entry for entry in entries if isinstance(entry, Key)], Slice()
-    if not keys or (len(keys) > 1 and any(key.is_mask for key in keys)):
+    if (
+        not keys
+        or (len(keys) > 1 and any(key.is_mask for key in keys))
+        or sum(key.is_list for key in keys) > 1
+    ):
         return None
     basic: list[Value | Slice] = []
     for entry in entries:

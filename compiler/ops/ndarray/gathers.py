@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 from ...ir import types
 from ...ir.graph import Node
-from ...ir.op import Effect
+from ...ir.op import Effect, Op, Rule
 from ...ir.types import Array, Atom, Number, Type
 from ...native import ndarrays, objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
+from ...native.fusion import kernels
+from ...native.fusion.terms import Load
+from ...native.fusion.unrolled import evaluate
 from ...native.ndarrays import known, size_of, times
 from ...native.values import Native
 from ...native.views import new_view
@@ -19,15 +23,38 @@ from ...reasons import Reason
 from .. import generic
 from ..numbers import converted
 from ..sequences import wrapped_index
+from . import formulas
 from .gather_loops import Move, any_outside, move_rows, runs
-from .gather_plans import INTP, Plan, key_of, plan_for, plan_of
+from .gather_plans import INTP, LIST_SCRATCH, Plan, key_of, plan_for, plan_of
 from .masks import count_of
+from .operands import element_of
 from .options import axis_of
 from .slices import Slice, sliced
 from .spellings import function_and_method, overload_each
 
-#: The scratch arrays: the keys as byte offsets, and the base of a result that is a view.
+#: The scratch arrays: the keys as byte offsets, and the base of a view or a value after its cast.
 _OFFSETS, _BASE = 0, 1
+
+
+def _with_and_without_lists(
+    ops: Sequence[Op], schema: str, plan: Callable[..., Plan | None], rule: Rule, **traits: Any
+) -> Callable[[Any], Any]:
+    """Adds a form twice, since only one that reads a real list needs its operands' objects."""
+
+    def rule_for(lists: bool) -> Rule:
+        def checked(node: Node, *atoms: Atom) -> Type | list[Type] | None:
+            found = plan(node, *atoms)
+            return rule(node, found, *atoms) if found and found.reads_list == lists else None
+
+        return checked
+
+    def register(emit: Any) -> Any:
+        overload_each(ops, schema, rule=rule_for(False), **traits)(emit)
+        return overload_each(ops, schema, rule=rule_for(True), captures=True, **traits | {"samples": ""})(
+            emit
+        )
+
+    return register
 
 
 def _spread(e: Emit, array: Native, shape: Sequence[Reg]) -> list[Reg]:
@@ -181,6 +208,8 @@ class _Selection:
         e.spend(size_of(self.shape))
         if not self.plan.by_mask and not self._reads_key_in_place:
             ndarrays.drop_scratch(e, _OFFSETS)
+        if self.plan.reads_list:
+            ndarrays.drop_scratch(e, LIST_SCRATCH)
         return None
 
     def _move_tiny(self, other: Reg, strides: Sequence[Reg], stores: bool) -> None:
@@ -198,7 +227,7 @@ class _Selection:
             objects.store_number(target, value)
 
 
-def _read_plan(node: Node, array: Array) -> Plan | None:
+def _read_plan(node: Node, array: Array, *_: Atom) -> Plan | None:
     """None too where the result's layout is unlikely to be C order."""
     plan = plan_of(node, array, node.inputs[1:])
     if plan is None or (not plan.by_mask and any(key.atom.transposed for key in plan.keys)):
@@ -221,13 +250,14 @@ def _select_for_reading(e: Emit, array: Native) -> _Selection:
     return selection
 
 
-def _gathered_type(node: Node, array: Array, *_: Atom) -> Type | None:
-    plan = _read_plan(node, array)
-    return (types.array(array.element, plan.shape),) if plan and not plan.place else None
+def _gathered_type(node: Node, plan: Plan, array: Array, *_: Atom) -> Type | None:
+    return None if plan.place else (types.array(array.element, plan.shape),)
 
 
-@generic.GETITEM.overload(
+@_with_and_without_lists(
+    [generic.GETITEM],
     "array, *any -> array",
+    plan=_read_plan,
     rule=_gathered_type,
     effect=Effect.READS,
     allocates=True,
@@ -241,9 +271,7 @@ def _gather(e: Emit, array: Native, *_: Native) -> Native:
     return result
 
 
-def _moved_type(node: Node, array: Array, *_: Atom) -> Type | None:
-    if (plan := _read_plan(node, array)) is None:
-        return None
+def _moved_type(node: Node, plan: Plan, array: Array, *_: Atom) -> Type | None:
     shape = [plan.shape[axis] for axis in plan.order]
     flipped = len(shape) == 2
     return (
@@ -251,8 +279,14 @@ def _moved_type(node: Node, array: Array, *_: Atom) -> Type | None:
     )
 
 
-@generic.GETITEM.overload(
-    "array, *any -> view", rule=_moved_type, effect=Effect.READS, whole_array=True, cost=1200
+@_with_and_without_lists(
+    [generic.GETITEM],
+    "array, *any -> view",
+    plan=_read_plan,
+    rule=_moved_type,
+    effect=Effect.READS,
+    whole_array=True,
+    cost=1200,
 )
 def _gather_and_move_axes(e: Emit, array: Native, *_: Native) -> Native:
     """`a[:, idx]` is a transposed view of the array that NumPy gathers into."""
@@ -270,7 +304,7 @@ def _gather_and_move_axes(e: Emit, array: Native, *_: Native) -> Native:
 TAKE = function_and_method("take", "indices, axis=None")
 
 
-def _take_plan(node: Node, array: Array) -> Plan | None:
+def _take_plan(node: Node, array: Array, *_: Atom) -> Plan | None:
     key, axis = key_of(node.inputs[1]), axis_of(node.inputs[2], array.rank)
     if node.inputs[2].constant is None and array.rank == 1:
         axis = 0
@@ -279,14 +313,14 @@ def _take_plan(node: Node, array: Array) -> Plan | None:
     return plan_for(array, [*[Slice()] * axis, key])
 
 
-def _taken_type(node: Node, array: Array, *_: Atom) -> Type | None:
-    plan = _take_plan(node, array)
-    return (types.array(array.element, [plan.shape[axis] for axis in plan.order]),) if plan else None
+def _taken_type(node: Node, plan: Plan, array: Array, *_: Atom) -> Type | None:
+    return (types.array(array.element, [plan.shape[axis] for axis in plan.order]),)
 
 
-@overload_each(
+@_with_and_without_lists(
     TAKE,
     "array, any, int|None -> array",
+    plan=_take_plan,
     rule=_taken_type,
     effect=Effect.READS,
     allocates=True,
@@ -306,17 +340,33 @@ def _in_selection_order(plan: Plan, strides: Sequence[Reg]) -> list[Reg]:
     return [strides[plan.order.index(axis)] for axis in range(len(strides))]
 
 
-def _storable(node: Node, value: Array | Number, array: Array, *_: Atom) -> list[Type] | None:
-    plan = plan_of(node, array, node.inputs[2:])
-    if plan is None or not array.writeable or len(plan.key_shape) > 2:
-        return None
-    if isinstance(value, Array):
-        return [] if value.element is array.element and value.rank <= len(plan.shape) else None
-    return [] if value.kind != "c" or array.element.kind == "c" else None
+def _store_plan(node: Node, value: Atom, array: Array, *_: Atom) -> Plan | None:
+    return plan_of(node, array, node.inputs[2:])
 
 
-@generic.SETITEM.overload(
-    "number|array, array, *any -> ", rule=_storable, effect=Effect.WRITES, whole_array=True, cost=600
+def _storable(node: Node, plan: Plan, value: Array | Number, array: Array, *_: Atom) -> list[Type] | None:
+    drops_a_part = element_of(value).kind == "c" != array.element.kind
+    fits = not isinstance(value, Array) or value.rank <= len(plan.shape)
+    return [] if fits and array.writeable and len(plan.key_shape) <= 2 and not drops_a_part else None
+
+
+def _cast_copy(e: Emit, value: Native, element: Number) -> Native:
+    copy = ndarrays.scratch_array(e, types.array(element, value.atom.shape), value.shape, _BASE)
+    term = formulas.cast(Load.of(value), element)
+    if copy.atom.tiny_size:
+        return ndarrays.store_elements(e, copy, evaluate(e, term, copy.atom.shape))
+    kernels.store(e, copy.shape, [(Load.of(copy), term)])
+    return copy
+
+
+@_with_and_without_lists(
+    [generic.SETITEM],
+    "number|array, array, *any -> ",
+    plan=_store_plan,
+    rule=_storable,
+    effect=Effect.WRITES,
+    whole_array=True,
+    cost=600,
 )
 def _scatter(e: Emit, value: Native, array: Native, *_: Native) -> None:
     plan = plan_of(e.node, array.atom, e.node.inputs[2:])
@@ -325,16 +375,21 @@ def _scatter(e: Emit, value: Native, array: Native, *_: Native) -> None:
     spans_keys = is_array and value.atom.rank >= len(plan.shape) - plan.place
     selection = _Selection(e, array, plan, counts_mask=spans_keys)
     _expect_plain_order(e, selection, array)
+    casts = is_array and value.atom.element is not array.atom.element
     if is_array:
-        strides = _in_selection_order(plan, _spread(e, value, [selection.shape[axis] for axis in plan.order]))
-        source, made = value.value, e.node.inputs[0].node
+        made = e.node.inputs[0].node
         if e.node.inputs[0].name or made is None or made.overload is None or not made.overload.allocates:
             e.exit_if(_overlap(e, value, array))
+        value = _cast_copy(e, value, array.atom.element) if casts else value
+        spread = _spread(e, value, [selection.shape[axis] for axis in plan.order])
+        source, strides = value.value, _in_selection_order(plan, spread)
     else:
         source, strides = e.variable(I64, count=2), [e.constant(I64, 0)] * len(plan.shape)
         objects.store_number(source, converted(e, value, array.atom.element))
     e.settle_flags()
     selection.move(source, strides, stores=True)
+    if casts:
+        ndarrays.drop_scratch(e, _BASE)
 
 
 def _expect_plain_order(e: Emit, selection: _Selection, array: Native) -> None:

@@ -25,12 +25,12 @@ _MAX_PARTS = 16
 
 
 class Join(NamedTuple):
-    #: Each part's axes in the result, with None for a new one.
+    #: One part's axes in the result, with None for a new one.
     axes: Sequence[int | None]
     along: int
 
 
-#: From the parts' rank and the call's node. None if it would fail.
+#: From a part's rank and the call's node. None if it would fail.
 Arrange = Callable[[int, Node], "Join | None"]
 
 
@@ -62,26 +62,25 @@ def _parts(node: Node) -> Sequence[Value]:
     return display.items if display and len(display.shape) == 1 and not node.inputs[0].name else []
 
 
-def _plan(node: Node, arrange: Arrange) -> tuple[Join, Array] | None:
+def _plan(node: Node, arrange: Arrange) -> tuple[list[Join], Array] | None:
     parts = _parts(node)
     atoms: list[Any] = [atom for part in parts for atom in displays.type_of(part)]
     if not 0 < len(atoms) == len(parts) <= _MAX_PARTS or not all(isinstance(atom, Array) for atom in atoms):
         return None
-    if any(atom.rank != atoms[0].rank or atom.transposed for atom in atoms):
-        return None
-    if (join := arrange(atoms[0].rank, node)) is None:
+    joins = [join for atom in atoms if not atom.transposed and (join := arrange(atom.rank, node))]
+    if len(joins) < len(atoms) or len({(len(join.axes), join.along) for join in joins}) > 1:
         return None
     shape: list[int | None] = []
-    for position, axis in enumerate(join.axes):
-        extents = [1 if axis is None else atom.shape[axis] for atom in atoms]
-        if position == join.along:
+    for position, axes in enumerate(zip(*(join.axes for join in joins), strict=True)):
+        extents = [1 if axis is None else atom.shape[axis] for atom, axis in zip(atoms, axes, strict=True)]
+        if position == joins[0].along:
             shape.append(None if None in extents else sum(extents))
         elif len(certain := set(extents) - {None}) > 1:
             return None
         else:
             shape.append(certain.pop() if certain else None)
     element = functools.reduce(displays.promoted, (atom.element for atom in atoms))
-    return join, types.array(element, shape)
+    return joins, types.array(element, shape)
 
 
 def _define(name: str, parameters: str, arrange: Arrange) -> None:
@@ -97,15 +96,18 @@ def _define(name: str, parameters: str, arrange: Arrange) -> None:
     def emit(e: Emit, *_: Native) -> Native:
         plan, arrays = _plan(e.node, arrange), [displays.native_of(e, part) for part in _parts(e.node)]
         assert plan is not None
-        join, element = plan[0], e.result.element
+        joins, along, element = plan[0], plan[0][0].along, e.result.element
         for array in arrays:
             e.exit_if(~operands.is_ordered(array, strictly=True))
-        parts = [Expression(formulas.cast(Load.of(x), element), x.shape).permuted(join.axes) for x in arrays]
+        parts = [
+            Expression(formulas.cast(Load.of(x), element), x.shape).permuted(join.axes)
+            for x, join in zip(arrays, joins, strict=True)
+        ]
         shape = [
-            functools.reduce(_sum if axis == join.along else Backlog.of(e).equate, extents)
+            functools.reduce(_sum if axis == along else Backlog.of(e).equate, extents)
             for axis, extents in enumerate(zip(*(part.shape for part in parts), strict=True))
         ]
-        return _unrolled(e, parts, join.along) if e.result.tiny_size else _copied(e, parts, join.along, shape)
+        return _unrolled(e, parts, along) if e.result.tiny_size else _copied(e, parts, along, shape)
 
 
 def _sum(first: Reg, second: Reg) -> Reg:

@@ -14,24 +14,25 @@ a[:, b[0]] | a[0, b[0]] | a[b] * d[b] | a[b & ~b] | a[b >= b] | (a + d)[b] | a[b
 a[b] = d[b]; a | a[c] = d[c]; a | a[c] = d[0]; a | a[b] += 1; a | a[:, b[0]] = 3; a
 a[c, 0] = d[c, -1]; a | numpy.nonzero(a) | b.nonzero() | numpy.where(c)[0] | numpy.flatnonzero(a > 2)
 numpy.count_nonzero(a) | numpy.nonzero(b & ~b) | a[numpy.where(b)] = 1; a | a[b.nonzero()]""")
-ODD_MASKS = listed("""a[c, ...] | a[c[1:]] | a[c, 1:] | a[None, c] | a[c, None] | a[b[..., 0]]
-a[:, b[0], 0] | a[0, :, b[0, 0]] | a[c] = d; a | a[c] = a[: c.sum()]; a | b[b] = False; b
-b[b[::-1]] = False; b | a[b] = d[:1]; a | a[b] = 300; a | a[c] = a[0]; a | a[b] = b[b]; a
-a[b] = d[b][None]; a | a[b] = nan; a | a[:, b[0]] = d[:, b[0]]; a | a[b] = f64(1e300); a
-a[c] = i64(300); a | a[b] = f64(-1.5); a | a[b] = i8(-1); a | a[c] = f32(nan); a
-q, m = numpy.where(b); q - m | (q,) = numpy.nonzero(c); a[q]""")
+ODD_MASKS = listed("""a[b] = d[b] * 1.5; a | a[c] = d[0] * 1j; a | a[c.tolist()] | b[c] = a[c]; b
+a[c, ...] | a[c[1:]] | a[c, 1:] | a[None, c] | a[c, None] | a[b[..., 0]] | a[:, b[0], 0]
+a[0, :, b[0, 0]] | a[c] = d; a | a[c] = a[: c.sum()]; a | b[b] = False; b | b[b[::-1]] = False; b
+a[b] = d[:1]; a | a[b] = 300; a | a[c] = a[0]; a | a[b] = b[b]; a | a[b] = d[b][None]; a | a[b] = nan; a
+a[:, b[0]] = d[:, b[0]]; a | a[b] = f64(1e300); a | a[c] = i64(300); a | a[b] = f64(-1.5); a
+a[b] = i8(-1); a | a[c] = f32(nan); a | q, m = numpy.where(b); q - m | (q,) = numpy.nonzero(c); a[q]""")
 
 # `b` indexes the first axis of `a` and `d`, and `c`, of the same shape, the last.
 INDICES = listed("""a[b] | a[:, c] | a[b, c] | a[b, 0] | a[b, 1:] | a[b[:, None], c] | a[[0, -1]]
 a[:, [-1, 0]] | a[b[::-1]] | a[b[:0]] | a.take(c, -1) | numpy.take(a, b, axis=0) | a[b] = 0; a
 a[b] = d[0]; a | a[b] += d[b]; a | a[b, c] += 1; a | a[..., c] = d[..., c] * 2; a
 a[[0, -1]] = a[[-1, 0]]; a | a[b] = d[: len(b)]; a | a[b[:, None], c] = 2; a | a[b[::-1]] = d[: len(b)]; a""")
-ODD_INDICES = listed("""a[b, ...] | a[0, c] | a[b, :, c] | a[b, ..., c] | a[None, b] | a[b, None]
-a[b + 1] | a[[0, 0], [0, -1]] | a[0, :, c] | a[:, 0, c] | a[b, c[1:]] | a[(0, -1),] | q = (b, c); a[q]
-a.take(b) | numpy.take(a, [0, -1], 0) | a[b] = d; a | a[:, [0, -1]] = a[:, [-1, 0]]; a | a[b + 1] = 1; a
-b[b] = b; b | a[b] = a[: len(b)]; a | a[b, 0] = d[b, -1]; a | a[b] = b; a | a[b] = 1.5; a
-a[b] = f64(1e300); a | a[b[::-1]] = d[: len(b)][::-1]; a | a[b] = i64(300); a
-a[b, c] = d[: len(b), 0]; a | a[b[:0]] = d[0]; a""")
+ODD_INDICES = listed("""a[b.tolist()] | a[:, c.tolist()] = 1; a | a.take(b.tolist(), 0) | a[b.tolist(), c]
+a[(b > 1).tolist()] | a[b] = d[b] * 1.5; a | a[b] = d[0] > 1; a | a[..., c] = d[..., c] * 1e300; a
+a[b, ...] | a[0, c] | a[b, :, c] | a[b, ..., c] | a[None, b] | a[b, None] | a[b + 1] | a[[0, 0], [0, -1]]
+a[0, :, c] | a[:, 0, c] | a[b, c[1:]] | a[(0, -1),] | q = (b, c); a[q] | a.take(b)
+numpy.take(a, [0, -1], 0) | a[b] = d; a | a[:, [0, -1]] = a[:, [-1, 0]]; a | a[b + 1] = 1; a | b[b] = b; b
+a[b] = a[: len(b)]; a | a[b, 0] = d[b, -1]; a | a[b] = b; a | a[b] = 1.5; a | a[b] = f64(1e300); a
+a[b[::-1]] = d[: len(b)][::-1]; a | a[b] = i64(300); a | a[b, c] = d[: len(b), 0]; a | a[b[:0]] = d[0]; a""")
 
 
 def masked_row(rng, char, shape, layouts, wild=False):

@@ -14,8 +14,11 @@ numpy.interp(a, numpy.sort(b[0]), b[1]) | numpy.convolve(a[0, :3], b[0]) | numpy
 numpy.array_equal(a, b) | numpy.unique(a // 1) | numpy.unique(a // 1, True, True, True)
 numpy.outer(a[0], b[:, 0]) + 1 | numpy.meshgrid(a[0], b[:, 0]) | numpy.nanmean(a) | numpy.nansum(a, 1)
 numpy.nanmean(numpy.where(a > 2.8, nan, a), axis=0) | numpy.linalg.norm(a - b, axis=1)
-a[0, :2] = [b[0, 0], 2]; a | a[1:3, :2] = (1, b[1, 1]); a""")
-ON_ANYTHING = listed("""numpy.sort(a, 0, 'stable') | a.sort(); a | a[::-1].sort(); a
+a[0, :2] = [b[0, 0], 2]; a | a[1:3, :2] = (1, b[1, 1]); a | numpy.vstack([a, b[0]])
+numpy.append(a, [b[0, 0], 1]) | numpy.max([a[0, 0], 2]) | numpy.std((a[0, 0], 2, 3))""")
+ON_ANYTHING = listed("""numpy.vstack((a[0], b, a)) | numpy.column_stack([a, b[:, 0]])
+numpy.hstack([a, b[0]]) | numpy.append(a, [b, 2]) | numpy.sum([b, 2, b]) | numpy.argmin((b, 1.5))
+numpy.mean([b, b]) | numpy.prod([b]) | numpy.sort(a, 0, 'stable') | a.sort(); a | a[::-1].sort(); a
 numpy.argsort(a, None) | a.argsort(0, kind='stable') | a.searchsorted(b, 'right')
 numpy.searchsorted(a, 2) | a.repeat(3) | numpy.repeat(a, b) | numpy.bincount(a) | numpy.bincount(a, b, 12)
 numpy.interp(b, a, a) | numpy.tile(a, 1) | numpy.interp(1.5, a, b, 0, 9) | numpy.correlate(a, b, 'same')
@@ -58,6 +61,25 @@ def test_an_upper_bound_past_the_dtype_is_ignored_as_numpy_ignores_it():
         (300, False),
         (126, True),
     ] * 2
+
+
+def test_lists_are_reduced_and_serve_as_indices():
+    source = """
+        import numpy as np
+        def run(samples, chosen, a):
+            for i in range(30):
+                samples.append(samples[0] * i)
+                chosen.append(i * 7 % 40 - 20)
+                a[chosen] += np.mean(samples)
+                spread = np.std(samples, ddof=1)
+                out.append((np.sum(samples), spread, np.argmax(samples), a[:, chosen].sum(1)))
+        out = []
+        run([0.1, 2], [0], np.ones((40, 40)))
+        run([3], [1], np.ones((40, 40)))
+        [(*numbers, row.tolist()) for *numbers, row in out]"""
+    ours = assert_same_as_cpython(source)
+    assert {"numpy.mean", "numpy.sum", "numpy.std", "numpy.argmax"} <= ours.native_ops
+    assert ours.host_ops <= {"numpy.sum"}
 
 
 #: The functions, methods and attributes that a survey of public notebooks found most often in loops.
