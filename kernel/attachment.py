@@ -18,6 +18,7 @@ from ..compiler.native import pool
 from ..session.session import MODES, Session
 from .cells import CellLog, is_inside_another_cell
 from .magics import CellGraphMagics
+from .scripts import Scripts
 
 _TIMEIT = "<magic-timeit>"
 
@@ -48,6 +49,7 @@ class CellGraph(Configurable):
         self.shell, self.session.mode = shell, self.mode
         pool.set_threads(self.threads)
         self._cells = CellLog(shell, self.session)
+        self._scripts = Scripts(shell, self.session)
         self.session.describe_cell = lambda filename: self._cells.name
         debugger = getattr(getattr(shell, "kernel", None), "debugger", None)
         if debugger is not None:
@@ -85,12 +87,14 @@ class CellGraph(Configurable):
 
     def attach(self) -> None:
         """Hook the shell's compiler, which cells, `%time` and `%timeit` all call with their final trees."""
-        compiler, prepare = self.shell.compile, self._prepare
+        compiler, prepare, scripts = self.shell.compile, self._prepare, self._scripts
         self._stock_class = stock = type(compiler)
 
         class Compiler(stock):  # type: ignore[valid-type, misc]
             def __call__(self, source: Any, filename: str, symbol: str, **options: Any) -> CodeType:
                 try:
+                    if scripts.namespace is not None and type(source) is bytes:
+                        return scripts.prepare(compile(source, filename, symbol, dont_inherit=True), source)
                     code = super().__call__(source, filename, symbol, **options)
                 except Exception as error:
                     # `%time` shows the whole traceback. A bare `raise` does not put this frame back in it.
@@ -99,6 +103,8 @@ class CellGraph(Configurable):
                 return prepare(code, source, symbol, self.flags) if isinstance(source, ast.mod) else code
 
         compiler.__class__ = Compiler
+        scripts.attach()
+        self.session.module.files.refresh()
         for event, callback in self._callbacks():
             self.shell.events.register(event, callback)
         self._magics = CellGraphMagics(self.shell, self.session, self._cells)
@@ -109,6 +115,7 @@ class CellGraph(Configurable):
     def detach(self) -> None:
         self.session.mode, self.is_attached = "off", False
         self.shell.compile.__class__ = self._stock_class
+        self._scripts.detach()
         for event, callback in self._callbacks():
             self.shell.events.unregister(event, callback)
         self._magics.unregister()

@@ -7,6 +7,7 @@ import dis
 import inspect
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -16,12 +17,23 @@ from ..compiler.ir.graph import SourceRange
 
 # The user has seen these when the cell was compiled. `catch_warnings` would do, but it makes Python
 # forget which warnings it has already shown.
-_QUIET: Any = ("ignore", None, SyntaxWarning, None, 0)
+_QUIET: Any = [("ignore", None, category, None, 0) for category in (SyntaxWarning, DeprecationWarning)]
 _LEADS_TO_WORK = frozenset(
     code
     for name, code in dis.opmap.items()
     if "CALL" in name or "BACKWARD" in name or name in ("FOR_ITER", "MAKE_FUNCTION")
 )
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    filters: Any = warnings.filters
+    filters[:0] = _QUIET
+    try:
+        yield
+    finally:
+        for entry in _QUIET:
+            filters.remove(entry)
 
 
 class Splicer:
@@ -38,12 +50,8 @@ class Splicer:
         return repr(token)
 
     def compile(self, tree: ast.mod, scope: Scope, mode: str, flags: int = 0) -> CodeType:
-        filters: Any = warnings.filters
-        filters.insert(0, _QUIET)
-        try:
+        with quietly():
             code = compile(tree, scope.filename, mode, scope.future | flags, dont_inherit=True)  # type: ignore[call-overload]
-        finally:
-            filters.remove(_QUIET)
         return self._link(code, {_fingerprint(inner): inner for inner in descendants(scope.children)})
 
     def compile_function(
@@ -126,8 +134,7 @@ def is_same_code(one: CodeType, other: CodeType) -> bool:
     """Whether they do the same things at the same places in their source."""
     # `==` tells 1 from 1.0 and 0.0 from -0.0 here, but early releases of 3.11 leave the tables out of it.
     return one == other and all(
-        (a.co_qualname, a.co_linetable, a.co_exceptiontable)
-        == (b.co_qualname, b.co_linetable, b.co_exceptiontable)
+        (a.co_linetable, a.co_exceptiontable) == (b.co_linetable, b.co_exceptiontable)
         for a, b in zip(descendants([one]), descendants([other]), strict=True)
     )
 

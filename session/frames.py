@@ -7,6 +7,7 @@ import dis
 import itertools
 import operator
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import FrameType, TracebackType
@@ -78,6 +79,19 @@ def is_ours(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_OWN_FOLDERS)
 
 
+def keep_users_frames(error: BaseException, namespace: dict[str, Any]) -> None:
+    """After a signal came in our code. `namespace` is that of the frame that it interrupted."""
+    handling = _handling_frames(error)
+    keep_frames(error, lambda frame: frame.f_globals is namespace or frame in handling)
+
+
+def _handling_frames(error: BaseException) -> list[FrameType]:
+    """Those of the signal handler that raised it, if one did."""
+    handlers = [getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()]
+    passed = (entry.tb_frame for entry in _entries(error.__traceback__))
+    return list(itertools.dropwhile(lambda frame: frame.f_code not in handlers, passed))
+
+
 def keep_frames(error: BaseException, keep: Callable[[FrameType], bool]) -> None:
     kept = None
     for entry in reversed(list(_entries(error.__traceback__))):
@@ -94,7 +108,7 @@ def is_own_fault(error: BaseException) -> bool:
     """Whether cellgraph raised this itself, as against a signal handler or a lack of resources."""
     if not isinstance(error, Exception) or isinstance(error, RecursionError | MemoryError):
         return False
-    return not any(
+    return not _handling_frames(error) and not any(
         entry.tb_frame.f_globals.get("__name__") == "__main__" for entry in _entries(error.__traceback__)
     )
 

@@ -21,8 +21,7 @@ class Thrown(NamedTuple):
 class Guard:
     """Stands around instrumented code, which hands it each exception by `repair` or by `with`."""
 
-    def __init__(self, namespace: dict[str, Any]) -> None:
-        self._namespace = namespace
+    def __init__(self) -> None:
         #: By thread: an `Outcome` or a `Thrown`. No instrumented code runs between its arrival and its use.
         self.pending: dict[int, Any] = {}
 
@@ -40,6 +39,6 @@ class Guard:
             frames.set_traceback(error, pending.traceback)
             frames.set_context(error, pending.context)
             return
-        inner = error.__traceback__ and error.__traceback__.tb_next
-        if inner and frames.is_ours(inner.tb_frame) and not frames.is_own_fault(error):
-            frames.keep_frames(error, lambda frame: frame.f_globals is self._namespace)
+        outer = error.__traceback__
+        if outer and outer.tb_next and frames.is_ours(outer.tb_next.tb_frame):
+            frames.keep_users_frames(error, outer.tb_frame.f_globals)

@@ -66,8 +66,7 @@ class Interpreter:
 
     def throw(self, error: BaseException) -> Any:
         """Raise `error` at the current node, as if a signal had come there."""
-        namespace = self._stack[0].body.graph.scope.namespace
-        frames.keep_frames(error, lambda frame: frame.f_globals is namespace)
+        frames.keep_users_frames(error, self._stack[0].body.graph.scope.namespace)
         while len(self._stack[-1].node.locals) < len(self._stack[-1].body.graph.scope.variables):
             self._stack.pop()
         return self._host("throw", [error])

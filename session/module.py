@@ -1,4 +1,4 @@
-"""The session module: every function that a cell has defined, for as long as it can still be called."""
+"""The session module: every function whose source is known, for as long as it can still be called."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import ast
 import builtins
 import gc
 import inspect
+import os
 import threading
 import weakref
 from collections import Counter, OrderedDict
@@ -25,10 +26,11 @@ from ..compiler.frontend.scope import (
     scope_of,
     statements_of,
 )
-from . import dataclass_source
+from . import dataclass_source, file_source
 from .codegen import Splicer, descendants, is_function_code, may_hold_work
 from .instrument import Instrumenter
 from .plans import LinkedBody
+from .user_files import UserFiles, is_users_function
 
 if TYPE_CHECKING:
     from .session import Session
@@ -61,6 +63,8 @@ class Definition:
         self.is_timeit = (self.filename, self.qualname) == ("<magic-timeit>", "inner")
         #: Round 2 found it still referred to, so it is partitioned on its own.
         self.standalone = False
+        #: A whole file under `%run`, whose calls are looked at before its imports have run.
+        self.is_script = False
 
     @cached_property
     def scope(self) -> Scope:
@@ -129,7 +133,7 @@ class Definition:
 
     def call_site(self, tree: ast.Call) -> Any:
         if self.sites.get(tree) is None:
-            self.sites[tree] = self.session.new_call_site(self.scope, tree)
+            self.sites[tree] = self.session.new_call_site(self, tree)
         return self.sites[tree]
 
 
@@ -170,26 +174,33 @@ class SessionModule:
         self._by_code: dict[int, Definition] = {}
         #: Code from outside the cells for which there is no source.
         self._refused: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
-        self._recent: OrderedDict[tuple[str, CodeType], tuple[CodeType, Definition]] = OrderedDict()
+        self._recent: OrderedDict[tuple[str, CodeType, int], tuple[CodeType, Definition]] = OrderedDict()
         #: Subshells run cells at once.
         self._lock = threading.RLock()
         self._versions: Counter[str] = Counter()
         #: The names of all functions so far, by which a call of a method is guessed to be ours.
         self.function_names: set[str] = set()
+        self.files = UserFiles()
 
-    def add_statement(self, code: CodeType, tree: ast.mod) -> tuple[CodeType, Definition]:
-        """Register a compiled statement. If it has been seen before, that earlier code comes back."""
-        key = code.co_filename, code
+    def add_statement(
+        self, code: CodeType, tree: ast.mod, script: dict[str, Any] | None = None
+    ) -> tuple[CodeType, Definition]:
+        """Register a compiled statement, or a script with its globals.
+
+        If it has been seen before, that earlier code comes back.
+        """
+        key = code.co_filename, code, id(script)
         with self._lock:
             if (known := self._recent.pop(key, None)) is None:
-                known = code, Definition(self._session, code, tree)
+                known = code, Definition(self._session, code, tree, script)
+                known[1].is_script = script is not None
                 for inner in filter(is_function_code, descendants(code.co_consts)):
                     self._versions[inner.co_qualname] += 1
-                    self._add_function(inner, tree).version = self._versions[inner.co_qualname]
-            else:
-                functions = map(self.definition_of, descendants(known[0].co_consts))
-                for definition in filter(None, (known[1], *functions)):
-                    definition.cell = self._session.describe_cell(code.co_filename)
+                    self._add_function(inner, tree, script).version = self._versions[inner.co_qualname]
+            name = self._session.describe_cell if script is None else os.path.basename
+            functions = map(self.definition_of, descendants(known[0].co_consts))
+            for definition in filter(None, (known[1], *functions)):
+                definition.cell = name(code.co_filename)
             self._recent[key] = known
             if len(self._recent) > REMEMBERED_STATEMENTS:
                 self._recent.popitem(last=False)
@@ -215,22 +226,32 @@ class SessionModule:
 
     def find(self, thing: Any) -> Definition | None:
         """As `definition_of`, but it takes the trouble to look for source outside the cells."""
-        if type(thing) is FunctionType:
-            code = thing.__code__
-            if id(code) not in self._by_code and id(code) not in self._refused:
-                with self._lock:
-                    self._adopt(code, thing.__globals__)
+        if self.is_unread(thing):
+            with self._lock:
+                self._adopt(thing.__code__, thing.__globals__)
         return self.definition_of(thing)
 
+    def is_unread(self, thing: Any) -> bool:
+        """Whether it is a function from outside the cells whose source may yet be found."""
+        if type(thing) is not FunctionType:
+            return False
+        code = thing.__code__
+        if id(code) in self._by_code or not (is_users_function(thing) or dataclass_source.is_generated(code)):
+            return False
+        return id(code) not in self._refused and type(thing.__globals__) is dict and is_function_code(code)
+
     def _adopt(self, code: CodeType, namespace: dict[str, Any]) -> None:
-        tree = dataclass_source.tree_of(code) if dataclass_source.is_generated(code) else None
-        if tree is None or type(namespace) is not dict:
+        is_generated = dataclass_source.is_generated(code)
+        if (tree := (dataclass_source if is_generated else file_source).tree_of(code)) is None:
             self._refused[id(code)] = code
-        else:
-            self._add_function(code, tree, namespace).cell = "@dataclass"
+            return
+        for inner in filter(is_function_code, descendants([code])):
+            if id(inner) not in self._by_code:
+                definition = self._add_function(inner, tree, namespace)
+                definition.cell = "@dataclass" if is_generated else os.path.basename(code.co_filename)
 
     def scope_of(self, thing: Any) -> Scope | None:
-        definition = self.definition_of(thing)
+        definition = self.find(thing)
         return None if definition is None or definition.obstacle else definition.scope
 
     def body_of(self, thing: Any) -> LinkedBody | None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import builtins
 import sys
+import time
 import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable
+from importlib.util import decode_source
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
@@ -17,7 +19,7 @@ from ..compiler.ir.context import Body
 from ..compiler.ir.graph import SourceRange
 from ..compiler.native import layout, pool
 from ..compiler.passes.link import Live
-from . import frames
+from . import file_source, frames
 from .background import BACKGROUND
 from .codegen import Splicer, may_hold_work, statements
 from .counters import COUNTERS
@@ -31,6 +33,7 @@ from .region import numpy_errors_now
 from .sites import CallSite, FunctionSite, LoopSite
 from .stretch_marks import StretchMarker, is_worth_marking
 from .tiering import NEGLIGIBLE_SECONDS, Ledger, least_elements
+from .user_files import has_users_method, is_users_module
 
 MODES = ("auto", "eager", "interpret", "off")
 #: A loop whose own graph has more values than this is left to CPython.
@@ -51,7 +54,7 @@ class Session:
         self.describe_cell: Callable[[str], str] = str
         #: Whether a debugger wants the code to run as it was written.
         self.is_debugging: Callable[[], bool] = bool
-        self.module, self.ledger, self.guard = SessionModule(self), Ledger(), Guard(namespace)
+        self.module, self.ledger, self.guard = SessionModule(self), Ledger(), Guard()
         #: The sites that have been switched off, or have used some allowance, until the next cell.
         self.sleepers: weakref.WeakSet[Any] = weakref.WeakSet()
         self.examined: weakref.WeakSet[HotSpot] = weakref.WeakSet()
@@ -80,6 +83,7 @@ class Session:
     def begin_cell(self) -> None:
         BACKGROUND.drop_idle_jobs()
         pool.refresh()
+        self.module.files.begin_cell()
         self.expects_arrays = False
         for site in list(self.sleepers):
             site.wake()
@@ -99,7 +103,22 @@ class Session:
         has_stretches = self._has_stretches(code, tree)
         if not has_stretches and not may_hold_work(code):
             return code
-        code, statement = self.module.add_statement(code, tree)
+        return self._instrumented(*self.module.add_statement(code, tree), mode, flags, has_stretches)
+
+    def prepare_script(self, code: CodeType, source: bytes, namespace: dict[str, Any]) -> CodeType:
+        """The same for a whole file, which is to run with the globals `namespace`."""
+        if type(namespace) is not dict or not may_hold_work(code):
+            return code
+        try:
+            tree = file_source.script_tree(decode_source(source), code.co_filename)
+        except (SyntaxError, ValueError, RecursionError):
+            return code  # CPython lets some faults of encoding pass in a comment.
+        has_stretches = self._has_stretches(code, tree)
+        return self._instrumented(*self.module.add_statement(code, tree, namespace), "exec", 0, has_stretches)
+
+    def _instrumented(
+        self, code: CodeType, statement: Definition, mode: str, flags: int, has_stretches: bool
+    ) -> CodeType:
         if not self.is_active:
             return code
         splicer = Splicer()
@@ -142,7 +161,7 @@ class Session:
         function = callee.__func__ if type(callee) is MethodType else callee
         if type(function) is not FunctionType:
             return callee
-        definition = self.module.definition_of(function)
+        definition = self.module.definition_of(function) or self._read_if_promising(function)
         # Near the limit only the user's own code runs, so that it is what meets the limit.
         if definition is None or frames.is_near_recursion_limit():
             return callee
@@ -151,6 +170,17 @@ class Session:
         copy = FunctionType(code, definition.namespace, None, function.__defaults__, function.__closure__)
         copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
         return copy if function is callee else MethodType(copy, callee.__self__)
+
+    def _read_if_promising(self, function: FunctionType) -> Definition | None:
+        if frames.is_near_recursion_limit() or not self.module.is_unread(function) or not self.is_active:
+            return None
+        files, started = self.module.files, time.perf_counter()
+        if self.mode == "auto" and not files.is_worth_reading(function):
+            return None
+        if definition := self.module.find(function):
+            self.copy_of(definition)
+        files.spent += time.perf_counter() - started
+        return definition
 
     def copy_of(self, definition: Definition) -> CodeType | None:
         try:
@@ -230,23 +260,36 @@ class Session:
             not any(isinstance(node, ast.For | ast.While) for node in inside) and not any(calls),
         )
 
-    def new_call_site(self, scope: Scope, tree: ast.Call) -> CallSite | None:
-        """A guess at whether the callee can be a cell's function. A wrong one costs only speed."""
-        callee = tree.func
+    def new_call_site(self, caller: Definition, tree: ast.Call) -> CallSite | None:
+        """A guess at whether the callee can be the user's own function. A wrong one costs only speed."""
+        callee, scope = tree.func, caller.scope
         if isinstance(callee, ast.Attribute):
-            owner = callee.value
-            of_module = isinstance(owner, ast.Name) and type(self.namespace.get(owner.id)) is ModuleType
-            return CallSite(self) if callee.attr in self.module.function_names and not of_module else None
+            return CallSite(self) if caller.is_script or self._may_be_users(scope, callee) else None
         if not isinstance(callee, ast.Name) or callee.id in scope.variables:
             return CallSite(self)
-        current = self.namespace.get(callee.id, vars(builtins).get(callee.id))
+        current = scope.namespace.get(callee.id, vars(builtins).get(callee.id))
+        if any(map(makes_array, tree.args)) and (found := self.module.find(current)):
+            found.expect_arrays()
         definition = self.module.definition_of(current)
-        if definition is not None and any(map(makes_array, tree.args)):
-            definition.expect_arrays()
         # A function's copy outlives this binding, but a top-level statement is about to run.
-        if definition is not None and scope.function is None and not definition.may_hold_work:
+        if (
+            definition is not None
+            and scope.function is None
+            and not definition.may_hold_work
+            and not caller.is_script
+        ):
             return None
-        return CallSite(self) if current is None or definition or type(current) is MethodType else None
+        is_users = definition or self.module.is_unread(current) or type(current) is MethodType
+        return CallSite(self) if current is None or is_users else None
+
+    def _may_be_users(self, scope: Scope, callee: ast.Attribute) -> bool:
+        name, owner = callee.attr, scope.namespace.get(getattr(callee.value, "id", ""))
+        if type(owner) is ModuleType:
+            return is_users_module(owner) or self.module.is_unread(vars(owner).get(name))
+        self.module.files.refresh()
+        return (
+            name in self.module.function_names or name in self.module.files or has_users_method(owner, name)
+        )
 
 
 def _is_timeit_loop(definition: Definition, tree: Loop) -> bool:

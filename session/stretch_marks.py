@@ -20,6 +20,7 @@ from .foresight import largest_array, paths_in
 from .instrument import Instrumenter, changed
 from .stretch_site import StretchSite
 from .survey import Survey
+from .user_files import is_users_function, is_users_module
 
 if TYPE_CHECKING:
     from .module import Definition
@@ -124,6 +125,10 @@ class StretchMarker:
                 return inside + 2
             case ast.Call(func=ast.Name(name)) if self._scope.function is None and self._may_be_ours(name):
                 return inside + 2
+            case ast.Call(func=ast.Attribute(ast.Name(name)), args=[_, *_]) if is_users_module(
+                self._scope.namespace.get(name)
+            ):
+                return inside + 2
             case ast.Call(args=[first, *_]) if not isinstance(first, ast.Constant):
                 return inside + (inside > 0 or self._is_numpys(tree.func))
             case ast.Call():
@@ -138,7 +143,7 @@ class StretchMarker:
     def _may_be_ours(self, name: str) -> bool:
         thing = self._scope.namespace.get(name)
         is_ours = type(thing) is FunctionType and thing.__globals__ is self._scope.namespace
-        return is_ours or name in self._scope.variables
+        return is_ours or is_users_function(thing) or name in self._scope.variables
 
     def _starts(self, trees: list[ast.stmt]) -> list[int]:
         counts, least = list(map(self._operations, trees)), 2 if self._session.mode == "auto" else 1

@@ -166,11 +166,11 @@ class Start:
         """Whether this run could gain more than entering a region costs."""
         session, names = self.session, self.definition.scope.variables
         variables = dict(zip(names, frames.read_variables(frame, names), strict=True))
-        size = largest_array(self._paths, variables, session.namespace)
+        size = largest_array(self._paths, variables, self.definition.namespace)
         if size < tiering.least_elements(session.mode):
             return False
         if size != self._surveyed:
-            survey = Survey(session.namespace, session.module.scope_of)
+            survey = Survey(self.definition.namespace, session.module.scope_of)
             self._forecast, self._surveyed = survey.forecast(self.trees, variables), size
         return self._forecast.is_promising(session.mode, self._share_saved)
 

@@ -114,7 +114,8 @@ class Survey:
             case ast.Name(name):
                 if name in variables:
                     return variables[name]
-                return self._namespace.get(name, vars(builtins).get(name, UNKNOWN))
+                namespace = self._open[-1].namespace if self._open else self._namespace
+                return namespace.get(name, vars(builtins).get(name, UNKNOWN))
             case ast.Attribute():
                 return attribute_of(self._value(tree.value, variables), tree.attr)
             case ast.Subscript():

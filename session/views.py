@@ -161,7 +161,7 @@ def _is_current(definition: Definition, newest: Definition) -> bool:
     if "<" in definition.qualname:
         return "<lambda>" in definition.qualname or definition is newest
     first, *attributes = definition.qualname.split(".")
-    thing = definition.session.namespace.get(first)
+    thing = definition.namespace.get(first)
     for attribute in attributes:
         thing = vars(thing).get(attribute) if isinstance(thing, type) else None
     if type(thing) is property:
@@ -190,7 +190,8 @@ def _named_functions(session: Session) -> Iterator[tuple[str, FunctionType]]:
         members = vars(thing).items() if issubclass(type(thing), type) else ()
         for path, found in ((name, thing), *((f"{name}.{key}", member) for key, member in members)):
             function = found.__func__ if type(found) in (staticmethod, classmethod) else found
-            if type(function) is FunctionType and session.module.definition_of(function):
+            known = session.module.definition_of(function) if type(function) is FunctionType else None
+            if known and known.version:
                 yield path, function
 
 
@@ -210,7 +211,7 @@ def _find_function(
     """The function, and its receiver if it is a bound method."""
 
     def is_ours(thing: Any) -> bool:
-        return type(thing) is FunctionType and session.module.definition_of(thing) is not None
+        return type(thing) is FunctionType and session.module.find(thing) is not None
 
     try:
         thing = _evaluate(session, tree, variables)
@@ -219,7 +220,9 @@ def _find_function(
     except Exception:
         raise CannotShow(f"unknown name {ast.unparse(tree)!r}; {_choices(session)}") from None
     if not is_ours(function):
-        raise CannotShow(f"{ast.unparse(tree)} is not a function that a cell defined; {_choices(session)}")
+        raise CannotShow(
+            f"{ast.unparse(tree)} is not a function from a cell or from your own files; {_choices(session)}"
+        )
     return function, receiver
 
 

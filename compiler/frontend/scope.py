@@ -12,6 +12,7 @@ from typing import Any
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Loop = ast.For | ast.While
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+FUTURE_FLAGS = 0x1FE0000
 _OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _SUSPENDING = (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFor, ast.AsyncWith)
 _DEBUGGING = frozenset({"breakpoint", "set_trace", "settrace", "setprofile", "embed"})
@@ -57,7 +58,7 @@ class Scope:
 def scope_of(code: CodeType, function: Function | None, **details: Any) -> Scope:
     """Describe the frame of `code`, which CPython compiled from `function` or from a cell."""
     scope = Scope(code.co_name, code.co_qualname, code.co_filename, code.co_firstlineno, **details)
-    scope.future = code.co_flags & 0x1FE0000
+    scope.future = code.co_flags & FUTURE_FLAGS
     scope.children = tuple(const for const in code.co_consts if isinstance(const, CodeType))
     if function is not None:
         scope.function = function

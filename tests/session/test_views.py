@@ -132,7 +132,7 @@ def test_looking_changes_nothing_and_shows_no_address(notebook, stage):
     [
         ("nothing", "unknown name 'nothing'; choose from force, orbit, walk"),
         ("force.nothing", "unknown name 'force.nothing'; choose from force, orbit, walk"),
-        ("len", "len is not a function that a cell defined; choose from force, orbit, walk"),
+        ("len", "len is not a function from a cell or from your own files; choose from force, orbit, walk"),
         ("force(nothing)", "bad arguments for force: NameError: name 'nothing' is not defined"),
         ("force(1, 2)", "bad arguments for force: TypeError: too many positional arguments"),
         ("walk", "walk has no graph: it is a generator or coroutine"),
