@@ -138,6 +138,7 @@ def draws(op: Op) -> str:
 
 
 def page() -> str:
+    ops.load_container_ops()
     ops.load_array_ops()
     tables: dict[str, dict[str, list[str]]] = {section: defaultdict(list) for section in SECTIONS}
     for section, written, where in (*syntax(), *attributes(), *callables()):

@@ -10,7 +10,7 @@ import math
 import os
 import random
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict, deque
 from functools import partial
 from typing import NamedTuple
 from unittest import mock
@@ -26,7 +26,7 @@ from support import Notebook
 
 CLASSES = {name: atom.cls for name, atom in types.NUMPY_NUMBERS.items()}
 NAMES = {"math": math, "cmath": cmath, "numpy": numpy, "inf": math.inf, "nan": math.nan, **CLASSES}
-NAMES["arange"] = numpy.arange
+NAMES |= {"arange": numpy.arange, "Counter": Counter, "defaultdict": defaultdict, "deque": deque}
 NUMBERS = [bool, int, float, complex, *CLASSES.values()]
 #: Set this to try every combination of classes, which takes minutes.
 EXHAUSTIVE = bool(os.environ.get("CELLGRAPH_TEST_EXHAUSTIVE"))
@@ -138,7 +138,7 @@ def _fresh(operand):
         view = numpy.ndarray(operand.shape, operand.dtype, base, offset, operand.strides)
         view.flags.writeable = operand.flags.writeable
         return view
-    return copy.copy(operand) if isinstance(operand, list | numpy.ndarray) else operand
+    return copy.copy(operand) if isinstance(operand, list | dict | set | deque | numpy.ndarray) else operand
 
 
 def _overloads_by_line(notebook):

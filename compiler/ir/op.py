@@ -110,6 +110,12 @@ class Overload:
     weight: Callable[[Node], int | None] = lambda node: None
     #: The result is this operand's own object.
     returns: int | None = None
+    #: Though it captures the rest, it only compares this operand, so a tuple display there need not be built.
+    looks_up: int | None = None
+    #: The same for a key that it may store, and then builds itself if nothing else could have it.
+    stores_key: int | None = None
+    #: The result is a reference taken out of a container, so even a number needs a slot.
+    hands_over: bool = False
 
     def __post_init__(self) -> None:
         parameters, self._result = (part.strip() for part in self.schema.split("->"))

@@ -14,7 +14,7 @@ from ..ir.graph import VARIES, Node, Origin, Value
 from ..ir.op import Build, Form, Op
 from ..ir.types import Atom, Type
 from ..reasons import NumPyErrors, Reason
-from . import objects, runtime, spares
+from . import lifetimes, objects, runtime, spares
 from .builder import BIT, I32, I64, PTR, Builder, Module, Reg
 from .layout import WORD
 from .ownership import Ownership
@@ -76,6 +76,8 @@ class Emit(Builder):
         self.activation = self.variable(I64, count=runtime.SLOTS // WORD + self.slot_count)
         #: What is left of the work that may be done before the next look at the clock.
         self.fuel = self.variable(I64, FUEL)
+        #: A filter on the addresses of the dicts that hold places. At first it lets all through.
+        self.holders = self.variable(I64, -1)
         self._words = Reg(self, PTR, "%words")
         self._spills: list[Spill] = []
         #: While an arm runs whether or not it is taken: whether it is taken.
@@ -201,7 +203,7 @@ class Emit(Builder):
 
     def frees_quietly(self, ref: Reg) -> Reg:
         """Whether dropping the last reference to the object is sure to run no Python code."""
-        return runtime.call("quiet", ref, objects.array_class(self), self.constant(I64, 2))
+        return lifetimes.frees_quietly(self, ref, objects.array_class(self))
 
     def slot(self, value: Value) -> Reg:
         return self.activation.offset(runtime.SLOTS + self.slots[value] * WORD)

@@ -21,6 +21,9 @@ TUPLE_ITEMS = tuple.__basicsize__
 CELL_CONTENTS = 16
 FUNCTION_CODE, FUNCTION_DEFAULTS, FUNCTION_KEYWORD_DEFAULTS = 48, 56, 64
 TYPE_BASIC_SIZE, TYPE_FLAGS, TYPE_NEXT, TYPE_ALLOCATE = 32, 168, 224, 304
+TYPE_DESTROY, TYPE_TRAVERSE, TYPE_WEAK_REFERENCES, TYPE_BASE = 48, 184, 208, 256
+TYPE_DELETE, TYPE_FINALIZE = 376, 392
+BYTES_DATA = bytes.__basicsize__ - 1
 HEAP_TYPE, COLLECTED = 1 << 9, 1 << 14
 #: From 3.12, a count whose low half is negative marks an immortal object.
 HAS_IMMORTALS = sys.version_info >= (3, 12)
@@ -57,6 +60,12 @@ class UnknownLayoutError(Exception):
 
 
 _field_at = ctypes.c_size_t.from_address
+
+
+def type_slot(cls: type, slot: int) -> int:
+    """What `PyType_GetSlot` gives."""
+    signature = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_int)
+    return int(signature(("PyType_GetSlot", ctypes.pythonapi))(cls, slot))
 
 
 def word_at(address: int) -> int:
@@ -103,16 +112,17 @@ def check_python() -> None:
         ctypes.c_ssize_t.from_address(id(small) + SIZE).value == (1 << 3 | 2 if INT_HAS_TAG else -1),
         ctypes.c_uint32.from_address(id(small) + INT_DIGITS).value == -small,
     )
-    get_slot = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_int)(
-        ("PyType_GetSlot", ctypes.pythonapi)
-    )
     require(
         "type",
         word_at(id(list) + TYPE_BASIC_SIZE) == list.__basicsize__,
         word_at(id(list) + TYPE_FLAGS) & 0xFFFFFFFF == list.__flags__,
-        word_at(id(enumerate) + TYPE_NEXT) == get_slot(enumerate, 63),
-        word_at(id(list) + TYPE_ALLOCATE) == get_slot(list, 47),
+        word_at(id(enumerate) + TYPE_NEXT) == type_slot(enumerate, 63),
+        word_at(id(list) + TYPE_ALLOCATE) == type_slot(list, 47),
     )
+    mortal = type("Mortal", (list,), {"__del__": id})
+    slots = {TYPE_BASE: 48, TYPE_DESTROY: 52, TYPE_DELETE: 53, TYPE_TRAVERSE: 71, TYPE_FINALIZE: 80}
+    require("type", *(word_at(id(mortal) + at) == type_slot(mortal, slot) for at, slot in slots.items()))
+    require("type", word_at(id(set) + TYPE_WEAK_REFERENCES) == set.__weakrefoffset__)
 
 
 @cache

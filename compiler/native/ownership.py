@@ -42,7 +42,8 @@ class Ownership:
         for node in graph.body.walk():
             borrows = node.op is NARROW or any(form.overload.borrows for form in node.forms.values())
             for value in node.outputs if not node.blocks and node.build is None else ():
-                if may_be_object(value) and is_fresh(node):
+                taken = any(form.overload.hands_over for form in node.forms.values())
+                if (may_be_object(value) or taken) and is_fresh(node):
                     owners[value] = None
                     on_heap.add(value)
                 elif borrows and value.constant is VARIES:

@@ -62,7 +62,6 @@ SIGNATURES = {
     "cross": (PTR, [PTR, PTR, PTR]),
     "leave": (PTR, [PTR, PTR, PTR]),
     "due": (BIT, [PTR]),
-    "quiet": (BIT, [PTR, PTR, I64]),
     "watched": (PTR, [PTR]),
 }
 
@@ -85,7 +84,6 @@ def build() -> Module:
         "cross": _cross,
         "leave": _leave,
         "due": _due,
-        "quiet": _quiet,
     }.items():
         b = Builder(module, f"cellgraph.{name}", *SIGNATURES[name])
         module.declarations[f"cellgraph.{name}"] = ""
@@ -335,43 +333,3 @@ def _due(b: Builder, activation: Reg) -> None:
         b.end("ret i1 false")
     activation.store(now + SECONDS_BETWEEN_SAFEPOINTS, DEADLINE)
     b.end(f"ret {deadline.ne(0)}")
-
-
-def _holds_objects(array: Reg) -> Reg:
-    return (array.load(PTR, layout.ARRAY_DTYPE).load(I64, layout.DTYPE_FLAGS) & 1).ne(0)
-
-
-def _quiet(b: Builder, ref: Reg, array_class: Reg, depth: Reg) -> None:
-    """Whether freeing the object would run no Python code, looking `depth` containers deep."""
-    cls = objects.class_of(ref)
-    with b.when(objects.dies_quietly(ref)):
-        b.end("ret i1 true")
-    with b.when(cls.eq(array_class)):
-        base = ref.load(PTR, layout.ARRAY_BASE)
-        with b.when(base.ne(0)), b.when(objects.is_last_reference(base)):
-            with b.when(objects.class_of(base).ne(array_class)):
-                b.end("ret i1 false")
-            with b.when(~call("quiet", base, array_class, depth)):
-                b.end("ret i1 false")
-        b.end(f"ret {ref.load(PTR, layout.ARRAY_WEAK_REFERENCES).eq(0) & ~_holds_objects(ref)}")
-    is_list = cls.eq(b.object(list))
-    with b.when(depth.eq(0) | ~(is_list | cls.eq(b.object(tuple)))):
-        b.end("ret i1 false")
-    items, size = b.variable(PTR, objects.tuple_item(ref, 0)), objects.size_of(ref)
-    with b.when(is_list):
-        items.store(objects.list_item(ref, 0))
-    with b.count(size) as index:
-        item, onward = items.load(PTR).load(PTR, index * WORD), b.label()
-        with b.when(objects.class_of(item).eq(array_class)):
-            # Two views could share their base's last references, so its count says nothing here.
-            base = item.load(PTR, layout.ARRAY_BASE)
-            with b.when(objects.has_watchers(item)):
-                b.end("ret i1 false")
-            with b.when(_holds_objects(base.eq(0).select(item, base))):
-                b.end("ret i1 false")
-            b.jump(onward)
-        quiet = call("quiet", item, array_class, depth - 1)
-        with b.when(~quiet):
-            b.end("ret i1 false")
-        b.start(onward)
-    b.end("ret i1 true")

@@ -12,11 +12,10 @@ from ..ir.op import Build
 from ..ir.types import Array, Number
 from . import objects, runtime
 from .builder import F64, I32, I64, Builder, Reg
-from .layout import WORD
+from .layout import BYTES_DATA, WORD
 from .runtime import Step
 from .values import Native
 
-_BYTES_DATA = bytes.__basicsize__ - 1
 _STACK_CHANGE = {Step.PUBLISH: -1, Step.SEND: -1, Step.RECALL: 1} | dict.fromkeys(list(Step)[: Step.TUPLE], 1)
 
 
@@ -144,4 +143,4 @@ class Spill:
     def call(self, routine: str, activation: Reg) -> Reg:
         program = [self._deepest + 1, *self._program, Step.END, 0]
         packed = self._b.object(struct.pack(f"{len(program)}q", *program))
-        return runtime.call(routine, activation, packed.offset(_BYTES_DATA), self._words)
+        return runtime.call(routine, activation, packed.offset(BYTES_DATA), self._words)

@@ -1,4 +1,4 @@
-"""The op registry. Importing this package defines all but the ops on whole arrays, and none imports NumPy."""
+"""The op registry. Importing this package defines the common ops, and none imports NumPy."""
 
 import importlib
 import sys
@@ -50,3 +50,8 @@ def load_array_ops() -> None:
     """Define the ops on whole arrays. They wait for a use, since they would slow the kernel's start."""
     if "numpy" in sys.modules:
         importlib.import_module(f"{__name__}.ndarray")
+
+
+def load_container_ops() -> None:
+    """Define the ops on dicts, sets and the like, which wait for the same reason."""
+    importlib.import_module(f"{__name__}.containers")

@@ -17,6 +17,7 @@ from .c_calls import call_for_number, original, through_c
 from .numbers import REAL, as_float, as_index, is_nonzero, libm, truncated
 
 LEN = library.function("len", "sized, /")
+SET = library.function("set", "iterable=..., /")
 ABS = library.function("abs", "number, /")
 INT = library.function("int", "number, /")
 FLOAT = library.function("float", "number, /")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from ..ir.graph import VARIES, Node
@@ -56,13 +57,16 @@ def unless_failed(e: Emit, ref: Reg) -> Reg:
     return ref
 
 
-def call_object(e: Emit, function: Callable[..., Any] | None, *operands: Native) -> Reg:
-    """A new reference to `function(*operands)`."""
+def call_object(
+    e: Emit, function: Callable[..., Any] | None, *operands: Native, collects: bool = False
+) -> Reg:
+    """A new reference to `function(*operands)`. `collects` says that it may make a container."""
     arguments, count = e.variable(PTR, count=max(len(operands), 1)), e.constant(I64, len(operands))
     with boxed(e, *operands) as refs:
         for position, ref in enumerate(refs):
             arguments.store(ref, position * WORD)
-        result = e.call("PyObject_Vectorcall", PTR, e.object(function), arguments, count, e.null)
+        call = partial(e.call, "PyObject_Vectorcall", PTR, e.object(function), arguments, count, e.null)
+        result = e.without_collection(call) if collects else call()
     return unless_failed(e, result)
 
 

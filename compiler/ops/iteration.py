@@ -11,11 +11,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..ir import types
-from ..ir.graph import Node
 from ..ir.op import Effect, Op
-from ..ir.types import Instance, Type
-from ..native import objects
-from ..native.builder import PTR, Reg
+from ..ir.types import Instance
+from ..native.builder import Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from ..reasons import Reason
@@ -26,7 +24,7 @@ from .numbers import as_index
 #: What `STEP` gives at the end.
 DONE: Any = type("Done", (), {"__repr__": lambda _: "done"})()
 
-ITER = Op("iter", syntax="ir.iter({0})")
+ITER = Op("iter", syntax="ir.iter({0})", parameters="iterable, /")
 #: (iterator, position): the next item, or `DONE`.
 STEP = Op("step", syntax="ir.next({0}, ir.DONE)")
 MORE = Op("more", lambda step: step is not DONE, effect=Effect.NONE)
@@ -73,6 +71,8 @@ def iterator_at(recipe: Recipe, position: int) -> Iterator[Any]:
             return enumerate(iterator_at(inner, position), start + position)
         case ("zip", *inners):
             return zip(*[iterator_at(inner, position) for inner in inners], strict=False)
+        case ("reversed", range() as span, _):
+            return iter(span[::-1][position:])
         case ("reversed", sequence, length):
             if not position < length <= len(sequence) + position:
                 return iter(())
@@ -184,34 +184,6 @@ def _shorter(e: Emit, first: Native, second: Native) -> Reg:
 @BEFORE.overload("int, int -> bool", effect=Effect.NONE, cost=5)
 def _before(e: Emit, position: Native, length: Native) -> Reg:
     return position.value < length.value
-
-
-# These iterators run no Python code, and fail again in the same way if they fail at all.
-_PLAIN_ITERABLES = [{}, {}.keys(), {}.values(), set(), frozenset(), b"", range(0)]
-_ITERATOR_OF = {type(sample): type(iter(sample)) for sample in _PLAIN_ITERABLES}
-_PLAIN_ITERATORS = {*_ITERATOR_OF.values(), type(iter("")), type(iter("\u03c0")), type(iter(range(2**64)))}
-
-
-def _iterator_type(node: Node, atom: Instance) -> Type | None:
-    return (node.output.hint or (types.ANY,)) if atom.cls in _ITERATOR_OF or atom.cls is str else None
-
-
-@ITER.overload("instance -> iterator", rule=_iterator_type, captures=True, cost=30)
-def _iter(e: Emit, iterable: Native) -> Native:
-    return e.unbox(e.new_container(lambda: e.call("PyObject_GetIter", PTR, iterable.ref)))
-
-
-def _step_type(node: Node, iterator: Instance, position: Any) -> Type | None:
-    return (types.ANY,) if iterator.cls in _PLAIN_ITERATORS else None
-
-
-@STEP.overload("instance, int -> Any", rule=_step_type, effect=Effect.WRITES, cost=0)
-def _step(e: Emit, iterator: Native, position: Native) -> Native:
-    item = e.variable(PTR, e.call("PyIter_Next", PTR, iterator.ref))
-    with e.when(item.load(PTR).eq(0)):
-        e.allocated(e.call("PyErr_Occurred", PTR).eq(0).select(iterator.ref, e.null))
-        item.store(objects.incref(e.object(DONE)))
-    return e.unbox(e.own(item.load(PTR)))
 
 
 @MORE.overload("any -> bool", effect=Effect.NONE, cost=0)

@@ -6,7 +6,8 @@ import sys
 from types import MethodDescriptorType
 from typing import Any
 
-from ..ir.graph import Node
+from ..ir import types
+from ..ir.graph import VARIES, Node
 from ..ir.op import Build, Effect, Op
 from ..ir.types import ANY, BOOL, NONE, Array, Atom, Instance, Number, Type
 from ..native import objects
@@ -28,6 +29,9 @@ def class_of(atom: Atom) -> type | None:
 def _known_identity(node: Node, left: Atom, right: Atom) -> bool | None:
     if node.inputs[0] is node.inputs[1] or (left is NONE and right is NONE):
         return True
+    first, second = (value.constant for value in node.inputs)
+    if first is not VARIES and second is not VARIES and _has_identity(left) and _has_identity(right):
+        return first is second
     return False if ANY not in (left, right) and class_of(left) is not class_of(right) else None
 
 
@@ -89,6 +93,46 @@ def _none_truth(e: Emit, none: Native) -> Reg:
 @generic.TRUTH.overload("function -> bool", effect=Effect.NONE, decide=lambda *_: True, cost=3)
 def _function_truth(e: Emit, function: Native) -> Reg:
     return e.constant(BIT, True)
+
+
+TYPE = library.function("type", "object, /")
+_CLASS = types.instance(type)
+
+
+@TYPE.overload(
+    "any -> class",
+    rule=lambda node, atom: (_CLASS,) if type(class_of(atom)) is type else generic.expected(node),
+    decide=lambda node, atom: _fixed_class(atom),
+    effect=Effect.READS,
+    borrows=True,
+    captures=True,
+    cost=25,
+)
+def _type(e: Emit, thing: Native) -> Native:
+    known = _fixed_class(thing.atom)
+    return e.unbox(objects.class_of(thing.ref) if known is None else e.object(known))
+
+
+def _fixed_class(atom: Atom) -> type | None:
+    """An instance of a mutable class can be given another."""
+    cls = class_of(atom)
+    return cls if cls is not None and cls.__flags__ & types.IMMUTABLE_CLASS else None
+
+
+def _class_equality(op: Op, same: bool) -> None:
+    @op.overload(
+        "instance, instance -> bool",
+        rule=lambda node, *atoms: (BOOL,) if set(atoms) == {_CLASS} else None,
+        effect=Effect.NONE,
+        captures=True,
+        samples="(int, int), (int, bool)",
+    )
+    def emit(e: Emit, left: Native, right: Native) -> Reg:
+        return left.ref.eq(right.ref) if same else left.ref.ne(right.ref)
+
+
+_class_equality(generic.EQ, True)
+_class_equality(generic.NE, False)
 
 
 def _method_type(node: Node, atom: Atom) -> Type | None:

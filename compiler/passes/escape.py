@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..ir.graph import Graph, Node, ingredients
-from ..ir.op import CHECKPOINT, Build, on_stack
+from ..ir.graph import Graph, Node, Value, ingredients
+from ..ir.op import CHECKPOINT, Build, Overload, on_stack
 from ..ir.types import Array
 from ..ops import generic
 from .checkpoints import live_values
@@ -15,6 +15,12 @@ _INTERCHANGEABLE = (generic.SLICE, generic.GETATTR)
 def mark_virtual(graph: Graph) -> None:
     users = graph.body.users()
 
+    def takes_apart(overload: Overload, user: Node, made: Node) -> bool:
+        positions = [n for n, value in enumerate(user.inputs) if value is made.output]
+        unshared = len(users[made.output]) == 1 and not made.output.name
+        is_key = positions == [overload.looks_up] or (positions == [overload.stores_key] and unshared)
+        return is_key and _is_key_display(made)
+
     def needs_object(user: Node, made: Node) -> bool:
         if user.build is not None or user.op is CHECKPOINT:
             return False
@@ -22,7 +28,10 @@ def mark_virtual(graph: Graph) -> None:
             return made.op not in _INTERCHANGEABLE or isinstance(made.output.type[0], Array)
         overloads = [form.overload for form in user.forms.values()]
         return not overloads or any(
-            o.captures or o.rebuild or (o.returns is not None and user.outputs) for o in overloads
+            (o.captures and not takes_apart(o, user, made))
+            or o.rebuild
+            or (o.returns is not None and user.outputs)
+            for o in overloads
         )
 
     nodes = list(graph.body.walk())
@@ -43,3 +52,17 @@ def _makes_tiny_array(node: Node) -> bool:
         return False
     (atom,) = node.output.type
     return isinstance(atom, Array) and atom.tiny_size > 0
+
+
+def _is_key_display(node: Node) -> bool:
+    """Whether it is a tuple whose items are sure to exist, or are nameless tuples of that kind."""
+
+    def exists(value: Value) -> bool:
+        if value.node is None or value.node.blocks:
+            return True
+        if value.node.op is generic.TUPLE:
+            return not value.name and _is_key_display(value.node)
+        deferred = value.node.build or any(form.overload.rebuild for form in value.node.forms.values())
+        return not deferred and not any(isinstance(atom, Array) for atom in value.type)
+
+    return node.op is generic.TUPLE and all(map(exists, node.inputs))

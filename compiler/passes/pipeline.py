@@ -12,7 +12,7 @@ from ..ir import inspection, types
 from ..ir.context import Body, Context, Place, Profile
 from ..ir.graph import Block, Graph, Node, Value
 from ..ir.op import LOOP, SET_PLACE
-from ..ops import frame, generic, load_array_ops
+from ..ops import frame, generic, load_array_ops, load_container_ops
 from ..reasons import NumPyErrors
 from .aliases import forward_aliases
 from .checkpoints import place_checkpoints
@@ -58,6 +58,7 @@ def round_one(body: Body, live: Live) -> Graph:
 
 def round_two(body: Body, live: Live, profile: Profile | None) -> Program:
     """Link `body` by its live bindings, deabstract it, and partition it into one region."""
+    load_container_ops()
     load_array_ops()
     lowered = list(body.graph.body.walk())
     rebound = {node.attrs["name"] for node in lowered if node.op in (frame.STORE_GLOBAL, frame.STORE_CELL)}

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from cellgraph.compiler.ir.op import OPS
-from cellgraph.compiler.ops import generic, iteration
+from cellgraph.compiler.ops import generic, iteration, load_container_ops
 from op_harness import NAMES, compare, missed
 
 # An int's power that is a float, a real's that is complex, and a shift past the word's end.
@@ -21,6 +21,7 @@ def spelling(op, arity):
 
 
 def test_every_sample_agrees_with_cpython_and_every_overload_runs_natively(both_efforts):
+    load_container_ops()
     cases, overloads = [], {}
     for op in OPS.values():
         # An in-place operator shares the plain one's overloads, and random draws have their own tests.
