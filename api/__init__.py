@@ -8,11 +8,12 @@ The names here are the public interface. The subpackages are internal.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Hashable
     from typing import Any
 
     from IPython.core.interactiveshell import InteractiveShell
 
-__all__ = ["counters", "load_ipython_extension", "report", "unload_ipython_extension"]
+__all__ = ["counters", "load_ipython_extension", "report", "type_of", "unload_ipython_extension"]
 
 
 def counters() -> dict[str, int]:
@@ -50,6 +51,25 @@ def report() -> "dict[str, Any]":
     # This is imported wherever cellgraph is loaded, and importing it elsewhere would bring in IPython.
     attachment = sys.modules.get(f"{__name__}.kernel.attachment")
     return describe(attachment.current_session() if attachment else None)
+
+
+def type_of(value: object) -> "Hashable":
+    """The type of `value`, with everything that its containers hold. None of the value's own code runs.
+
+    The result can be printed, compared with another and hashed. `str()` of it reads:
+
+    int, float, str, None, function    any object: its class's name
+    f64, i32, u8, b8, c128             NumPy's numbers
+    array[f64, 2]                      an array's elements and rank
+    list[float], dict[str, int]        also sets, deques and subclasses, each under its own name
+    tuple[int, float], Point[int, int] tuples and named tuples; `tuple[int, ...]` past 16 items
+    list[Optional[int]]                items of one type, and None
+    list[Any]                          empty or mixed; also what contains itself, or lies over 32 deep
+    type[Point]                        a class
+    """
+    from .compiler.ir import value_types
+
+    return value_types.type_of(value)
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:

@@ -22,6 +22,7 @@ from ..compiler.passes.link import UNKNOWN
 from ..compiler.passes.pipeline import Program, round_one, round_two
 from .codegen import descendants
 from .crossing import native_crossing
+from .hints import hinted_arguments
 from .hot_spot import HotSpot
 from .module import Definition
 from .plans import LinkedBody
@@ -45,6 +46,8 @@ class _Subject:
     arguments: list[Any]
     #: The places whose real regions stand for it, if there are any.
     spots: Sequence[HotSpot] = ()
+    #: The parameters whose arguments are only examples, made from their annotations.
+    hinted: Sequence[str] = ()
 
 
 class _Partition(NamedTuple):
@@ -79,9 +82,11 @@ def show_function(
         given = _bind(session, function, receiver, call, variables)
         subject.spots = ()
     else:
-        given = dict(
-            zip(function.__code__.co_varnames[: function.__code__.co_argcount], receiver, strict=False)
-        )
+        positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+        bound = dict(zip(positional, receiver, strict=False))
+        assert definition.scope.function is not None
+        given = hinted_arguments(function, definition.scope.function) | bound
+        subject.hinted = [name for name in definition.scope.parameters if name in given and name not in bound]
     parameters = [given.get(name, UNKNOWN) for name in definition.scope.parameters]
     subject.arguments = [*parameters, *(function.__closure__ or ())]
     if stage in _UNPARTITIONED:
@@ -286,7 +291,9 @@ def _partitions(session: Session, subject: _Subject) -> list[_Partition]:
     if real := [_real(spot, region) for spot in subject.spots for region in spot.regions]:
         return real
     title = f"{subject.title}: a preview"
-    if any(argument is UNKNOWN for argument in subject.arguments):
+    if subject.hinted:
+        title += f", taking the annotations of {', '.join(subject.hinted)} as hints"
+    elif any(argument is UNKNOWN for argument in subject.arguments):
         title += ", for arguments of unknown type"
     if verdict := next((spot.verdict for spot in subject.spots if spot.verdict), ""):
         title += f"; it runs as bytecode because {verdict}"
