@@ -124,6 +124,9 @@ def largest_array(
 class _Unseen(Profile):
     """Takes every node to have run once, so that none is compiled as an exit."""
 
+    def has_run(self, node: Node) -> bool:
+        return False
+
     def callee(self, call: Node, body: Body) -> Profile:
         if (call, body) not in self.callees:
             self.callees[call, body] = _Unseen(dict.fromkeys(body.graph.body.walk(), 1))

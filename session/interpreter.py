@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
-from types import CellType, FunctionType
+from types import CellType
 from typing import Any
 
+from ..compiler import protocols
 from ..compiler.ir import op as ops
 from ..compiler.ir import types
+from ..compiler.ir.context import Manner, Profile
 from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import Build
 from ..compiler.ir.types import UNBOUND_VALUE
@@ -17,7 +19,7 @@ from ..compiler.ops import frame as frame_ops
 from ..compiler.ops import generic, iteration, library
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.inline import MAX_DEPTH
-from . import crossing, frames
+from . import crossing, dispatch, frames
 from .counters import COUNTERS
 from .outcomes import Frame, HostError, Outcome, host_failure
 from .plans import Edge, LinkedBody, Plan
@@ -79,6 +81,8 @@ class Interpreter:
             self._steps += 1
             if profile is not None:
                 profile.counts[frame.node] = profile.counts.get(frame.node, 0) + 1
+                if frame.node.op in protocols.DISPATCHING:
+                    _note_receiver(frame, profile)
             if (shortcut := plan.shortcut) is not None:
                 values[plan.result] = shortcut(values)
                 if values[plan.result] is DECLINED:
@@ -137,7 +141,8 @@ class Interpreter:
             del failure
 
     def _generic(self, frame: Frame, plan: Plan) -> None:
-        self._go(frame, plan.edges[0], [self._host("op", self._take(frame, plan))])
+        if not self._enter(frame, plan):
+            self._go(frame, plan.edges[0], [self._host("op", self._take(frame, plan))])
 
     def _opaque(self, frame: Frame, plan: Plan) -> None:
         results = [self._host("op", self._take(frame, plan), plan.rebound)]
@@ -218,16 +223,33 @@ class Interpreter:
             frame, frame.body.plans.edge(head, frame.body.successors[loop], loop.outputs), results
         )
 
-    def _call(self, frame: Frame, plan: Plan) -> None:
-        operands, node = self._take(frame, plan), frame.node
-        patient = (self._exhaustive or self._steps < _PATIENCE) and len(self._stack) <= MAX_DEPTH
-        body = self._body_of(operands[0]) if patient and type(operands[0]) is FunctionType else None
-        recursive = body is None or body.definition in [outer.body.definition for outer in self._stack]
-        if body is None or recursive or (arguments := _bind(body, operands, node.attrs["keywords"])) is None:
-            return self._go(frame, plan.edges[0], [self._host("op", operands)])
+    @property
+    def _is_patient(self) -> bool:
+        return (self._exhaustive or self._steps < _PATIENCE) and len(self._stack) <= MAX_DEPTH
+
+    def _enter(self, frame: Frame, plan: Plan) -> bool:
+        """Start a frame for the user's function that the node would run, if there is one with a graph."""
+        node = frame.node
+        target = self._is_patient and dispatch.target_of(node, [frame.values[v] for v in plan.operands])
+        if not target or (body := self._body_of(target.function)) is None:
+            return False
+        recursive = body.definition in [outer.body.definition for outer in self._stack]
+        arguments = _bind(body, [target.function, *target.arguments], node.attrs.get("keywords", ()))
+        if recursive or arguments is None or not protocols.suits(body, target.manner):
+            return False
+        if target.manner is Manner.CALL:
+            self._take(frame, plan)
+        elif target.manner is Manner.INITIALISER:
+            arguments[0] = object.__new__(arguments[0])
+        self._push(frame, body, arguments, target.manner)
+        return True
+
+    def _push(self, frame: Frame, body: LinkedBody, arguments: list[Any], manner: Manner) -> None:
         values = dict(zip(body.graph.params, arguments, strict=True))
-        profile = frame.profile and frame.profile.callee(node, body)
-        return self._stack.append(Frame(body, body.graph.body.nodes[0], values, profile))
+        profile = frame.profile and frame.profile.callee(frame.node, body)
+        if profile is not None:
+            _note(profile, values, body.graph.params)
+        self._stack.append(Frame(body, body.graph.body.nodes[0], values, profile, manner))
 
     def _return(self, frame: Frame, plan: Plan) -> None:
         self._leave(frame, self._take(frame, plan))
@@ -241,18 +263,42 @@ class Interpreter:
             self._outcome = Outcome(Ending.RETURN, [frame.values[v] for v in frame.node.locals], results[0])
             return
         self._stack.pop()
+        if frame.manner is Manner.INITIALISER:
+            results[0] = frame.values[frame.body.graph.params[0]]
         for value in frame.node.locals:
             frame.values.pop(value, None)
         frame.values.clear()
         caller = self._stack[-1]
+        if not dispatch.is_final(frame.manner, results[0]):
+            self._follow_up(caller, frame.manner, results)
         self._go(caller, caller.body.plans[caller.node].edges[0], results)
+
+    def _follow_up(self, frame: Frame, manner: Manner, results: list[Any]) -> None:
+        if frame.profile is not None:
+            frame.profile.generic[frame.node] = "its method gave a result that Python had to act on"
+        operands = [frame.values[value] for value in frame.node.inputs]
+        for sequel in dispatch.sequels(frame.node, operands, manner, results.pop()):
+            results[:] = [self._host("caller", [sequel])]
+            if results[0] is not NotImplemented:
+                break
 
 
 def _note_types(frame: Frame) -> None:
     assert frame.profile is not None
-    node, seen = frame.node, frame.profile.types
-    for value in () if node.blocks or node.op in (ops.CONST, iteration.STEP) else node.outputs:
-        seen[value] = types.join(seen.get(value, ()), (types.atom_of(frame.values[value]),))
+    if not frame.node.blocks and frame.node.op not in (ops.CONST, iteration.STEP):
+        _note(frame.profile, frame.values, frame.node.outputs)
+
+
+def _note(profile: Profile, values: dict[Value, Any], chosen: list[Value]) -> None:
+    for value in chosen:
+        profile.types[value] = types.join(profile.types.get(value, ()), (types.atom_of(values[value]),))
+
+
+def _note_receiver(frame: Frame, profile: Profile) -> None:
+    node = frame.node
+    if receiver := protocols.receiver_of(node.op, [frame.values[value] for value in node.inputs]):
+        seen = profile.receivers.setdefault(node, {})
+        seen[receiver] = seen.pop(receiver, 0) + 1
 
 
 def _make(function: Any, arguments: Sequence[Any]) -> Any:
@@ -301,7 +347,6 @@ _RULES: dict[ops.Op, Callable[[Interpreter, Frame, Plan], None]] = {
     frame_ops.NEW_CELL: Interpreter._new_cell,
     frame_ops.FUNCTION: Interpreter._function,
     generic.UNPACK: Interpreter._unpack,
-    generic.CALL: Interpreter._call,
     iteration.ITER: Interpreter._iter,
     iteration.ITEM: Interpreter._item,
 }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ..compiler.ir.context import Profile
+from ..compiler.ir.context import Manner, Profile
 from ..compiler.ir.graph import Node, Value
 from ..compiler.ops import iteration
 from ..compiler.ops.frame import Ending
@@ -20,6 +20,7 @@ class Frame:
     node: Node
     values: dict[Value, Any]
     profile: Profile | None
+    manner: Manner = Manner.CALL
 
     @property
     def cursor(self) -> list[Any]:

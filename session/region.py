@@ -13,7 +13,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any, cast
 
 from ..compiler.ir import types
-from ..compiler.ir.context import Body, Pinned, Place, Profile
+from ..compiler.ir.context import Body, Pinned, Place, Profile, Satisfying
 from ..compiler.ir.op import RETURN, Op
 from ..compiler.native import jit, layout
 from ..compiler.native.emit import Exit
@@ -56,7 +56,7 @@ def _is_as_expected(place: Place, thing: Any, live: Live, watch: list[Any]) -> b
         return live.body_of(thing) is expected
     if isinstance(expected, Op):
         return (library.identify(thing) or library.identify_bound(thing)) is expected
-    if isinstance(expected, Pinned):
+    if isinstance(expected, Pinned | Satisfying):
         return expected.admits(thing)
     if expected is ModuleType:
         return type(thing) is ModuleType and vars(thing) is not live.namespace
@@ -152,7 +152,11 @@ class Region:
         left = self._exits[report[0]]
         stack = [
             Frame(
-                cast("LinkedBody", context.body), node, {v: report[1 + n] for v, n in live}, context.profile
+                cast("LinkedBody", context.body),
+                node,
+                {v: report[1 + n] for v, n in live},
+                context.profile,
+                context.manner,
             )
             for (context, node), live in left.checkpoint.attrs["_frames"]
         ]

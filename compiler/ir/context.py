@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import enum
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -56,9 +57,30 @@ class Profile:
     generic: dict[Node, str] = field(default_factory=dict)
     #: The time that nodes took in their stand-ins, over all of their `counts`.
     seconds: dict[Node, float] = field(default_factory=dict)
+    #: For each call, attribute and operator, how often each `protocols.Receiver` decided it.
+    receivers: dict[Node, dict[Any, int]] = field(default_factory=dict)
+
+    def has_run(self, node: Node) -> bool:
+        return node in self.counts
 
     def callee(self, call: Node, body: Body) -> Profile:
         return self.callees.setdefault((call, body), Profile())
+
+
+class Manner(enum.Enum):
+    """How a function was reached, and so what becomes of its result.
+
+    In all but `CALL` the caller holds the node's operands until the function has returned.
+    """
+
+    CALL = enum.auto()
+    IMPLICIT = enum.auto()
+    #: The result is the function's first argument.
+    INITIALISER = enum.auto()
+    #: These must not give `NotImplemented`, must give a bool, and must give a size.
+    OPERATOR = enum.auto()
+    TRUTH = enum.auto()
+    LENGTH = enum.auto()
 
 
 @dataclass(eq=False)
@@ -71,6 +93,7 @@ class Context:
     profile: Profile | None = None
     #: From the lowered graph's values to the optimised graph's.
     values: dict[Value, Value] = field(default_factory=dict)
+    manner: Manner = Manner.CALL
 
     def callers(self) -> Iterator[Origin]:
         """The calls that led here, innermost first."""
@@ -97,6 +120,15 @@ class Pinned(NamedTuple):
         return thing is self.value or (is_plain_option(thing) and repr(thing) == repr(self.value))
 
 
+class Satisfying(NamedTuple):
+    """What a region accepts at a place where it relies on the kind of object, and not on which it is."""
+
+    tests: tuple[Callable[[Any], bool], ...]
+
+    def admits(self, thing: Any) -> bool:
+        return all(test(thing) for test in self.tests)
+
+
 def is_plain_option(thing: Any) -> bool:
     if type(thing) is tuple:
         return all(type(item) is int for item in thing)
@@ -117,6 +149,9 @@ class Place:
     | default | a function | position from the end, or name if it is keyword-only |
     | receiver | a bound method | |
     | item | a tuple | position |
+    | class | | a weak reference to it |
+    | member | a class | name, and how many classes of its MRO to skip |
+    | part | a property or another wrapper of a function | attribute name |
     """
 
     kind: str
@@ -124,7 +159,7 @@ class Place:
     key: Any
     name: str
     value: Value
-    #: What the region takes the object for: a `Body`, an `Op`, a loop's shape, `Pinned` or `ModuleType`.
+    #: What the region takes the object for: a `Body`, an `Op`, a loop's shape, a test or `ModuleType`.
     expected: Any = None
     #: Whether the region rebinds it, and so takes over the reference.
     rebound: bool = False

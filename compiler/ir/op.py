@@ -42,6 +42,10 @@ def on_stack() -> None:
     """As a `Build`'s function: the value is a tiny array whose elements lie on the stack."""
 
 
+def with_fields() -> None:
+    """As a `Build`'s function: a new instance, from its class, some names, and a value for each."""
+
+
 def fused() -> None:
     """As a `Build`'s function: the kernels that use the value compute it, and no exit needs it."""
 

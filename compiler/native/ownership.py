@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from ..ir.graph import VARIES, Block, Graph, Node, Value, ingredients, may_be_object
 from ..ir.liveness import Liveness
-from ..ir.op import CHECKPOINT, CONTINUE, LOOP, NARROW, on_stack
+from ..ir.op import CHECKPOINT, CONTINUE, LOOP, NARROW, on_stack, with_fields
+
+_ONE_OF_A_KIND = (on_stack, with_fields)
 
 
 def is_fresh(node: Node) -> bool:
@@ -24,8 +26,10 @@ class Ownership:
             place.value for place in graph.places if not (place.rebound and may_be_object(place.value))
         }
         self.slots = {value: index for index, value in enumerate(self._owners(graph))}
-        tiny = [node.output for node in graph.body.walk() if node.build and node.build.function is on_stack]
-        #: Further slots, for the objects that an exit makes of the arrays on the stack.
+        tiny = [
+            node.output for node in graph.body.walk() if node.build and node.build.function in _ONE_OF_A_KIND
+        ]
+        #: Further slots, for the objects that an exit makes of arrays on the stack and of instances.
         self.homes = {value: index for index, value in enumerate(tiny, len(self.slots))}
         #: Whether the region makes arrays, and so can reuse those that die.
         self.recycles = any(node.is_whole_array for node in graph.body.walk())

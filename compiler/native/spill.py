@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import struct
 import sys
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Any
 
 from ..ir.graph import VARIES, Value
 from ..ir.op import Build
-from ..ir.types import Array, Number
+from ..ir.types import ANY, Array, Number
 from . import objects, runtime
 from .builder import F64, I32, I64, Builder, Reg
 from .layout import BYTES_DATA, WORD
@@ -87,8 +88,10 @@ class Spill:
             self.step(Step.CONSTANT, self._b.module.position_of(thing))
         elif (value := thing.current).constant is not VARIES:
             self.step(Step.CONSTANT, self._b.module.position_of(value.constant))
+        elif value in self._made:
+            self.step(Step.RECALL, self._homes[value])
         elif value in self._homes:
-            self._push_tiny(value)
+            (self._push_tiny if value.type != (ANY,) else self._push_instance)(value)
         elif value.node is not None and value.node.build is not None:
             self.push(value.node.build)
         elif value in self.stolen:
@@ -98,9 +101,22 @@ class Spill:
         else:
             self._push_native(self._native(value))
 
+    def _push_instance(self, value: Value) -> None:
+        assert value.node is not None
+        assert value.node.build is not None
+        cls, names, *fields = value.node.build.arguments
+        self.push(operator.getitem)
+        self.push(Build(object.__new__, [cls]))
+        self._made.add(value)
+        self.step(Step.KEEP, self._homes[value])
+        for name, field in zip(names, fields, strict=True):
+            self.push(Build(object.__setattr__, [value, name, field]))
+        # Of the object and the results of the stores, only the first is wanted.
+        self.step(Step.TUPLE, 1 + len(names))
+        self.push(0)
+        self.step(Step.CALL, 2)
+
     def _push_tiny(self, value: Value) -> None:
-        if value in self._made:
-            return self.step(Step.RECALL, self._homes[value])
         array, numpy = self._native(value), sys.modules["numpy"]
         element = array.atom.element
 
@@ -119,7 +135,7 @@ class Spill:
         made = Build(maker, [nested(0, 0), numpy.dtype(element.char)])
         self.push(Build(numpy.ndarray.view, [made]) if value.node and value.node.hides_base else made)
         self._made.add(value)
-        return self.step(Step.KEEP, self._homes[value])
+        self.step(Step.KEEP, self._homes[value])
 
     def _push_native(self, value: Native) -> None:
         numbers = [atom for atom in value.type if isinstance(atom, Number) and atom.kind != "b"]

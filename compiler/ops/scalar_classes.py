@@ -96,7 +96,7 @@ def _bit_count(e: Emit, number: Native) -> Reg:
     return e.intrinsic("ctpop", _magnitude(number.value))
 
 
-def _plain_classes(node: Node, thing: Atom, classes: Atom) -> Type | None:
+def plain_classes(node: Node, thing: Atom, classes: Atom) -> Type | None:
     """A class whose own class is `type` has no `__instancecheck__` to run."""
     items = classes.items if isinstance(classes, Tuple) else ((classes,),)
     return (types.BOOL,) if all(item == (_CLASS,) for item in items) else None
@@ -105,7 +105,7 @@ def _plain_classes(node: Node, thing: Atom, classes: Atom) -> Type | None:
 # Other objects may claim another `__class__`.
 @ISINSTANCE.overload(
     "number|None|array|list|tuple|str|dict|set|bigint, type|sized_tuple -> bool",
-    rule=_plain_classes,
+    rule=plain_classes,
     captures=True,
     samples="(1, int), (True, int), (1, float), (f64(1), float), (f32(1), (int, float)), ('a', (int, str))",
     cost=40,

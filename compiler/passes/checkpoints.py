@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..ir import op as ops
-from ..ir.context import FrameState
+from ..ir.context import FrameState, Manner
 from ..ir.graph import Block, Graph, Node, Origin, Value, ingredients, may_be_object
 from ..ir.op import Effect
 from ..ir.types import ANY, Array, is_object
@@ -39,7 +39,8 @@ def _live_values(origin: Origin) -> list[tuple[Origin, frozenset[Value]]]:
     frames = [(origin, origin.context.body.liveness.before[origin.node])]
     for call in origin.context.callers():
         waiting = call.context.body.liveness.after[call.node].difference(call.node.outputs)
-        frames.append((call, waiting.union(call.node.locals)))
+        held = () if frames[-1][0].context.manner is Manner.CALL else call.node.inputs
+        frames.append((call, waiting.union(call.node.locals, held)))
     return frames[::-1]
 
 
@@ -160,6 +161,8 @@ class _Placer:
                 raw[value] = node.outputs[position] = Value(node)
                 guards.append(node.derive(ops.NARROW, [raw[value]], 0))
                 guards[-1].outputs, value.node = [value], guards[-1]
+            # In one arm of a node that was split, the result is not yet the merged one.
+            raw[context.values[lowered.outputs[position]].current] = node.outputs[position]
         return [
             self._checkpoint(Origin(context, context.body.successors[lowered]), node.places, raw),
             *guards,

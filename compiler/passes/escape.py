@@ -5,11 +5,11 @@ from __future__ import annotations
 from ..ir.graph import Graph, Node, Value, ingredients
 from ..ir.op import CHECKPOINT, Build, Overload, on_stack
 from ..ir.types import Array
-from ..ops import generic
+from ..ops import callees, generic, instances
 from .checkpoints import live_values
 
 #: No program relies on the identity of these, so the host can be given a new one each time.
-_INTERCHANGEABLE = (generic.SLICE, generic.GETATTR)
+_INTERCHANGEABLE = (generic.SLICE, generic.GETATTR, callees.BIND, callees.SUPER)
 
 
 def mark_virtual(graph: Graph) -> None:
@@ -40,7 +40,8 @@ def mark_virtual(graph: Graph) -> None:
     for node in reversed(nodes):
         rebuild = next((form.overload.rebuild for form in node.forms.values()), None)
         if rebuild and not any(needs_object(user, node) for user in users.get(node.output, ())):
-            node.build = rebuild(node)
+            is_shown = node.op is instances.MAKE and node.output in ingredients(shown)
+            node.build = None if is_shown else rebuild(node)
     on_host = set(ingredients(shown))
     for node in filter(_makes_tiny_array, nodes):
         if node.output not in on_host and not any(needs_object(u, node) for u in users.get(node.output, ())):

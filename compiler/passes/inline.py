@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from ..ir.context import Body, Context, Place
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from .. import protocols
+from ..ir.context import Body, Context, Manner, Place, Profile
 from ..ir.graph import Block, Node, Value
-from ..ir.op import RETURN, SCOPE
+from ..ir.op import IF, RETURN, SCOPE, Op
 from ..ir.types import UNBOUND_VALUE
-from ..ops import frame, generic, library
+from ..ops import callees, frame, generic, library
+from . import polymorphism
 from .instantiate import instantiate
 from .link import Links
 
@@ -15,81 +21,150 @@ MAX_DEPTH = 16
 MAX_NODES = 2500
 
 
+_CHECKS = {
+    Manner.OPERATOR: callees.AS_ANSWER,
+    Manner.TRUTH: callees.AS_TRUTH,
+    Manner.LENGTH: callees.AS_LENGTH,
+}
+
+
 def inline_calls(block: Block, links: Links) -> list[Body]:
     """Link each node and inline what that makes known. Returns the bodies that were inlined."""
-    inliner = _Inliner(links, sum(1 for _ in block.walk()))
+    inliner = Inliner(links, sum(1 for _ in block.walk()))
     block.rewrite(inliner.visit)
     return inliner.inlined
 
 
-class _Inliner:
+class Inliner:
     def __init__(self, links: Links, size: int) -> None:
-        self._links, self._size = links, size
+        self.links, self._size = links, size
         self.inlined: list[Body] = []
+        #: For a function that is chosen by an object's class, the places that it may come from.
+        self.options: dict[Value, list[Value]] = {}
 
     def visit(self, node: Node) -> list[Node] | None:
-        linked = self._links.link(node)
-        return self._inline(node) if linked is None and node.op is generic.CALL else linked
+        if node.op is IF:
+            return polymorphism.settle_flag(node, self)
+        if (linked := self.links.link(node)) is not None:
+            split = polymorphism.split(node, self) if linked[-1] is node else None
+            return linked if split is None else linked[:-1] + split
+        if node.op is generic.CALL and (
+            inlined := self.expand(node, node.inputs[0], node.inputs[1:], node.attrs["keywords"], Manner.CALL)
+        ):
+            node.forward(inlined[1])
+            return inlined[0]
+        return polymorphism.split(node, self)
 
     def _callee(self, value: Value) -> tuple[Body | None, Place | None]:
         if made := value.made_by(frame.FUNCTION):
-            return self._links.live.body_of(made.attrs["_code"]), None
-        return self._links.function(value) or (None, None)
+            return self.links.live.body_of(made.attrs["_code"]), None
+        return self.links.function(value) or (None, None)
 
-    def _inline(self, call: Node) -> list[Node] | None:
-        assert call.origin is not None
-        context, (body, place) = call.origin.context, self._callee(call.inputs[0])
-        active = [context.body.graph.scope, *(outer.context.body.graph.scope for outer in context.callers())]
-        if body is None or body.graph.scope in active or len(active) > MAX_DEPTH:
-            return None
-        if self._size + len(body.order) > MAX_NODES:
+    def expand(
+        self,
+        call: Node,
+        callee: Value,
+        operands: Sequence[Value],
+        keywords: Sequence[str],
+        manner: Manner,
+        tested: Body | None = None,
+    ) -> tuple[list[Node], Value] | None:
+        """The nodes of a call, and its result. `tested` is the body of a callee that is no place."""
+        body, place = (tested, None) if tested else self._callee(callee)
+        if body is None or not self._has_room_for(call, body) or not protocols.suits(body, manner):
             return None
         prologue: list[Node] = []
-        if (arguments := self._arguments(call, body, place, prologue)) is None:
+        if (binding := library.bind(body.graph.scope.function.args, len(operands), keywords)) is None:
             return None
         if place is not None:
             place.expected = body
+        if (arguments := self._arguments(call, callee, operands, binding, body, prologue)) is None:
+            return None
+        nodes, result = self.body(call, body, arguments, manner)
+        return prologue + nodes, result
+
+    def _has_room_for(self, call: Node, body: Body) -> bool:
+        assert call.origin is not None
+        context = call.origin.context
+        active = [context.body.graph.scope, *(outer.context.body.graph.scope for outer in context.callers())]
+        fits = len(active) <= MAX_DEPTH and self._size + len(body.order) <= MAX_NODES
+        return fits and body.graph.scope not in active
+
+    def body(
+        self, call: Node, body: Body, arguments: list[Value], manner: Manner
+    ) -> tuple[list[Node], Value]:
+        assert call.origin is not None
         self._size += len(body.order)
         self.inlined.append(body)
-        profile = context.profile and context.profile.callee(call.origin.node, body)
-        scope = call.derive(SCOPE, ())
-        scope.blocks.append(instantiate(Context(body, call.origin, profile), arguments, scope))
+        scope, context = (
+            call.derive(SCOPE, ()),
+            Context(body, call.origin, _profile(call, body), manner=manner),
+        )
+        scope.blocks.append(instantiate(context, arguments, scope))
         scope.blocks[0].rewrite(self.visit)
+        if manner in _CHECKS:
+            scope.blocks[0].rewrite(partial(_check_result, scope, _CHECKS[manner]))
         *nodes, last = scope.blocks[0].nodes
         if len(body.returns) == 1 and last.op is RETURN:
-            call.forward(last.inputs[0])
-            return prologue + nodes
-        call.forward(scope.output)
-        return [*prologue, scope]
+            return nodes, last.inputs[0]
+        return [scope], scope.output
 
     def _arguments(
-        self, call: Node, body: Body, place: Place | None, prologue: list[Node]
+        self,
+        call: Node,
+        callee: Value,
+        operands: Sequence[Value],
+        binding: list[int | library.Default | list[int]],
+        body: Body,
+        prologue: list[Node],
     ) -> list[Value] | None:
-        links, scope, (callee, *operands) = self._links, body.graph.scope, call.inputs
-        binding = library.bind(scope.function.args, len(operands), call.attrs["keywords"])
-        if binding is None:
-            return None
-        made = callee.made_by(frame.FUNCTION)
+        links, scope, profile = self.links, body.graph.scope, _profile(call, body)
+        made, place = callee.made_by(frame.FUNCTION), links.sources.get(callee)
+        place = place if place and place.expected is body else None
         split = made.attrs["defaults"] if made else 0
+
+        def add(op: Op, inputs: Iterable[Value], **attrs: Any) -> Value:
+            prologue.append(call.derive(op, inputs, **attrs))
+            return prologue[-1].output
+
         arguments = []
-        for name, source in zip(scope.parameters, binding, strict=True):
+        for param, source in zip(body.graph.params, binding, strict=False):
             if isinstance(source, int):
                 arguments.append(operands[source])
             elif isinstance(source, list):
-                prologue.append(call.derive(generic.TUPLE, [operands[n] for n in source]))
-                arguments.append(prologue[-1].output)
-            elif made and isinstance(source.key, int) and -source.key <= split:
-                arguments.append(made.inputs[split + source.key])
-            elif (
-                place
-                and links.objects[default := links.place("default", place, source.key, name)]
-                is not UNBOUND_VALUE
-            ):
+                arguments.append(add(generic.TUPLE, [operands[n] for n in source]))
+            elif place:
+                if (
+                    links.objects[default := links.place("default", place, source.key, param.name)]
+                    is UNBOUND_VALUE
+                ):
+                    return None
                 arguments.append(default.value)
-            else:
-                if place:
-                    place.expected = body
+            elif not isinstance(source.key, int) or (made and -source.key > split):
                 return None
+            elif made:
+                arguments.append(made.inputs[split + source.key])
+            else:
+                arguments.append(add(callees.DEFAULT, [callee], position=source.key))
+                arguments[-1].hint = profile.types.get(param, ()) if profile else ()
         if made:
             return arguments + made.inputs[split:]
-        return arguments + [links.place("closure", place, n, name).value for n, name in enumerate(scope.free)]
+        if place:
+            return arguments + [
+                links.place("closure", place, n, name).value for n, name in enumerate(scope.free)
+            ]
+        return arguments + [add(callees.CLOSURE_CELL, [callee], position=n) for n in range(len(scope.free))]
+
+
+def _profile(call: Node, body: Body) -> Profile | None:
+    assert call.origin is not None
+    outer = call.origin.context.profile
+    return outer and outer.callee(call.origin.node, body)
+
+
+def _check_result(scope: Node, op: Op, node: Node) -> list[Node] | None:
+    if node.op is not RETURN or node.target is not scope:
+        return None
+    check = node.derive(op, node.inputs, int(op is not callees.AS_ANSWER))
+    node.inputs = list(check.outputs or node.inputs)
+    return [check, node]

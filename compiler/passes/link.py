@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-from ..ir.context import Body, Pinned, Place, is_plain_option
+from .. import protocols
+from ..ir.context import Body, Pinned, Place, Satisfying, is_plain_option
 from ..ir.graph import Node, Value
 from ..ir.op import PLACE_READ, Op
-from ..ir.types import UNBOUND_VALUE, Type
-from ..native import layout
+from ..ir.types import IMMUTABLE_CLASS, UNBOUND_VALUE, Type
+from ..native import instance_layout, layout
 from ..ops import frame, generic, library
 from ..reasons import NumPyErrors
 
@@ -50,6 +51,14 @@ def read(place: Place, parent: Any, live: Live, watch: list[Any]) -> Any:
         if watch[-1] is UNBOUND_VALUE and kind == "global" and not place.rebound:
             watch += (vars(builtins), key, vars(builtins).get(key, UNBOUND_VALUE))
         return watch[-1]
+    if kind == "class":
+        cls = key()
+        watch += (cls, instance_layout.TYPE_MRO, protocols.bases_of(cls)) if cls is not None else ()
+        return cls
+    if kind == "member":
+        return _member(parent, key[0], key[1], watch)
+    if kind == "part":
+        return getattr(parent, key)
     if kind == "contents":
         watch += (parent, layout.CELL_CONTENTS, contents_of(parent))
         return watch[-1]
@@ -72,6 +81,16 @@ def namespace_of(node: Node) -> dict[str, Any]:
     return node.origin.context.body.graph.scope.namespace
 
 
+def _member(cls: type, name: str, skipped: int, watch: list[Any]) -> Any:
+    for base in protocols.bases_of(cls)[skipped:]:
+        members = protocols.own_dictionary(base)
+        found = members.get(name, UNBOUND_VALUE)
+        watch += () if base.__flags__ & IMMUTABLE_CLASS else (members, name, found)
+        if found is not UNBOUND_VALUE:
+            break
+    return found
+
+
 def contents_of(cell: CellType) -> Any:
     try:
         return cell.cell_contents
@@ -90,6 +109,7 @@ class Links:
         self.sources: dict[Value, Place] = {}
         #: Names that the graph assigns. What they hold now says nothing about a later use.
         self.rebound = rebound
+        self.guesses: dict[Value, Any] = {}
         self._by_key: dict[Any, Place] = {}
 
     def place(self, kind: str, parent: Place | None, key: Any, name: str, namespace: Any = None) -> Place:
@@ -108,6 +128,16 @@ class Links:
 
     def object_of(self, value: Value) -> Any:
         return self.objects[self.sources[value]] if value in self.sources else UNKNOWN
+
+    def guess(self, value: Value) -> Any:
+        """What it would hold if the graph ran now. Nothing may rely on that without a test."""
+        return self.guesses[value] if value in self.guesses else self.object_of(value)
+
+    def expect(self, place: Place, test: Callable[[Any], bool]) -> None:
+        """Add to what a region asks of a place. One that must be a certain function needs no more."""
+        earlier = place.expected
+        if earlier is None or isinstance(earlier, Satisfying):
+            place.expected = Satisfying(tuple(dict.fromkeys((*(earlier.tests if earlier else ()), test))))
 
     def link(self, node: Node) -> list[Node] | None:
         """Resolve one node. Loads and stores only learn their place here; promotion removes them."""

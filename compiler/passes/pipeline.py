@@ -12,13 +12,14 @@ from ..ir import inspection, types
 from ..ir.context import Body, Context, Place, Profile
 from ..ir.graph import Block, Graph, Node, Value
 from ..ir.op import LOOP, SET_PLACE
-from ..ops import frame, generic, load_array_ops, load_container_ops
+from ..ops import callees, frame, generic, load_array_ops, load_container_ops
 from ..reasons import NumPyErrors
 from .aliases import forward_aliases
 from .checkpoints import place_checkpoints
 from .common_subexpressions import eliminate_common_subexpressions
 from .counted_loops import count_loops
 from .dead_code import remove_dead_code
+from .dissolve_objects import dissolve_objects
 from .dissolve_tuples import dissolve_tuples
 from .escape import mark_virtual
 from .fold_branches import fold_branches
@@ -30,6 +31,9 @@ from .partition import partition
 from .promote import promote, stored_places
 from .propagate import propagate
 from .shapes import forget_unused_shapes, widened
+
+#: Dissolving a tuple may bare an object, and the other way round.
+_DISSOLVING_ROUNDS = 3
 
 
 @dataclass
@@ -67,7 +71,9 @@ def round_two(body: Body, live: Live, profile: Profile | None) -> Program:
     while True:
         graph, links = _start(body, profile, live, rebound)
         inlined = inline_calls(graph.body, links)
-        by_host = (_rebound_by_host(graph) | _rebound_elsewhere(graph)) - live.volatile
+        by_host = (
+            _rebound_by_host(graph) | _rebound_elsewhere(graph) | _aliased_cells(graph)
+        ) - live.volatile
         late = {place.name for place in stored_places(graph.body) if not place.rebound}
         if by_host or late:
             live, rebound = replace(live, volatile=live.volatile | by_host), rebound | late
@@ -79,7 +85,9 @@ def round_two(body: Body, live: Live, profile: Profile | None) -> Program:
         _type_parameters(graph, links)
         propagate(graph, live.numpy_errors)
         _run(graph, fold_branches)
-        if dissolve_tuples(graph):
+        for _ in range(_DISSOLVING_ROUNDS):
+            if not dissolve_objects(graph) | dissolve_tuples(graph):
+                break
             propagate(graph, live.numpy_errors)
             _run(graph, fold_branches)
         if not (
@@ -129,6 +137,13 @@ def _rebound_elsewhere(graph: Graph) -> set[str]:
     """The globals of other modules that it assigns. They stay there, since it may read them as attributes."""
     stores = (node for node in graph.body.walk() if node.op is frame.STORE_GLOBAL)
     return {node.attrs["name"] for node in stores if namespace_of(node) is not graph.scope.namespace}
+
+
+def _aliased_cells(graph: Graph) -> set[str]:
+    """A cell of a function that is no place could be any that the graph stores under the same name."""
+    accesses = [node for node in graph.body.walk() if node.op in (frame.LOAD_CELL, frame.STORE_CELL)]
+    stored = {node.attrs["name"] for node in accesses if node.op is frame.STORE_CELL}
+    return stored & {node.attrs["name"] for node in accesses if node.inputs[-1].made_by(callees.CLOSURE_CELL)}
 
 
 def _read_values(block: Block) -> set[Value]:

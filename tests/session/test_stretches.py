@@ -53,7 +53,7 @@ def test_a_function_is_entered_once_it_has_made_its_arrays():
 def test_the_variables_of_a_returning_function_are_never_made():
     notebook = assert_same_as_cpython(
         ARRAYS,
-        "class Model:\n def f(self, x):\n  y = abs(x)\n  z = y + self.w\n  return z * y\nm = Model(); m.w = b",
+        "class Model:\n def f(self, x):\n  y = abs(x)\n  z = y + self.w\n  return z * y\nm = Model();m.w = b",
         "m.f(a).tolist()",
     )
     (region,) = notebook.regions

@@ -1,0 +1,250 @@
+"""Instances of the user's classes: tests of their class, their attributes, and making them.
+
+These ops have no generic form. `passes/members.py` writes them behind a test of the class, for which
+it has looked up the descriptors and the layout.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..ir import types
+from ..ir.graph import Node
+from ..ir.op import Build, Effect, Op, with_fields
+from ..ir.types import ANY, Atom, Instance, Type
+from ..native import instance_layout as fields
+from ..native import objects
+from ..native.builder import BIT, BYTE, I32, I64, PTR, Reg
+from ..native.emit import Emit
+from ..native.instance_layout import Storage
+from ..native.layout import WORD
+from ..native.values import Native
+from ..reasons import Reason
+from .frame import exit_if_finalizer_could_run, overwrite
+from .generic import expected
+from .scalar_classes import ISINSTANCE, plain_classes
+
+#: (object, class)
+IS_OF_CLASS = Op("object.is_of_class", effect=Effect.READS)
+#: Leaves the region unless its operand is true.
+REQUIRE = Op("require", effect=Effect.EXITS)
+#: (object) or (object, the class's value under that name)
+FIELD = Op("field.load", effect=Effect.READS)
+#: (value, object)
+SET_FIELD = Op("field.store", effect=Effect.WRITES)
+#: Leaves the region if the object has an attribute that would hide its class's.
+NO_FIELD = Op("field.absent", effect=Effect.READS)
+#: (class, one value for each of `names`). With `as_tuple` the class is a named tuple.
+MAKE = Op("object.make", effect=Effect.NONE)
+MAKE.ignores_types = True
+#: An instance of a subclass of `tuple`, for an op that the subclass inherits.
+AS_TUPLE = Op("object.as_tuple", effect=Effect.NONE)
+#: (object or None, class), where the class has no say in truth.
+IS_SOMETHING = Op("object.truth", effect=Effect.READS)
+#: (class, classes): `isinstance` of an object that is known by its class alone.
+HAS_INSTANCES_OF = Op("class.isinstance")
+
+OBJECT = "unknown|instance"
+READING: dict[str, Any] = {"effect": Effect.READS, "captures": True}
+
+
+def _cannot_be(node: Node, atom: Atom, cls: Atom) -> bool | None:
+    return None if atom is ANY or (isinstance(atom, Instance) and atom.cls.__dictoffset__) else False
+
+
+@IS_OF_CLASS.overload("any, any -> bool", decide=_cannot_be, cost=0, **READING)
+def _is_of_class(e: Emit, thing: Native, cls: Native) -> Reg:
+    if _cannot_be(e.node, thing.atom, cls.atom) is False:
+        return e.constant(BIT, False)
+    return objects.class_of(thing.ref).eq(cls.ref)
+
+
+@REQUIRE.overload("bool -> ", cost=0)
+def _require(e: Emit, holds: Native) -> None:
+    e.exit_if(~holds.value, Reason.TYPE)
+
+
+def _values_of(ref: Reg) -> tuple[Reg, Reg]:
+    """The address of an instance's values, and whether it keeps its attributes there."""
+    if fields.VALUES_FOLLOW:
+        in_use = ref.load(PTR, fields.DICTIONARY).eq(0) & ref.load(BYTE, fields.VALID).ne(0)
+        return ref.offset(fields.INLINE_VALUES), in_use
+    if fields.SHARES_A_WORD:
+        word = ref.load(PTR, fields.DICTIONARY)
+        return word.offset(1), (word.cast("ptrtoint", I64) & 1).ne(0)
+    values = ref.load(PTR, fields.VALUES)
+    return values, values.ne(0)
+
+
+def _note_insertion(ref: Reg, values: Reg, positions: list[int], count: Reg | None = None) -> None:
+    b = ref.builder
+    counter = ref.offset(fields.COUNT) if fields.VALUES_FOLLOW else values.offset(fields.COUNT_BEFORE)
+    count = counter.load(BYTE).resize(I64) if count is None else count
+    for n, position in enumerate(positions):
+        if fields.VALUES_FOLLOW:
+            entry = values.offset(ref.load(BYTE, fields.CAPACITY).resize(I64) * WORD + count + n)
+        else:
+            entry = counter.offset(-count - (n + 1))
+        entry.store(b.constant(BYTE, position))
+    counter.store((count + len(positions)).resize(BYTE))
+
+
+def _exit_if_key_was_added(e: Emit, ref: Reg, storage: Storage, name: str) -> None:
+    keys = objects.class_of(ref).load(PTR, fields.shared_keys_offset())
+    added = keys.load(I64, fields.KEY_COUNT) - storage.known_keys
+    with e.when(added.ne(0), rarely=True), e.count(added) as n:
+        key = keys.load(PTR, (n + storage.known_keys) * fields.KEY_BYTES + storage.first_key)
+        e.exit_if(key.load(I64, fields.STRING_HASH).eq(_hash_of(e, name)), Reason.TYPE)
+
+
+def _hash_of(e: Emit, name: str) -> Reg:
+    hash(name)
+    return e.object(name).load(I64, fields.STRING_HASH)
+
+
+def _stored(e: Emit, ref: Reg) -> Reg:
+    """The instance's own attribute, borrowed, or null."""
+    storage, name = e.node.attrs["_storage"], e.node.attrs["name"]
+    if not storage.in_dictionary:
+        return ref.load(PTR, storage.offset) if storage.offset else e.null
+    found, done = e.variable(PTR, e.null), e.label()
+    if storage.has_values:
+        values, in_use = _values_of(ref)
+        elsewhere = e.label()
+        e.jump_if(~in_use, elsewhere, rarely=True)
+        if storage.position is None:
+            _exit_if_key_was_added(e, ref, storage, name)
+        else:
+            found.store(values.load(PTR, storage.position * WORD))
+        e.jump(done)
+        e.start(elsewhere)
+    dictionary = ref.load(PTR, storage.offset)
+    with e.when(dictionary.ne(0)):
+        found.store(e.call("PyDict_GetItem", PTR, dictionary, e.object(name)))
+    e.start(done)
+    return found.load(PTR)
+
+
+@FIELD.overload(f"{OBJECT} -> expected", rule=expected, borrows=True, cost=8, **READING)
+@FIELD.overload(f"{OBJECT}, any -> expected", rule=expected, borrows=True, cost=8, **READING)
+def _load(e: Emit, thing: Native, fallback: Native | None = None) -> Native:
+    if "least_size" in e.node.attrs:
+        e.exit_if(objects.size_of(thing.ref) < e.node.attrs["least_size"])
+    ref = _stored(e, thing.ref)
+    if fallback is None:
+        e.exit_if(ref.eq(0))
+    return e.unbox(ref if fallback is None else ref.eq(0).select(fallback.ref, ref))
+
+
+@NO_FIELD.overload(f"{OBJECT} -> ", cost=0, **READING)
+def _absent(e: Emit, thing: Native) -> None:
+    e.exit_if(_stored(e, thing.ref).ne(0))
+
+
+@SET_FIELD.overload(f"any, {OBJECT} -> ", effect=Effect.WRITES, captures=True, cost=10)
+def _store(e: Emit, value: Native, thing: Native) -> None:
+    storage, name, done = e.node.attrs["_storage"], e.object(e.node.attrs["name"]), e.label()
+    if not storage.in_dictionary:
+        return overwrite(e, thing.ref.offset(storage.offset), value)
+    if storage.has_values:
+        (values, in_use), elsewhere = _values_of(thing.ref), e.label()
+        e.jump_if(~in_use, elsewhere, rarely=True)
+        address = values.offset(storage.position * WORD)
+        is_new = address.load(PTR).eq(0)
+        overwrite(e, address, value)
+        with e.when(is_new):
+            _note_insertion(thing.ref, values, [storage.position])
+        e.jump(done)
+        e.start(elsewhere)
+    dictionary = thing.ref.load(PTR, storage.offset)
+    e.exit_if(dictionary.eq(0))
+    exit_if_finalizer_could_run(e, e.call("PyDict_GetItem", PTR, dictionary, name))
+    ref = e.box(value)
+    status = e.call("PyDict_SetItem", I32, dictionary, name, ref)
+    objects.decref(ref)
+    e.allocated(status.eq(0).select(dictionary, e.null))
+    return e.start(done)
+
+
+def _recipe(node: Node) -> Build:
+    cls, *values = node.inputs
+    if node.attrs.get("as_tuple"):
+        return Build(tuple.__new__, [cls, Build(None, values)])
+    return Build(with_fields, [cls, node.attrs["names"], *values])
+
+
+@MAKE.overload("*any -> Any", rebuild=_recipe, effect=Effect.NONE, cost=150)
+def _make(e: Emit, *_: Native) -> Native | None:
+    if e.node.build is not None:
+        return None
+    cls, *values = (e.natives[value] for value in e.node.inputs)
+    storages: list[Storage] = e.node.attrs["_storages"]
+    allocate: Callable[[], Reg] = lambda: (  # noqa: E731
+        e.call("PyType_GenericAlloc", PTR, cls.ref, e.constant(I64, len(values)))
+        if e.node.attrs.get("as_tuple")
+        else e.call(e.object(object).load(PTR, fields.TYPE_NEW), PTR, cls.ref, e.object(()), e.null)
+    )
+    made = e.new_container(allocate)
+    positions = [storage.position for storage in storages if storage.position is not None]
+    shared, in_use = _values_of(made) if positions else (e.null, None)
+    if in_use is not None:
+        e.exit_if(~in_use)
+    for storage, value in zip(storages, values, strict=True):
+        place = (
+            made.offset(storage.offset)
+            if storage.position is None
+            else shared.offset(storage.position * WORD)
+        )
+        place.store(e.box(value))
+    if positions:
+        _note_insertion(made, shared, positions, e.constant(I64, 0))
+    return Native((ANY,), {ANY: ()}, made)
+
+
+def _tuple_type(node: Node, atom: Atom) -> Type:
+    return (types.instance(tuple),)
+
+
+@AS_TUPLE.overload(
+    "unknown -> tuple", rule=_tuple_type, effect=Effect.NONE, borrows=True, captures=True, cost=0
+)
+def _as_tuple(e: Emit, thing: Native) -> Native:
+    return Native(e.results[0], {e.result: ()}, thing.ref)
+
+
+@IS_SOMETHING.overload("unknown|None, any -> bool", cost=10, **READING)
+def _is_something(e: Emit, thing: Native, cls: Native) -> Reg:
+    is_none = thing.ref.eq(e.object(None))
+    e.exit_if(~is_none & objects.class_of(thing.ref).ne(cls.ref))
+    return ~is_none
+
+
+@ISINSTANCE.overload("unknown, type|sized_tuple -> bool", rule=plain_classes, cost=40, **READING)
+def _isinstance(e: Emit, thing: Native, classes: Native) -> Reg:
+    return _is_among(e, objects.class_of(thing.ref), classes)
+
+
+@HAS_INSTANCES_OF.overload("any, type|sized_tuple -> bool", rule=plain_classes, cost=40, **READING)
+def _has_instances_of(e: Emit, cls: Native, classes: Native) -> Reg:
+    return _is_among(e, cls.ref, classes)
+
+
+def _is_among(e: Emit, own: Reg, classes: Native) -> Reg:
+    refs = [classes.ref]
+    if isinstance(classes.atom, types.Tuple):
+        items = (objects.tuple_item(classes.ref, n).load(PTR) for n in range(len(classes.atom.items)))
+        refs = [e.unbox(item, (types.instance(type),)).ref for item in items]
+    found, done = e.variable(BIT, 1), e.label()
+    for position, ref in enumerate(refs):
+        e.jump_if(own.eq(ref), done)
+        e.jump_if(e.call("PyType_IsSubtype", I32, own, ref).ne(0), done)
+        if position == 0:
+            # Python next asks the object for its `__class__`, and it may have code for that.
+            ordinary = e.object(object).load(PTR, fields.TYPE_GET_ATTRIBUTE)
+            descriptor = e.call("_PyType_Lookup", PTR, own, e.object("__class__"))
+            e.exit_if(own.load(PTR, fields.TYPE_GET_ATTRIBUTE).ne(ordinary))
+            e.exit_if(descriptor.ne(e.object(vars(object)["__class__"])))
+    found.store(e.constant(BIT, 0))
+    e.start(done)
+    return found.load(BIT)

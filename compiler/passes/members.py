@@ -1,0 +1,288 @@
+"""What a class's members make of one node: an attribute, an operator or a construction.
+
+Each method here writes the nodes for an operand whose class has been tested. What it relies on of that
+class becomes places, so patching the class takes effect at once.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections import namedtuple
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from .. import protocols
+from ..ir.context import Manner, Place
+from ..ir.graph import Node, Value
+from ..ir.op import Op
+from ..ir.types import UNBOUND_VALUE, atom_of
+from ..native import instance_layout, layout
+from ..native.instance_layout import Storage
+from ..ops import builtin_functions, callees, generic, instances
+from ..protocols import member
+from .link import UNKNOWN, Links
+
+if TYPE_CHECKING:
+    from .inline import Inliner
+
+_ASKING = {builtin_functions.LEN: protocols.BUILTINS[len], builtin_functions.ABS: protocols.BUILTINS[abs]}
+_TUPLE_FIELD = type(vars(namedtuple("Probe", "field"))["field"])
+
+
+class NoWay(Exception):
+    """The node stays as it is for this class."""
+
+
+def asks_a_class(op: Op) -> bool:
+    return op in protocols.DISPATCHING or op in _ASKING
+
+
+def _lacks(*names: str) -> Callable[[Any], bool]:
+    return lambda found: all(member(type(found), name) is UNBOUND_VALUE for name in names)
+
+
+def _is_a(kind: type) -> Callable[[Any], bool]:
+    return lambda found: type(found) is kind
+
+
+def _is_absent(found: Any) -> bool:
+    return found is UNBOUND_VALUE
+
+
+def _is_alive(cls: Any) -> bool:
+    return cls is not None
+
+
+_IS_PLAIN, _YIELDS_TO_INSTANCE = _lacks("__get__", "__set__", "__delete__"), _lacks("__set__", "__delete__")
+
+
+class Arm:
+    """The nodes that stand for one node, for one class or callee."""
+
+    def __init__(self, node: Node, inliner: Inliner) -> None:
+        self.node, self.inliner, self.nodes = node, inliner, list[Node]()
+        self.links: Links = inliner.links
+        #: For a method that is looked up: its function and receiver, which are yet to be bound.
+        self.method: tuple[Value, Value] | None = None
+
+    def add(self, op: Op, *operands: Value, outputs: int = 1, **attrs: Any) -> Node:
+        self.nodes.append(self.node.derive(op, operands, outputs, **attrs))
+        return self.nodes[-1]
+
+    def class_place(self, cls: type) -> Place:
+        place = self.links.place("class", None, weakref.ref(cls), cls.__name__)
+        self.links.expect(place, _is_alive)
+        return place
+
+    def rely(self, cls: type, name: str, test: Callable[[Any], bool] | None = None, skip: int = 0) -> Place:
+        """The place of a member that passes a test, by default that it is the same kind of object."""
+        if name in self.links.live.volatile:
+            raise NoWay
+        place = self.links.place("member", self.class_place(cls), (name, skip), f"{cls.__name__}.{name}")
+        found = self.links.objects[place]
+        if test is not None and not test(found):
+            raise NoWay
+        self.links.expect(place, test or _is_a(type(found)))
+        return place
+
+    def rely_on_absence(self, cls: type, *names: str) -> None:
+        for name in names:
+            self.rely(cls, name, _is_absent)
+
+    def call(self, function: Place, operands: Sequence[Value], manner: Manner) -> list[Value]:
+        keywords = self.node.attrs.get("keywords", ())
+        if (inlined := self.inliner.expand(self.node, function.value, operands, keywords, manner)) is None:
+            raise NoWay
+        self.nodes += inlined[0]
+        return [inlined[1]][: len(self.node.outputs)]
+
+    def call_member(self, cls: type, name: str, operands: Sequence[Value], manner: Manner) -> list[Value]:
+        if self.links.live.body_of(member(cls, name)) is None:
+            raise NoWay
+        return self.call(self.rely(cls, name), operands, manner)
+
+    def _part(self, wrapper: Place, name: str) -> Place:
+        if type(getattr(self.links.objects[wrapper], name)) is not FunctionType:
+            raise NoWay
+        return self.links.place("part", wrapper, name, wrapper.name)
+
+    def on_instance(self, cls: type, position: int) -> list[Value]:
+        node, op = self.node, self.node.op
+        thing = node.inputs[position]
+        if op is generic.GETATTR:
+            return self._load(cls, thing)
+        if op is generic.SETATTR:
+            return self._store(cls, thing)
+        if op is generic.CALL:
+            return self.call_member(cls, "__call__", node.inputs, Manner.IMPLICIT)
+        if op in protocols.BINARY:
+            return self._operator(cls, position)
+        if op in _ASKING:
+            return self.call_member(cls, _ASKING[op][0], [thing], _ASKING[op][1])
+        inherited = "__iter__" if op is generic.UNPACK else "__getitem__" if op is generic.GETITEM else ""
+        if op is generic.UNPACK or (inherited and member(cls, inherited) is vars(tuple)[inherited]):
+            return self._as_tuple(cls, inherited)
+        _, name, manner = protocols.SINGLE[op]
+        indices = node.inputs[position + 1 :]
+        indices = [self.add(generic.TUPLE, *indices).output] if node.attrs.get("as_tuple") else indices
+        return self.call_member(cls, name, [thing, *indices, *node.inputs[:position]], manner)
+
+    def _as_tuple(self, cls: type, method: str) -> list[Value]:
+        if not issubclass(cls, tuple):
+            raise NoWay
+        self.rely(cls, method, lambda found: found is vars(tuple)[method])
+        items, *others = self.node.inputs
+        same = self.add(self.node.op, self.add(instances.AS_TUPLE, items).output, *others, outputs=0)
+        same.attrs = dict(self.node.attrs)
+        for result in self.node.outputs:
+            same.add_output().hint = result.hint
+        return same.outputs
+
+    def _operator(self, cls: type, position: int) -> list[Value]:
+        op, operands = self.node.op, self.node.inputs
+        names = [name for n, name in protocols.operator_methods(op) if n == position]
+        present = [name for name in names if member(cls, name) is not UNBOUND_VALUE]
+        if not present or (position and not protocols.may_reflect(cls)):
+            raise NoWay
+        self.rely_on_absence(cls, *names[: names.index(present[0])])
+        if position:
+            self.add(callees.GOES_SECOND, operands[0], outputs=0)
+        else:
+            multiplies = generic.PLAIN.get(op, op) is generic.MUL
+            self.add(
+                callees.GOES_FIRST, operands[1], self.class_place(cls).value, outputs=0, multiplies=multiplies
+            )
+        return self.call_member(cls, present[0], operands[:: -1 if position else 1], Manner.OPERATOR)
+
+    def _storage(self, cls: type, name: str) -> Storage:
+        """Where the instance keeps it, given that no property does."""
+        found, weak = member(cls, name), weakref.ref(cls)
+
+        def described(descriptor: Any) -> Storage | None:
+            owner: Any = weak()
+            if type(descriptor) is _TUPLE_FIELD and issubclass(owner, tuple):
+                return Storage(layout.TUPLE_ITEMS + layout.WORD * descriptor.__reduce__()[1][0])
+            slot = instance_layout.slot_of(descriptor)
+            return slot if slot and descriptor.__objclass__ in protocols.bases_of(owner) else None
+
+        if storage := described(found):
+            self.rely(cls, name, lambda other: described(other) == storage)
+        elif storage := instance_layout.storage_of(cls, name):
+            self.rely(cls, name, _YIELDS_TO_INSTANCE)
+        else:
+            raise NoWay
+        return storage
+
+    def _load(self, cls: type, thing: Value) -> list[Value]:
+        name = self.node.attrs["name"]
+        found = member(cls, name)
+        self._check_sees_into(found)
+        self.rely(cls, "__getattribute__", protocols.is_default_hook)
+        if type(found) is property:
+            self.rely_on_absence(cls, "__getattr__")
+            return self.call(self._part(self.rely(cls, name), "fget"), [thing], Manner.IMPLICIT)
+        storage = self._storage(cls, name)
+        is_slot = storage.offset and not storage.in_dictionary
+        if type(found) is _TUPLE_FIELD:
+            return [self._field([thing], storage, least_size=found.__reduce__()[1][0] + 1)]
+        if is_slot or found is UNBOUND_VALUE:
+            return [self._field([thing], storage)]
+        if storage.has_values and storage.may_hold and _IS_PLAIN(found):
+            return [self._field([thing, self.rely(cls, name, _IS_PLAIN).value], storage)]
+        self.add(instances.NO_FIELD, thing, outputs=0, name=name, _storage=storage)
+        return self.from_class(cls, thing)
+
+    def _check_sees_into(self, found: Any) -> None:
+        """A library's method is left as it is written, for the ops that know it."""
+        function = found.__func__ if type(found) in (classmethod, staticmethod) else found
+        is_foreign = type(function) is FunctionType and self.links.live.body_of(function) is None
+        if is_foreign or (callable(found) and not _IS_PLAIN(found) and type(function) is not FunctionType):
+            raise NoWay
+
+    def _field(self, operands: list[Value], storage: Storage, **attrs: Any) -> Value:
+        name, hint = self.node.attrs["name"], self.node.output.hint
+        if not storage.may_hold:
+            raise NoWay
+        result = self.add(instances.FIELD, *operands, name=name, _storage=storage, **attrs).output
+        if (thing := self.links.guess(operands[0])) is not UNKNOWN:
+            try:
+                self.links.guesses[result] = object.__getattribute__(thing, name)
+                hint = hint or (atom_of(self.links.guesses[result]),)
+            except AttributeError:
+                pass
+        result.hint = hint
+        return result
+
+    def from_class(self, cls: type, thing: Value | None, skip: int = 0) -> list[Value]:
+        """The member, as its descriptor gives it to an instance, or to the class if there is none."""
+        name = self.node.attrs["name"]
+        found = next(
+            (vars(b)[name] for b in protocols.bases_of(cls)[skip:] if name in vars(b)), UNBOUND_VALUE
+        )
+        self._check_sees_into(found)
+        if type(found) is property and thing is not None:
+            return self.call(self._part(self.rely(cls, name, None, skip), "fget"), [thing], Manner.IMPLICIT)
+        if type(found) not in (FunctionType, classmethod, staticmethod):
+            return [self.rely(cls, name, _is_plain_value, skip).value]
+        place = self.rely(cls, name, None, skip)
+        function = place if type(found) is FunctionType else self._part(place, "__func__")
+        receiver = self.class_place(cls).value if type(found) is classmethod else thing
+        if type(found) is staticmethod or receiver is None:
+            return [function.value]
+        self.method = function.value, receiver
+        return []
+
+    def _store(self, cls: type, thing: Value) -> list[Value]:
+        name, value = self.node.attrs["name"], self.node.inputs[0]
+        found = member(cls, name)
+        self.rely(cls, "__setattr__", protocols.is_default_hook)
+        if type(found) is property:
+            return self.call(self._part(self.rely(cls, name), "fset"), [thing, value], Manner.IMPLICIT)
+        if type(found) is _TUPLE_FIELD or not (storage := self._storage(cls, name)).may_hold:
+            raise NoWay
+        self.add(instances.SET_FIELD, value, thing, outputs=0, name=name, _storage=storage)
+        return []
+
+    def on_class(self, cls: type) -> list[Value]:
+        if self.node.op is generic.GETATTR:
+            if member(type(cls), self.node.attrs["name"]) is not UNBOUND_VALUE:
+                raise NoWay
+            return self.from_class(cls, None)
+        if not protocols.is_ordinary_to_make(cls):
+            raise NoWay
+        place = self.class_place(cls)
+        self.links.expect(place, protocols.is_ordinary_to_make)
+        self.rely_on_absence(cls, "__del__")
+        if issubclass(cls, tuple):
+            return self._named_tuple(cls, place)
+        self.rely(cls, "__new__", lambda found: found is object.__new__)
+        made = self.add(instances.MAKE, place.value, names=(), _storages=[]).output
+        self.call_member(cls, "__init__", [made, *self.node.inputs[1:]], Manner.INITIALISER)
+        return [made]
+
+    def _named_tuple(self, cls: type, place: Place) -> list[Value]:
+        names = _tuple_fields(member(cls, "__new__"))
+        self.rely(cls, "__new__", lambda found: bool(names) and _tuple_fields(found) == names)
+        self.rely(cls, "__init__", lambda found: found is vars(object)["__init__"])
+        given, keywords = self.node.inputs[1:], self.node.attrs["keywords"]
+        order = [*names[: len(given) - len(keywords)], *keywords]
+        if sorted(order) != sorted(names) or len(given) != len(names) or cls.__dictoffset__:
+            raise NoWay
+        storages = [Storage(layout.TUPLE_ITEMS + layout.WORD * n) for n in range(len(names))]
+        items = [given[order.index(name)] for name in names]
+        made = self.add(instances.MAKE, place.value, *items, names=names, as_tuple=True, _storages=storages)
+        return [made.output]
+
+
+def _is_plain_value(found: Any) -> bool:
+    return found is not UNBOUND_VALUE and _IS_PLAIN(found)
+
+
+def _tuple_fields(new: Any) -> tuple[str, ...]:
+    """The fields, if this is a `__new__` that `namedtuple` wrote."""
+    function = new.__func__ if type(new) is staticmethod else None
+    if type(function) is not FunctionType or function.__globals__.get("_tuple_new") is not tuple.__new__:
+        return ()
+    is_generated = function.__code__.co_filename == "<string>" and not function.__globals__["__builtins__"]
+    return function.__code__.co_varnames[1:] if is_generated else ()

@@ -1,0 +1,217 @@
+"""Splits a node by the classes and callees that the interpreter saw there, one arm for each."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from .. import protocols
+from ..ir.context import Manner, Pinned
+from ..ir.graph import Block, Node, Value
+from ..ir.op import IF, YIELD
+from ..ir.types import UNBOUND_VALUE
+from ..native import instance_layout
+from ..ops import callees, generic, instances
+from ..protocols import Receiver, Role
+from .link import UNKNOWN
+from .members import Arm, NoWay, asks_a_class
+
+if TYPE_CHECKING:
+    from .inline import Inliner
+
+MAX_ARMS = 4
+
+
+class _Case(Arm):
+    """An arm, the nodes of its test, and its results."""
+
+    test: list[Node]
+    results: list[Value]
+
+    def tested_by(self, op: Any, *operands: Value, **attrs: Any) -> None:
+        self.test = [self.node.derive(op, operands, **attrs)]
+
+
+def split(node: Node, inliner: Inliner) -> list[Node] | None:
+    assert node.origin is not None
+    profile, lowered = node.origin.context.profile, node.origin.node
+    if not asks_a_class(node.op) or (profile is not None and lowered in profile.generic):
+        return None
+    if node.op is generic.CALL and inliner.links.object_of(node.inputs[0]) is super:
+        return _super(node, inliner)
+    through = node.inputs[0].made_by(callees.SUPER) if node.op is generic.GETATTR else None
+    seen, runs = _receivers(through or node, inliner)
+    if not seen or not instance_layout.is_known():
+        return None
+    if node.op is generic.TRUTH and (plain := _plain_truth(node, inliner, seen)):
+        return plain
+    cases: list[_Case] = []
+    for receiver in sorted(seen, key=seen.__getitem__, reverse=True):
+        if receiver.role in (Role.INSTANCE, Role.CLASS) and receiver.target() is None:
+            runs -= seen[receiver]
+        elif len(cases) < MAX_ARMS and (case := _case(node, inliner, receiver, through)):
+            cases.append(case)
+            runs -= seen[receiver]
+    return _assemble(node, inliner, cases, complete=runs <= 0) if cases else None
+
+
+def _receivers(node: Node, inliner: Inliner) -> tuple[dict[Receiver, int], float]:
+    """What the interpreter saw and how often the node ran, or else what the live values suggest."""
+    assert node.origin is not None
+    profile, lowered = node.origin.context.profile, node.origin.node
+    if profile is not None and lowered in profile.receivers:
+        return profile.receivers[lowered], profile.counts[lowered]
+    if node.op not in protocols.DISPATCHING and node.op is not callees.SUPER:
+        return {}, 0
+    callee = node.inputs[0].made_by(callees.BIND) if node.op is generic.CALL else None
+    if callee and (function := inliner.links.object_of(callee.inputs[0])) is not UNKNOWN:
+        return {Receiver(Role.METHOD, 0, function.__code__): 1}, 1
+    operands = list(map(inliner.links.guess, node.inputs))
+    op, operands = (generic.CALL, [super, *operands]) if node.op is callees.SUPER else (node.op, operands)
+    return ({found: 1}, 1) if (found := protocols.receiver_of(op, operands)) else ({}, 0)
+
+
+def _super(call: Node, inliner: Inliner) -> list[Node] | None:
+    links, (callee, *operands) = inliner.links, call.inputs
+    assert call.origin is not None
+    following = call.origin.context.body.successors[call.origin.node]
+    at_once = following.op is generic.GETATTR and following.inputs == call.origin.node.outputs
+    if len(operands) != 2 or call.attrs["keywords"] or call.output.name or not at_once:
+        return None
+    start = links.object_of(operands[0])
+    if start is UNKNOWN:
+        # It is a cell of a function that is no place, and most likely holds the class that the method is in.
+        owner = call.origin.context.body.graph.scope.qualname.rpartition(".")[0]
+        seen = filter(None, (r.target() for r in _receivers(call, inliner)[0] if r.role is Role.INSTANCE))
+        start = next((b for cls in seen for b in protocols.bases_of(cls) if b.__qualname__ == owner), None)
+    if not protocols.is_user_class(start) or not instance_layout.is_known():
+        return None
+    links.sources[callee].expected = Pinned(super)
+    arm = Arm(call, inliner)
+    known = arm.class_place(start).value
+    arm.add(instances.REQUIRE, arm.add(generic.IS, operands[0], known).output, outputs=0)
+    call.op, call.inputs, call.attrs = callees.SUPER, [known, operands[1]], {}
+    return [*arm.nodes, call]
+
+
+def _plain_truth(node: Node, inliner: Inliner, seen: dict[Receiver, int]) -> list[Node] | None:
+    """As in `while link:`, where the operand is an instance or None."""
+    classes, arm = [receiver.target() for receiver in seen], Arm(node, inliner)
+    if len(classes) > 1 or classes[0] is None:
+        return None
+    if any(protocols.member(classes[0], name) is not UNBOUND_VALUE for name in ("__bool__", "__len__")):
+        return None
+    try:
+        arm.rely_on_absence(classes[0], "__bool__", "__len__")
+    except NoWay:
+        return None
+    node.forward(arm.add(instances.IS_SOMETHING, node.inputs[0], arm.class_place(classes[0]).value).output)
+    return arm.nodes
+
+
+def _case(node: Node, inliner: Inliner, receiver: Receiver, through: Node | None) -> _Case | None:
+    case, thing = _Case(node, inliner), (through or node).inputs[receiver.position]
+    try:
+        if receiver.role in (Role.FUNCTION, Role.METHOD):
+            case.results = _call(case, receiver)
+            return case
+        cls = receiver.target()
+        if through is not None:
+            bases, start = protocols.bases_of(cls), inliner.links.object_of(through.inputs[0])
+            if start not in bases:
+                raise NoWay
+            case.links.expect(case.class_place(cls), _has_base_at(bases.index(start), weakref.ref(start)))
+            case.results = case.from_class(cls, thing, bases.index(start) + 1)
+        elif receiver.role is Role.CLASS:
+            case.results = case.on_class(cls)
+        elif node.op is generic.CALL and receiver.position:
+            raise NoWay
+        else:
+            case.results = case.on_instance(cls, receiver.position)
+    except NoWay:
+        return None
+    is_class = receiver.role is Role.CLASS
+    case.tested_by(generic.IS if is_class else instances.IS_OF_CLASS, thing, case.class_place(cls).value)
+    return case
+
+
+def _has_base_at(position: int, base: Callable[[], Any]) -> Callable[[Any], bool]:
+    return lambda cls: protocols.bases_of(cls)[position : position + 1] == (base(),)
+
+
+def _call(case: _Case, receiver: Receiver) -> list[Value]:
+    node, links, bound = case.node, case.links, receiver.role is Role.METHOD
+    (callee, *operands), body = node.inputs, links.live.body_of(receiver.target)
+    if body is None or node.op is not generic.CALL or (not bound and links.function(callee)):
+        raise NoWay
+    if bound and (binding := callee.made_by(callees.BIND)):
+        (callee, thing), bound = binding.inputs, False
+        operands.insert(0, thing)
+    for option in case.inliner.options.get(callee, [callee]):
+        if (known := links.function(option)) and known[0] is body:
+            case.tested_by(generic.IS, callee, option)
+            return case.call(known[1], operands, Manner.CALL)
+    case.tested_by(
+        callees.HAS_CODE, callee, bound=bound, _code=receiver.target, _namespace=body.graph.scope.namespace
+    )
+    if bound:
+        operands.insert(0, case.add(callees.METHOD_RECEIVER, callee).output)
+        callee = case.add(callees.METHOD_FUNCTION, callee).output
+    if not (
+        inlined := case.inliner.expand(node, callee, operands, node.attrs["keywords"], Manner.CALL, body)
+    ):
+        raise NoWay
+    case.nodes += inlined[0]
+    return [inlined[1]]
+
+
+def _assemble(node: Node, inliner: Inliner, cases: list[_Case], complete: bool) -> list[Node]:
+    receivers = {case.method and case.method[1] for case in cases}
+    # Binding after the merge keeps the method from being made, and tells its call which functions may come.
+    shared = receivers.pop() if complete and len(receivers) == 1 else None
+    for case in cases:
+        if case.method is not None:
+            case.results = [case.method[0] if shared else case.add(callees.BIND, *case.method).output]
+    if complete:
+        last = cases.pop()
+        nodes = [*last.test, node.derive(instances.REQUIRE, last.test[-1].outputs, 0), *last.nodes]
+        results, options = last.results, [*last.results]
+    else:
+        rest = node.derive(node.op, node.inputs, len(node.outputs), **node.attrs)
+        for result, original in zip(rest.outputs, node.outputs, strict=True):
+            result.hint = original.hint
+        nodes, results, options = [rest], rest.outputs, []
+    for case in reversed(cases):
+        branch = node.derive(IF, case.test[-1].outputs, len(results))
+        for arm, given in ((case.nodes, case.results), (nodes, results)):
+            # The interpreter could take over here only by repeating the node.
+            leave = node.derive(YIELD, given, 0, _resumable=False)
+            leave.target = branch
+            branch.blocks.append(Block([], [*arm, leave]))
+        nodes, results, options = [*case.test, branch], branch.outputs, options + case.results
+    if shared:
+        inliner.options[results[0]] = options
+        nodes.append(node.derive(callees.BIND, [results[0], shared]))
+        results = nodes[-1].outputs
+    node.forward(*results)
+    return nodes
+
+
+def settle_flag(branch: Node, inliner: Inliner) -> list[Node] | None:
+    """Take a flag of a known object, such as `self.training`, for a constant until it is seen to change."""
+    assert branch.origin is not None
+    test, negated, profile = branch.inputs[0], False, branch.origin.context.profile
+    if inverse := test.made_by(generic.NOT):
+        test, negated = inverse.inputs[0], True
+    truth = test.made_by(generic.TRUTH)
+    if truth is None or type(flag := inliner.links.guesses.get(truth.inputs[0])) is not bool:
+        return None
+    taken = flag != negated
+    if profile is not None and profile.has_run(branch.origin.node.blocks[taken].nodes[0]):
+        return None
+    arm, constant = Arm(branch, inliner), branch.derive_constant(taken)
+    holds = branch.inputs[0] if taken else arm.add(generic.NOT, branch.inputs[0]).output
+    arm.add(instances.REQUIRE, holds, outputs=0)
+    branch.inputs = [constant.output]
+    return [*arm.nodes, constant, branch]
