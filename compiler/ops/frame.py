@@ -7,7 +7,7 @@ from types import CellType, FunctionType
 from typing import Any
 
 from ..ir import types
-from ..ir.graph import Node
+from ..ir.graph import VARIES, Node
 from ..ir.op import Build, Effect, Op
 from ..ir.types import Atom, Type
 from ..native import layout, objects
@@ -120,11 +120,20 @@ def _load_cell(e: Emit, cell: Native) -> Native:
 
 
 def overwrite(e: Emit, address: Reg, value: Native) -> None:
-    old = address.load(PTR)
+    old, done = address.load(PTR), e.label()
+    if value.type == (types.FLOAT,) and value.ref.name == "null" and value.constant is VARIES:
+        # A float that no one else has can take the new bits.
+        with (
+            e.when(old.ne(0)),
+            e.when(objects.is_last_reference(old) & objects.class_of(old).eq(e.object(float))),
+        ):
+            old.store(value.value, layout.PAYLOAD)
+            e.jump(done)
     exit_if_finalizer_could_run(e, old)
     address.store(e.box(value))
     with e.when(old.ne(0)):
         objects.decref(old)
+    e.start(done)
 
 
 @STORE_CELL.overload("any, cell -> ", effect=Effect.WRITES, captures=True, cost=5)

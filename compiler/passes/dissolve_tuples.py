@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ..ir.graph import Graph, Node, Value
 from ..ir.op import LOOP
-from ..ir.types import Array
-from ..ops import arrays, builtin_functions, generic
+from ..ir.types import Array, Tuple
+from ..ops import arrays, builtin_functions, generic, iteration
 
 
 def dissolve_tuples(graph: Graph) -> bool:
@@ -18,7 +18,7 @@ def dissolve_tuples(graph: Graph) -> bool:
         if node.blocks:
             replacement = _split_results(node, jumps.get(node, []), users)
         else:
-            replacement = _expand(node, users) or _read_items(node, users)
+            replacement = _expand(node, users) or _spread_index(node) or _read_items(node, users)
         changed |= replacement is not None
         return replacement
 
@@ -51,6 +51,22 @@ def _expand(node: Node, users: dict[Value, list[Node]]) -> list[Node] | None:
     for result in node.outputs if pieces else ():
         users[result.current] = users.get(result, [])
     return pieces
+
+
+def _spread_index(node: Node) -> list[Node] | None:
+    """`array[pair]` is `array[pair[0], pair[1]]`."""
+    if node.op not in (generic.GETITEM, generic.SETITEM) or node.attrs["as_tuple"]:
+        return None
+    container, index = node.inputs[-2:]
+    (atom, *others), made = index.type or (None,), index.made_by(generic.TUPLE)
+    if others or not isinstance(atom, Tuple) or not atom.items or not container.type:
+        return None
+    if not all(isinstance(atom, Array) for atom in container.type):
+        return None
+    positions = [] if made else [node.derive_constant(n) for n in range(len(atom.items))]
+    items = [node.derive(iteration.AT, [index, position.output]) for position in positions]
+    node.inputs[-1:], node.attrs["as_tuple"] = made.inputs if made else [x.output for x in items], True
+    return [*positions, *items, node]
 
 
 def _read_items(node: Node, users: dict[Value, list[Node]]) -> list[Node] | None:

@@ -22,6 +22,7 @@ from .dead_code import remove_dead_code
 from .dissolve_objects import dissolve_objects
 from .dissolve_tuples import dissolve_tuples
 from .escape import mark_virtual
+from .flatten_scopes import flatten_scopes
 from .fold_branches import fold_branches
 from .fuse import fuse
 from .inline import inline_calls
@@ -86,7 +87,7 @@ def round_two(body: Body, live: Live, profile: Profile | None) -> Program:
         propagate(graph, live.numpy_errors)
         _run(graph, fold_branches)
         for _ in range(_DISSOLVING_ROUNDS):
-            if not dissolve_objects(graph) | dissolve_tuples(graph):
+            if not flatten_scopes(graph) | dissolve_objects(graph) | dissolve_tuples(graph):
                 break
             propagate(graph, live.numpy_errors)
             _run(graph, fold_branches)
