@@ -21,7 +21,7 @@ from ..native import instance_layout, layout
 from ..native.instance_layout import Storage
 from ..ops import builtin_functions, callees, generic, instances
 from ..protocols import member
-from .link import UNKNOWN, Links
+from .link import Links
 
 if TYPE_CHECKING:
     from .inline import Inliner
@@ -185,11 +185,11 @@ class Arm:
         storage = self._storage(cls, name)
         is_slot = storage.offset and not storage.in_dictionary
         if type(found) is _TUPLE_FIELD:
-            return [self._field([thing], storage, least_size=found.__reduce__()[1][0] + 1)]
+            return [self._field(cls, [thing], storage, least_size=found.__reduce__()[1][0] + 1)]
         if is_slot or found is UNBOUND_VALUE:
-            return [self._field([thing], storage)]
+            return [self._field(cls, [thing], storage)]
         if storage.has_values and storage.may_hold and _IS_PLAIN(found):
-            return [self._field([thing, self.rely(cls, name, _IS_PLAIN).value], storage)]
+            return [self._field(cls, [thing, self.rely(cls, name, _IS_PLAIN).value], storage)]
         self.add(instances.NO_FIELD, thing, outputs=0, name=name, _storage=storage)
         return self.from_class(cls, thing)
 
@@ -200,12 +200,12 @@ class Arm:
         if is_foreign or (callable(found) and not _IS_PLAIN(found) and type(function) is not FunctionType):
             raise NoWay
 
-    def _field(self, operands: list[Value], storage: Storage, **attrs: Any) -> Value:
+    def _field(self, cls: type, operands: list[Value], storage: Storage, **attrs: Any) -> Value:
         name, hint = self.node.attrs["name"], self.node.output.hint
         if not storage.may_hold:
             raise NoWay
         result = self.add(instances.FIELD, *operands, name=name, _storage=storage, **attrs).output
-        if (thing := self.links.guess(operands[0])) is not UNKNOWN:
+        if type(thing := self.links.guess(operands[0])) is cls:
             try:
                 self.links.guesses[result] = object.__getattribute__(thing, name)
                 hint = hint or (atom_of(self.links.guesses[result]),)

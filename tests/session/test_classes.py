@@ -291,6 +291,20 @@ def test_a_constant_flag_folds_its_dead_arm_until_it_changes():
     assert_same_as_cpython(source, loop, "layer.training = True\nrun()", "layer.bias = 1\nrun()")
 
 
+def test_compiling_for_one_class_runs_no_property_of_another():
+    source = """
+        class Plain:
+            def __init__(self): self.level = 1
+        class Counting:
+            @property
+            def level(self): reads.append(1); return 2
+        def poll(thing):
+            for i in range(20): s = thing.level
+        reads = []
+    """
+    assert_same_as_cpython(source, "poll(Plain()), poll(Counting()), len(reads)")
+
+
 def test_regions_do_not_keep_a_class_alive():
     notebook = Notebook()
     notebook.run(VEC)
