@@ -19,7 +19,7 @@ from ..compiler.ops import frame as frame_ops
 from ..compiler.ops import generic, iteration, library
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.inline import MAX_DEPTH
-from . import crossing, dispatch, frames
+from . import crossing, dispatch, frames, progress
 from .counters import COUNTERS
 from .outcomes import Frame, HostError, Outcome, host_failure
 from .plans import Edge, LinkedBody, Plan
@@ -180,7 +180,7 @@ class Interpreter:
 
     def _iter(self, frame: Frame, plan: Plan) -> None:
         operands = self._take(frame, plan)
-        recipe = iteration.recipe_of(operands)
+        recipe = progress.recipe_of(operands)
         self._go(frame, plan.edges[0], [iteration.Parked(recipe) if recipe else self._host("op", operands)])
 
     def _item(self, frame: Frame, plan: Plan) -> None:

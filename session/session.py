@@ -19,7 +19,7 @@ from ..compiler.ir.context import Body
 from ..compiler.ir.graph import SourceRange
 from ..compiler.native import layout, pool
 from ..compiler.passes.link import Live
-from . import file_source, frames
+from . import file_source, frames, progress
 from .background import BACKGROUND
 from .codegen import Splicer, may_hold_work, statements
 from .counters import COUNTERS
@@ -78,6 +78,7 @@ class Session:
 
     def safepoint(self) -> bool:
         """Running this lets signal handlers and other threads in. Returns whether native code must stop."""
+        progress.catch_up()
         return not self.is_active
 
     def begin_cell(self) -> None:

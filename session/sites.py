@@ -16,7 +16,7 @@ from ..compiler.frontend.scope import Loop, Scope, is_inside_try, statements_of
 from ..compiler.ir.types import IMMUTABLE_CLASS
 from ..compiler.ops import iteration
 from ..compiler.ops.frame import Ending
-from . import frames, tiering
+from . import frames, progress, tiering
 from .activation import Activation
 from .counters import COUNTERS
 from .guard import Thrown
@@ -167,7 +167,7 @@ class LoopSite(Site):
                 return iterable
         holder = [iterable]
         del iterable
-        recipe = None if self.off else iteration.recipe_of(holder)
+        recipe = None if self.off else progress.recipe_of(holder)
         return self.resume(iteration.Parked(recipe) if recipe else _iterator(holder[0]), 0, cells)
 
     def resume(self, source: Any, position: int, cells: Cells) -> Iterable[Any]:

@@ -18,7 +18,7 @@ REFCOUNT, TYPE, SIZE = 0, 8, 16
 PAYLOAD = 16
 LIST_ITEMS, LIST_CAPACITY = 24, 32
 TUPLE_ITEMS = tuple.__basicsize__
-CELL_CONTENTS = 16
+CELL_CONTENTS = ENUMERATE_COUNT = 16
 FUNCTION_CODE, FUNCTION_DEFAULTS, FUNCTION_KEYWORD_DEFAULTS = 48, 56, 64
 TYPE_BASIC_SIZE, TYPE_FLAGS, TYPE_NEXT, TYPE_ALLOCATE = 32, 168, 224, 304
 TYPE_DESTROY, TYPE_TRAVERSE, TYPE_WEAK_REFERENCES, TYPE_BASE = 48, 184, 208, 256
@@ -119,6 +119,8 @@ def check_python() -> None:
         word_at(id(enumerate) + TYPE_NEXT) == type_slot(enumerate, 63),
         word_at(id(list) + TYPE_ALLOCATE) == type_slot(list, 47),
     )
+    counting = enumerate("", 12345)
+    require("enumerate", word_at(id(counting) + ENUMERATE_COUNT) == 12345)
     mortal = type("Mortal", (list,), {"__del__": id})
     slots = {TYPE_BASE: 48, TYPE_DESTROY: 52, TYPE_DELETE: 53, TYPE_TRAVERSE: 71, TYPE_FINALIZE: 80}
     require("type", *(word_at(id(mortal) + at) == type_slot(mortal, slot) for at, slot in slots.items()))

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from ..ir import types
 from ..ir.op import Effect, Op
 from ..ir.types import Instance
-from ..native.builder import Reg
+from ..native.builder import I64, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from ..reasons import Reason
@@ -47,7 +47,9 @@ AT = Op("sequence.at")
 REMAINING = Op("reversed.length")
 SHORTER = Op("shorter", min)
 BEFORE = Op("before")
-COUNTED = frozenset({INDEX, RANGE_LENGTH, RANGE_AT, LENGTH, AT, REMAINING, SHORTER, BEFORE})
+#: (address, position, 1 on asking for that item or 2 on taking it): tells a progress bar how far the loop is.
+MARK = Op("progress.mark")
+COUNTED = frozenset({INDEX, RANGE_LENGTH, RANGE_AT, LENGTH, AT, REMAINING, SHORTER, BEFORE, MARK})
 
 Recipe = tuple[Any, ...]
 
@@ -71,6 +73,8 @@ def iterator_at(recipe: Recipe, position: int) -> Iterator[Any]:
             return enumerate(iterator_at(inner, position), start + position)
         case ("zip", *inners):
             return zip(*[iterator_at(inner, position) for inner in inners], strict=False)
+        case ("metered", meter, _, _):
+            return cast("Iterator[Any]", meter.iterator(position))
         case ("reversed", range() as span, _):
             return iter(span[::-1][position:])
         case ("reversed", sequence, length):
@@ -85,7 +89,7 @@ def iterator_at(recipe: Recipe, position: int) -> Iterator[Any]:
 
 def items_left(recipe: Recipe, position: int) -> int:
     match recipe:
-        case ("enumerate", _, inner):
+        case ("enumerate", _, inner) | ("metered", _, _, inner):
             return items_left(inner, position)
         case ("zip", *inners):
             return min(items_left(inner, position) for inner in inners)
@@ -137,7 +141,7 @@ def recipe_of(holder: list[Any], owners: int = 1) -> Recipe | None:
 
 def shape_of(recipe: Recipe) -> Recipe:
     """A recipe without its data."""
-    inners = {"enumerate": recipe[2:], "zip": recipe[1:]}.get(recipe[0], ())
+    inners = {"enumerate": recipe[2:], "zip": recipe[1:], "metered": recipe[3:]}.get(recipe[0], ())
     unit = ("unit",) if recipe[0] == "range" and recipe[2] == 1 else ()
     return (recipe[0], *unit, *map(shape_of, inners))
 
@@ -184,6 +188,17 @@ def _shorter(e: Emit, first: Native, second: Native) -> Reg:
 @BEFORE.overload("int, int -> bool", effect=Effect.NONE, cost=5)
 def _before(e: Emit, position: Native, length: Native) -> Reg:
     return position.value < length.value
+
+
+@MARK.overload("int, int, int -> int", effect=Effect.READS, cost=30)
+def _mark(e: Emit, address: Native, position: Native, stage: Native) -> Reg:
+    """An exit may repeat this store, so it needs no checkpoint."""
+    address.value.cast("inttoptr", PTR).store(position.value * 2 + stage.value)
+    loop = e.node.inputs[1].node
+    if loop and loop.blocks and any(node.host or node.is_bulky for node in loop.blocks[0].nodes):
+        # The bar moves at safepoints, and here one iteration may be long.
+        e.fuel.store(e.constant(I64, 0))
+    return position.value
 
 
 @MORE.overload("any -> bool", effect=Effect.NONE, cost=0)

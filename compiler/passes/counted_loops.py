@@ -93,6 +93,18 @@ def _enumerate(start: Value, inner: _Counted) -> _Counted:
     return _Counted(Build(None, ["enumerate", start, inner.recipe]), inner.length, item)
 
 
+def _metered(meter: Value, address: Value, inner: _Counted) -> _Counted:
+    def length(write: _Writer, position: Value) -> Value:
+        write(ops.MARK, address, position, 1)
+        return inner.length(write, position)
+
+    def item(write: _Writer, position: Value, hint: Type) -> Value:
+        write(ops.MARK, address, position, 2)
+        return inner.item(write, position, hint)
+
+    return _Counted(Build(None, ["metered", meter, address, inner.recipe]), length, item)
+
+
 def _zip(inners: list[_Counted]) -> _Counted:
     def length(write: _Writer, position: Value) -> Value:
         shortest, *others = (inner.length(write, position) for inner in inners)
@@ -147,6 +159,7 @@ class _Dissolver:
             "range": ("start", "step", "length"),
             "enumerate": ("start", "items"),
             "reversed": ("items", "length"),
+            "metered": ("bar", "progress", "items"),
         }
         labels = names.get(recipe[0], ["items"] * (len(recipe) - 1))
         parts = [self._links.place("item", place, n, label) for n, label in enumerate(labels, 1)]
@@ -155,6 +168,8 @@ class _Dissolver:
                 return _range(parts[0].value, 1 if recipe[2] == 1 else parts[1].value, parts[2].value)
             case "enumerate":
                 return _enumerate(parts[0].value, self._from_entry(parts[1]))
+            case "metered":
+                return _metered(parts[0].value, parts[1].value, self._from_entry(parts[2]))
             case "zip":
                 return _zip(list(map(self._from_entry, parts)))
             case "reversed":
