@@ -17,6 +17,9 @@ class Reason(enum.Enum):
     WARNING = "NumPy would warn"
     UNUSUAL = "an operand was one that only Python handles"
     CHANGED = "host code changed something that it relied on"
+    HOST = "a recursion reached work that only Python does"
+    DEEP = "a recursion came near the limit, or the end of the C stack"
+    WAITING = "a deeper call left native code"
 
     @property
     def is_early(self) -> bool:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..compiler.ir.context import Profile
 from ..compiler.ir.types import UNBOUND_VALUE
-from ..compiler.native import layout
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.link import Live
 from . import frames, tiering
@@ -40,10 +39,11 @@ _nesting = _Nesting()
 class Activation:
     """It takes the variables that the code assigns out of the frame, and puts them back when it stops."""
 
-    def __init__(self, spot: HotSpot, frame: FrameType, cells: tuple[Any, ...], cursor: list[Any]) -> None:
-        self._spot, self._session, self._frame = spot, spot.session, frame
+    def __init__(
+        self, spot: HotSpot, frame: FrameType, cells: tuple[Any, ...], cursor: list[Any], base: frames.Base
+    ) -> None:
+        self._spot, self._session, self._frame, self._base = spot, spot.session, frame, base
         self._scope = spot.body.graph.scope
-        self._base = layout.frame_data(frame.f_back)
         #: While control is at the loop's head, the arguments of its graph.
         self.arguments = [*frames.read_variables(frame, self._scope.plain), *cells, *cursor]
         self._stack: list[Frame] = []

@@ -10,8 +10,8 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import FrameType, TracebackType
-from typing import Any
+from types import FrameType, FunctionType, TracebackType
+from typing import Any, NamedTuple
 
 from .. import compiler
 from ..compiler.frontend.scope import Scope
@@ -19,7 +19,9 @@ from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.native import layout
 
 _OWN_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (compiler.__file__, __file__))
-_HEADROOM = 250
+_HEADROOM, _EXTRA_DEPTH = 250, 500
+#: Before 3.12 a call of a builtin counts towards the recursion limit.
+_BUILTINS_COUNT = sys.version_info < (3, 12)
 # An exception's class may have its own `__setattr__`, as a frozen dataclass does.
 set_traceback = vars(BaseException)["__traceback__"].__set__
 set_context = vars(BaseException)["__context__"].__set__
@@ -52,16 +54,49 @@ def write_variables(frame: FrameType, values: dict[str, Any]) -> None:
         variables.clear()
 
 
-def call_above(base: int, function: Callable[..., Any], arguments: Sequence[Any] = ()) -> Any:
-    """Call `function` as if from the frame at `base`, hiding the real frame and all of ours."""
-    field = layout.current_frame_field()
-    own = field.value
+class Base(NamedTuple):
+    """Where CPython would have made a call that the session runs."""
+
+    #: The caller's frame, as `layout.frame_data` gives it.
+    frame: int
+    #: How much of the recursion limit was in use there.
+    depth: int
+
+
+def base_below(frame: FrameType) -> Base:
+    """The caller of `frame`, which only Python calls separate from this one."""
+    remaining, own = layout.remaining_calls_field(), sys._getframe()
+    depth = sys.getrecursionlimit() - remaining.value - 1
+    while own is not frame and own.f_back is not None:
+        own, depth = own.f_back, depth - 1
+    del own
+    return Base(layout.frame_data(frame.f_back), depth)
+
+
+class extra_depth:  # noqa: N801 - It is used as a function.
+    """Lets the session's own code run however near the limit the user's is."""
+
+    def __enter__(self) -> None:
+        self._remaining = layout.remaining_calls_field()
+        self._remaining.value += _EXTRA_DEPTH
+
+    def __exit__(self, *_: object) -> None:
+        self._remaining.value -= _EXTRA_DEPTH
+
+
+def call_above(base: Base, function: Callable[..., Any], arguments: Sequence[Any] = ()) -> Any:
+    """Call `function` as if from `base`. The stack and the recursion limit hide the frames between."""
+    field, remaining = layout.current_frame_field(), layout.remaining_calls_field()
+    builtins_called = (1 + (type(function) is not FunctionType)) * _BUILTINS_COUNT
+    own, hidden = field.value, sys.getrecursionlimit() - remaining.value - base.depth + builtins_called
     try:
-        field.value = base
+        remaining.value += hidden
+        field.value = base.frame
         # Only a call made through C reads the field.
         return operator.call(function, *arguments)
     finally:
         field.value = own
+        remaining.value -= hidden
 
 
 def is_near_recursion_limit() -> bool:

@@ -136,12 +136,17 @@ class HotSpot:
             ledger.wasted += time.perf_counter() - started
         return region
 
-    def _compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
-        started, live = time.perf_counter(), replace(live, volatile=set(self._lessons.volatile))
+    def _informed(self, live: Live) -> Live:
+        """With what the earlier regions have shown."""
+        live = replace(live, volatile=set(self._lessons.volatile))
         graphs = [region.program.graph for region in (*self.regions, *self.retired)]
         live.earlier = [{place.name: place.value.type for place in graph.places} for graph in graphs]
         if self._lessons.sees_infinities and live.numpy_errors is NumPyErrors.CHECK_RESULTS:
             live.numpy_errors = NumPyErrors.CHECK_EACH_OP
+        return live
+
+    def _compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
+        started, live = time.perf_counter(), self._informed(live)
         program = round_two(self.body, live, profile)
         if self.session.mode == "auto" and any(
             b.graph.scope is program.graph.scope for b in program.referred
@@ -182,7 +187,7 @@ class HotSpot:
     def _adopt(self, region: Region) -> None:
         self.regions = [region, *self.regions[: tiering.MAX_REGIONS - 1]]
         self.seconds, self.verdict = 0.0, ""
-        self.session.partition_on_their_own(region.program.referred)
+        self.session.note_uses(region.program)
 
     def _refuse(self, verdict: str, for_now: bool) -> None:
         self._patience, self.seconds, self.verdict = 2 * self._patience, 0.0, verdict

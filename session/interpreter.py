@@ -35,11 +35,15 @@ _SECONDS_PER_NODE = 15e-9
 
 class Interpreter:
     def __init__(
-        self, stack: list[Frame], base: int, body_of: Callable[[Any], LinkedBody | None], exhaustive: bool
+        self,
+        stack: list[Frame],
+        base: frames.Base,
+        body_of: Callable[[Any], LinkedBody | None],
+        exhaustive: bool,
     ) -> None:
         """Stand-ins are called from the frame `base`. Unless `exhaustive`, long work goes to bytecode."""
         self._stack, self._base, self._body_of, self._exhaustive = stack, base, body_of, exhaustive
-        self._steps = 0
+        self.steps = 0
         self._iterations: dict[Node, int] = {}
         self._outcome: Outcome | None = None
 
@@ -61,7 +65,7 @@ class Interpreter:
         else:
             return self._outcome
         finally:
-            COUNTERS["interpreted_nodes"] += self._steps
+            COUNTERS["interpreted_nodes"] += self.steps
         # CPython takes a signal at a loop's jump back, never between two operators.
         stack[-1].node = stack[-1].body.at_loop_line(stack[-1].node)
         return self.throw(interruption)
@@ -78,7 +82,7 @@ class Interpreter:
         plans, values, profile = frame.body.plans, frame.values, frame.profile
         while True:
             plan = plans[frame.node]
-            self._steps += 1
+            self.steps += 1
             if profile is not None:
                 profile.counts[frame.node] = profile.counts.get(frame.node, 0) + 1
                 if frame.node.op in protocols.DISPATCHING:
@@ -199,7 +203,7 @@ class Interpreter:
             return
         if loop is not frame.body.graph.loop:
             self._iterations[loop] = done = 0 if entering else self._iterations.get(loop, 0) + 1
-            if done >= _INNER_ITERATIONS or self._steps > _PATIENCE:
+            if done >= _INNER_ITERATIONS or self.steps > _PATIENCE:
                 self._hand_over(frame, loop)
         elif not entering:
             self._outcome = frame.at_head()
@@ -225,7 +229,7 @@ class Interpreter:
 
     @property
     def _is_patient(self) -> bool:
-        return (self._exhaustive or self._steps < _PATIENCE) and len(self._stack) <= MAX_DEPTH
+        return (self._exhaustive or self.steps < _PATIENCE) and len(self._stack) <= MAX_DEPTH
 
     def _enter(self, frame: Frame, plan: Plan) -> bool:
         """Start a frame for the user's function that the node would run, if there is one with a graph."""
@@ -234,7 +238,7 @@ class Interpreter:
         if not target or (body := self._body_of(target.function)) is None:
             return False
         recursive = body.definition in [outer.body.definition for outer in self._stack]
-        arguments = _bind(body, [target.function, *target.arguments], node.attrs.get("keywords", ()))
+        arguments = bind_arguments(body, [target.function, *target.arguments], node.attrs.get("keywords", ()))
         if recursive or arguments is None or not protocols.suits(body, target.manner):
             return False
         if target.manner is Manner.CALL:
@@ -309,7 +313,7 @@ def _plain_make(function: Any, arguments: Sequence[Any]) -> Any:
     return tuple(arguments) if function is None else function(*arguments)
 
 
-def _bind(body: LinkedBody, operands: list[Any], keywords: Sequence[str]) -> list[Any] | None:
+def bind_arguments(body: LinkedBody, operands: list[Any], keywords: Sequence[str]) -> list[Any] | None:
     """The arguments of a function's graph; None where CPython is to complain or to collect keywords."""
     function, *given = operands
     code = function.__code__

@@ -33,6 +33,7 @@ from .plans import LinkedBody
 from .user_files import UserFiles, is_users_function
 
 if TYPE_CHECKING:
+    from .call_spot import CallSpot
     from .session import Session
 
 #: Statements that are remembered, with their native code, in case their cell is run again.
@@ -61,8 +62,8 @@ class Definition:
         self.copies: dict[bool, CodeType | None] = {}
         #: The function that `%timeit` wraps its statement in.
         self.is_timeit = (self.filename, self.qualname) == ("<magic-timeit>", "inner")
-        #: Round 2 found it still referred to, so it is partitioned on its own.
-        self.standalone = False
+        #: `calls`, if anything has asked for that.
+        self.known_calls: CallSpot | None = None
         #: A whole file under `%run`, whose calls are looked at before its imports have run.
         self.is_script = False
 
@@ -91,6 +92,11 @@ class Definition:
     def body(self) -> LinkedBody:
         return LinkedBody(lower_function(self.scope), self)
 
+    @property
+    def calls(self) -> CallSpot:
+        self.known_calls = self.known_calls or self.session.new_call_spot(self)
+        return self.known_calls
+
     def copy(self, with_stretches: bool) -> CodeType | None:
         """The instrumented code, if there is anything in it to watch."""
         try:
@@ -100,7 +106,7 @@ class Definition:
         return self.copies.setdefault(with_stretches, self._instrumented(with_stretches))
 
     def _instrumented(self, with_stretches: bool) -> CodeType | None:
-        if not self.may_hold_work and not self.standalone:
+        if not self.may_hold_work:
             return None
         scope, splicer = self.scope, Splicer()
         if self.obstacle or scope.function is None:
@@ -110,9 +116,6 @@ class Definition:
         body = instrumenter.rewrite(original)
         if with_stretches:
             body = self.session.with_stretches(self, instrumenter, splicer, body)
-        body = (
-            self.session.whole_call_prologue(self, instrumenter, splicer) + body if self.standalone else body
-        )
         if body is original:
             return None
         try:

@@ -66,10 +66,12 @@ def _is_as_expected(place: Place, thing: Any, live: Live, watch: list[Any]) -> b
 class Region:
     """It holds no user object: whatever it works on is looked up again at each entry."""
 
+    translate = staticmethod(translate)
+
     def __init__(self, program: Program, profile: Profile, live: Live) -> None:
         self.program, self.profile = program, profile
         graph = program.graph
-        self.module, self._exits = translate(graph, native_crossing, program.numpy_errors)
+        self.module, self._exits = self.translate(graph, native_crossing, program.numpy_errors)
         #: None until LLVM has finished.
         self.function: Callable[..., Any] | None = None
         self._superseded: ctypes.c_bool | None = None
@@ -146,6 +148,13 @@ class Region:
         if self._cells and self._sharing_of(inputs) != self._sharing:
             return None
         return (inputs, watch) if all(holds() for holds in self._assumptions if holds) else None
+
+    def assumed_rows(self) -> list[tuple[Any, ...]]:
+        """The watch rows that belong to no place."""
+        rows = list(zip(self._watched[::3], self._watched[1::3], self._watched[2::3], strict=True))
+        if self._numpy_errors is not None:
+            rows.append((variable := _error_state_variable(), None, variable.get()))
+        return rows
 
     def unpack(self, report: tuple[Any, ...]) -> tuple[Exit, Outcome | list[Frame]]:
         """What native code reported: how it finished, or the frames for the interpreter to carry on in."""

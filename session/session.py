@@ -15,13 +15,14 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
 from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_display, needs_real_frame
-from ..compiler.ir.context import Body
-from ..compiler.ir.graph import SourceRange
 from ..compiler.native import layout, pool
 from ..compiler.passes.link import Live
+from ..compiler.passes.pipeline import Program
 from . import file_source, frames, progress
 from .background import BACKGROUND
-from .codegen import Splicer, may_hold_work, statements
+from .call_site import CallSite, is_under_way
+from .call_spot import CallSpot
+from .codegen import Splicer, may_hold_work
 from .counters import COUNTERS
 from .foresight import makes_array, may_meet_arrays
 from .guard import Guard
@@ -29,8 +30,10 @@ from .hot_spot import HotSpot
 from .instrument import Instrumenter
 from .module import Definition, SessionModule
 from .plans import LinkedBody
+from .redirection import REDIRECTED, through_slot
 from .region import numpy_errors_now
-from .sites import CallSite, FunctionSite, LoopSite
+from .sampler import SAMPLER
+from .sites import LoopSite
 from .stretch_marks import StretchMarker, is_worth_marking
 from .tiering import NEGLIGIBLE_SECONDS, Ledger, least_elements
 from .user_files import has_users_method, is_users_module
@@ -89,9 +92,12 @@ class Session:
         for site in list(self.sleepers):
             site.wake()
         self.sleepers.clear()
+        if self.mode == "auto" and not self.unsupported:
+            SAMPLER.start(self)
 
     def end_cell(self) -> None:
         """The user is reading the result, so this is the time to polish the drafts."""
+        SAMPLER.stop()
         for spot in list(self.examined):
             for region in spot.regions:
                 if region.is_draft and region.seconds > NEGLIGIBLE_SECONDS:
@@ -158,19 +164,34 @@ class Session:
         return StretchMarker(definition, instrumenter, splicer).function(body)
 
     def link(self, callee: Any) -> Any:
-        """The function to call in place of `callee`: its instrumented copy, if it has one."""
+        """The function to call in place of `callee`: a way to native code, or its instrumented copy."""
         function = callee.__func__ if type(callee) is MethodType else callee
         if type(function) is not FunctionType:
             return callee
+        if id(function) in REDIRECTED:
+            return through_slot(callee)
         definition = self.module.definition_of(function) or self._read_if_promising(function)
         # Near the limit only the user's own code runs, so that it is what meets the limit.
         if definition is None or frames.is_near_recursion_limit():
             return callee
+        if self.mode == "eager" and is_under_way(function) and (spot := self.call_spot(function)):
+            spot.arm()
+        if (spot := definition.known_calls) is not None and spot.is_armed:
+            spot.offer(function)
+            if id(function) in REDIRECTED:
+                return through_slot(callee)
+        copy = self.copy_to_call(function, definition)
+        return (
+            callee if copy is function else copy if function is callee else MethodType(copy, callee.__self__)
+        )
+
+    def copy_to_call(self, function: FunctionType, definition: Definition) -> FunctionType:
+        """The function with its instrumented code, or itself if there is nothing in it to watch."""
         if (code := self.copy_of(definition)) is None or not self.is_active:
-            return callee
+            return function
         copy = FunctionType(code, definition.namespace, None, function.__defaults__, function.__closure__)
         copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
-        return copy if function is callee else MethodType(copy, callee.__self__)
+        return copy
 
     def _read_if_promising(self, function: FunctionType) -> Definition | None:
         if frames.is_near_recursion_limit() or not self.module.is_unread(function) or not self.is_active:
@@ -219,33 +240,42 @@ class Session:
         """Record a bug in the compiler. Only `auto` mode hides it."""
         if not frames.is_own_fault(error):
             raise error
-        COUNTERS["compiler_errors"] += 1
-        details = "".join(traceback.format_exception(error))
-        self.errors.append({"cell": definition.cell, "line": line, "traceback": details})
+        self.record_failure(error, definition.cell, line)
         if self.mode != "auto":
             raise error
 
-    def partition_on_their_own(self, bodies: list[Body]) -> None:
-        for body in bodies:
-            definition = cast("LinkedBody", body).definition
-            if not definition.standalone:
-                definition.standalone = True
-                definition.copies.clear()
+    def record_failure(self, error: Exception, cell: str, line: int) -> None:
+        COUNTERS["compiler_errors"] += 1
+        details = "".join(traceback.format_exception(error))
+        self.errors.append({"cell": cell, "line": line, "traceback": details})
 
-    def whole_call_prologue(
-        self, definition: Definition, instrumenter: Instrumenter, splicer: Splicer
-    ) -> list[ast.stmt]:
-        if self.mode == "auto":
-            return []
-        function = definition.scope.function
-        assert function is not None
-        site = splicer.token(definition.sites.setdefault(function, FunctionSite(definition)))
-        at = SourceRange(function.lineno, 0, function.lineno, 0)
-        entry = statements(
-            f"if {site}.enter({instrumenter.cells}) and {site}.returned(): return {site}.take()",
-            at,
+    def call_spot(self, function: Any) -> CallSpot | None:
+        """What decides about the whole calls of a function, if a graph can run it."""
+        definition = self.module.find(function)
+        return (
+            None
+            if definition is None or not definition.is_function or definition.obstacle
+            else definition.calls
         )
-        return [instrumenter.guarded(entry, site, at)]
+
+    def note_uses(self, program: Program) -> None:
+        """What is still referred to is partitioned on its own; in `auto` mode, once it proves hot."""
+        for body in program.inlined:
+            if (spot := cast("LinkedBody", body).definition.known_calls) is not None:
+                spot.seconds = 0.0
+        for body in program.referred if self.mode == "eager" else ():
+            cast("LinkedBody", body).definition.calls.arm()
+
+    def _arm_arguments(self, scope: Scope, call: ast.Call) -> None:
+        """`eager` mode does not wait for a function that is handed to a library to prove hot."""
+        for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
+            function = scope.namespace.get(argument.id) if isinstance(argument, ast.Name) else None
+            if type(function) is FunctionType and (spot := self.call_spot(function)):
+                spot.offer(function)
+                spot.arm()
+
+    def new_call_spot(self, definition: Definition) -> CallSpot:
+        return CallSpot(definition)
 
     def new_loop_site(self, definition: Definition, tree: Loop) -> LoopSite | None:
         in_function = definition.scope.function is not None
@@ -262,12 +292,20 @@ class Session:
         )
 
     def new_call_site(self, caller: Definition, tree: ast.Call) -> CallSite | None:
+        if self.mode == "eager":
+            self._arm_arguments(caller.scope, tree)
+        has_stars = any(isinstance(arg, ast.Starred) for arg in tree.args) or any(
+            not k.arg for k in tree.keywords
+        )
+        return CallSite(self, has_stars) if self._may_call_users(caller, tree) else None
+
+    def _may_call_users(self, caller: Definition, tree: ast.Call) -> bool:
         """A guess at whether the callee can be the user's own function. A wrong one costs only speed."""
         callee, scope = tree.func, caller.scope
         if isinstance(callee, ast.Attribute):
-            return CallSite(self) if caller.is_script or self._may_be_users(scope, callee) else None
+            return caller.is_script or self._may_be_users(scope, callee)
         if not isinstance(callee, ast.Name) or callee.id in scope.variables:
-            return CallSite(self)
+            return True
         current = scope.namespace.get(callee.id, vars(builtins).get(callee.id))
         if any(map(makes_array, tree.args)) and (found := self.module.find(current)):
             found.expect_arrays()
@@ -279,9 +317,9 @@ class Session:
             and not definition.may_hold_work
             and not caller.is_script
         ):
-            return None
+            return False
         is_users = definition or self.module.is_unread(current) or type(current) is MethodType
-        return CallSite(self) if current is None or is_users else None
+        return current is None or bool(is_users)
 
     def _may_be_users(self, scope: Scope, callee: ast.Attribute) -> bool:
         name, owner = callee.attr, scope.namespace.get(getattr(callee.value, "id", ""))

@@ -11,7 +11,7 @@ from threading import get_ident
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from ..compiler.frontend.lower import lower_body, lower_loop
+from ..compiler.frontend.lower import lower_loop
 from ..compiler.frontend.scope import Loop, Scope, is_inside_try, statements_of
 from ..compiler.ir.types import IMMUTABLE_CLASS
 from ..compiler.ops import iteration
@@ -25,7 +25,6 @@ from .outcomes import HostError, Outcome
 
 if TYPE_CHECKING:
     from .module import Definition
-    from .session import Session
 
 Cells = Callable[[], Any] | None
 #: Bytecode runs in chunks of about this long, between which the session looks at the loop.
@@ -34,38 +33,11 @@ _MAX_CHUNK = 8192
 #: Items of short sequences that pass unwatched between two watched runs of an innermost loop.
 _UNWATCHED_ITEMS = 400
 _SHORT_RUNS = 48
-_CALLS_WITHOUT_LOOPS = 100
 
 
 def closure_of(cells: Cells, scope: Scope) -> tuple[Any, ...]:
     closure = dict(zip(cells.__code__.co_freevars, cells.__closure__ or (), strict=True)) if cells else {}
     return tuple(closure[name] for name in scope.cells)
-
-
-class CallSite:
-    """Sends a call to the instrumented copy of its callee, for as long as that leads to loops."""
-
-    __slots__ = ("__weakref__", "_credit", "_loops_seen", "_session", "on")
-
-    def __init__(self, session: Session) -> None:
-        self._session, self._loops_seen = session, -1
-        self.wake()
-
-    def wake(self) -> None:
-        self.on, self._credit = True, _CALLS_WITHOUT_LOOPS
-
-    def link(self, callee: Any) -> Any:
-        if not self.on:
-            return callee
-        session = self._session
-        self._credit -= 1
-        if self._credit <= 0:
-            self.wake()
-            if self._loops_seen == session.loops_watched:
-                self.on = False
-                session.sleepers.add(self)
-            self._loops_seen = session.loops_watched
-        return session.link(callee)
 
 
 class Site(HotSpot):
@@ -89,7 +61,7 @@ class Site(HotSpot):
         scope, declined = self.definition.scope, Outcome(Ending.CONTINUE, cursor)
         if not self.is_at_home(frame) or not self.session.is_active or not self.session.lowers(self):
             return declined
-        activation = Activation(self, frame, closure_of(cells, scope), cursor)
+        activation = Activation(self, frame, closure_of(cells, scope), cursor, frames.base_below(frame))
         if activation.is_recursive and self.session.mode == "auto":
             self.give_up_on_recursion()
         if self.off or not activation.is_possible:
@@ -116,27 +88,6 @@ class Site(HotSpot):
 
     def take(self) -> Any:
         return self.pending.pop(get_ident()).result
-
-
-class FunctionSite(Site):
-    """The whole of a function that is partitioned on its own."""
-
-    kind = "function"
-
-    def __init__(self, definition: Definition) -> None:
-        scope = definition.scope
-        assert scope.function is not None
-        trees = statements_of(scope.function)
-        super().__init__(definition, trees, lambda: lower_body(scope, trees))
-
-    def enter(self, cells: Cells) -> bool:
-        if self.off or frames.is_near_recursion_limit():
-            return False
-        self.session.loops_watched += 1
-        outcome = self.take_over(sys._getframe(1), cells, [], 0.0, at_start=True)
-        if outcome is not None and outcome.ending is Ending.RETURN:
-            self.pending[get_ident()] = outcome
-        return get_ident() in self.pending
 
 
 class LoopSite(Site):

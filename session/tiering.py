@@ -7,12 +7,13 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ..compiler.ir.context import Context
+from ..compiler.ir.context import Context, Profile
 from ..compiler.ir.graph import Block, Node
-from ..compiler.ir.op import LOOP, fused
+from ..compiler.ir.op import EXIT, LOOP, fused
 from ..compiler.native import jit, pool
 from ..compiler.native.emit import Exit
 from ..compiler.passes.pipeline import Program
+from ..compiler.passes.recursion import self_calls
 from ..compiler.reasons import Reason
 
 #: The modes in which a region starts as a draft.
@@ -43,6 +44,8 @@ _PATIENCE_PER_NODE = 0.3e-3
 _KERNEL_BOUND_SECONDS = 300e-6
 _CALL_NANOSECONDS = 50
 _OPERAND_NANOSECONDS = 8
+_QUICK_ENTRY_NANOSECONDS, _PLACE_NANOSECONDS = 300, 25
+_LEAST_RECURSIVE_NANOSECONDS = 20
 _NEARLY_ALL = 0.9
 _UNDERESTIMATE = 3
 #: Broadcasting can make much of little, so this is far below the size at which fusion repays.
@@ -106,8 +109,8 @@ def _crossing_nanoseconds(program: Program, context: Context) -> int:
     return 200 + 150 * len(frames) + 25 * variables + 15 * len(graph.places) + 70 * len(graph.written)
 
 
-def share_saved(program: Program, seconds_per_iteration: float) -> float:
-    """How much of a loop's time in bytecode its region should save, judging by the profile."""
+def _balance(program: Program) -> tuple[float, float, float, float]:
+    """Nanoseconds saved and spent on crossings, then seconds saved on arrays and left on the host."""
     saved = crossing = on_arrays = on_host = 0.0
     contexts: set[Context] = set()
 
@@ -136,6 +139,28 @@ def share_saved(program: Program, seconds_per_iteration: float) -> float:
                 add(arm, inner)
 
     add(program.graph.body, 1.0)
+    return saved, crossing, on_arrays, on_host
+
+
+def call_repays(program: Program, profile: Profile, first: Node) -> bool:
+    """Whether the calls that were profiled would gain, natively, a fair share of their time."""
+    saved, crossing, on_arrays, on_host = _balance(program)
+    saved, calls = saved + 1e9 * on_arrays, profile.counts.get(first, 1)
+    if self_calls(program.graph):
+        return saved > _LEAST_RECURSIVE_NANOSECONDS * calls
+    entering = calls * (_QUICK_ENTRY_NANOSECONDS + _PLACE_NANOSECONDS * len(program.graph.places))
+    return saved - 1.5 * (crossing + entering) > 2 * LEAST_SHARE * (saved + 1e9 * on_host)
+
+
+def crosses_in_recursion(program: Program) -> bool:
+    """Whether the profile, short as it is, met work for which every native frame would have to unwind."""
+    exits = (node for node in program.graph.body.walk() if node.op is EXIT)
+    return any(node.attrs["reason"] == Reason.HOST.name for node in exits)
+
+
+def share_saved(program: Program, seconds_per_iteration: float) -> float:
+    """How much of a loop's time in bytecode its region should save, judging by the profile."""
+    saved, crossing, on_arrays, on_host = _balance(program)
     iteration = max(seconds_per_iteration, 1e-9)
     # The figures are rough. A narrow margin counts for nothing, and with no crossing they are a floor.
     saved = saved * (1 if crossing else _UNDERESTIMATE) + 1e9 * on_arrays

@@ -238,6 +238,8 @@ class Graph:
     places: list[Place] = field(default_factory=list)
     #: The places that the graph assigns, in the order of `Node.places`.
     written: list[Place] = field(default_factory=list)
+    #: Whether it is a whole call, which has no real frame and gives its result to its caller.
+    is_call: bool = False
 
     @property
     def params(self) -> list[Value]:

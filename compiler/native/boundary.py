@@ -46,28 +46,45 @@ class Boundary:
         self._landings.append(e.landing)
         self._release(node)
 
+    @property
+    def clock(self) -> Reg:
+        """The activation that has the time of the next safepoint."""
+        return self.e.activation
+
+    def refuse(self) -> None:
+        """Return at once, because an input has another type."""
+        self.e.end(f"ret {objects.incref(self.e.object(False))}")
+
+    def depart(self, outcome: Reg) -> None:
+        """Return, given what the runtime's `leave` gave."""
+        self.e.end(f"ret {outcome}")
+
     def safepoint(self) -> None:
-        with self.e.when(runtime.call("due", self.e.activation), rarely=True):
-            spill = self._published(self.e.landing.checkpoint)
+        with self.e.when(runtime.call("due", self.clock), rarely=True):
+            spill = self.published(self.e.landing.checkpoint)
             spill.step(Step.SAFEPOINT)
-            self._verify(spill)
+            self.verify(spill)
 
     def write_exits(self) -> list[Exit]:
         e, exits = self.e, list[Exit]()
         e.start(self._raised)
-        e.end(f"ret {runtime.call('leave', e.activation, e.null, e.null)}")
+        self.depart(runtime.call("leave", e.activation, e.null, e.null))
         for landing in self._landings:
             self._land(landing, exits)
         return exits
 
-    def enter(self) -> None:
-        """Unbox the inputs, or return False if one has another type."""
-        e, mismatch, matched = self.e, self.e.label(), self.e.label()
-        e.activation.store(e.arguments[1], runtime.ARGUMENTS)
-        e.activation.store(e.constant(F64, 0), runtime.DEADLINE)
+    def start_activation(self, arguments: Reg) -> None:
+        e = self.e
+        e.activation.store(arguments, runtime.ARGUMENTS)
         e.activation.store(e.constant(I64, e.slot_count), runtime.SLOT_COUNT)
         for index in range(e.slot_count):
             e.activation.store(e.null, runtime.SLOTS + index * WORD)
+
+    def enter(self) -> None:
+        """Unbox the inputs, or refuse them."""
+        e, mismatch, matched = self.e, self.e.label(), self.e.label()
+        self.start_activation(e.arguments[1])
+        e.activation.store(e.constant(F64, 0), runtime.DEADLINE)
         inputs = runtime.argument(e.activation, Argument.INPUTS)
         for position, value in enumerate(self._graph.params):
             ref = objects.list_item(inputs, position).load(PTR)
@@ -76,7 +93,7 @@ class Boundary:
                 self._check_replaceable(ref, mismatch)
         e.jump(matched)
         e.start(mismatch)
-        e.end(f"ret {objects.incref(e.object(False))}")
+        self.refuse()
         e.start(matched)
         for position, value in enumerate(self._graph.params):
             if value in self._ownership.pinned:
@@ -115,19 +132,19 @@ class Boundary:
             e.start(onward)
         if noisy is not None:
             with e.when(noisy.load(BIT), rarely=True):
-                spill = self._published(checkpoint)
+                spill = self.published(checkpoint)
                 for value in dead:
                     spill.step(Step.RELEASE, e.slots[value])
-                self._verify(spill)
+                self.verify(spill)
 
-    def _published(self, checkpoint: Node) -> Spill:
+    def published(self, checkpoint: Node) -> Spill:
         spill = self.e.spill()
         for row, value in enumerate(checkpoint.inputs[: len(self._graph.written)]):
             spill.push(value)
             spill.step(Step.PUBLISH, row)
         return spill
 
-    def _verify(self, spill: Spill) -> None:
+    def verify(self, spill: Spill) -> None:
         """Python code has run, so check what it could have changed."""
         e = self.e
         spill.step(Step.WATCH)
@@ -138,7 +155,7 @@ class Boundary:
         e.exit_if(spill.call("run", e.activation).eq(0), Reason.CHANGED)
 
     def recheck(self, node: Node) -> None:
-        self._verify(self.e.spill())
+        self.verify(self.e.spill())
 
     def forget(self, node: Node) -> None:
         e, value = self.e, self._natives[node.inputs[0]]
@@ -168,7 +185,7 @@ class Boundary:
     def cross(self, node: Node) -> None:
         assert node.origin is not None
         e, crossing = self.e, self._host(node.origin)
-        spill = self._published(e.landing.checkpoint)
+        spill = self.published(e.landing.checkpoint)
         # Handing over the only reference lets it die when it would in CPython, and lets NumPy reuse it.
         mentions = list(ingredients(crossing.items))
         dying = set(mentions) - self._ownership.liveness.after[node]
@@ -207,8 +224,8 @@ class Boundary:
             exits.append(Exit(checkpoint, origin, reason))
             e.jump(landing.label)
         e.start(landing.label)
-        spill = self._published(checkpoint)
+        spill = self.published(checkpoint)
         state = checkpoint.inputs[len(self._graph.written) :]
         spill.push(Build(None, [e.make(types.INT, number.load(I64)), *state]))
         spill.step(Step.SEND, Argument.REPORT)
-        e.end(f"ret {spill.call('leave', e.activation)}")
+        self.depart(spill.call("leave", e.activation))

@@ -27,6 +27,10 @@ _MAKERS: dict[Type, str] = {(types.INT,): "PyLong_FromLongLong", (types.FLOAT,):
 #: Nodes run between two looks at the clock: about 0.1 ms of arithmetic.
 FUEL = 200_000
 
+#: A function's name, result and parameters. A region's are those of a builtin.
+Header = tuple[str, str, Sequence[str]]
+REGION: Header = "region", PTR, (PTR, PTR, I64)
+
 
 class Backlog(Protocol):
     """The new arrays whose elements have yet to be computed."""
@@ -65,8 +69,10 @@ class Emit(Builder):
     results: list[Type]
     landing: Landing
 
-    def __init__(self, module: Module, numpy_errors: NumPyErrors, ownership: Ownership) -> None:
-        super().__init__(module, "region", PTR, [PTR, PTR, I64])
+    def __init__(
+        self, module: Module, numpy_errors: NumPyErrors, ownership: Ownership, header: Header = REGION
+    ) -> None:
+        super().__init__(module, *header)
         self.numpy_errors = numpy_errors
         self.natives: dict[Value, Native] = {}
         self.slots, self._homes, self.recycles = ownership.slots, ownership.homes, ownership.recycles
@@ -98,7 +104,7 @@ class Emit(Builder):
             f"  %{name} = alloca i64, i32 {n}, align 64" for name, n in self._workspaces.items()
         ]
         self._allocations.append(
-            f"  %words = alloca i64, i32 {max(spill.word_count for spill in self._spills)}"
+            f"  %words = alloca i64, i32 {max((spill.word_count for spill in self._spills), default=0)}"
         )
         super().close()
 
@@ -217,6 +223,13 @@ class Emit(Builder):
         """Give up a reference to an array by keeping it for reuse, if it is the last."""
         if self.recycles and any(isinstance(atom, types.Array) for atom in type_):
             self.jump_if(spares.recycle(self.spares, ref), label)
+
+    def retained(self, value: Native) -> Reg:
+        """A new reference to the value's object, or null if it has none."""
+        if value.ref.name != "null":
+            with self.when(value.ref.ne(0)):
+                objects.incref(value.ref)
+        return value.ref
 
     def own(self, ref: Reg) -> Reg:
         """Take over a new reference, which is this node's result."""

@@ -61,9 +61,9 @@ class _Engine:
         self._libraries: dict[tuple[Module, bool], Any] = {}
         self._kernel_images: weakref.WeakKeyDictionary[Module, bytes] = weakref.WeakKeyDictionary()
         self._routines: dict[str, int] = {}
-        self._routines = self._exports_of(_runtime_module, False)
+        self._routines = self.exports_of(_runtime_module, False)
 
-    def _exports_of(self, build: Callable[[], Module], for_draft: bool) -> dict[str, int]:
+    def exports_of(self, build: Callable[[], Module], for_draft: bool) -> dict[str, int]:
         module = self._modules.get(build) or self._modules.setdefault(build, build())
         key = module, for_draft and module.effort > 0 and (module, False) not in self._libraries
         if key not in self._libraries:
@@ -98,7 +98,7 @@ class _Engine:
     def link(self, module: Module, exports: list[str], superseded: ctypes.c_bool | None) -> Any:
         imports = module.imports | self._routines
         for build in module.needs:
-            imports |= self._exports_of(build, superseded is not None)
+            imports |= self.exports_of(build, superseded is not None)
         if superseded is not None:
             imports[SUPERSEDED] = ctypes.addressof(superseded)
         library = self.llvm.JITLibraryBuilder().add_current_process()
@@ -135,6 +135,12 @@ def load(module: Module, superseded: ctypes.c_bool | None = None) -> Callable[..
         ctypes.addressof(definition), (definition, library, module.objects, superseded), None
     )
     return function
+
+
+def shared_address(build: Callable[[], Module], name: str) -> int:
+    """An export of a shared module, which stays mapped for good."""
+    with _lock:
+        return _engine().exports_of(build, False)[name]
 
 
 def listing(module: Module, assembly: bool) -> str:

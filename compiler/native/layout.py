@@ -5,11 +5,14 @@ Those about random generators are in `random_layout`.
 
 from __future__ import annotations
 
+import builtins
 import ctypes
+import operator
 import sys
 import sysconfig
 import weakref
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 WORD = 8
@@ -19,6 +22,13 @@ PAYLOAD = 16
 LIST_ITEMS, LIST_CAPACITY = 24, 32
 TUPLE_ITEMS = tuple.__basicsize__
 CELL_CONTENTS = ENUMERATE_COUNT = 16
+MODULE_DICTIONARY, REFERENT, METHOD_RECEIVER = 16, 16, 24
+BYTE_ARRAY_DATA = 40
+#: A function's globals and builtins.
+FUNCTION_NAMESPACES = FUNCTION_GLOBALS, _ = 16, 24
+FUNCTION_CLOSURE, _TYPE_VECTORCALL_OFFSET = 72, 56
+#: In the interpreter's record of a frame. Before 3.12 a flag there says that C called it.
+_FRAME_FUNCTION, _FRAME_IS_ENTRY = 16 if sys.version_info >= (3, 12) else 0, 68
 FUNCTION_CODE, FUNCTION_DEFAULTS, FUNCTION_KEYWORD_DEFAULTS = 48, 56, 64
 TYPE_BASIC_SIZE, TYPE_FLAGS, TYPE_NEXT, TYPE_ALLOCATE = 32, 168, 224, 304
 TYPE_DESTROY, TYPE_TRAVERSE, TYPE_WEAK_REFERENCES, TYPE_BASE = 48, 184, 208, 256
@@ -207,7 +217,7 @@ def current_frame_field() -> ctypes.c_size_t:
 
 
 @cache
-def _remaining_calls_offset() -> int:
+def remaining_calls_offset() -> int:
     """The thread state has the count just before its copy of the recursion limit."""
     fields, limit = (ctypes.c_int * 16).from_address(_thread_state()), sys.getrecursionlimit()
     found = [n for n in range(6, 15) if fields[n + 1] == limit and (lambda n: fields[n])(n) < fields[n]]
@@ -215,9 +225,68 @@ def _remaining_calls_offset() -> int:
     return found[0] * ctypes.sizeof(ctypes.c_int)
 
 
-def calls_remaining() -> int:
+def remaining_calls_field() -> ctypes.c_int:
     """How much deeper this thread may call before it meets the recursion limit."""
-    return ctypes.c_int.from_address(_thread_state() + _remaining_calls_offset()).value
+    return ctypes.c_int.from_address(_thread_state() + remaining_calls_offset())
+
+
+def calls_remaining() -> int:
+    return ctypes.c_int.from_address(_thread_state() + remaining_calls_offset()).value
+
+
+def vectorcall_offset() -> int:
+    return word_at(id(FunctionType) + _TYPE_VECTORCALL_OFFSET)
+
+
+@cache
+def stock_vectorcall() -> int:
+    """What a new function has in its vectorcall slot."""
+    return word_at(id(stock_vectorcall.__wrapped__) + vectorcall_offset())
+
+
+class _Record(ctypes.Structure):
+    _fields_ = (
+        ("_", ctypes.c_char * _FRAME_FUNCTION),
+        ("function", ctypes.c_size_t),
+        ("__", ctypes.c_char * (_FRAME_IS_ENTRY - _FRAME_FUNCTION - WORD)),
+        ("is_entry", ctypes.c_bool),
+    )
+
+
+# The record moves when its call ends, so no bytecode may run between finding it and reading it.
+_record_at = ctypes.POINTER(_Record).from_address
+_function_field, _entry_field = map(operator.attrgetter, ("contents.function", "contents.is_entry"))
+
+
+def function_of(frame: Any) -> Any:
+    """The function that a frame of any thread is running. From 3.14 the field's low bits are flags."""
+    address = _function_field(_record_at(id(frame) + FRAME_DATA)) & -WORD
+    return ctypes.cast(address, ctypes.py_object).value if address else None
+
+
+def is_called_from_c(frame: Any) -> bool:
+    """Only before 3.12."""
+    return bool(_entry_field(_record_at(id(frame) + FRAME_DATA)))
+
+
+@cache
+def check_calls() -> None:
+    shared, words = [None], bytearray(WORD)
+
+    def probe() -> Any:
+        return shared and word_at(frame_data(sys._getframe()) + _FRAME_FUNCTION) & -WORD
+
+    namespaces = [word_at(id(probe) + offset) for offset in FUNCTION_NAMESPACES]
+    require("function", namespaces == [id(globals()), id(vars(builtins))], probe() == id(probe))
+    require("function", word_at(id(probe) + FUNCTION_CLOSURE) == id(probe.__closure__))
+    require("function", FUNCTION_CLOSURE < vectorcall_offset() < FunctionType.__basicsize__)
+    require("module", word_at(id(sys) + MODULE_DICTIONARY) == id(vars(sys)))
+    reference = weakref.ref(probe)
+    require("weak reference", word_at(id(reference) + REFERENT) == id(probe))
+    require(
+        "bytearray",
+        word_at(id(words) + BYTE_ARRAY_DATA) == ctypes.addressof(ctypes.c_char.from_buffer(words)),
+    )
 
 
 _decref = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("Py_DecRef", ctypes.pythonapi))
@@ -234,8 +303,9 @@ def forget_overwritten(frame: Any) -> None:
 @cache
 def check_frames() -> None:
     check_python()
+    check_calls()
     require("thread state", current_frame_field().value == frame_data(sys._getframe()))
-    _remaining_calls_offset()
+    remaining_calls_offset()
     if FRAME_OVERWRITTEN is not None:
         probe = [None]
         address = id(probe)

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from ..ir.graph import VARIES, Block, Graph, Node, Value, ingredients, may_be_object
 from ..ir.liveness import Liveness
-from ..ir.op import CHECKPOINT, CONTINUE, LOOP, NARROW, on_stack, with_fields
+from ..ir.op import CHECKPOINT, CONTINUE, LOOP, NARROW, RETURN, on_stack, with_fields
+from ..ops.self_calls import SELF_CALL, carries_object
 
 _ONE_OF_A_KIND = (on_stack, with_fields)
 
@@ -47,6 +48,7 @@ class Ownership:
             borrows = node.op is NARROW or any(form.overload.borrows for form in node.forms.values())
             for value in node.outputs if not node.blocks and node.build is None else ():
                 taken = any(form.overload.hands_over for form in node.forms.values())
+                taken |= node.op is SELF_CALL and carries_object(value.type)
                 if (may_be_object(value) or taken) and is_fresh(node):
                     owners[value] = None
                     on_heap.add(value)
@@ -75,6 +77,8 @@ class Ownership:
                 filled = self._release(node, filled)
             elif node.target is not None:
                 self._arriving.setdefault((node.target, node.op is CONTINUE), set()).update(filled)
+            elif node.op is RETURN:
+                self.releases[node] = sorted(filled, key=self.slots.__getitem__)
             elif node.blocks:
                 for inner in node.blocks:
                     self._place_releases(inner, filled)

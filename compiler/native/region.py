@@ -11,6 +11,7 @@ from ..ir import types
 from ..ir.graph import VARIES, Block, Graph, Node, Value, ingredients, may_be_object
 from ..ir.op import Effect
 from ..ops import iteration
+from ..ops.self_calls import SELF_CALL
 from ..reasons import NumPyErrors, Reason
 from . import jit, layout, objects
 from .boundary import Boundary, Host
@@ -32,7 +33,17 @@ class Translation(NamedTuple):
 
 def translate(graph: Graph, host: Host, numpy_errors: NumPyErrors) -> Translation:
     layout.check_python()
-    return _Translator(graph, host, numpy_errors).translate()
+    ownership = Ownership(graph)
+    e = Emit(Module(drafts=True), numpy_errors, ownership)
+    return Translator(graph, ownership, Boundary(e, graph, ownership, host)).translate()
+
+
+def weight_of(block: Block) -> int:
+    """The fuel that one pass through it may take."""
+    return sum(
+        _CROSSING_WEIGHT if node.host or node.is_bulky else 1 + 30 * node.is_whole_array
+        for node in block.walk()
+    )
 
 
 @dataclass
@@ -53,20 +64,18 @@ class _Strip:
     weight: int
 
 
-class _Translator:
-    def __init__(self, graph: Graph, host: Host, numpy_errors: NumPyErrors) -> None:
-        self._graph, ownership = graph, Ownership(graph)
-        self.e = Emit(Module(drafts=True), numpy_errors, ownership)
-        self._boundary = Boundary(self.e, graph, ownership, host)
+class Translator:
+    def __init__(self, graph: Graph, ownership: Ownership, boundary: Boundary) -> None:
+        self.graph, self.ownership, self.boundary, self.e = graph, ownership, boundary, boundary.e
         self._natives = self.e.natives
         self._junctions: dict[tuple[Node, bool], _Junction] = {}
         self._strips: dict[Node, _Strip] = {}
         self._polls: dict[Node, int] = {}
 
     def translate(self) -> Translation:
-        self._boundary.enter()
-        self._block(self._graph.body)
-        exits = self._boundary.write_exits()
+        self.boundary.enter()
+        self._block(self.graph.body)
+        exits = self.boundary.write_exits()
         self.e.close()
         return Translation(self.e.module, exits)
 
@@ -82,14 +91,17 @@ class _Translator:
                 e.catch_up()
                 e.remembered.clear()
                 e.backlog = None
-            if node.host:
-                self._boundary.cross(node)
-            else:
-                _WRITERS.get(node.op, _Translator._native)(self, node)
+            self.write(node)
             if writes:
                 e.remembered.clear()
             if not e.reachable:
                 break
+
+    def write(self, node: Node) -> None:
+        if node.host:
+            self.boundary.cross(node)
+        else:
+            _WRITERS.get(node.op, Translator._native)(self, node)
 
     def _reads_backlog(self, node: Node) -> bool:
         backlog = self.e.backlog
@@ -120,13 +132,7 @@ class _Translator:
     def _define(self, value: Value, native: Native, borrowed: bool) -> None:
         self._natives[value] = native
         if borrowed and value in self.e.slots:
-            self.e.slot(value).store(self._retained(native))
-
-    def _retained(self, native: Native) -> Reg:
-        if native.ref.name != "null":
-            with self.e.when(native.ref.ne(0)):
-                objects.incref(native.ref)
-        return native.ref
+            self.e.slot(value).store(self.e.retained(native))
 
     def _narrow(self, node: Node) -> None:
         self._define(
@@ -155,7 +161,7 @@ class _Translator:
                 native = Native(receiver.type, {types.ANY: ()}, e.box(native))
                 owned.append((receiver, native.ref))
             elif receiver in e.slots and value is not receiver:
-                owned.append((receiver, self._retained(native)))
+                owned.append((receiver, self.e.retained(native)))
             merge.put(native)
         for receiver, ref in owned:
             # Only a loop's parameter can still be full, and then with a number or a value passed on.
@@ -213,11 +219,7 @@ class _Translator:
     def _loop(self, node: Node) -> None:
         e, body = self.e, node.blocks[0]
         head, after = self._junction(node, body.params, head=True), self._junction(node, node.outputs)
-        weight = sum(
-            _CROSSING_WEIGHT if inner.host or inner.is_bulky else 1 + 30 * inner.is_whole_array
-            for inner in body.walk()
-        )
-        test = _counting_test(node)
+        weight, test = weight_of(body), _counting_test(node)
         if test is None:
             self._polls[body.nodes[0]] = weight
         elif not _is_short(test):
@@ -252,19 +254,22 @@ class _Translator:
         return None
 
     def _checkpoint(self, node: Node) -> None:
-        self._boundary.checkpoint(node)
-        if (root := self._graph.loop) is not None and node is root.blocks[0].nodes[0]:
+        self.boundary.checkpoint(node)
+        if (root := self.graph.loop) is not None and node is root.blocks[0].nodes[0]:
             self.e.exit_if(Reg(self.e, PTR, f"@{jit.SUPERSEDED}").load(BYTE).ne(0), Reason.SUPERSEDED)
         if node in self._polls:
-            fuel = self.e.fuel.load(I64) - self._polls[node]
-            self.e.fuel.store(fuel)
-            self._poll(fuel)
+            self.burn(self._polls[node])
+
+    def burn(self, weight: int) -> None:
+        fuel = self.e.fuel.load(I64) - weight
+        self.e.fuel.store(fuel)
+        self._poll(fuel)
 
     def _poll(self, fuel: Reg) -> None:
         e = self.e
         with e.when(fuel < 0, rarely=True):
             self.e.fuel.store(e.constant(I64, FUEL))
-            self._boundary.safepoint()
+            self.boundary.safepoint()
 
     def _exit(self, node: Node) -> None:
         self.e.jump(self.e.exit_label(Reason[node.attrs["reason"]]))
@@ -279,7 +284,7 @@ def _counting_test(loop: Node) -> Node | None:
     ways_out = sum(
         node.target is not None and node.op is not ops.CONTINUE and node.target not in nodes for node in nodes
     )
-    if ways_out > 1 or any(node.op is ops.LOOP or node.host or node.is_bulky for node in nodes):
+    if ways_out > 1 or any(node.op in (ops.LOOP, SELF_CALL) or node.host or node.is_bulky for node in nodes):
         return None
     return next(
         (
@@ -296,18 +301,18 @@ def _is_short(test: Node) -> bool:
     return length is not VARIES and bool(length <= 16)
 
 
-_WRITERS: dict[ops.Op, Callable[[_Translator, Node], None]] = {
-    ops.CONST: _Translator._constant,
-    ops.IF: _Translator._if,
-    ops.LOOP: _Translator._loop,
-    ops.SCOPE: _Translator._scope,
-    ops.CHECKPOINT: _Translator._checkpoint,
-    ops.RECHECK: lambda self, node: self._boundary.recheck(node),
-    ops.FORGET: lambda self, node: self._boundary.forget(node),
-    ops.NARROW: _Translator._narrow,
-    ops.SET_PLACE: lambda self, node: self._boundary.set_place(node),
-    ops.EXIT: _Translator._exit,
-    ops.UNREACHABLE: _Translator._unreachable,
-    iteration.BEFORE: _Translator._before,
-    **dict.fromkeys((ops.YIELD, ops.CONTINUE, ops.BREAK, ops.RETURN), _Translator._jump),
+_WRITERS: dict[ops.Op, Callable[[Translator, Node], None]] = {
+    ops.CONST: Translator._constant,
+    ops.IF: Translator._if,
+    ops.LOOP: Translator._loop,
+    ops.SCOPE: Translator._scope,
+    ops.CHECKPOINT: Translator._checkpoint,
+    ops.RECHECK: lambda self, node: self.boundary.recheck(node),
+    ops.FORGET: lambda self, node: self.boundary.forget(node),
+    ops.NARROW: Translator._narrow,
+    ops.SET_PLACE: lambda self, node: self.boundary.set_place(node),
+    ops.EXIT: Translator._exit,
+    ops.UNREACHABLE: Translator._unreachable,
+    iteration.BEFORE: Translator._before,
+    **dict.fromkeys((ops.YIELD, ops.CONTINUE, ops.BREAK, ops.RETURN), Translator._jump),
 }

@@ -13,6 +13,7 @@ from ..ir.context import FrameState, Manner
 from ..ir.graph import Block, Graph, Node, Origin, Value, ingredients, may_be_object
 from ..ir.op import Effect
 from ..ir.types import ANY, Array, is_object
+from ..ops.self_calls import SELF_CALL
 
 
 def writes_through(store: Node) -> bool:
@@ -116,6 +117,9 @@ class _Placer:
                     checkpoint,
                     set(filter(self._is_mortal, (raw.get(value, value) for value in state[1]))),
                 )
+            elif node.op is SELF_CALL:
+                state = use(self._after_self_call(node))
+                placed.append(node.derive(ops.RECHECK, (), 0))
             elif node.blocks:
                 state = self._structured(node, state)
             elif node.target is not None and node.op is not ops.CONTINUE:
@@ -148,6 +152,13 @@ class _Placer:
         ):
             return None
         return None if any(map(self._is_mortal, node.outputs)) else state
+
+    def _after_self_call(self, node: Node) -> Node:
+        """A safepoint or a finalizer may have run Python code in a deeper call, so a recheck follows."""
+        assert node.origin is not None
+        context, lowered = node.origin
+        result = {context.values[lowered.output].current: node.output}
+        return self._checkpoint(Origin(context, context.body.successors[lowered]), node.places, result)
 
     def _after_crossing(self, node: Node) -> list[Node]:
         """The host gives objects of any type, and may have changed anything. Both are checked at once."""

@@ -12,7 +12,7 @@ from ..ir.graph import Block, Node, Value
 from ..ir.op import IF, RETURN, SCOPE, Op
 from ..ir.types import UNBOUND_VALUE
 from ..ops import callees, frame, generic, library
-from . import polymorphism
+from . import polymorphism, recursion
 from .instantiate import instantiate
 from .link import Links
 
@@ -71,7 +71,10 @@ class Inliner:
     ) -> tuple[list[Node], Value] | None:
         """The nodes of a call, and its result. `tested` is the body of a callee that is no place."""
         body, place = (tested, None) if tested else self._callee(callee)
-        if body is None or not self._has_room_for(call, body) or not protocols.suits(body, manner):
+        if body is None or not protocols.suits(body, manner):
+            return None
+        recurses = recursion.is_self_call(call, body, manner, self.links)
+        if not recurses and not self._has_room_for(call, body):
             return None
         prologue: list[Node] = []
         if (binding := library.bind(body.graph.scope.function.args, len(operands), keywords)) is None:
@@ -80,7 +83,9 @@ class Inliner:
             place.expected = body
         if (arguments := self._arguments(call, callee, operands, binding, body, prologue)) is None:
             return None
-        nodes, result = self.body(call, body, arguments, manner)
+        nodes, result = (
+            recursion.self_call(call, arguments) if recurses else self.body(call, body, arguments, manner)
+        )
         return prologue + nodes, result
 
     def _has_room_for(self, call: Node, body: Body) -> bool:

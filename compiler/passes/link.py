@@ -110,6 +110,8 @@ class Links:
         #: Names that the graph assigns. What they hold now says nothing about a later use.
         self.rebound = rebound
         self.guesses: dict[Value, Any] = {}
+        #: The function that the graph may call as itself.
+        self.whole_call: Body | None = None
         self._by_key: dict[Any, Place] = {}
 
     def place(self, kind: str, parent: Place | None, key: Any, name: str, namespace: Any = None) -> Place:

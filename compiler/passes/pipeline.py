@@ -31,6 +31,7 @@ from .link import UNKNOWN, Links, Live, namespace_of
 from .partition import partition
 from .promote import promote, stored_places
 from .propagate import propagate
+from .recursion import Signature, exit_at_crossings, shared_by_calls
 from .shapes import forget_unused_shapes, widened
 
 #: Dissolving a tuple may bare an object, and the other way round.
@@ -61,19 +62,24 @@ def round_one(body: Body, live: Live) -> Graph:
     return graph
 
 
-def round_two(body: Body, live: Live, profile: Profile | None) -> Program:
+def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool = False) -> Program:
     """Link `body` by its live bindings, deabstract it, and partition it into one region."""
     load_container_ops()
     load_array_ops()
     lowered = list(body.graph.body.walk())
     rebound = {node.attrs["name"] for node in lowered if node.op in (frame.STORE_GLOBAL, frame.STORE_CELL)}
     vetoed: set[Node] = set()
+    signature = Signature()
     # An attempt that finds out that it assumed too much starts again, knowing better.
     while True:
         graph, links = _start(body, profile, live, rebound)
+        graph.is_call, links.whole_call = whole_call, body if whole_call else None
         inlined = inline_calls(graph.body, links)
         by_host = (
-            _rebound_by_host(graph) | _rebound_elsewhere(graph) | _aliased_cells(graph)
+            _rebound_by_host(graph)
+            | _rebound_elsewhere(graph)
+            | _aliased_cells(graph)
+            | shared_by_calls(graph)
         ) - live.volatile
         late = {place.name for place in stored_places(graph.body) if not place.rebound}
         if by_host or late:
@@ -84,6 +90,7 @@ def round_two(body: Body, live: Live, profile: Profile | None) -> Program:
         graph.body.params = [place.value for place in links.places]
         _run(graph, promote, dissolve_tuples)
         _type_parameters(graph, links)
+        signature.impose(graph, links)
         propagate(graph, live.numpy_errors)
         _run(graph, fold_branches)
         for _ in range(_DISSOLVING_ROUNDS):
@@ -91,14 +98,15 @@ def round_two(body: Body, live: Live, profile: Profile | None) -> Program:
                 break
             propagate(graph, live.numpy_errors)
             _run(graph, fold_branches)
-        if not (
-            failed := {
-                n.attrs["_counts"] for n in graph.body.walk() if "_counts" in n.attrs and "_exit" in n.attrs
-            }
-        ):
+        if failed := {
+            n.attrs["_counts"] for n in graph.body.walk() if {"_counts", "_exit"} <= n.attrs.keys()
+        }:
+            vetoed |= failed
+            continue
+        _run(graph, exit_at_crossings, partition)
+        if not signature.widen(graph):
             break
-        vetoed |= failed
-    _run(graph, partition, forget_unused_shapes, forward_aliases, mark_virtual, place_checkpoints)
+    _run(graph, forget_unused_shapes, forward_aliases, mark_virtual, place_checkpoints)
     _run(graph, eliminate_common_subexpressions, remove_dead_code, fuse)
     inspection.inspect(graph)
     return Program(graph, inlined, _referred(graph, links), live.numpy_errors)

@@ -28,5 +28,4 @@ def test_eager_mode_shows_what_the_stock_kernel_shows(case, tmp_path, monkeypatc
         (printed,) = outputs(ours, [COUNTERS])
     counters = json.loads(re.search(r"\{.*\}", "".join(printed)).group())
     assert counters["compiler_errors"] == 0
-    # Its hot functions are called by SciPy alone.
-    assert counters["native_entries"] > 0 or case.stem == "scipy_callbacks"
+    assert counters["native_entries"] > 0

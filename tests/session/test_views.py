@@ -121,7 +121,7 @@ def test_looking_changes_nothing_and_shows_no_address(notebook, stage):
     before = dict(COUNTERS), show_module(notebook.session)
     shown = show_function(notebook.session, "main(1.0)", stage)
     assert (COUNTERS, show_module(notebook.session)) == before
-    assert not any(definition.standalone for definition, _ in notebook.session.module.reachable())
+    assert not any(definition.known_calls for definition, _ in notebook.session.module.reachable())
     assert show_function(notebook.session, "main(2.0)", stage) == shown
     assert " at 0x" not in shown
     assert str(id(notebook.namespace)) not in shown

@@ -1,0 +1,420 @@
+"""The native routine in a function's vectorcall slot, which enters a region without running any Python.
+
+A *plan* says how to read a region's inputs and watch rows for one shape of call. It holds no user object,
+and a step that finds something unexpected only makes the plan miss. The session is asked about any call that
+no plan takes.
+"""
+
+from __future__ import annotations
+
+import enum
+import sys
+import time
+from typing import Any
+
+from . import layout, objects, runtime, thread_limits
+from .builder import BIT, I32, I64, PTR, Builder, Module, Reg
+from .layout import WORD
+from .runtime import Argument
+
+ENTER = "cellgraph.enter"
+#: Each call through the slot holds C stack and counts towards CPython's own limit on C calls.
+_MAX_NESTING = 100
+_NANOSECONDS = 10**9
+_TOOLS = 6
+
+
+class Shared(enum.IntEnum):
+    """The items of `SHARED`."""
+
+    DOORS = 0  # From the address of a code object to a weak reference to its door.
+    CHANNEL = 1
+    COUNTERS = 2
+    TIDY = 3  # Takes the session's frames out of an exception.
+
+
+SHARED: list[Any] = [{}, None, None, None]
+
+
+class Door(enum.IntEnum):
+    """The items of the list that stands for one definition."""
+
+    NAMESPACE = 0
+    PLANS = 1  # A tuple.
+    WORDS = 2  # A bytearray: the time from which the session wants to see a call.
+    ATTEND = 3  # (function, arguments, keywords, is deep) -> a function to call instead, or an answer.
+    FINISH = 4  # (region, reports, watch, error, lengths of the channel's lists) -> an answer.
+    SAFEPOINT = 5
+
+
+class Plan(enum.IntEnum):
+    """The items of a plan, which is a tuple."""
+
+    PROGRAM = 0  # Bytes: the words of `Head`, then three for each step.
+    TABLE = 1
+    KEYWORDS = 2
+    REGION = 3
+    FUNCTION = 4
+    OBJECTS = 5
+    TALLY = 6  # A bytearray: entries and nanoseconds.
+
+
+class Head(enum.IntEnum):
+    POSITIONALS = 0
+    INPUTS = 1
+    WATCH = 2
+    CROSSES = 3
+
+
+class Step(enum.IntEnum):
+    """Each has two operands, and works on one borrowed object."""
+
+    ARGUMENT = 0
+    CALLEE = 1
+    INPUT = 2
+    CONSTANT = 3  # table[first]
+    REFERENT = 4  # What the weak reference table[first] refers to.
+    FIELD = 5  # The object at that offset.
+    ITEM = 6  # Of a tuple; from the end if negative.
+    WATCH = 7  # Make it the holder of the row at `second`, with the key table[first], and read that.
+    IS = 8  # Miss unless it is table[first].
+    IS_REFERENT = 9
+    HAS_CLASS = 10
+    SHARES = 11  # Miss unless its being inputs[first] is as `second` says.
+    STORE = 12  # Put it among the inputs.
+    STORE_REST = 13  # Put there a tuple of the positional arguments from `second` on.
+    ENTRY = 14  # Of a dict, under table[first].
+    END = 15
+
+
+def build() -> Module:
+    module = Module(effort=1)
+    module.exports = [ENTER]
+    for name, write, result, parameters in (
+        ("follow", _follow, BIT, [PTR, PTR, PTR, PTR, PTR]),
+        ("answer", _answer, PTR, [PTR]),
+        ("attempt", _attempt, PTR, [PTR, PTR, PTR, PTR, I64]),
+        ("serve", _serve, PTR, [PTR, PTR, PTR, I64, PTR]),
+    ):
+        b = Builder(module, name, f"internal {result}", parameters)
+        write(b, *b.arguments)
+        b.close()
+    module.functions.append("@nesting = internal global i64 0")
+    b = Builder(module, ENTER, PTR, [PTR, PTR, I64, PTR])
+    _enter(b, *b.arguments)
+    b.close()
+    return module
+
+
+def _local(name: str, result: str, *arguments: Reg) -> Reg:
+    b = arguments[0].builder
+    return b.call(Reg(b, PTR, f"@{name}"), result, *arguments)
+
+
+def _item(items: Reg, index: Reg | int) -> Reg:
+    return objects.list_item(items, index).load(PTR)
+
+
+def _part(plan: Reg, index: Reg | int) -> Reg:
+    return objects.tuple_item(plan, index).load(PTR)
+
+
+def _release(*refs: Reg) -> None:
+    for ref in refs:
+        ref.builder.call("Py_DecRef", "void", ref)
+
+
+def _invoke(function: Reg, *arguments: Reg) -> Reg:
+    b = function.builder
+    vector = b.variable(PTR, count=len(arguments) + 1)
+    for position, argument in enumerate(arguments):
+        vector.store(argument, position * WORD)
+    return b.call("PyObject_Vectorcall", PTR, function, vector, b.constant(I64, len(arguments)), b.null)
+
+
+def _now(b: Builder) -> Reg:
+    reading = b.variable(I64, count=2)
+    thread_limits.call_c(b, "clock_gettime", I32, b.constant(I32, time.CLOCK_MONOTONIC), reading)
+    return reading.load(I64) * _NANOSECONDS + reading.load(I64, WORD)
+
+
+def _tuple_of(items: Reg, count: Reg) -> Reg:
+    b = items.builder
+    made = b.call("PyTuple_New", PTR, count)
+    with b.when(made.ne(0)), b.count(count) as index:
+        objects.tuple_item(made, index).store(objects.incref(items.load(PTR, index * WORD)))
+    return made
+
+
+def _take_error(b: Builder) -> Reg:
+    """A new reference to the exception that is set, which is cleared."""
+    parts = kind, error, traceback = [b.variable(PTR) for _ in range(3)]
+    b.call("PyErr_Fetch", "void", *parts)
+    b.call("PyErr_NormalizeException", "void", *parts)
+    with b.when(traceback.load(PTR).ne(0)):
+        b.call("PyException_SetTraceback", I32, error.load(PTR), traceback.load(PTR))
+    _release(kind.load(PTR), traceback.load(PTR))
+    return error.load(PTR)
+
+
+def _raise(error: Reg) -> None:
+    """Give up the reference by raising it as it is, with no new context."""
+    b = error.builder
+    traceback = b.call("PyException_GetTraceback", PTR, error)
+    b.call("PyErr_Restore", "void", objects.incref(objects.class_of(error)), error, traceback)
+    b.end("ret ptr null")
+
+
+def _answer(b: Builder, answer: Reg) -> None:
+    """The session gives a result in a tuple, or the user's exception as a value. A signal may raise."""
+    with b.when(answer.eq(0)):
+        error = _take_error(b)
+        _release(_invoke(_item(b.object(SHARED), Shared.TIDY), error))
+        _raise(error)
+    with b.when(objects.class_of(answer).ne(b.object(tuple))):
+        _raise(answer)
+    result = objects.incref(_part(answer, 0))
+    _release(answer)
+    b.end(f"ret {result}")
+
+
+class _Follower:
+    """Writes the interpreter of plans, one method for each step."""
+
+    def __init__(self, b: Builder, plan: Reg, function: Reg, arguments: Reg, inputs: Reg, watch: Reg) -> None:
+        self.b, self.function, self.arguments, self.inputs, self.rows = b, function, arguments, inputs, watch
+        self.program, self.objects = (
+            _part(plan, Plan.PROGRAM).offset(layout.BYTES_DATA),
+            _part(plan, Plan.TABLE),
+        )
+        self.held, self.miss = b.variable(PTR, b.null), b.label()
+
+    @property
+    def thing(self) -> Reg:
+        return self.held.load(PTR)
+
+    def argument(self, position: Reg, _: Reg) -> None:
+        self.held.store(self.arguments.load(PTR, position * WORD))
+
+    def callee(self, *_: Reg) -> None:
+        self.held.store(self.function)
+
+    def input(self, position: Reg, _: Reg) -> None:
+        self.held.store(_item(self.inputs, position))
+
+    def constant(self, index: Reg, _: Reg) -> None:
+        self.held.store(_part(self.objects, index))
+
+    def referent(self, index: Reg, _: Reg) -> None:
+        self.held.store(_part(self.objects, index).load(PTR, layout.REFERENT))
+        self.b.jump_if(self.thing.eq(self.b.object(None)), self.miss)
+
+    def field(self, offset: Reg, _: Reg) -> None:
+        self.held.store(self.thing.load(PTR, offset))
+        self.b.jump_if(self.thing.eq(0), self.miss)
+
+    def item(self, position: Reg, _: Reg) -> None:
+        self.b.jump_if(objects.class_of(self.thing).ne(self.b.object(tuple)), self.miss)
+        size = objects.size_of(self.thing)
+        index = (position < 0).select(position + size, position)
+        self.b.jump_if(index.compare("uge", size), self.miss)
+        self.held.store(_part(self.thing, index))
+
+    def entry(self, key: Reg, _: Reg) -> None:
+        self.held.store(self.b.call("PyDict_GetItem", PTR, self.thing, _part(self.objects, key)))
+        self.b.jump_if(self.thing.eq(0), self.miss)
+
+    def watch(self, key: Reg, start: Reg) -> None:
+        row = objects.list_item(self.rows, start)
+        row.store(objects.incref(self.thing))
+        row.store(objects.incref(_part(self.objects, key)), WORD)
+        self.held.store(runtime.call("watched", row))
+        row.store(objects.incref(self.thing), 2 * WORD)
+
+    def is_(self, index: Reg, _: Reg) -> None:
+        self.b.jump_if(self.thing.ne(_part(self.objects, index)), self.miss)
+
+    def is_referent(self, index: Reg, _: Reg) -> None:
+        referent = _part(self.objects, index).load(PTR, layout.REFERENT)
+        self.b.jump_if(self.thing.ne(referent) | referent.eq(self.b.object(None)), self.miss)
+
+    def has_class(self, index: Reg, _: Reg) -> None:
+        self.b.jump_if(objects.class_of(self.thing).ne(_part(self.objects, index)), self.miss)
+
+    def shares(self, position: Reg, expected: Reg) -> None:
+        self.b.jump_if(self.thing.eq(_item(self.inputs, position)) ^ expected.ne(0), self.miss)
+
+    def store(self, position: Reg, _: Reg) -> None:
+        objects.list_item(self.inputs, position).store(objects.incref(self.thing))
+
+    def store_rest(self, position: Reg, start: Reg) -> None:
+        count = self.program.load(I64, Head.POSITIONALS * WORD) - start
+        self.held.store(_tuple_of(self.arguments.offset(start * WORD), count))
+        with self.b.when(self.thing.eq(0)):
+            self.b.call("PyErr_Clear", "void")
+            self.b.jump(self.miss)
+        objects.list_item(self.inputs, position).store(self.thing)
+
+    def end(self, *_: Reg) -> None:
+        self.b.end("ret i1 true")
+
+
+def _follow(b: Builder, *details: Reg) -> None:
+    follower = _Follower(b, *details)
+    cursor, fetch = b.variable(PTR, follower.program.offset(len(Head) * WORD)), b.label()
+    b.start(fetch)
+    step, labels = cursor.load(PTR), [b.label() for _ in Step]
+    operands = step.load(I64, WORD), step.load(I64, 2 * WORD)
+    cursor.store(step.offset(3 * WORD))
+    b.switch(step.load(I64), labels)
+    for kind, label in zip(Step, labels, strict=True):
+        b.start(label)
+        getattr(follower, "is_" if kind is Step.IS else kind.name.lower())(*operands)
+        b.jump(fetch)
+    b.start(follower.miss)
+    b.end("ret i1 false")
+
+
+def _count_entry(b: Builder, plan: Reg, started: Reg) -> None:
+    tally = _part(plan, Plan.TALLY).load(PTR, layout.BYTE_ARRAY_DATA)
+    tally.store(tally.load(I64) + 1)
+    tally.store(tally.load(I64, WORD) + (_now(b) - started), WORD)
+    counters, name = _item(b.object(SHARED), Shared.COUNTERS), b.object(sys.intern("native_entries"))
+    total = b.call("PyNumber_Add", PTR, b.call("PyDict_GetItem", PTR, counters, name), b.object(1))
+    with b.when(total.ne(0)):
+        b.call("PyDict_SetItem", I32, counters, name, total)
+        _release(total)
+
+
+def _attempt(b: Builder, door: Reg, plan: Reg, function: Reg, arguments: Reg, started: Reg) -> None:
+    """Run the call by one plan. Gives the plan itself, borrowed, if that misses."""
+    head, nothing = _part(plan, Plan.PROGRAM).offset(layout.BYTES_DATA), b.object(None)
+    given, lengths = b.variable(PTR, count=len(Argument)), [b.variable(I64, 0), b.variable(I64, 0)]
+    outcome, done = b.variable(PTR, b.null), b.label()
+    owned = range(Argument.WATCH + 1)
+    for position in owned:
+        given.store(b.null, position * WORD)
+
+    def own(position: int, ref: Reg) -> Reg:
+        given.store(ref, position * WORD)
+        b.jump_if(ref.eq(0), done, rarely=True)
+        return ref
+
+    with b.when(head.load(I64, Head.CROSSES * WORD).ne(0)):
+        channel = _item(b.object(SHARED), Shared.CHANNEL)
+        for position, name in ((Argument.CHANNEL, "stack"), (Argument.RECORDS, "records")):
+            items = own(position, b.call("PyObject_GetAttr", PTR, channel, b.object(sys.intern(name))))
+            lengths[position].store(objects.size_of(items))
+    reports = own(Argument.REPORT, b.call("PyList_New", PTR, b.constant(I64, 0)))
+    inputs = own(Argument.INPUTS, b.call("PyList_New", PTR, head.load(I64, Head.INPUTS * WORD)))
+    watch = own(Argument.WATCH, b.call("PyList_New", PTR, head.load(I64, Head.WATCH * WORD)))
+    given.store(_part(plan, Plan.OBJECTS), Argument.OBJECTS * WORD)
+    given.store(_item(door, Door.SAFEPOINT), Argument.SAFEPOINT * WORD)
+    outcome.store(plan)
+    b.jump_if(~_local("follow", BIT, plan, function, arguments, inputs, watch), done)
+    region = b.call("PyCFunction_GetFunction", PTR, _part(plan, Plan.FUNCTION))
+    result = b.call(region, PTR, b.null, given, b.constant(I64, len(Argument)))
+    with b.when(result.eq(reports)):
+        _release(result)
+        b.jump(done)
+    error = b.variable(PTR, nothing)
+    with b.when(result.eq(0), rarely=True):
+        error.store(_take_error(b))
+    _count_entry(b, plan, started)
+    outcome.store(result)
+    b.jump_if(result.ne(0) & objects.size_of(reports).eq(0), done)
+    given.store(b.null, Argument.INPUTS * WORD)
+    _release(result, inputs)
+    sizes = [b.call("PyLong_FromLongLong", PTR, length.load(I64)) for length in lengths]
+    finish = _item(door, Door.FINISH)
+    answer = _invoke(finish, _part(plan, Plan.REGION), reports, watch, error.load(PTR), *sizes)
+    _release(*sizes, result.eq(0).select(error.load(PTR), b.null))
+    outcome.store(_local("answer", PTR, answer))
+    b.start(done)
+    _release(*(given.load(PTR, position * WORD) for position in owned))
+    b.end(f"ret {outcome.load(PTR)}")
+
+
+def _jump_if_traced(b: Builder, label: str) -> None:
+    probes: list[tuple[Any, ...]] = [(sys.gettrace,), (sys.getprofile,)]
+    if (monitoring := getattr(sys, "monitoring", None)) is not None:
+        probes += [(monitoring.get_tool, tool) for tool in range(_TOOLS)]
+    for function, *arguments in probes:
+        # These take one argument or none, and cannot fail.
+        code = b.call("PyCFunction_GetFunction", PTR, b.object(function))
+        found = b.call(
+            code, PTR, b.object(sys), *([b.object(argument) for argument in arguments] or [b.null])
+        )
+        objects.decref(found)
+        b.jump_if(found.ne(b.object(None)), label)
+
+
+def _serve(b: Builder, door: Reg, function: Reg, arguments: Reg, flagged: Reg, keywords: Reg) -> None:
+    count, now, ask = flagged & (2**63 - 1), _now(b), b.label()
+    names = keywords.eq(0).select(b.object(()), keywords)
+    here = b.variable(I64).cast("ptrtoint", I64)
+    is_deep = (Reg(b, PTR, "@nesting").load(I64) > _MAX_NESTING) | here.compare(
+        "ult", thread_limits.stack_floor(b)
+    )
+    deadline = _item(door, Door.WORDS).load(PTR, layout.BYTE_ARRAY_DATA)
+    with b.when(now > deadline.load(I64)):
+        # A caller in C may run no bytecode for a long time, and signals and other threads must get in.
+        deadline.store(now + int(runtime.SECONDS_BETWEEN_SAFEPOINTS * _NANOSECONDS))
+        b.jump(ask)
+    b.jump_if(is_deep, ask)
+    _jump_if_traced(b, ask)
+    plans = objects.incref(_item(door, Door.PLANS))
+    with b.count(objects.size_of(plans)) as index:
+        plan = _part(plans, index)
+        with b.when(
+            _part(plan, Plan.PROGRAM).load(I64, layout.BYTES_DATA + Head.POSITIONALS * WORD).eq(count)
+        ):
+            equal = b.constant(I32, 2)
+            with b.when(
+                b.call("PyObject_RichCompareBool", I32, names, _part(plan, Plan.KEYWORDS), equal) > 0
+            ):
+                result = _local("attempt", PTR, door, plan, function, arguments, now)
+                with b.when(result.ne(plan)):
+                    _release(plans)
+                    b.end(f"ret {result}")
+    _release(plans)
+    b.start(ask)
+    operands = _tuple_of(arguments, count + objects.size_of(names))
+    with b.when(operands.eq(0)):
+        b.end("ret ptr null")
+    depth = is_deep.select(b.object(True), b.object(False))
+    answer = _invoke(_item(door, Door.ATTEND), function, operands, names, depth)
+    _release(operands)
+    with b.when(answer.ne(0)), b.when(objects.class_of(answer).eq(objects.class_of(function))):
+        result = _as_bytecode(answer, arguments, flagged, keywords)
+        _release(answer)
+        b.end(f"ret {result}")
+    b.end(f"ret {_local('answer', PTR, answer)}")
+
+
+def _as_bytecode(function: Reg, *details: Reg) -> Reg:
+    b = function.builder
+    return b.call(b.symbol("run_bytecode", layout.stock_vectorcall()), PTR, function, *details)
+
+
+def _enter(b: Builder, function: Reg, *details: Reg) -> None:
+    stock, nesting = b.label(), Reg(b, PTR, "@nesting")
+    b.jump_if(thread_limits.calls_to_spare(b) < 1, stock)
+    key = b.call("PyLong_FromVoidPtr", PTR, function.load(PTR, layout.FUNCTION_CODE))
+    with b.when(key.eq(0)):
+        b.end("ret ptr null")
+    reference = b.call("PyDict_GetItem", PTR, _item(b.object(SHARED), Shared.DOORS), key)
+    _release(key)
+    b.jump_if(reference.eq(0), stock)
+    door = reference.load(PTR, layout.REFERENT)
+    b.jump_if(door.eq(b.object(None)), stock)
+    b.jump_if(door.load(I64).eq(0), stock)
+    b.jump_if(_item(door, Door.NAMESPACE).ne(function.load(PTR, layout.FUNCTION_GLOBALS)), stock)
+    objects.incref(door)
+    nesting.store(nesting.load(I64) + 1)
+    result = _local("serve", PTR, door, function, *details)
+    nesting.store(nesting.load(I64) - 1)
+    _release(door)
+    b.end(f"ret {result}")
+    b.start(stock)
+    b.end(f"ret {_as_bytecode(function, *details)}")

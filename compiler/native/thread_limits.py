@@ -1,0 +1,59 @@
+"""Native code that asks how much deeper the running thread may call."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+from . import layout
+from .builder import I32, I64, PTR, Builder, Reg
+from .layout import WORD
+from .routines import routine
+
+#: Native code leaves this many calls of the recursion limit to bytecode, which meets it in the user's frames.
+HEADROOM = 48
+#: Where the C library cannot tell the size of a stack, this much is taken to be left.
+_ASSUMED_STACK = 1 << 17
+_MAX_RESERVE = 1 << 21
+#: The thread state that last asked, and its stack's low end, size and floor.
+_known = (ctypes.c_size_t * 4)()
+_C_LIBRARY: Any = ctypes.CDLL(None)
+
+
+def call_c(b: Builder, name: str, result: str, *arguments: Reg) -> Reg:
+    address = ctypes.cast(getattr(_C_LIBRARY, name), ctypes.c_void_p).value
+    return b.call(name, result, *arguments, address=address or 0)
+
+
+def calls_to_spare(b: Builder) -> Reg:
+    """How many frames native code may stand for. Negative near the recursion limit."""
+    state = b.call("PyThreadState_Get", PTR)
+    return state.load(I32, layout.remaining_calls_offset()).resize(I64, signed=True) - HEADROOM
+
+
+@routine(result=I64)
+def stack_floor(b: Builder) -> None:
+    """The address below which native code leaves the C stack to others."""
+    attributes = b.variable(I64, count=32)
+    here, state = attributes.cast("ptrtoint", I64), b.call("PyThreadState_Get", PTR)
+    if hasattr(_C_LIBRARY, "pthread_getattr_np"):
+        known = b.symbol("known_stack", ctypes.addressof(_known))
+        inside = (here - known.load(I64, WORD)).compare("ult", known.load(I64, 2 * WORD))
+        with b.when(known.load(PTR).ne(state) | ~inside):
+            known.store(b.null)
+            with b.when(
+                call_c(b, "pthread_getattr_np", I32, call_c(b, "pthread_self", I64), attributes).eq(0)
+            ):
+                call_c(
+                    b, "pthread_attr_getstack", I32, attributes, known.offset(WORD), known.offset(2 * WORD)
+                )
+                call_c(b, "pthread_attr_destroy", I32, attributes)
+                reserve = b.intrinsic(
+                    "umin", known.load(I64, 2 * WORD).op("lshr", 1), b.constant(I64, _MAX_RESERVE)
+                )
+                known.store(known.load(I64, WORD) + reserve, 3 * WORD)
+                known.store(state)
+        inside = (here - known.load(I64, WORD)).compare("ult", known.load(I64, 2 * WORD))
+        with b.when(known.load(PTR).eq(state) & inside):
+            b.end(f"ret {known.load(I64, 3 * WORD)}")
+    b.end(f"ret {here - _ASSUMED_STACK}")

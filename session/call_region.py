@@ -1,0 +1,124 @@
+"""The region of a whole call, and how the interpreter finishes a call that has left it."""
+
+from __future__ import annotations
+
+import struct
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ..compiler.ir.context import Profile
+from ..compiler.native.emit import Exit
+from ..compiler.native.whole_calls import translate_call
+from ..compiler.ops.self_calls import SELF_CALL
+from ..compiler.passes.link import Live
+from ..compiler.passes.pipeline import Program
+from . import frames
+from .interpreter import Interpreter
+from .outcomes import Frame, HostError
+from .plans import LinkedBody
+from .region import Region
+
+_TALLY = struct.Struct("qq")
+
+
+class CallRegion(Region):
+    translate = staticmethod(translate_call)
+
+    def __init__(self, program: Program, profile: Profile, live: Live) -> None:
+        #: Entries and nanoseconds, where native code can add to them.
+        self.tally = bytearray(_TALLY.size)
+        super().__init__(program, profile, live)
+        self.crosses = any(node.host for node in program.graph.body.walk())
+        self.is_recursive = any(node.op is SELF_CALL for node in program.graph.body.walk())
+
+    @property
+    def entries(self) -> int:
+        return _TALLY.unpack(self.tally)[0]
+
+    @entries.setter
+    def entries(self, count: int) -> None:
+        struct.pack_into("q", self.tally, 0, count)
+
+    @property
+    def seconds(self) -> float:
+        return _TALLY.unpack(self.tally)[1] / 1e9
+
+    @seconds.setter
+    def seconds(self, seconds: float) -> None:
+        struct.pack_into("q", self.tally, _TALLY.size // 2, int(seconds * 1e9))
+
+    def unwound(self, reports: list[tuple[Any, ...]]) -> tuple[Exit, list[list[Frame]]]:
+        """Why it left, and the frames of each native call, outermost first. It empties `reports`."""
+        calls: list[list[Frame]] = []
+        while reports:
+            if calls:
+                waiting = calls[-1][-1]
+                for value in waiting.body.plans[waiting.node].consumed:
+                    del waiting.values[value]
+            left, stack = self.unpack(reports.pop())
+            assert isinstance(stack, list)
+            calls.append(stack)
+        return left, calls
+
+
+class _Waiting(Interpreter):
+    """Frames whose innermost is in the middle of a call."""
+
+    def wait_for(self, work: Callable[[], Any], resumed: list[Frame]) -> None:
+        """Do the call's work above stand-ins for all the frames, and give its result to the innermost."""
+        frame = resumed[-1]
+        self._go(frame, frame.body.plans[frame.node].edges[0], [self._host("caller", [work])])
+
+
+class Resumption:
+    """Runs a stack of calls to its end.
+
+    The interpreter makes stand-ins for all of its frames each time it needs the host. So the outer half of a
+    deep stack waits as stand-ins while the inner half is finished, and so on within each half.
+    """
+
+    def __init__(self, body_of: Callable[[Any], LinkedBody | None], error: BaseException | None) -> None:
+        self._body_of, self._error = body_of, error
+        self.steps = 0
+
+    def finish(self, calls: list[list[Frame]], base: frames.Base) -> Any:
+        """The user's errors come as `HostError`."""
+        while len(calls) > 1:
+            inner = calls[len(calls) // 2 :]
+            del calls[len(calls) // 2 :]
+            waiting = _Waiting([frame for call in calls for frame in call], base, self._body_of, False)
+            waiting.wait_for(partial(self._finish_inner, inner), calls[-1])
+        stack, error, self._error = calls.pop(), self._error, None
+        interpreter = Interpreter(stack, base, self._body_of, False)
+        try:
+            if error is not None and len(stack[0].node.locals) < len(stack[0].body.graph.scope.variables):
+                frames.keep_users_frames(error, stack[0].body.graph.scope.namespace)
+                raise HostError(error, None)  # Its frame was not complete yet.
+            outcome = interpreter.run() if error is None else interpreter.throw(error)
+        finally:
+            self.steps += interpreter.steps
+            del error
+        variables = outcome.arguments[::-1]
+        outcome.arguments.clear()
+        stack[0].values.clear()
+        while variables:
+            variables.pop()
+        return outcome.result
+
+    def _finish_inner(self, calls: list[list[Frame]]) -> Any:
+        base = frames.base_below(sys._getframe())
+        with frames.extra_depth():
+            try:
+                return self.finish(calls, base)
+            except HostError as failure:
+                error = failure.error
+        context = error.__context__
+        try:
+            raise error
+        except BaseException:
+            frames.set_context(error, context)
+            raise
+        finally:
+            del error, context

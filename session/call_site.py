@@ -1,0 +1,96 @@
+"""What an instrumented call talks to."""
+
+from __future__ import annotations
+
+import sys
+import time
+from functools import partial
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any
+
+from ..compiler.native import layout
+from .redirection import REACHES_BYTECODE, REDIRECTED
+
+if TYPE_CHECKING:
+    from .session import Session
+
+_CALLS_WITHOUT_LOOPS = 100
+#: How far up the stack a recursion is looked for.
+_CYCLE_FRAMES = 12
+#: A recursion may have one call looked at in this time, and owe this many.
+_SECONDS_PER_LOOK, _MAX_DEBT = 100e-6, 600
+
+
+def is_under_way(function: FunctionType) -> bool:
+    """Whether a nearby frame runs the function or its copy."""
+    code, frame = function.__code__, sys._getframe(1)
+    for _ in range(_CYCLE_FRAMES):
+        if (caller := frame.f_back) is None:
+            break
+        frame, other = caller, caller.f_code
+        if other.co_firstlineno == code.co_firstlineno and (other.co_name, other.co_filename) == (
+            code.co_name,
+            code.co_filename,
+        ):
+            return True
+    return False
+
+
+class CallSite:
+    """Sends a call to native code, or to its callee's instrumented copy for as long as that leads to loops.
+
+    Before 3.12 only a copy can reach native code. So a recursion keeps the upper levels of its tree in
+    copies, as far as a small share of its time pays for them, in case it proves hot.
+    """
+
+    __slots__ = ("__weakref__", "_credit", "_has_stars", "_looked", "_loops_seen", "_room", "_session", "on")
+
+    def __init__(self, session: Session, has_stars: bool = False) -> None:
+        self._session, self._loops_seen, self._has_stars = session, -1, has_stars
+        self._room = 0
+        self.wake()
+
+    def wake(self) -> None:
+        self._credit: float = _CALLS_WITHOUT_LOOPS
+        #: While it rations a recursion's copies, when it last did so.
+        self._looked = 0.0
+        self.on = True
+
+    def link(self, callee: Any) -> Any:
+        if not self.on:
+            return callee
+        function = callee.__func__ if type(callee) is MethodType else callee
+        if not REACHES_BYTECODE and id(function) in REDIRECTED:
+            return callee if self._has_stars else partial(callee)
+        self._credit -= 1
+        if self._looked:
+            if not self._is_in_ration():
+                return callee
+        elif self._credit <= 0:
+            self._reconsider(function)
+        linked = self._session.link(callee)
+        return callee if self._has_stars and type(linked) is partial else linked
+
+    def _reconsider(self, function: Any) -> None:
+        session = self._session
+        self.wake()
+        if self._loops_seen == session.loops_watched:
+            session.sleepers.add(self)
+            spot = session.module.definition_of(function) and session.call_spot(function)
+            if spot and not spot.off and not REACHES_BYTECODE and is_under_way(function):
+                self._credit, self._looked, self._room = 0, time.perf_counter(), 0
+            else:
+                self.on = False
+            if spot:
+                spot.callers.add(self)
+        self._loops_seen = session.loops_watched
+
+    def _is_in_ration(self) -> bool:
+        """A call that is higher in the tree than the last copy may be far longer, so it always gets one."""
+        now, room = time.perf_counter(), layout.calls_remaining()
+        self._credit = min(self._credit + (now - self._looked) / _SECONDS_PER_LOOK, _CALLS_WITHOUT_LOOPS)
+        self._looked, self.on = now, self._credit > -_MAX_DEBT
+        if self._credit > 0 or room > self._room:
+            self._room = room
+            return True
+        return False

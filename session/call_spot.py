@@ -1,0 +1,394 @@
+"""The whole calls of one definition: when they are redirected, profiled, compiled and given back."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+import weakref
+from functools import partial
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from ..compiler.frontend.scope import statements_of
+from ..compiler.ir import types
+from ..compiler.ir.context import Profile
+from ..compiler.native import layout
+from ..compiler.native.quick_entry import Door
+from ..compiler.ops import library
+from ..compiler.passes.link import Live
+from ..compiler.passes.pipeline import Program, round_two
+from ..compiler.reasons import Reason
+from . import frames, redirection, tiering
+from .background import BACKGROUND
+from .call_region import CallRegion, Resumption
+from .counters import COUNTERS
+from .entry_plans import plan_for
+from .hot_spot import HotSpot
+from .interpreter import bind_arguments
+from .outcomes import Frame, HostError
+from .plans import LinkedBody
+from .region import Region
+from .stand_ins import CHANNEL
+
+if TYPE_CHECKING:
+    from .call_site import CallSite
+    from .module import Definition
+
+#: A function to call as bytecode instead, the result in a tuple, or the user's exception.
+Answer = FunctionType | tuple[Any] | BaseException
+
+#: Calls are interpreted until they have run this many nodes, or this many are under way at once.
+_PROFILED_NODES, _PROFILED_DEPTH = 1500, 24
+_PROFILED_SECONDS = 0.01
+#: Calls that no plan takes, for which Python is asked: so many, and then one in so many.
+_FREE_MISSES, _CALLS_PER_MISS = 100, 20
+_MAX_PLANS = 4
+#: What an exit costs the interpreter for each native frame, and for each node.
+_FRAME_SECONDS, _NODE_SECONDS = 30e-6, 1e-6
+#: A region is given up once its exits have cost this many times its own running time.
+_BEARABLE_LOSS = 3
+
+
+class _Profiling(threading.local):
+    depth = 0
+
+
+_profiling = _Profiling()
+
+
+class CallSpot(HotSpot):
+    """It is *armed* once it has proved hot. From then on its functions are redirected, unless it is off."""
+
+    kind = "function"
+
+    def __init__(self, definition: Definition) -> None:
+        function, code = definition.scope.function, definition.code()
+        assert function is not None
+        assert code is not None
+        super().__init__(definition, statements_of(function), lambda: definition.body.graph)
+        self.is_armed = False
+        #: The sites that stopped linking their calls to it.
+        self.callers: weakref.WeakSet[CallSite] = weakref.WeakSet()
+        self._functions: weakref.WeakSet[FunctionType] = weakref.WeakSet()
+        self._door = redirection.Door(
+            [
+                definition.namespace,
+                (),
+                bytearray(layout.WORD),
+                self._attend,
+                self._finish,
+                self.session.safepoint,
+            ]
+        )
+        self._door.open_for(code)
+        #: Set while it waits for the background thread.
+        self._is_paused = False
+        #: Set while its functions are redirected only so that their loops are watched.
+        self._is_for_loops = False
+        self._loops_seen = -1
+        self._misses = self._profiled_nodes = 0
+        self._profile_started = 0.0
+
+    @property
+    def body(self) -> LinkedBody:
+        return self.definition.body
+
+    @property
+    def is_open(self) -> bool:
+        return self.is_armed and not self.off and not self._is_paused
+
+    @property
+    def is_due(self) -> bool:
+        return self.seconds > self._patience and self.session.ledger.can_afford(0.0)
+
+    def arm(self) -> None:
+        if self.is_armed:
+            return
+        self.is_armed = True
+        self.session.sleepers.add(self)
+        if redirection.is_loaded() or self.session.mode != "auto":
+            self._open()
+        else:
+            self._is_paused = True
+            BACKGROUND.submit(partial(self._guarded, self._open))
+
+    def offer(self, function: FunctionType) -> None:
+        """Take note of one of its function objects."""
+        self._functions.add(function)
+        if self.is_open:
+            redirection.redirect(function)
+
+    def _open(self, region: Region | None = None) -> None:
+        redirection.load()
+        if region is not None:
+            region.load()
+        self._is_paused = False
+        self._update()
+
+    def _update(self) -> None:
+        """Set or restore the slots. Either way, the callers should look again."""
+        for function in _members(self._functions):
+            (redirection.redirect if self.is_open else redirection.restore)(function)
+        for site in _members(self.callers):
+            site.wake()
+
+    def sleep(self, verdict: str) -> None:
+        super().sleep(verdict)
+        self._update()
+
+    def wake(self) -> None:
+        super().wake()
+        self._misses, self._door[Door.PLANS] = 0, ()
+        self._door[Door.WORDS][:] = bytes(layout.WORD)
+        self.is_armed = self.is_armed and (
+            bool(self.regions) or self.session.mode != "auto" or self._is_for_loops
+        )
+        self._update()
+
+    def _attend(
+        self, function: FunctionType, operands: tuple[Any, ...], keywords: Any, is_deep: bool
+    ) -> Answer:
+        base, session = frames.base_below(sys._getframe()), self.session
+        session.sleepers.add(self)
+        with frames.extra_depth():
+            if is_deep or not session.is_active or session.mode == "interpret":
+                self.sleep("its calls nest too deeply" if is_deep else self.verdict)
+            if not self.is_open or session.module.definition_of(function) is not self.definition:
+                redirection.restore(function)
+            elif self._is_for_loops:
+                self._count_call_for_loops()
+            elif session.lowers(self):
+                try:
+                    if (result := self._call(function, operands, keywords, base)) is not None:
+                        return result
+                except HostError as failure:
+                    return failure.error
+        return session.copy_to_call(function, self.definition)
+
+    def _count_call_for_loops(self) -> None:
+        self._misses += 1
+        if self._misses % _FREE_MISSES == 0:
+            if self._loops_seen == self.session.loops_watched:
+                self._is_for_loops = False
+                self.sleep(self.verdict)
+            self._loops_seen = self.session.loops_watched
+
+    def _call(
+        self, function: FunctionType, operands: tuple[Any, ...], keywords: tuple[str, ...], base: frames.Base
+    ) -> Answer | None:
+        arguments = bind_arguments(self.body, [function, *operands], keywords)
+        if arguments is None:
+            if self._miss():
+                self.verdict = "graphs do not model the way that it takes its arguments"
+                self._give_back()
+            return None
+        live = self.session.live(arguments, self.definition.scope)
+        if (troubled := self.troubled) is not None:
+            self.troubled = None
+            self._review(troubled, live)
+        while self.is_open and not self._is_for_loops:
+            for region in self.regions:
+                assert isinstance(region, CallRegion)
+                if region.function and (resolved := region.resolve(live)):
+                    plan = self._plan(region, live, resolved[0], len(operands), keywords)
+                    if (answer := self._enter(region, *resolved, plan, base)) is not None:
+                        return answer
+            if self.regions and self.profile is None and not self._wants_another_region():
+                break
+            if not self._has_seen_enough():
+                return self._interpret(arguments, base)
+            assert self.profile is not None
+            if self.compile(live, self.profile, 0.0) is None and not self.regions:
+                self._give_back()
+        return None
+
+    def _wants_another_region(self) -> bool:
+        """After a call that no region takes."""
+        too_many = self._miss()
+        if self._compilations < tiering.MAX_COMPILATIONS:
+            return too_many or self.session.mode != "auto"
+        if too_many:
+            self.sleep("its types or paths kept changing")
+        return False
+
+    def _miss(self) -> bool:
+        """Count a call that Python had to look at. Returns whether there have been too many."""
+        self._misses += 1
+        return self._misses > _FREE_MISSES + sum(region.entries for region in self.regions) / _CALLS_PER_MISS
+
+    def _plan(self, region: CallRegion, live: Live, inputs: list[Any], count: int, keywords: Any) -> Any:
+        binding = library.bind(self.definition.scope.function.args, count, keywords)  # type: ignore[union-attr]
+        return binding is not None and plan_for(region, live, inputs, binding, count, keywords)
+
+    def _enter(
+        self, region: CallRegion, inputs: list[Any], watch: list[Any], plan: Any, base: frames.Base
+    ) -> Answer | None:
+        """Do what a plan would have done, and leave that plan for the next call."""
+        stack, records, reports = CHANNEL.stack, CHANNEL.records, list[Any]()
+        arguments = (stack, records, reports, inputs, watch, region.objects, self.session.safepoint)
+        depths, plans, error = (len(stack), len(records)), self._door[Door.PLANS], None
+        is_new = not plan or not any(_is_same_plan(plan, other) for other in plans)
+        started = time.perf_counter()
+        try:
+            assert region.function is not None
+            if (result := frames.call_above(base, region.function, arguments)) is reports:
+                return None
+        except BaseException as raised:
+            error = raised
+        region.entries += 1
+        region.seconds += time.perf_counter() - started
+        COUNTERS["native_entries"] += 1
+        if is_new and plan:
+            self._door[Door.PLANS] = (plan, *plans[: _MAX_PLANS - 1])
+        if is_new and self._miss() and region.seconds < self._misses * tiering.ENTRY_SECONDS:
+            self.sleep("what it reads changes too often for calls as short as its own")
+        if error is None and not reports:
+            return (result,)
+        inputs.clear()
+        try:
+            return self._resume(region, reports, watch, error, depths, base)
+        finally:
+            del error
+
+    def _finish(
+        self, region: CallRegion, reports: list[Any], watch: list[Any], error: Any, *depths: int
+    ) -> Answer:
+        base = frames.base_below(sys._getframe())
+        with frames.extra_depth():
+            try:
+                return self._resume(region, reports, watch, error, depths, base)
+            except HostError as failure:
+                return failure.error
+            finally:
+                del error
+
+    def _resume(
+        self,
+        region: CallRegion,
+        reports: list[Any],
+        watch: list[Any],
+        error: BaseException | None,
+        depths: tuple[int, ...],
+        base: frames.Base,
+    ) -> Answer:
+        if not reports:
+            assert error is not None
+            if region.crosses:
+                del CHANNEL.stack[depths[0] :], CHANNEL.records[depths[1] :]
+            frames.remove_own_frames(error)
+            return error
+        left, calls = region.unwound(reports)
+        COUNTERS["native_exits"] += 1
+        if error is None:
+            region.note_exit(left, watch)
+        watch.clear()
+        if left.reason is Reason.DEEP:
+            self.sleep(left.reason.value)
+        resumption, count = Resumption(self.session.body_to_interpret, error), len(calls)
+        del error
+        try:
+            return (resumption.finish(calls, base),)
+        finally:
+            region.seconds_lost += count * _FRAME_SECONDS + resumption.steps * _NODE_SECONDS
+            self.troubled = region
+            self._door[Door.WORDS][:] = bytes(layout.WORD)
+
+    def _review(self, region: Region, live: Live) -> None:
+        if region not in self.regions or not region.resolve(live):
+            return
+        on_host = sum(count for left, count in list(region.exits.items()) if left.reason is Reason.HOST)
+        if 2 * on_host < region.early_exits:
+            self.review(region, live, 0.0, 0.0)
+        elif region.seconds_lost > max(_BEARABLE_LOSS * region.seconds, region.compile_seconds / 4):
+            self._retire(region)
+            self._refuse(Reason.HOST.value, for_now=True)
+        if not self.regions:
+            self._give_back()
+
+    def _retire(self, region: Region) -> None:
+        super()._retire(region)
+        self._door[Door.PLANS] = ()
+
+    def _has_seen_enough(self) -> bool:
+        if self.profile is None:
+            self.profile, self._profile_started = Profile(), time.perf_counter()
+            self._profiled_nodes = COUNTERS["interpreted_nodes"]
+            return False
+        nodes = COUNTERS["interpreted_nodes"] - self._profiled_nodes
+        if self.session.mode != "auto":
+            return nodes > 0 or _profiling.depth > _PROFILED_DEPTH
+        is_long = nodes > 0 and time.perf_counter() - self._profile_started > _PROFILED_SECONDS * (
+            1 + _profiling.depth
+        )
+        return nodes > _PROFILED_NODES or is_long or _profiling.depth > _PROFILED_DEPTH
+
+    def _interpret(self, arguments: list[Any], base: frames.Base) -> Answer:
+        graph = self.body.graph
+        frame = Frame(
+            self.body, graph.body.nodes[0], dict(zip(graph.params, arguments, strict=True)), self.profile
+        )
+        _profiling.depth += 1
+        try:
+            return (Resumption(self.session.body_to_interpret, None).finish([[frame]], base),)
+        finally:
+            _profiling.depth -= 1
+
+    def _give_back(self) -> None:
+        """With no region, its calls are of interest only for their loops."""
+        self._is_for_loops = self.session.copy_of(self.definition) is not None
+        self._misses, self.off = 0, False
+        if not self._is_for_loops:
+            self.sleep(self.verdict)
+
+    def _compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
+        started, live = time.perf_counter(), self._informed(live)
+        program = round_two(self.body, live, profile, whole_call=True)
+        if verdict := _lifetime_hazard(program) or (
+            self.session.mode == "auto" and self._lack_of_gain(program, profile)
+        ):
+            self._refuse(verdict, for_now=True)
+            if self.regions:
+                self.sleep(verdict)
+            return None
+        region = CallRegion(program, profile, live)
+        region.compile_seconds, self._misses = time.perf_counter() - started, 0
+        if self.session.mode == "auto":
+            self._is_paused = True
+            self._update()
+            BACKGROUND.submit(partial(self._guarded, partial(self._open, region)))
+        else:
+            region.load(self.session.mode in tiering.DRAFTING_MODES)
+        self._adopt(region)
+        return region
+
+    def _lack_of_gain(self, program: Program, profile: Profile) -> str:
+        if not self.retired and not self.regions and tiering.crosses_in_recursion(program):
+            return Reason.HOST.value
+        return (
+            ""
+            if tiering.call_repays(program, profile, self.body.graph.body.nodes[0])
+            else "too little of its work would be native"
+        )
+
+
+def _members(things: weakref.WeakSet[Any]) -> list[Any]:
+    """Another thread may be adding to the set."""
+    return [thing for reference in list(things.data) if (thing := reference()) is not None]  # type: ignore[attr-defined]
+
+
+def _is_same_plan(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
+    same_table = len(one[1]) == len(other[1]) and all(map(lambda a, b: a is b, one[1], other[1]))
+    return same_table and one[0] == other[0] and one[2:4] == other[2:4]
+
+
+def _lifetime_hazard(program: Program) -> str:
+    """A caller holds the arguments until the call returns, where bytecode would hand them over."""
+    for place in program.graph.places:
+        classes = [getattr(atom, "cls", None) for atom in place.value.type]
+        has_finalizer = types.ANY in place.value.type or any(
+            c and c.__flags__ & layout.HEAP_TYPE for c in classes
+        )
+        if place.kind == "argument" and place.rebound and has_finalizer:
+            return "it rebinds a parameter whose object could have a finalizer"
+    return ""

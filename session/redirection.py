@@ -1,0 +1,85 @@
+"""Sends a function's callers to native code through its vectorcall slot. Nothing else about it changes."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import weakref
+from functools import cache, partial
+from types import CodeType, FunctionType
+from typing import Any
+
+from ..compiler.native import jit, layout, quick_entry
+from ..compiler.native.quick_entry import SHARED, Shared
+from . import frames
+from .counters import COUNTERS
+from .stand_ins import CHANNEL
+
+#: Before 3.12 a plain call in bytecode does not look at the slot.
+REACHES_BYTECODE = sys.version_info >= (3, 12)
+#: The functions whose slots are set, by address.
+REDIRECTED: dict[int, weakref.ref[FunctionType]] = {}
+
+
+class Door(list[Any]):
+    """What the routine in the slot knows of one definition. `quick_entry.Door` names the items."""
+
+    __slots__ = ("__weakref__",)
+
+    def open_for(self, code: CodeType) -> None:
+        doors, address = SHARED[Shared.DOORS], id(code)
+
+        def close(_: object) -> None:
+            if doors.get(address) is own:
+                del doors[address]
+
+        # The address may be used again once the code has died, even if the door has not.
+        doors[address] = own = weakref.ref(self, close)
+        self.append(weakref.ref(code, close))
+
+
+def _tidy(error: BaseException) -> None:
+    if not frames.is_own_fault(error):
+        frames.keep_users_frames(error, {})
+
+
+@cache
+def load() -> int:
+    """The routine's address. The first call compiles it."""
+    SHARED[Shared.CHANNEL :] = CHANNEL, COUNTERS, _tidy
+    return jit.shared_address(quick_entry.build, quick_entry.ENTER)
+
+
+def is_loaded() -> bool:
+    return load.cache_info().currsize > 0
+
+
+def _set_slot(function: FunctionType, address: int) -> None:
+    if REACHES_BYTECODE:
+        # This also makes call sites forget the function.
+        setter = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.c_size_t)
+        setter(("PyFunction_SetVectorcall", ctypes.pythonapi))(function, address)
+    else:
+        ctypes.c_size_t.from_address(id(function) + layout.vectorcall_offset()).value = address
+
+
+def _slot(function: FunctionType) -> int:
+    return layout.word_at(id(function) + layout.vectorcall_offset())
+
+
+def redirect(function: FunctionType) -> None:
+    """A slot that someone else has set is left alone."""
+    if _slot(function) == layout.stock_vectorcall():
+        address = id(function)
+        REDIRECTED[address] = weakref.ref(function, partial(REDIRECTED.pop, address))
+        _set_slot(function, load())
+
+
+def restore(function: FunctionType) -> None:
+    if REDIRECTED.pop(id(function), None) is not None and _slot(function) == load():
+        _set_slot(function, layout.stock_vectorcall())
+
+
+def through_slot(callee: Any) -> Any:
+    """What bytecode must call in order to reach the slot. A `partial` costs no level of recursion."""
+    return callee if REACHES_BYTECODE else partial(callee)

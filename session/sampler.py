@@ -1,0 +1,179 @@
+"""Finds the hot functions that run as plain bytecode, by looking at the stack from another thread."""
+
+from __future__ import annotations
+
+import _thread
+import dis
+import gc
+import operator
+import os
+import sys
+import time
+import weakref
+from types import CodeType, FrameType, FunctionType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..compiler.native import layout
+from ..compiler.passes.link import contents_of
+from . import redirection
+
+if TYPE_CHECKING:
+    from .session import Session
+
+#: The pause between two looks is a share of the cell's time so far, within these bounds.
+_LEAST_SECONDS, _MOST_SECONDS, _SHARE = 0.008, 0.1, 1 / 16
+_MAX_FRAMES = 80
+#: A function with no loop and fewer operators than this could not repay its entry.
+_LEAST_OPERATORS = 6
+_OPERATORS = frozenset(
+    code
+    for name, code in dis.opmap.items()
+    if name in ("BINARY_OP", "BINARY_SUBSCR", "STORE_SUBSCR", "COMPARE_OP")
+)
+_LOOPS = frozenset(code for name, code in dis.opmap.items() if "BACKWARD" in name)
+#: A notebook's loop is given time to get a region of its own, which would have its callees inside.
+_SHARE_UNDER_NOTEBOOK = 0.4
+_OUT_OF_REACH = "before Python 3.12, a plain call from bytecode that is not instrumented cannot be redirected"
+
+
+class _Sighting(NamedTuple):
+    function: Any
+    is_reachable: bool
+    from_notebook: bool
+
+
+def _has_loop(code: CodeType) -> bool:
+    return not _LOOPS.isdisjoint(code.co_code[::2])
+
+
+def _operators(function: FunctionType, session: Session, seen: set[int]) -> float:
+    """A count over the function and those that it names, made without lowering anything."""
+    code = function.__code__
+    if id(code) in seen:
+        return 0
+    seen.add(id(code))
+    if _has_loop(code) or any(type(const) is CodeType and _has_loop(const) for const in code.co_consts):
+        return _LEAST_OPERATORS
+    named = [
+        *map(function.__globals__.get, code.co_names),
+        *map(contents_of, function.__closure__ or ()),
+    ]
+    callees = (
+        thing for thing in named if type(thing) is FunctionType and session.module.definition_of(thing)
+    )
+    own = sum(map(_OPERATORS.__contains__, code.co_code[::2]))
+    by_method = _LEAST_OPERATORS / 2 * len(session.module.function_names.intersection(code.co_names))
+    return own + by_method + sum(_operators(callee, session, seen) for callee in callees)
+
+
+def _sightings(frame: FrameType | None, session: Session) -> list[_Sighting]:
+    """The frames that run a definition's own code and not a copy, outermost first."""
+    found, module = [], session.module
+    for depth in range(_MAX_FRAMES):
+        if frame is None:
+            break
+        caller, function = frame.f_back, layout.function_of(frame)
+        if type(function) is FunctionType and (module.definition_of(function) or module.is_unread(function)):
+            from_notebook = caller is not None and caller.f_globals is session.namespace
+            has_sites = from_notebook and not module.definition_of(caller.f_code)  # type: ignore[union-attr]
+            is_cut_off = depth >= _MAX_FRAMES // 2 and from_notebook
+            reachable = (
+                redirection.REACHES_BYTECODE or has_sites or is_cut_off or layout.is_called_from_c(frame)
+            )
+            found.append(_Sighting(function, reachable, from_notebook))
+        frame = caller
+    return found[::-1]
+
+
+def _sample(session: Session, thread: int, seconds: float) -> None:
+    # Before 3.12 making a frame object could start a collection, whose finalizers would let the frames move.
+    was_collecting, _ = map(operator.call, (gc.isenabled, gc.disable))
+    try:
+        sightings = _sightings(sys._current_frames().get(thread), session)
+    finally:
+        if was_collecting:
+            gc.enable()
+    codes = [id(sighting.function.__code__) for sighting in sightings]
+    cycle = [sighting for sighting, code in zip(sightings, codes, strict=True) if codes.count(code) > 1]
+    for sighting in sightings:
+        is_recursive = any(member.function is sighting.function for member in cycle)
+        if is_recursive:
+            # The partners of a mutual recursion are inlined, and the calls that remain should be the fewest.
+            root = max(cycle, key=lambda member: _has_loop(member.function.__code__))
+            sighting = root._replace(is_reachable=cycle[0].is_reachable, from_notebook=False)
+        if (is_recursive or _operators(sighting.function, session, set()) >= _LEAST_OPERATORS) and _credit(
+            sighting, session, seconds
+        ):
+            return
+
+
+def _credit(sighting: _Sighting, session: Session, seconds: float) -> bool:
+    """Returns whether the time is accounted for, so that the functions further in get none of it."""
+    if (spot := session.call_spot(sighting.function)) is None or spot.off:
+        return False
+    if spot.is_armed:
+        spot.offer(sighting.function)
+        return not spot.is_open
+    session.ledger.observed += seconds
+    spot.seconds += seconds * (_SHARE_UNDER_NOTEBOOK if sighting.from_notebook else 1)
+    if spot.is_due and not sighting.is_reachable:
+        spot.verdict = _OUT_OF_REACH
+        session.examined.add(spot)
+        return False
+    if spot.is_due:
+        spot.offer(sighting.function)
+        spot.arm()
+    return True
+
+
+class Sampler:
+    """Its thread lives only while cells run, and `threading` does not list it."""
+
+    def __init__(self) -> None:
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._cell: tuple[weakref.ref[Session], int, float] | None = None
+        self._running = _thread.allocate_lock()
+
+    def start(self, session: Session) -> None:
+        self._cell = weakref.ref(session), _thread.get_ident(), time.perf_counter()
+        if self._running.acquire(blocking=False):
+            try:
+                _thread.start_new_thread(self._work, ())
+            except RuntimeError:
+                self._running.release()
+
+    def stop(self) -> None:
+        self._cell = None
+
+    def _work(self) -> None:
+        while True:
+            while (cell := self._cell) is not None:
+                started = time.perf_counter()
+                pause = min(max((started - cell[2]) * _SHARE, _LEAST_SECONDS), _MOST_SECONDS)
+                time.sleep(pause)
+                if self._cell is cell and not _look(
+                    cell[0](), cell[1], min(time.perf_counter() - started, 2 * pause)
+                ):
+                    self._cell = None if self._cell is cell else self._cell
+            self._running.release()
+            if self._cell is None or not self._running.acquire(blocking=False):
+                return
+
+
+def _look(session: Session | None, thread: int, seconds: float) -> bool:
+    """Returns whether to go on."""
+    if session is None or session.mode != "auto":
+        return False
+    try:
+        _sample(session, thread, seconds)
+    except Exception as error:
+        session.record_failure(error, "", 0)
+        return False
+    return True
+
+
+SAMPLER = Sampler()
