@@ -1,5 +1,6 @@
 """For comparing cells of array code with CPython, where `repr` would hide most of an array."""
 
+import functools
 import hashlib
 import itertools
 
@@ -8,7 +9,6 @@ import numpy
 from op_harness import EXHAUSTIVE
 from support import assert_same_as_cpython
 
-# `show` is imported because a cell's own would be compiled, and count as native code that ran.
 PRELUDE = """
 import warnings
 import numpy as np
@@ -17,7 +17,7 @@ rng = np.random.default_rng(0)
 """
 
 
-def show(*values):
+def _show(*values):
     """Print the class, layout and bits of each value. All NaNs count as one."""
     for value in values:
         array = numpy.asarray(value)
@@ -26,6 +26,10 @@ def show(*values):
         else:
             bits = repr(array.tolist()).encode()
         print(type(value).__name__, array.dtype, array.shape, array.strides, hashlib.sha1(bits).hexdigest())
+
+
+# A plain function would be compiled, and count as native code that ran.
+show = functools.partial(_show)
 
 
 def assert_same_arrays(*cells, **options):
