@@ -24,6 +24,9 @@ single = v.astype(np.float32)
 THREADED = {
     "sums": "return (v * w).sum(), np.mean(v - w), (v + w).std(), (single * 3).sum(), (v * w).argmax()",
     "axes": "return (grid * grid).sum(0), (grid - 1).mean(1), (cube * 2).sum(1), (cube + 1).min(2)",
+    "gathers": """
+    rows, picks = v[:700_000].reshape(-1, 4), np.arange(-150_000, 150_000, 2)
+    return rows[rows[:, 0] > 1], v[w > 0], grid[grid > 0], rows[picks], v[picks], grid.T[grid[0] > 0]""",
     "stencils": """
     u = grid.copy()
     for _ in range(6):
@@ -96,3 +99,11 @@ sys.exit(pytest.main([{str(tests)!r}, "-q", "-p", "no:cacheprovider", "-k", "ufu
     environment = os.environ | {"NPY_DISABLE_CPU_FEATURES": " ".join(features)}
     ran = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_a_bad_index_late_in_a_long_gather_is_numpys_error():
+    assert_same_arrays(
+        "a, picks = rng.random(1000), rng.integers(1000, size=400_000)",
+        "for i in range(8):\n    picks[-5] = 994 + i\n    chosen = a[picks]",
+        "show(chosen); i",
+    )

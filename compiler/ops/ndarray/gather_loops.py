@@ -9,7 +9,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ...ir.types import NUMPY_NUMBERS, Number
-from ...native.builder import BIT, I64, Builder, Module, Reg
+from ...native import pool
+from ...native.builder import BIT, I32, I64, PTR, Builder, Module, Reg
+from ...native.fusion import driver
+from ...native.layout import WORD
 from ...native.ndarrays import known, size_of
 from ...native.values import machine_type
 
@@ -17,6 +20,13 @@ from ...native.values import machine_type
 _BLOCK = 64
 #: Rows of up to this many elements are copied without a call.
 _SHORT_ROW = 8
+#: The rows that this much of a mask chooses are all asked of the cache before the first is copied.
+_BATCH = 1024
+#: The work of a gather, in additions, for each element that a mask covers and each that an index takes.
+_MASK_WEIGHT, _INDEX_WEIGHT = 1, 8
+#: Less than this fits in the cache, and there one thread is quick enough.
+_LEAST_TASKS = 4
+_MASK = NUMPY_NUMBERS["b8"]
 
 
 class Run(NamedTuple):
@@ -165,7 +175,57 @@ class Move(NamedTuple):
 
 def move_rows(move: Move, itemsize: int, by_mask: bool, stores: bool, checks: bool = False) -> Reg:
     """Gives the number of rows chosen. If it `checks`, it stops with -1 at an index that is out of bounds."""
-    return _call(_move, [itemsize, by_mask, stores, checks], *move)
+    if stores:
+        return _call(_move, [itemsize, by_mask, stores, checks], *move)
+    return _call(_share_gather, [itemsize, by_mask, checks], *move)
+
+
+def _share_gather(b: Builder, itemsize: int, by_mask: bool, checks: bool, *arguments: Reg) -> Reg:
+    """A long gather waits on memory, and each thread can do its own waiting."""
+    m = Move(*arguments)
+    work = m.key_count * m.width * (_MASK_WEIGHT if by_mask else _INDEX_WEIGHT)
+    tasks = b.intrinsic("smin", work.op("udiv", driver.GRAIN), b.constant(I64, driver.MAX_TASKS))
+    with b.when(tasks < _LEAST_TASKS):
+        b.end(f"ret {_call(_move, [itemsize, by_mask, False, checks], *m)}")
+    record_bytes, chosen = len(m) * WORD, b.variable(I64, 0)
+    records = b.variable(I64, count=driver.MAX_TASKS * len(m))
+    with b.count(tasks) as n:
+        start, end = ((m.key_count * k).op("udiv", tasks) for k in (n, n + 1))
+        part = m._replace(
+            data=m.data.offset(start * m.stride) if by_mask else m.data,
+            keys=m.keys.offset(start * m.key_step),
+            key_count=end - start,
+            other=m.other.offset(chosen.load(I64) * m.other_stride),
+        )
+        for position, field in enumerate(part):
+            records.store(field, n * record_bytes + position * WORD)
+        rows = count_nonzero(_MASK, part.keys, m.key_step, part.key_count) if by_mask else part.key_count
+        chosen.store(chosen.load(I64) + rows)
+
+    def task(t: Builder, records: Reg, index: Reg) -> Reg:
+        part = (records.load(field.type, index * record_bytes + n * WORD) for n, field in enumerate(m))
+        return (_call(_move, [itemsize, by_mask, False, checks], *part) < 0).resize(I64)
+
+    driver.define(b.module, "task", [PTR, I64], task)
+    return pool.run(b, Reg(b, PTR, "@task"), records, tasks).ne(0).select(-1, chosen.load(I64))
+
+
+@contextmanager
+def _prefetched_rows(b: Builder, m: Move) -> Iterator[Reg]:
+    """The rows that a mask chooses. Its branches are unpredictable, so plain loads would wait one by one."""
+    chosen, for_reading_data = b.variable(PTR, count=_BATCH), [b.constant(I32, n) for n in (0, 3, 1)]
+    last = (m.width - 1) * m.step
+    with b.count(m.key_count, _BATCH) as start:
+        found, length = b.variable(I64, 0), b.intrinsic("smin", m.key_count - start, b.constant(I64, _BATCH))
+        mask = m.keys.offset(start * m.key_step), m.key_step, length
+        with _blocks(b, _MASK, *mask) as (first, bits), _set_bits(b, bits) as n:
+            row = m.data.offset((start + first + n) * m.stride)
+            for address in (row, row.offset(last)):
+                b.call("llvm.prefetch.p0", "void", address, *for_reading_data, traits="willreturn")
+            chosen.store(row, found.load(I64) * WORD)
+            found.store(found.load(I64) + 1)
+        with b.count(found.load(I64)) as n:
+            yield chosen.load(PTR, n * WORD)
 
 
 def _move(b: Builder, itemsize: int, by_mask: bool, stores: bool, checks: bool, *arguments: Reg) -> Reg:
@@ -194,12 +254,15 @@ def _move(b: Builder, itemsize: int, by_mask: bool, stores: bool, checks: bool, 
                         b.end("ret i64 -1")
                 yield data.offset(position * m.stride), next_other(1)
             return
-        with _blocks(b, NUMPY_NUMBERS["b8"], m.keys, m.key_step, m.key_count) as (first, bits):
+        if adjacent is None:
+            with _prefetched_rows(b, m) as row:
+                yield row, next_other(1)
+            return
+        with _blocks(b, _MASK, m.keys, m.key_step, m.key_count) as (first, bits):
             onward = b.label()
-            if adjacent is not None:
-                with b.when(adjacent & bits.eq(-1)):
-                    copy(data.offset(first * itemsize), next_other(_BLOCK), b.constant(I64, _BLOCK))
-                    b.jump(onward)
+            with b.when(adjacent & bits.eq(-1)):
+                copy(data.offset(first * itemsize), next_other(_BLOCK), b.constant(I64, _BLOCK))
+                b.jump(onward)
             with _set_bits(b, bits) as n:
                 yield data.offset((first + n) * m.stride), next_other(1)
             b.start(onward)
