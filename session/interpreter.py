@@ -21,6 +21,7 @@ from ..compiler.ops.frame import Ending
 from ..compiler.passes.inline import MAX_DEPTH
 from . import crossing, dispatch, frames, progress
 from .counters import COUNTERS
+from .foresight import foreseen_profile
 from .outcomes import Frame, HostError, Outcome, host_failure
 from .plans import Edge, LinkedBody, Plan
 from .shortcuts import DECLINED
@@ -240,6 +241,11 @@ class Interpreter:
         recursive = body.definition in [outer.body.definition for outer in self._stack]
         arguments = bind_arguments(body, [target.function, *target.arguments], node.attrs.get("keywords", ()))
         if recursive or arguments is None or not protocols.suits(body, target.manner):
+            return False
+        if target.manner is Manner.CALL and body.definition.is_fused_whole and not self._exhaustive:
+            # Node by node it would make every temporary, and its stretch needed no profile either.
+            if frame.profile is not None:
+                frame.profile.callees.setdefault((node, body), foreseen_profile(body, arguments))
             return False
         if target.manner is Manner.CALL:
             self._take(frame, plan)

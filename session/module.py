@@ -64,6 +64,8 @@ class Definition:
         self.is_timeit = (self.filename, self.qualname) == ("<magic-timeit>", "inner")
         #: `calls`, if anything has asked for that.
         self.known_calls: CallSpot | None = None
+        #: A stretch does all of its work, on arrays so large that the interpreter had better call it.
+        self.is_fused_whole = False
         #: A whole file under `%run`, whose calls are looked at before its imports have run.
         self.is_script = False
 

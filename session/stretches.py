@@ -73,8 +73,19 @@ class Stretch(Site):
             region = Region(program, profile, live)
             region.compile_seconds = time.perf_counter() - started
             self._load(region)
+            self.definition.is_fused_whole = self._start.is_bulky and self._is_whole_function(program)
             return region
         return None
+
+    def _is_whole_function(self, program: Program) -> bool:
+        """Whether a loop that inlines the function can do without a profile of it."""
+        if (function := self.definition.scope.function) is None:
+            return False
+        others = [tree for tree in statements_of(function) if tree not in self.trees]
+        unforeseen = (ast.Call, ast.For, ast.While, ast.Try, ast.With)
+        return not any(node.host for node in program.graph.body.walk()) and not any(
+            isinstance(part, unforeseen) for tree in others for part in ast.walk(tree)
+        )
 
     def _sound_statements(self, program: Program) -> int:
         """How many come before the first that would do better as bytecode, or with real values in hand."""
@@ -116,7 +127,7 @@ class Stretch(Site):
         """An exit wastes all that the region had computed, and a wider region would have no more to fuse."""
         if region.early_exits >= _MAX_EXITS and 2 * region.early_exits > region.entries:
             self._retire(region)
-            self.verdict = "it kept leaving native code"
+            self.verdict, self.definition.is_fused_whole = "it kept leaving native code", False
             self._start.give_up()
 
 
@@ -173,6 +184,10 @@ class Start:
             survey = Survey(self.definition.namespace, session.module.scope_of)
             self._forecast, self._surveyed = survey.forecast(self.trees, variables), size
         return self._forecast.is_promising(session.mode, self._share_saved)
+
+    @property
+    def is_bulky(self) -> bool:
+        return self._forecast.seconds > tiering.LONG_ITERATION_SECONDS
 
     def is_repaid_by(self, program: Program) -> bool:
         self._share_saved = min(tiering.passes_saved(program) / self._forecast.passes, 1.0)

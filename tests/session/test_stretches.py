@@ -1,5 +1,7 @@
 """Array statements outside loops. The tests of `auto` mode assert decisions, never times."""
 
+import tracemalloc
+
 import pytest
 
 from cellgraph.session import report, stretches
@@ -153,3 +155,22 @@ def test_a_loop_of_long_iterations_is_profiled_for_one():
     notebook.run("for i in range(100):\n    a = (a * a + 1) / (a + 2) * 0.5 + a * 0.25")
     (region,) = notebook.regions
     assert (region.entries, max(region.profile.counts.values())) == (1, 1)
+
+
+def test_profiling_a_loop_makes_none_of_the_temporaries_that_a_stretch_avoids():
+    notebook = Notebook("auto")
+    notebook.run("import numpy as np\nx = np.linspace(1, 2, 2500)")
+    notebook.run(HELPERS + "def total(x):\n        return wave(x[:, None] - x).sum()")
+    notebook.run("first = total(x)")
+    tracemalloc.start()
+    notebook.run("""
+        y = np.linspace(1, 2, 1_000_000)
+        for i in range(40):
+            last = total(x)
+            y = (y * y + 1) / (y + 2) * 0.5 + y * 0.25
+        """)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert notebook["last"] == notebook["first"]
+    assert any(body.graph.name == "total" for region in notebook.regions for body in region.program.inlined)
+    assert peak < 2500 * 2500 * 8
