@@ -164,7 +164,19 @@ def needs_real_frame(roots: Iterable[ast.AST], in_function: bool) -> str:
             return "it starts a debugger or profiler"
         if in_function and name in _FRAME_BOUND and (isinstance(node, ast.Name) or name == "f_locals"):
             return f"it uses its own frame through {name}"
+        if _resizes_in_place(node):
+            return "it resizes an array in place, which counts the references to it"
     return ""
+
+
+def _resizes_in_place(node: ast.AST) -> bool:
+    """The other functions of this name are called for their results."""
+    match node:
+        case ast.Expr(ast.Call(ast.Attribute(attr="resize"), keywords=[])):
+            return True
+        case ast.Expr(ast.Call(ast.Attribute(attr="resize"), keywords=[ast.keyword("refcheck", check)])):
+            return not isinstance(check, ast.Constant) or bool(check.value)
+    return False
 
 
 def as_compiled(function: Function, class_name: str) -> Function:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -132,7 +133,7 @@ class Satisfying(NamedTuple):
 def is_plain_option(thing: Any) -> bool:
     if type(thing) is tuple:
         return all(type(item) is int for item in thing)
-    return thing is None or type(thing) in (bool, int, str)
+    return thing is None or type(thing) in (bool, int, str) or (type(thing) is float and math.isinf(thing))
 
 
 @dataclass(eq=False)

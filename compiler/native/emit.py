@@ -166,11 +166,12 @@ class Emit(Builder):
 
     @contextmanager
     def _on_one_path(self) -> Iterator[None]:
-        outer, self._unchecked = self._unchecked, {}
+        outer, self._unchecked, earlier = self._unchecked, {}, dict(self.remembered)
         yield
         if self.reachable:
             self.settle_flags()
         self._unchecked = outer
+        self.remembered = {key: held for key, held in earlier.items() if self.remembered.get(key) is held}
 
     def make(self, atom: Atom, *parts: Reg) -> Native:
         ref = self.object(objects.SINGLETONS[atom]) if atom in objects.SINGLETONS else self.null

@@ -20,7 +20,7 @@ from ..reasons import NumPyErrors
 #: The value of an argument that is not known, because the graph is only being shown.
 UNKNOWN: Any = object()
 #: These arguments choose a result's type, so a region is made for the values that they have.
-_OPTIONS = frozenset({"axis", "axes", "keepdims", "dtype", "order", "copy", "endpoint", "replace"})
+_OPTIONS = frozenset({"axis", "axes", "keepdims", "dtype", "order", "ord", "copy", "endpoint", "replace"})
 
 
 @dataclass

@@ -80,6 +80,7 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
             | _rebound_elsewhere(graph)
             | _aliased_cells(graph)
             | shared_by_calls(graph)
+            | _resized_by_host(links)
         ) - live.volatile
         late = {place.name for place in stored_places(graph.body) if not place.rebound}
         if by_host or late:
@@ -140,6 +141,17 @@ def _rebound_by_host(graph: Graph) -> set[str]:
     """The globals and cells that opaque nodes assign."""
     opaque = (node.attrs for node in graph.body.walk() if node.op is frame.OPAQUE)
     return {name for attrs in opaque for name in attrs["_binds"] if name not in attrs["_rebinds"]}
+
+
+def _resized_by_host(links: Links) -> set[str]:
+    """The global arrays that a callee may resize. NumPy refuses to while a region refers to them."""
+    return {
+        name
+        for thing in links.objects.values()
+        if type(thing) is FunctionType and "resize" in thing.__code__.co_names
+        for name in thing.__code__.co_names
+        if isinstance(types.atom_of(thing.__globals__.get(name)), types.Array)
+    }
 
 
 def _rebound_elsewhere(graph: Graph) -> set[str]:

@@ -47,3 +47,44 @@ def test_code_compiled_for_separate_arrays_sees_that_they_now_overlap(store, siz
         f"n = {size}\ndef update(x, y, z):\n    for _ in range(6):\n        {store}",
         *(f"m = rng.random(3 * n)\nupdate({three})\nshow(m)" for three in views),
     )
+
+
+@pytest.mark.parametrize("layout", ["(50, 40), (8, 8)", "(60,), (0,)", "(3, 3), (8, 8)", "(9, 8), (8, 16)"])
+def test_a_target_may_overlap_itself(layout):
+    assert_same_arrays(
+        f"m = np.arange(100)\nv = np.lib.stride_tricks.as_strided(m, {layout})",
+        "w = rng.integers(9, size=v.shape)",
+        "for _ in range(6):\n    v += 1\n    show(m)\n    v[...] = w * 2\n    show(m)",
+    )
+
+
+def test_one_complex_number_in_place_rounds_as_numpys_does():
+    assert_same_arrays(
+        "w = np.exp(1j * rng.random(50)); z, one = w.copy(), w[:1].copy()",
+        """
+        for i in range(50):
+            one *= w[i]
+            z[: 1 + (i < 20)] *= w[i]
+            z[i : i + 1] **= 2
+        """,
+        "show(z, one)",
+    )
+
+
+def test_a_tiny_store_into_one_of_two_types_is_read_back():
+    assert_same_arrays(
+        "a, b, c = np.ones((2, 4, 4), 'f4'), rng.random((4, 4)), rng.random((4, 4), 'f')",
+        "for i in range(7):\n    a += b\n    b, c = c, b",
+        "show(a)",
+        fully_native=True,
+    )
+
+
+@pytest.mark.parametrize("growth", ["a.resize(len(a) + 1)", "grow()"])
+def test_a_loop_holds_no_reference_that_would_stop_a_resize(growth):
+    assert_same_arrays(
+        "a = np.ones(50)\ndef grow():\n    a.resize(len(a) + 1)",
+        f"for i in range(9):\n    {growth}\n    a[-1] = i",
+        "for i in range(9):\n    a += 1",
+        "show(a)",
+    )

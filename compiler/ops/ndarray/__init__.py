@@ -3,6 +3,7 @@
 from . import (
     attributes,
     calls,
+    closeness,
     constructors,
     conversions,
     copies,
@@ -34,6 +35,7 @@ from . import (
 __all__ = [
     "attributes",
     "calls",
+    "closeness",
     "constructors",
     "conversions",
     "copies",

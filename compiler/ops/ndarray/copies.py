@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from ...ir import types
 from ...ir.graph import Node, Value
@@ -14,11 +15,11 @@ from ...native.fusion.terms import Load
 from ...native.values import Native
 from .. import library
 from ..numbers import as_index
-from . import formulas, operands, options
+from . import displays, formulas, operands, options
 
 
 def _gives_term(
-    op: Op, schema: str, rule: Callable[..., Type | None], cost: int, fuses: bool = True, samples: str = ""
+    op: Op, schema: str, rule: Callable[..., Type | None], cost: int, fuses: bool = True, **traits: Any
 ) -> Callable[..., object]:
     """Without `fuses` the operand is in memory, which lets the op shift its axes."""
     return op.overload(
@@ -29,7 +30,7 @@ def _gives_term(
         weight=lambda node: 1,
         effect=Effect.READS,
         cost=cost,
-        samples=samples,
+        **traits,
     )
 
 
@@ -81,6 +82,18 @@ def _astype(e: Emit, array: Native, _: Native) -> Native:
     return converted_copy(e, array)
 
 
+def _conversion_type(node: Node, array: Array, _: Atom) -> Type | None:
+    """`np.array` always copies, and `np.asarray` does for another dtype."""
+    element = options.dtype_of(node.inputs[1], array.element)
+    if element is None or (element is array.element and node.op is not displays.ARRAY):
+        return None
+    return _as_type(operands.like_type(element, array)) if formulas.can_cast(array.element, element) else None
+
+
+for _op in (displays.ARRAY, displays.ASARRAY, displays.ASANYARRAY):
+    _gives_term(_op, "array, any", _conversion_type, 400)(_astype)
+
+
 def _rolls(node: Node, rank: int) -> list[tuple[int, int | Value]] | None:
     """Each axis that moves, and how far."""
     _, shift, axis = node.inputs
@@ -104,6 +117,8 @@ def _roll_type(node: Node, array: Array, *_: Atom) -> Type | None:
     _roll_type,
     6000,
     fuses=False,
+    # With no axis NumPy rolls a flat array, and reshapes the result.
+    hides_base=lambda node: node.inputs[2].constant is None,
     samples="(arange(50), -53), (arange(3), 1)",
 )
 def _roll(e: Emit, array: Native, *_: Native) -> Native:

@@ -1,7 +1,8 @@
-"""Sums of an array that NumPy would first make from the operand: `nansum`, `nanmean`, and norms by axis."""
+"""Sums of an array that NumPy would first make from the operand: `nansum`, `nanmean`, and vectors' norms."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,14 +24,17 @@ from .reductions import Request
 _TRAITS: dict[str, Any] = {"allocates": True, "fuses": True, "effect": Effect.READS}
 #: The scratch array of the counts.
 _COUNTS = 1
+_NORM_FOLDS = {None: "sum", 1: "sum", 2: "sum", math.inf: "max", -math.inf: "min"}
 
 
-def _sum_of_copy(element: Number, array: Array, axis: Value, keepdims: Value) -> Request | None:
+def _sum_of_copy(
+    element: Number, array: Array, axis: Value, keepdims: Value, function: str = "sum"
+) -> Request | None:
     copy = operands.like_type(element, array)
     axes = range(array.rank) if axis.constant is None else options.axes_of(axis, array.rank)
     if copy is None or not axes or type(keepdims.constant) is not bool:
         return None
-    return reductions.request("sum", copy, axes, keepdims.constant)
+    return reductions.request(function, copy, axes, keepdims.constant)
 
 
 def _copied(e: Emit, array: Native) -> Expression:
@@ -39,7 +43,11 @@ def _copied(e: Emit, array: Native) -> Expression:
 
 
 def _skipping_request(node: Node, array: Array) -> Request | None:
-    return _sum_of_copy(array.element, array, *node.inputs[1:]) if array.element.kind == "f" else None
+    return (
+        _sum_of_copy(array.element, array, node.inputs[1], node.inputs[2])
+        if array.element.kind == "f"
+        else None
+    )
 
 
 def _skipping_type(node: Node, array: Array, *_: Atom) -> Type | None:
@@ -96,10 +104,14 @@ def _nanmean(e: Emit, array: Native, *_: Native) -> Any:
 
 def _norm_request(node: Node, array: Array) -> Request | None:
     _, order, axis, keepdims = node.inputs
-    plain = order.constant is None or (type(order.constant) is int and order.constant in (1, 2))
-    if not plain or type(axis.constant) is not int or array.element.kind == "c":
+    if type(order.constant) not in (int, float, type(None)) or order.constant not in _NORM_FOLDS:
         return None
-    return _sum_of_copy(array.element if array.element.kind == "f" else F64_, array, axis, keepdims)
+    # The length of a whole vector is an inner product.
+    is_vector = axis.constant is None and array.rank == 1 and order.constant not in (None, 2)
+    if not (is_vector or type(axis.constant) is int) or array.element.kind == "c":
+        return None
+    element = array.element if array.element.kind == "f" else F64_
+    return _sum_of_copy(element, array, axis, keepdims, _NORM_FOLDS[order.constant])
 
 
 def _norms_type(node: Node, array: Array, *_: Atom) -> Type | None:
@@ -107,14 +119,14 @@ def _norms_type(node: Node, array: Array, *_: Atom) -> Type | None:
     return asked and (asked.result,)
 
 
-@NORM.overload("array, any, int, bool -> array|numpy", rule=_norms_type, cost=4000, **_TRAITS)
+@NORM.overload("array, any, int|None, bool -> array|numpy", rule=_norms_type, cost=4000, **_TRAITS)
 def _norms(e: Emit, array: Native, order: Native, *_: Native) -> Any:
     asked, (term, shape) = _norm_request(e.node, array.atom), _copied(e, array)
     assert asked is not None
     if operands.is_in_memory(e, e.node.inputs[0]):
         e.exit_if(~operands.is_ordered(array))
     term = cast(term, asked.folding.element)
-    if order.constant == 1:
+    if order.constant not in (None, 2):
         return reductions.reduced(e, asked, Expression(named("absolute", term), shape))
     squares = Expression(named("square", term), shape)
     return reductions.reduced(e, asked, squares, lambda total: named("sqrt", total))

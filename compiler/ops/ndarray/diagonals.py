@@ -1,4 +1,4 @@
-"""Matrices with one diagonal, and the diagonal of a matrix: `eye`, `identity` and `diag`."""
+"""Matrices with one diagonal, and the diagonal of a matrix: `eye`, `diag`, `trace` and their kin."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ from ...ir.types import Array, Atom, Type
 from ...native import objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
+from ...native.fusion.terms import Expression, Load
 from ...native.ndarrays import address_of, as_seen, elements, known, new_array, size_of, store_elements, view
 from ...native.values import Native
 from .. import library
 from ..numbers import as_index
+from . import reductions, stores
 from .constructors import FLOAT64, fresh_type, literal
 from .options import dtype_of, known_extent
+from .spellings import function_and_method, overload_each
 from .vectors import read_vector, vector_type
 
 DIAG = library.function("numpy.diag", "v, k=0")
@@ -126,3 +129,49 @@ def _diagonal(e: Emit, matrix: Native, k: Native) -> Native:
     row, column, length = _span(rows, columns, k.value)
     e.exit_if(length <= 0)
     return view(e, address_of(matrix, [row, column]), [length], [down + across])
+
+
+def _main_diagonal_type(matrix: Array) -> Array:
+    length = None if None in matrix.shape else min(filter(None, matrix.shape))
+    return types.array(matrix.element, [length], dense=False, packed=False)
+
+
+def _main_diagonal(e: Emit, matrix: Native) -> Native:
+    length, (down, across) = e.intrinsic("smin", *matrix.shape), matrix.strides
+    return view(e, matrix.value, [length], [down + across], _main_diagonal_type(matrix.atom))
+
+
+def _trace_request(matrix: Array) -> reductions.Request | None:
+    return reductions.request("sum", _main_diagonal_type(matrix), [0]) if matrix.rank == 2 else None
+
+
+@overload_each(
+    function_and_method("trace"),
+    "array -> numpy",
+    rule=lambda node, matrix: (asked := _trace_request(matrix)) and (asked.result,),
+    whole_array=True,
+    effect=Effect.READS,
+    samples="(arange(6).reshape(2, 3),), (arange(400.0).reshape(20, 20).T / 7,)",
+    cost=2000,
+)
+def _trace(e: Emit, matrix: Native) -> tuple[Reg, ...]:
+    asked, line = _trace_request(matrix.atom), _main_diagonal(e, matrix)
+    assert asked is not None
+    reductions.check_operand(e, asked, e.node.inputs[0], line)
+    return reductions.reduced(e, asked, Expression(Load.of(line), line.shape))
+
+
+def _filled_type(node: Node, matrix: Array, value: Atom) -> Type | None:
+    return (types.NONE,) if matrix.rank == 2 and matrix.writeable and matrix.element is FLOAT64 else None
+
+
+@library.function("numpy.fill_diagonal", "a, val").overload(
+    "array, int|float|f64 -> None",
+    rule=_filled_type,
+    whole_array=True,
+    effect=Effect.WRITES,
+    samples="(arange(6.0).reshape(3, 2), 7), (arange(100.0).reshape(5, 20), inf)",
+    cost=1000,
+)
+def _fill_diagonal(e: Emit, matrix: Native, value: Native) -> None:
+    stores.assign(e, _main_diagonal(e, matrix), e.node.inputs[1], value)

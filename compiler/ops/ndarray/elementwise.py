@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...ir import types
 from ...ir.graph import Node
@@ -123,7 +123,14 @@ def _check_route(e: Emit, signature: Signature, arrays: Sequence[Native | None],
 
 
 def define_new(
-    op: Op, schema: str, name: str, choose: Chooser, arity: int, samples: str = "", cost: int = _COST
+    op: Op,
+    schema: str,
+    name: str,
+    choose: Chooser,
+    arity: int,
+    samples: str = "",
+    cost: int = _COST,
+    **traits: Any,
 ) -> None:
     """Give an op a form whose first `arity` operands are broadcast into a new array."""
 
@@ -150,6 +157,7 @@ def define_new(
         samples=samples,
         cost=cost,
         effect=Effect.READS,
+        **traits,
     )
     def emit(e: Emit, *natives: Native) -> Native:
         recipe = choose(e.node, [native.atom for native in natives[:arity]])
@@ -191,6 +199,9 @@ def _define_into(op: Op, schema: str, name: str, choose: Chooser, arity: int, ta
         term = computed(e, recipe, natives[:arity], array).term
         if isinstance(term, Call):
             stores.exit_if_partly_overlapping(e, array, term)
+            if term.signature.operands[0].kind in "fc":
+                # NumPy passes one element with no stride, and in place its loops take that for an overlap.
+                e.exit_if(size_of(array.shape).eq(1))
         stores.store(e, array, term, e.node.inputs[target])
         return array
 

@@ -27,7 +27,7 @@ from . import formulas
 from .gather_loops import Move, any_outside, move_rows, runs
 from .gather_plans import INTP, LIST_SCRATCH, Plan, key_of, plan_for, plan_of
 from .masks import count_of
-from .operands import element_of
+from .operands import element_of, magnitude
 from .options import axis_of
 from .slices import Slice, sliced
 from .spellings import function_and_method, overload_each
@@ -67,16 +67,12 @@ def _spread(e: Emit, array: Native, shape: Sequence[Reg]) -> list[Reg]:
     return strides
 
 
-def _magnitude(stride: Reg) -> Reg:
-    return (stride < 0).select(-stride, stride)
-
-
 def _expect_c_order(e: Emit, array: Native) -> None:
     """NumPy follows the order in which an index array lies in memory. Only C order is followed here."""
     for axis, (extent, stride) in enumerate(zip(array.shape, array.strides, strict=True)):
         for later_extent, later in zip(array.shape[axis + 1 :], array.strides[axis + 1 :], strict=True):
             e.exit_if(
-                (extent > 1) & (later_extent > 1) & stride.ne(0) & (_magnitude(stride) < _magnitude(later))
+                (extent > 1) & (later_extent > 1) & stride.ne(0) & (magnitude(stride) < magnitude(later))
             )
 
 
@@ -244,7 +240,7 @@ def _select_for_reading(e: Emit, array: Native) -> _Selection:
     assert plan is not None
     selection = _Selection(e, array, plan)
     for outer, inner in pairwise(selection.row_strides):
-        e.exit_if(_magnitude(outer) < _magnitude(inner))
+        e.exit_if(magnitude(outer) < magnitude(inner))
     for key in () if plan.by_mask else selection.keys:
         _expect_c_order(e, key)
     return selection

@@ -1,8 +1,9 @@
-"""`np.clip` and `np.round` of a single number, which NumPy treats as an array with no axes."""
+"""`np.clip`, `np.round` and `np.sum` of a single number, which NumPy treats as an array with no axes."""
 
 from __future__ import annotations
 
 import operator
+import sys
 
 from ...ir.graph import Node
 from ...ir.op import OPS
@@ -12,6 +13,7 @@ from ...native.emit import Emit
 from ...native.values import Native
 from .. import inner_loops
 from ..numbers import converted
+from . import reductions  # noqa: F401 - It defines `numpy.sum`.
 from .displays import promoted
 from .elementwise import CLIP, may_drop_upper_bound
 from .spellings import overload_each
@@ -70,3 +72,20 @@ def _round(e: Emit, number: Native, decimals: Native) -> Reg:
     scaled = value * scale if places > 0 else value / scale
     whole = e.intrinsic("rint", e.check_flags(scaled, value, spreads=(value,)))
     return e.check_flags(whole / scale if places > 0 else whole * scale, whole, spreads=(scaled,))
+
+
+def _total_type(node: Node, number: Number, *options: Atom) -> Type | None:
+    """A sum that starts from zero loses the sign of -0.0."""
+    numpy = sys.modules["numpy"]
+    plain = node.inputs[-1].constant is False and not numpy.signbit(numpy.add.reduce(-0.0))
+    return (promoted(None, number),) if plain else None
+
+
+@OPS["numpy.sum"].overload(
+    "float|f32|f64, None, None, None, bool -> numpy",
+    rule=_total_type,
+    samples="(2.5,), (-0.0,), (f32(nan),)",
+    cost=2500,
+)
+def _total(e: Emit, number: Native, *_: Native) -> Reg:
+    return e.check_flags(number.value + 0.0, number.value, spreads=(number.value,))

@@ -39,12 +39,12 @@ def _bases(element: Number) -> Any:
 
 @cache
 def _agrees(name: str, element: Number, exponent: Number, value: Any, is_operator: bool) -> bool:
-    """Whether the power is this ufunc, to the bit."""
+    """Whether the power is this ufunc of the bases, to the bit."""
     numpy, bases, power = sys.modules["numpy"], _bases(element), exponent.cls(value)
     try:
         with numpy.errstate(all="ignore"):
             theirs = (operator.pow if is_operator else inner_loops.ufunc("power"))(bases, power)
-            ours = inner_loops.ufunc(name)(*((bases, power) if name == "power" else (bases,)))
+            ours = inner_loops.ufunc(name)(bases, *{"power": [power], "multiply": [bases]}.get(name, ()))
     except (TypeError, ValueError, OverflowError):
         return False
     both_nan = (ours != ours) & (theirs != theirs)
@@ -58,6 +58,10 @@ def route(element: Number, exponent: Number, constant: Any, is_operator: bool) -
     short = formulas.resolve(name, element) if name != "power" else None
     if short and _agrees(name, element, exponent, constant, is_operator):
         return short.result, whole.operands, lambda e, x: formulas.ufunc(short, x[:1]), formulas.weight(short)
+    # The loop for complex squares rounds a lone number differently, so it is not borrowed.
+    product = formulas.resolve("multiply", element, element) if name == "square" else None
+    if product and element.kind == "c" and _agrees("multiply", element, exponent, constant, is_operator):
+        return element, whole.operands, lambda e, x: formulas.ufunc(product, [x[0]] * 2), formulas.CALL_WEIGHT
     if whole.result.kind in "iu":
         if type(constant) is not int or not 1 <= constant <= _MAX_MULTIPLIED or element is not whole.result:
             return None

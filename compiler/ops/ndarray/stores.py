@@ -46,7 +46,9 @@ def store(e: Emit, target: Native, term: Term, value: Value | None = None) -> No
     term, atom, backlog = formulas.cast(term, target.atom.element), target.atom, Backlog.of(e)
     if value is not None and backlog.holds(value):
         backlog.add(value, target, term)
-    elif atom.tiny_size:
+        return
+    _exit_if_elements_may_coincide(e, target)
+    if atom.tiny_size:
         numbers = evaluate(e, term, atom.shape)
         e.catch_up()
         store_elements(e, target, numbers)
@@ -57,6 +59,21 @@ def store(e: Emit, target: Native, term: Term, value: Value | None = None) -> No
     else:
         e.catch_up()
         _store_unfailing(e, target, term.current)
+
+
+def _exit_if_elements_may_coincide(e: Emit, target: Native) -> None:
+    """What `as_strided` can make. There NumPy's result depends on its order and on its buffers."""
+    atom, axes = target.atom, operands.long_axes(target.atom)
+    if not axes or (atom.dense and axes == [atom.rank - 1]):
+        return
+    steps = {axis: operands.magnitude(target.strides[axis]) for axis in axes}
+    coincide = e.constant(BIT, False)
+    for axis, step in steps.items():
+        spanned = e.constant(I64, atom.element.itemsize)
+        for other in steps.keys() - {axis}:
+            spanned += (steps[other] <= step).select(steps[other] * (target.shape[other] - 1), 0)
+        coincide |= (step < spanned) & (target.shape[axis] > 1)
+    e.exit_if(coincide & size_of(target.shape).ne(0))
 
 
 def _store_unfailing(e: Emit, target: Native, term: Term) -> None:

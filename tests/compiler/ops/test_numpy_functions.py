@@ -15,7 +15,11 @@ numpy.array_equal(a, b) | numpy.unique(a // 1) | numpy.unique(a // 1, True, True
 numpy.outer(a[0], b[:, 0]) + 1 | numpy.meshgrid(a[0], b[:, 0]) | numpy.nanmean(a) | numpy.nansum(a, 1)
 numpy.nanmean(numpy.where(a > 2.8, nan, a), axis=0) | numpy.linalg.norm(a - b, axis=1)
 a[0, :2] = [b[0, 0], 2]; a | a[1:3, :2] = (1, b[1, 1]); a | numpy.vstack([a, b[0]])
-numpy.append(a, [b[0, 0], 1]) | numpy.max([a[0, 0], 2]) | numpy.std((a[0, 0], 2, 3))""")
+numpy.append(a, [b[0, 0], 1]) | numpy.max([a[0, 0], 2]) | numpy.std((a[0, 0], 2, 3))
+numpy.isclose(a, b, 0.3) | numpy.allclose(a, a + 1e-9 * b) | numpy.allclose(a, b[0], atol=0.5, rtol=0)
+numpy.linalg.norm(a[0] - b[0], numpy.inf) | numpy.linalg.norm(a[:, 0], ord=1) | numpy.trace(a)
+numpy.fill_diagonal(a, 0); a | numpy.array(a) | numpy.asarray(a, f32) | numpy.sum(numpy.sum(a))
+(a + 1j * b) ** 2 | numpy.roll(a[0], 3) | numpy.isclose(a[0, 0], 1)""")
 ON_ANYTHING = listed("""numpy.vstack((a[0], b, a)) | numpy.column_stack([a, b[:, 0]])
 numpy.hstack([a, b[0]]) | numpy.append(a, [b, 2]) | numpy.sum([b, 2, b]) | numpy.argmin((b, 1.5))
 numpy.mean([b, b]) | numpy.prod([b]) | numpy.sort(a, 0, 'stable') | a.sort(); a | a[::-1].sort(); a
@@ -31,7 +35,10 @@ numpy.nanmean(a, -1) | numpy.nanmean(a * b, 0, keepdims=True) | numpy.nanmean(a,
 numpy.nanmean(a + nan, 0) | numpy.nansum(a, axis=0) * 2 | numpy.linalg.norm(a, axis=0)
 numpy.linalg.norm(a, 1, -1) | a / numpy.linalg.norm(a, axis=-1, keepdims=True) | a[:2] = [1, 2.5]; a
 a[..., :2] = [b, 300]; a | a[0] = [b]; a | a[:2, :2] = [[1, b], (nan, 4)]; a | a[-1] = [a[0, 0], b, -1]; a
-a[::-1][:2] = b, True; a""")
+a[::-1][:2] = b, True; a | numpy.isclose(a, b) | numpy.allclose(a, a) | numpy.allclose(b, a, inf)
+numpy.isclose(a * 1.0, 2, atol=1) | numpy.linalg.norm(a, -numpy.inf, 0) | numpy.linalg.norm(a, numpy.inf)
+numpy.linalg.norm(a, 1, keepdims=True) | a.trace() | numpy.fill_diagonal(a, 2); a | numpy.array(a, int)
+numpy.array(a.T) | numpy.asanyarray(a, complex) | a **= 2; a""")
 
 
 def test_any_operands_give_what_numpy_gives():

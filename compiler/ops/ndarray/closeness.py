@@ -1,0 +1,83 @@
+"""`np.isclose` and `np.allclose` on doubles, the usual tests of convergence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...ir import types
+from ...ir.graph import Node
+from ...ir.op import Effect, Op
+from ...ir.types import Array, Atom, Type
+from ...native.builder import Reg
+from ...native.emit import Emit
+from ...native.fusion.terms import Scalar, Term
+from ...native.fusion.unrolled import evaluate
+from ...native.values import Native
+from .. import library
+from . import elementwise, operands, reductions
+from .elementwise import Recipe
+from .formulas import BOOL, F64_, named
+
+ISCLOSE, ALLCLOSE = (
+    library.function(f"numpy.{name}", "a, b, rtol=1e-05, atol=1e-08") for name in ("isclose", "allclose")
+)
+_OPERANDS = "array|float|f64, array|float|f64|int, float|f64|int, float|f64|int"
+_SAMPLES = "(arange(50.0), arange(50) + 1e-4), (arange(3.0), 1), (numpy.array([inf, 1, nan]), 1e300)"
+
+
+def _is_close(e: Emit, terms: Sequence[Term]) -> Term:
+    x, y, relative, absolute = terms
+    for tolerance in (relative, absolute):
+        assert isinstance(tolerance, Scalar)
+        # Newer versions warn of it.
+        e.exit_if(tolerance.parts[0].is_not_finite())
+    allowed = named("add", absolute, named("multiply", relative, named("absolute", y)))
+    near = named("less_equal", named("absolute", named("subtract", x, y)), allowed)
+    return named("logical_or", named("logical_and", near, named("isfinite", y)), named("equal", x, y))
+
+
+_RECIPE = Recipe(BOOL, [F64_] * 4, _is_close, 8)
+
+
+def _choose(node: Node, atoms: Sequence[Atom]) -> Recipe | None:
+    arrays = [atom for atom in atoms if isinstance(atom, Array)]
+    return _RECIPE if all(array.element is F64_ and not array.transposed for array in arrays) else None
+
+
+elementwise.define_new(
+    ISCLOSE, _OPERANDS, "isclose", _choose, 4, _SAMPLES, 15_000, hides_base=lambda node: True
+)
+
+
+def _request(node: Node, atoms: Sequence[Atom]) -> reductions.Request | None:
+    verdicts = operands.broadcast_type(BOOL, atoms) if _choose(node, atoms) else None
+    return reductions.request("all", verdicts, range(verdicts.rank)) if verdicts else None
+
+
+def _verdict_type(node: Node, *atoms: Atom) -> Type | None:
+    return _request(node, atoms) and (types.BOOL,)
+
+
+@ALLCLOSE.overload(
+    f"{_OPERANDS} -> bool", rule=_verdict_type, fuses=True, effect=Effect.READS, samples=_SAMPLES, cost=18_000
+)
+def _all_close(e: Emit, *natives: Native) -> tuple[Reg, ...]:
+    asked = _request(e.node, [native.atom for native in natives])
+    assert asked is not None
+    return reductions.reduced(e, asked, elementwise.computed(e, _RECIPE, natives))
+
+
+def _on_numbers(op: Op, result: str) -> None:
+    @op.overload(
+        f"{_OPERANDS.replace('array|', '')} -> {result}",
+        samples="(1.0, 1.000001), (1.0, 1.1), (1e-9, 0), (nan, nan), (inf, inf), (1e308, -1e308)",
+        cost=10_000,
+    )
+    def emit(e: Emit, *natives: Native) -> tuple[Reg, ...]:
+        pairs = zip(e.node.inputs, natives, strict=True)
+        terms = [operands.expression(e, value, native, F64_).term for value, native in pairs]
+        return evaluate(e, _is_close(e, terms), ())[0]
+
+
+_on_numbers(ISCLOSE, "b8")
+_on_numbers(ALLCLOSE, "bool")
