@@ -42,12 +42,15 @@ NUMBER_KINDS = {
     "numbers": {"complex", "c64", "c128", "number", "numpy"},
 }
 OTHER_KINDS = {"array": "arrays", "list": "lists", "tuple": "tuples", "str": "strings"}
+OTHER_KINDS |= {"bytes": "bytes", "range": "ranges", "dict": "dicts", "set": "sets", "deque": "deques"}
+OTHER_KINDS |= {"defaultdict": "`defaultdict`", "Counter": "`Counter`"}
 
 #: Syntax whose generic form is not what a user writes, and which operand is the main one.
 SYNTAX = {
     generic.TRUTH: ("if x", 0),
     generic.GETITEM: ("x[i]", 0),
     generic.SETITEM: ("x[i] = y", 1),
+    generic.DELITEM: ("del x[i]", 0),
     generic.UNPACK: ("a, b = x", 0),
     generic.FORMAT: ('f"{x}"', 0),
     generic.IN: ("y in x", 1),
@@ -64,6 +67,7 @@ OWNERS = {
     "numpy.ndarray": (METHODS, ""),
     "numpy.random.mtrand.RandomState": ("`np.random` and `RandomState`", ""),
     "numpy.random._generator.Generator": ("NumPy's `Generator`", ""),
+    "_heapq": ("`heapq`", ""),
     "random.Random": ("`random`", ""),
 }
 SECTIONS = [OPERATORS, *dict.fromkeys(section for section, _ in OWNERS.values())]
@@ -132,7 +136,7 @@ def callables() -> Iterator[Entry]:
 
 
 def draws(op: Op) -> str:
-    if library.parameter_names(op) == ["self", "x"]:  # It rearranges a sequence.
+    if library.parameter_names(op)[1:2] in (["x"], ["population"]):  # It picks from a sequence.
         return kinds_of(op, 1)
     return "single draws" + ", arrays of draws" * any(overload.whole_array for overload in op.overloads)
 

@@ -32,6 +32,7 @@ _INNER_ITERATIONS = 6
 #: Nodes in one run after which calls and loops are left to bytecode.
 _PATIENCE = 3000
 _SECONDS_PER_NODE = 15e-9
+_TAKING = (generic.CALL, generic.GETITEM)
 
 
 class Interpreter:
@@ -47,6 +48,8 @@ class Interpreter:
         self.steps = 0
         self._iterations: dict[Node, int] = {}
         self._outcome: Outcome | None = None
+        for frame in stack:
+            _note_unseen(frame)
 
     def run(self) -> Outcome:
         """Run to the outermost graph's end or its loop's head. The user's errors come as `HostError`."""
@@ -297,6 +300,14 @@ def _note_types(frame: Frame) -> None:
     assert frame.profile is not None
     if not frame.node.blocks and frame.node.op not in (ops.CONST, iteration.STEP):
         _note(frame.profile, frame.values, frame.node.outputs)
+
+
+def _note_unseen(frame: Frame) -> None:
+    """Native code may have got a result, by an op with an effect, that the interpreter never gets itself."""
+    if (profile := frame.profile) is not None:
+        unseen = (value for value in frame.values if value not in profile.types)
+        results = [value for value in unseen if value.node is not None and value.node.op in _TAKING]
+        _note(profile, frame.values, results)
 
 
 def _note(profile: Profile, values: dict[Value, Any], chosen: list[Value]) -> None:

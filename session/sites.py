@@ -6,6 +6,7 @@ import ast
 import itertools
 import sys
 import time
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from threading import get_ident
 from types import FrameType
@@ -150,6 +151,8 @@ def _iterator(iterable: Any) -> Iterator[Any]:
     cls = type(iterable)
     fixed = type(cls) is type and cls.__flags__ & IMMUTABLE_CLASS and cls is not memoryview
     if fixed and cls.__module__ in ("builtins", "itertools") and "__iter__" in vars(cls):
+        return iter(iterable)
+    if cls is deque or cls is defaultdict or (cls is Counter and Counter.__iter__ is dict.__iter__):
         return iter(iterable)
     # This leaves `__iter__` to be called from the user's frame.
     return itertools.chain(iterable)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from ..ir.graph import Node, SourceRange, Value
@@ -12,9 +13,28 @@ from ..ops import frame, generic
 from .builder import GraphBuilder
 from .scope import bound_names, is_code_of, unbound_names
 
+#: CPython's bound on the operands of one display.
+_MAX_ON_STACK = 30
+
 
 def _has_star(items: list[ast.expr]) -> bool:
     return any(isinstance(item, ast.Starred) for item in items)
+
+
+def _is_closed(tree: ast.expr) -> bool:
+    """Whether CPython might fold it to a constant."""
+    return not any(isinstance(node, ast.Name) and node.id != "__debug__" for node in ast.walk(tree))
+
+
+def is_built_at_once(tree: ast.Dict | ast.Set) -> bool:
+    """Whether the display is as if all its items were evaluated first, and then added in order.
+
+    A long one is built as it goes. A set of constants is copied from a frozen one, whose order may differ.
+    """
+    if isinstance(tree, ast.Set):
+        return len(tree.elts) <= _MAX_ON_STACK and not _has_star(tree.elts) and not _is_closed(tree)
+    literal = all(isinstance(key, ast.Constant) for key in tree.keys)
+    return None not in tree.keys and len(tree.keys) <= (_MAX_ON_STACK if literal else _MAX_ON_STACK // 2)
 
 
 def at_attribute(tree: ast.expr, attribute: ast.expr) -> SourceRange:
@@ -69,6 +89,9 @@ class ExpressionLowering(GraphBuilder):
 
     def collection(self, tree: ast.expr) -> Value:
         """Lower what a `for` or an `in` looks through. As in CPython, a list display there is a tuple."""
+        if isinstance(tree, ast.Set) and _is_closed(tree):
+            with suppress(ValueError, TypeError):
+                return self.constant(frozenset(ast.literal_eval(tree)), tree)
         if isinstance(tree, ast.List):
             tree = ast.copy_location(ast.Tuple(tree.elts, ast.Load()), tree)
         return self.expression(tree)
@@ -150,6 +173,17 @@ class ExpressionLowering(GraphBuilder):
         return self.value(op, list(map(self.expression, tree.elts)), tree)
 
     _lower_list = _lower_tuple
+
+    def _lower_set(self, tree: ast.Set) -> Value | None:
+        if not is_built_at_once(tree):
+            return None
+        return self.value(generic.SET, list(map(self.expression, tree.elts)), tree)
+
+    def _lower_dict(self, tree: ast.Dict) -> Value | None:
+        if not is_built_at_once(tree):
+            return None
+        parts = [part for pair in zip(tree.keys, tree.values, strict=True) for part in pair if part]
+        return self.value(generic.DICT, list(map(self.expression, parts)), tree)
 
     def _lower_call(self, tree: ast.Call) -> Value | None:
         if _has_star(tree.args) or any(keyword.arg is None for keyword in tree.keywords):

@@ -136,12 +136,18 @@ class Lowering(ExpressionLowering):
         self.expression(tree.value)
 
     def _do_assign(self, tree: ast.Assign) -> None:
-        if any(isinstance(node, ast.Starred) for target in tree.targets for node in ast.walk(target)):
-            return self._opaque(tree)
         value = self.expression(tree.value)
         for target in tree.targets:
             self._assign(target, value)
-        return None
+
+    def _do_delete(self, tree: ast.Delete) -> None:
+        items = [target for target in tree.targets if isinstance(target, ast.Subscript)]
+        if len(items) < len(tree.targets):
+            self._opaque(tree)
+            return
+        for item in items:
+            operands, as_tuple = self.subscript(item)
+            self.add(generic.DELITEM, operands, item, 0, as_tuple=as_tuple)
 
     def _do_annassign(self, tree: ast.AnnAssign) -> None:
         # Only a function's plain names have annotations that are never evaluated.

@@ -11,6 +11,7 @@ from ..ir.graph import Node, Value
 from ..ir.literals import write_literal
 from ..ir.op import Op
 from ..ops import frame, generic, iteration
+from .expressions import is_built_at_once
 from .variables import is_identifier
 
 #: An `if` or `not` takes the results of these as they are. Of anything else it first tests the truth.
@@ -35,7 +36,7 @@ _PRECEDENCE = dict.fromkeys(generic.BY_SYNTAX.values(), _COMPARISON) | {
 #: The attributes that the front end gives to the ops that have any.
 _ATTRIBUTES = {
     **dict.fromkeys((generic.GETATTR, generic.SETATTR, frame.LOAD_GLOBAL, frame.STORE_GLOBAL), ("name",)),
-    **dict.fromkeys((generic.GETITEM, generic.SETITEM), ("as_tuple",)),
+    **dict.fromkeys((generic.GETITEM, generic.SETITEM, generic.DELITEM), ("as_tuple",)),
     generic.CALL: ("keywords",),
 }
 #: What an f-string can hold without escapes, on every version of Python.
@@ -164,6 +165,9 @@ def _expression(node: Node, parts: list[Text]) -> tuple[str, int] | None:
         op is frame.LOAD_GLOBAL and is_plain_global(node.attrs["name"])
     ):
         return op.source(node, operands), _ATOM
+    if op in (generic.DICT, generic.SET):
+        display: Any = ast.parse(text := op.source(node, operands), mode="eval").body
+        return (text, _ATOM) if is_built_at_once(display) else None
     if op is generic.GETITEM and (subscript := _subscript(node, parts)):
         return op.source(node, subscript), _ATOM
     if op is generic.JOIN and (template := _template(parts)):
@@ -177,6 +181,8 @@ def _statement(node: Node, parts: list[Text]) -> str | None:
         return assignment(node.attrs["name"], parts[0])
     if op is generic.SETATTR:
         return op.source(node, [parts[0].text, parts[1].at(_ATOM)])
+    if op is generic.DELITEM and (subscript := _subscript(node, parts)):
+        return op.source(node, subscript)
     if op is generic.SETITEM and (subscript := _subscript(node, parts[1:])):
         return op.source(node, [parts[0].text, *subscript])
     return op.source(node, [part.text for part in parts]) if op is generic.RAISE else None

@@ -114,12 +114,14 @@ class Overload:
     weight: Callable[[Node], int | None] = lambda node: None
     #: The result is this operand's own object.
     returns: int | None = None
-    #: Though it captures the rest, it only compares this operand, so a tuple display there need not be built.
-    looks_up: int | None = None
+    #: Though it captures the rest, it reads these operands item by item where they are tuples or slices.
+    looks_up: tuple[int, ...] = ()
     #: The same for a key that it may store, and then builds itself if nothing else could have it.
     stores_key: int | None = None
-    #: The result is a reference taken out of a container, so even a number needs a slot.
+    #: Even a result that is a number has a slot, for a reference taken out of a container or a temporary.
     hands_over: bool = False
+    #: Its time grows with its operands, so it spends fuel and its loop must be able to poll after it.
+    lengthy: bool = False
 
     def __post_init__(self) -> None:
         parameters, self._result = (part.strip() for part in self.schema.split("->"))

@@ -17,7 +17,7 @@ DICT_USED, DICT_VERSION, DICT_KEYS = 16, 24, 32
 #: From 3.12, these bits of a dict's version say who watches it.
 DICT_WATCHERS = 0xFF if sys.version_info >= (3, 12) else 0
 #: A dict's keys object. The first three are bytes, and the entries follow the indices.
-KEYS_LOG_SIZE, KEYS_LOG_INDEX_BYTES, KEYS_KIND, KEYS_INDICES = 8, 9, 10, 32
+KEYS_LOG_SIZE, KEYS_LOG_INDEX_BYTES, KEYS_KIND, KEYS_ENTRY_COUNT, KEYS_INDICES = 8, 9, 10, 24, 32
 #: An entry is (hash, key, value) in the first kind of table, and (key, value) in the second.
 ANY_KEYS, STRING_KEYS = 0, 1
 EMPTY_INDEX = -1
@@ -25,7 +25,10 @@ EMPTY_INDEX = -1
 SET_USED, SET_MASK, SET_TABLE, SET_RUN = 24, 32, 40, 9
 PERTURBATION_SHIFT = 5
 
-STRING_LENGTH, STRING_HASH = 16, 24
+STRING_LENGTH, STRING_HASH, STRING_STATE = 16, 24, 32
+#: With both these bits of its state, a string has one byte for each character, straight after its header.
+STRING_IS_ASCII, ASCII_DATA = 0x60, sys.getsizeof("") - 1
+VIEWED = 16
 RANGE_START, RANGE_STEP, RANGE_LENGTH = 16, 32, 40
 DEFAULT_FACTORY = dict.__basicsize__
 DEQUE_LEFT, DEQUE_RIGHT, DEQUE_LEFT_INDEX, DEQUE_RIGHT_INDEX, DEQUE_STATE, DEQUE_LIMIT = range(24, 72, WORD)
@@ -99,6 +102,8 @@ def _tables_agree() -> bool:
     members = set(numbers)
     return (
         (_field(numbers, DICT_USED), _field(members, SET_USED)) == (len(numbers), len(members))
+        and word_at(_field(numbers, DICT_KEYS) + KEYS_ENTRY_COUNT) == len(numbers)
+        and _field(names.items(), VIEWED) == id(names)
         and not _field(numbers, DICT_VERSION) & DICT_WATCHERS
         and all(_dict_has(numbers, key, ANY_KEYS) and _set_has(members, key) for key in numbers)
         and all(_dict_has(names, key, STRING_KEYS) for key in names)
@@ -141,6 +146,9 @@ def _others_agree() -> bool:
         and [_field(span, at) for at in (RANGE_START, RANGE_STEP, RANGE_LENGTH)] == list(map(id, (3, 7, 6)))
         and _field(sys.modules["collections"].defaultdict(list), DEFAULT_FACTORY) == id(list)
         and (_field("\u03c0ab", STRING_LENGTH), _field(queue, layout.SIZE)) == (3, 3)
+        and [_field(text, STRING_STATE) & STRING_IS_ASCII == STRING_IS_ASCII for text in ("ab", "a\xe9")]
+        == [True, False]
+        and ctypes.string_at(id("text") + ASCII_DATA, 4) == b"text"
         and _field(tuple, TYPE_HASH) == layout.type_slot(tuple, 59)
         and _field(tuple, TYPE_COMPARE) == layout.type_slot(tuple, 67)
         and _field(tuple, TYPE_MRO) == id(tuple.__mro__)

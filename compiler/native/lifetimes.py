@@ -136,20 +136,39 @@ def _destroy(b: Builder, ref: Reg, trial: Reg) -> None:
     b.end(f"ret {b.call(traverse, I32, ref, _routines.address(b, '_let_go'), trial)}")
 
 
-@_routines.define(PTR, PTR, result=BIT)
-def frees_quietly(b: Builder, ref: Reg, array_class: Reg) -> None:
-    """Whether the object's death would run no Python code, whatever its own count of references."""
-    with b.when(objects.dies_quietly(ref)):
-        b.end("ret i1 true")
+def _begin(b: Builder, array_class: Reg) -> Reg:
     trial, zero = b.variable(I64, count=_FIRST_LOG // WORD + _FIRST_CAPACITY), b.constant(I64, 0)
     trial.store(array_class, _ARRAY_CLASS)
     trial.store(zero, _DEPTH)
     trial.store(trial.offset(_FIRST_LOG), _LOG)
     trial.store(zero, _LOGGED)
     trial.store(b.constant(I64, _FIRST_CAPACITY), _CAPACITY)
-    verdict = _destroy(b, ref, trial)
+    return trial
+
+
+def _conclude(b: Builder, trial: Reg, quiet: Reg) -> None:
     with b.count(trial.load(I64, _LOGGED)) as position:
         member = trial.load(PTR, _LOG).load(PTR, position * WORD)
         member.store(member.load(I64) + 1)
     _free_log(trial)
-    b.end(f"ret {verdict.eq(0)}")
+    b.end(f"ret {quiet}")
+
+
+@_routines.define(PTR, PTR, result=BIT)
+def frees_quietly(b: Builder, ref: Reg, array_class: Reg) -> None:
+    """Whether the object's death would run no Python code, whatever its own count of references."""
+    with b.when(objects.dies_quietly(ref)):
+        b.end("ret i1 true")
+    trial = _begin(b, array_class)
+    _conclude(b, trial, _destroy(b, ref, trial).eq(0))
+
+
+@_routines.define(PTR, I64, I64, PTR, result=BIT)
+def drops_quietly(b: Builder, refs: Reg, count: Reg, step: Reg, array_class: Reg) -> None:
+    """Whether giving up these references, which lie `step` words apart, would run no Python code."""
+    trial = _begin(b, array_class)
+    with b.count(count) as position:
+        ref = refs.load(PTR, position * step * WORD)
+        with b.when(~_is_scalar(ref)), b.when(_let_go(b, ref, trial).ne(0)):
+            _conclude(b, trial, b.constant(BIT, False))
+    _conclude(b, trial, b.constant(BIT, True))

@@ -28,7 +28,9 @@ class Ownership:
         }
         self.slots = {value: index for index, value in enumerate(self._owners(graph))}
         tiny = [
-            node.output for node in graph.body.walk() if node.build and node.build.function in _ONE_OF_A_KIND
+            node.output
+            for node in graph.body.walk()
+            if node.build and (node.build.function in _ONE_OF_A_KIND or "_frozen" in node.attrs)
         ]
         #: Further slots, for the objects that an exit makes of arrays on the stack and of instances.
         self.homes = {value: index for index, value in enumerate(tiny, len(self.slots))}
@@ -53,10 +55,14 @@ class Ownership:
                     owners[value] = None
                     on_heap.add(value)
                 elif borrows and value.constant is VARIES:
-                    if node.op is NARROW or any(map(may_be_object, node.inputs)) or not node.inputs:
+                    if (
+                        node.op is NARROW
+                        or any(map(may_be_object, ingredients(node.inputs)))
+                        or not node.inputs
+                    ):
                         on_heap.add(value)
                     else:
-                        flows += [(operand, value) for operand in node.inputs]
+                        flows += [(operand, value) for operand in ingredients(node.inputs)]
         # A number that is boxed on its way into `Any` is a new object too.
         on_heap.update(
             target for source, target in flows if may_be_object(target) and source.type != target.type

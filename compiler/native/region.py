@@ -284,6 +284,8 @@ def _counting_test(loop: Node) -> Node | None:
     ways_out = sum(
         node.target is not None and node.op is not ops.CONTINUE and node.target not in nodes for node in nodes
     )
+    if any(form.overload.lengthy for node in nodes for form in node.forms.values()):
+        return None
     if ways_out > 1 or any(node.op in (ops.LOOP, SELF_CALL) or node.host or node.is_bulky for node in nodes):
         return None
     return next(

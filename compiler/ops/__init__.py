@@ -54,4 +54,4 @@ def load_array_ops() -> None:
 
 def load_container_ops() -> None:
     """Define the ops on dicts, sets and the like, which wait for the same reason."""
-    importlib.import_module(f"{__name__}.containers")
+    importlib.import_module(f"{__name__}.containers").plain.note_numpy()

@@ -17,7 +17,13 @@ from .c_calls import call_for_number, original, through_c
 from .numbers import REAL, as_float, as_index, is_nonzero, libm, truncated
 
 LEN = library.function("len", "sized, /")
-SET = library.function("set", "iterable=..., /")
+LIST, TUPLE, SET, FROZENSET, DICT = (
+    library.function(name, "iterable=..., /") for name in ("list", "tuple", "set", "frozenset", "dict")
+)
+SUM = library.function("sum", "iterable, /, start=0")
+SORTED = library.function("sorted", "iterable, /, *, key=None, reverse=False")
+ANY, ALL = library.function("any", "iterable, /"), library.function("all", "iterable, /")
+MIN, MAX = library.function("min"), library.function("max")
 ABS = library.function("abs", "number, /")
 INT = library.function("int", "number, /")
 FLOAT = library.function("float", "number, /")
@@ -51,8 +57,8 @@ def _extreme(op: Op, beats: Op) -> None:
         return best
 
 
-_extreme(library.function("min"), generic.LT)
-_extreme(library.function("max"), generic.GT)
+_extreme(MIN, generic.LT)
+_extreme(MAX, generic.GT)
 
 
 def _magnitude_type(node: Node, atom: Number) -> Type | None:

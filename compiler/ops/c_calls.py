@@ -23,7 +23,15 @@ from ..native.values import Native
 from ..reasons import Reason
 from . import library
 
-_OWN_ERRORS = (ArithmeticError, ValueError, TypeError, IndexError, MemoryError, RecursionError)
+_OWN_ERRORS = (
+    ArithmeticError,
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    MemoryError,
+    RecursionError,
+)
 _originals: dict[Op, Callable[..., Any]] = {}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import sys
 from types import CellType, FunctionType
 from typing import Any
 
@@ -15,6 +16,8 @@ from ..native.builder import I32, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from .generic import expected
+
+_FIRST_UNSHARED = 257 if sys.version_info < (3, 15) else 1025
 
 
 class Ending(enum.IntEnum):
@@ -119,6 +122,19 @@ def _load_cell(e: Emit, cell: Native) -> Native:
     return e.unbox(ref)
 
 
+def _reuse_int(e: Emit, old: Reg, value: Native, done: str) -> None:
+    """An int of one digit that no one else has can take another, except those that CPython shares."""
+    fits = value.ref.eq(0) & (value.value - _FIRST_UNSHARED).compare("ult", 2**30 - _FIRST_UNSHARED)
+    with (
+        e.when(fits & old.ne(0)),
+        e.when(objects.is_last_reference(old) & objects.class_of(old).eq(e.object(int))),
+    ):
+        e.jump_if(objects.size_of(old).ne(8 if layout.INT_HAS_TAG else 1), other := e.label())
+        old.store(value.value.resize(I32), layout.INT_DIGITS)
+        e.jump(done)
+        e.start(other)
+
+
 def overwrite(e: Emit, address: Reg, value: Native) -> None:
     old, done = address.load(PTR), e.label()
     if value.type == (types.FLOAT,) and value.ref.name == "null" and value.constant is VARIES:
@@ -129,6 +145,8 @@ def overwrite(e: Emit, address: Reg, value: Native) -> None:
         ):
             old.store(value.value, layout.PAYLOAD)
             e.jump(done)
+    if value.type == (types.INT,) and value.constant is VARIES:
+        _reuse_int(e, old, value, done)
     exit_if_finalizer_could_run(e, old)
     address.store(e.box(value))
     with e.when(old.ne(0)):

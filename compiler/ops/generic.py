@@ -71,6 +71,10 @@ def _items(operands: list[str]) -> str:
     return ", ".join(operands) + "," * (len(operands) == 1)
 
 
+def _pairs(node: Node, operands: list[str]) -> str:
+    return f"{{{', '.join(map('{}: {}'.format, operands[::2], operands[1::2]))}}}"
+
+
 def _subscript(node: Node, operands: list[str]) -> str:
     return f"{operands[0]}[{_items(operands[1:]) if node.attrs['as_tuple'] else operands[1]}]"
 
@@ -91,6 +95,7 @@ GETATTR = Op("py.getattr", syntax="{0}.{name}")
 SETATTR = Op("py.setattr", syntax="{1}.{name} = {0}")
 GETITEM = Op("py.getitem", syntax=_subscript)
 SETITEM = Op("py.setitem", syntax=lambda node, operands: f"{_subscript(node, operands[1:])} = {operands[0]}")
+DELITEM = Op("py.delitem", syntax=lambda node, operands: f"del {_subscript(node, operands)}")
 #: The callee, the positional arguments, then one value for each of `keywords`.
 CALL = Op("py.call", syntax=_call)
 #: One result for each target. `starred` is the position, from 1, of the one that takes the rest.
@@ -98,6 +103,9 @@ UNPACK = Op("py.unpack")
 
 TUPLE = Op("py.tuple", lambda *items: items, lambda _, operands: f"({_items(operands)})", Effect.NONE)
 LIST = Op("py.list", lambda *items: list(items), lambda _, operands: f"[{', '.join(operands)}]", Effect.NONE)
+#: Its operands are each key and then its value. These two hash, so they may run Python code.
+DICT = Op("py.dict", syntax=_pairs)
+SET = Op("py.set", syntax=lambda _, operands: f"{{{', '.join(operands)}}}")
 SLICE = Op("py.slice", slice, "ir.slice({0}, {1}, {2})", Effect.NONE)
 FORMAT = Op("py.format", syntax=_format)
 JOIN = Op(

@@ -36,7 +36,7 @@ def _method(name: str, signature: str = "") -> Op:
     return library.function(f"random.Random.{name}", f"self, /, {signature}")
 
 
-def _draws(
+def draws(
     op: Op,
     operands: str,
     result: Callable[..., Type | None],
@@ -73,7 +73,7 @@ def _int_type(*_: Any) -> Type:
 def _continuous(name: str, signature: str, formula: Formula, cost: int, divides: bool = False) -> None:
     example = (0.3, 1.7)[: len(signature.split())]
 
-    @_draws(_method(name, signature), f"{_REAL}, " * len(example), _real_type, formula, example, cost=cost)
+    @draws(_method(name, signature), f"{_REAL}, " * len(example), _real_type, formula, example, cost=cost)
     def draw(e: Emit, twister: Native, *operands: Native) -> Any:
         values = [as_exact_float(e, operand) for operand in operands]
         for value in values:
@@ -103,7 +103,7 @@ _continuous(
 _GET_BITS = library.function("random.Random.getrandbits", "self, k, /")
 
 
-@_draws(_GET_BITS, "int", _int_type, lambda stream, k: stream.bits(k), (1,), (32,), (45,), cost=50)
+@draws(_GET_BITS, "int", _int_type, lambda stream, k: stream.bits(k), (1,), (32,), (45,), cost=50)
 def _getrandbits(e: Emit, twister: Native, k: Native) -> Reg:
     count = as_index(e, k)
     e.exit_if((count < 1) | (count > 63))
@@ -114,7 +114,7 @@ def _between(stream: Any, first: Any, last: Any) -> Any:
     return first + stream.below(last - first + 1)
 
 
-@_draws(_method("randint", "a, b"), "int|i64, int|i64", _int_type, _between, (1, 6), (-3, 2**40), cost=400)
+@draws(_method("randint", "a, b"), "int|i64, int|i64", _int_type, _between, (1, 6), (-3, 2**40), cost=400)
 def _randint(e: Emit, twister: Native, a: Native, b: Native) -> Any:
     first, last = as_index(e, a), as_index(e, b)
     e.exit_if(checked(e, "ssub", checked(e, "sadd", last, e.constant(I64, 1)), first) <= 0)
@@ -126,7 +126,7 @@ def _from_range(stream: Any, *bounds: int) -> int:
     return choices[int(stream.below(len(choices)))]
 
 
-@_draws(
+@draws(
     _method("randrange", "start, stop=None, step=1"),
     "index, index|None, index",
     _int_type,
@@ -146,10 +146,10 @@ def _randrange(e: Emit, twister: Native, start: Native, stop: Native, step: Nati
     return first + stride * NativeTwister(e, twister).below(count)
 
 
-_CHOICE = _method("choice", "seq")
+CHOICE = _method("choice", "seq")
 
 
-def _from_sequence(stream: Any, items: Any) -> Any:
+def from_sequence(stream: Any, items: Any) -> Any:
     return items[stream.below(len(items))]
 
 
@@ -158,7 +158,7 @@ def _item_type(node: Node, sequence: Instance) -> Type:
     return types.join(known, node.output.hint) or (ANY,)
 
 
-@_draws(_CHOICE, "list|tuple", _item_type, _from_sequence, ("abcde",), ("abcd",), borrows=True, cost=280)
+@draws(CHOICE, "list|tuple", _item_type, from_sequence, ("abcde",), ("abcd",), borrows=True, cost=280)
 def _choose_item(e: Emit, twister: Native, sequence: Native) -> Native:
     count = objects.size_of(sequence.ref)
     # Only a draw of one word can be put back.
@@ -179,7 +179,7 @@ def _element_type(node: Node, array: Array) -> Type | None:
     return (array.element,) if array.rank == 1 and sys.version_info >= (3, 11, 2) else None
 
 
-@_draws(_CHOICE, "array", _element_type, _from_sequence, ("abcde",), ("abcd",), cost=350)
+@draws(CHOICE, "array", _element_type, from_sequence, ("abcde",), ("abcd",), cost=350)
 def _choose_element(e: Emit, twister: Native, array: Native) -> tuple[Reg, ...]:
     e.exit_if(array.shape[0].eq(0))
     position = NativeTwister(e, twister).below(array.shape[0])

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import builtins
 import gc
+import itertools
 import math
 import random
+from collections.abc import Sequence
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
 from typing import Any
 
@@ -22,7 +24,13 @@ TWO_PI, NORMAL_RATIO = 2.0 * math.pi, 4 * math.exp(-0.5) / math.sqrt(2.0)
 _CONSTANTS = {"TWOPI": TWO_PI, "NV_MAGICCONST": NORMAL_RATIO, "_ONE": 1}
 _FUNCTIONS = {f"_{name}": f"math.{name}" for name in ("log", "sqrt", "cos", "sin")}
 _FUNCTIONS |= {"_index": "_operator.index", "len": "builtins.len"}
-_DEFAULTS = {"gauss": (0.0, 1.0), "normalvariate": (0.0, 1.0), "expovariate": (1.0,), "randrange": (None, 1)}
+_FUNCTIONS |= {"_floor": "math.floor", "_ceil": "math.ceil", "_isfinite": "math.isfinite"}
+_FUNCTIONS |= {"_bisect": "_bisect.bisect_right", "isinstance": "builtins.isinstance"}
+_CLASSES = {"range": range, "reversed": reversed, "list": list, "set": set, "_Sequence": Sequence}
+_CLASSES |= {"_repeat": itertools.repeat, "_accumulate": itertools.accumulate}
+_KEYWORD_DEFAULTS = {"sample": {"counts": None}, "choices": {"cum_weights": None, "k": 1}}
+_DEFAULTS: dict[str, Any] = {"choices": (None,)}
+_DEFAULTS |= {"gauss": (0.0, 1.0), "normalvariate": (0.0, 1.0), "expovariate": (1.0,), "randrange": (None, 1)}
 _METHODS = ("random", "getrandbits", "_randbelow", "randrange")
 _CLASS = random.Random
 _found: dict[str, list[Row]] = {}
@@ -54,6 +62,8 @@ def _global(name: str, rows: list[Row]) -> None:
     found = _look_up(name, [vars(random), vars(builtins)], rows)
     if name in _CONSTANTS:
         _expect(type(found) is type(_CONSTANTS[name]) and found == _CONSTANTS[name])
+    elif name in _CLASSES:
+        _expect(found is _CLASSES[name])
     else:
         _expect(type(found) is BuiltinFunctionType and type(found.__self__) is ModuleType)
         _expect(f"{found.__self__.__name__}.{found.__name__}" == _FUNCTIONS[name])
@@ -72,10 +82,17 @@ def _method(name: str, rows: list[Row]) -> None:
     rows.append((method, layout.FUNCTION_CODE, code))
     if defaults:
         rows.append((method, layout.FUNCTION_DEFAULTS, defaults))
+    if name in _KEYWORD_DEFAULTS:
+        named = method.__kwdefaults__
+        _expect(repr(named) == repr(_KEYWORD_DEFAULTS[name]))
+        rows += [
+            (method, layout.FUNCTION_KEYWORD_DEFAULTS, named),
+            *((named, *pair) for pair in named.items()),
+        ]
     for used in code.co_names:
         if used in _METHODS:
             _method(used, rows)
-        elif used in _CONSTANTS or used in _FUNCTIONS:
+        elif used in _CONSTANTS or used in _FUNCTIONS or used in _CLASSES:
             _global(used, rows)
         elif used == "gauss_next":
             _expect(_attribute(used, rows) is _attribute("__setattr__", rows) is UNBOUND_VALUE)

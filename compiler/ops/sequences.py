@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from ..ir import types
-from ..ir.graph import Node
+from ..ir.graph import VARIES, Node
 from ..ir.op import Build, Effect
 from ..ir.types import ANY, Atom, Instance, Tuple, Type
 from ..native import layout, objects
 from ..native.builder import I32, I64, Reg
 from ..native.emit import Emit
-from ..native.values import Native
+from ..native.values import Merge, Native
 from ..reasons import Reason
 from . import generic, iteration, library
 from .builtin_functions import LEN
 from .frame import made_on_demand, overwrite
 from .numbers import as_index
+
+# Its forms are loaded later, but a profile must tell its instances apart from the start.
+types.tracked_classes.add(Counter)
 
 APPEND = library.function("list.append", "self, item, /")
 
@@ -61,6 +65,34 @@ def _load(e: Emit, sequence: Native, index: Native) -> Native:
     )
 
 
+def _display_item_type(node: Node, *_: Atom) -> Type | None:
+    display = node.inputs[0].made_by(generic.TUPLE)
+    # An inner display would not be built either.
+    if display is None or any(
+        item.made_by(generic.TUPLE) and item.constant is VARIES for item in display.inputs
+    ):
+        return None
+    items = types.union(*(item.type for item in display.inputs))
+    return items if items and items != (ANY,) else None
+
+
+@iteration.AT.overload("sized_tuple, int -> item", rule=_display_item_type, looks_up=(0,), cost=5, **_READING)
+def _display_item(e: Emit, display: Native, position: Native) -> Native:
+    """A tuple that a loop goes through need not be built."""
+    made = e.node.inputs[0].node
+    assert made is not None
+    if made.build is None:
+        return _item_at(e, display, position)
+    item, labels, done = Merge(e, e.results[0]), [e.label() for _ in made.inputs], e.label()
+    e.switch(position.value, labels)
+    for value, label in zip(made.inputs, labels, strict=True):
+        e.start(label)
+        item.put(e.natives[value.current])
+        e.jump(done)
+    e.start(done)
+    return item.get()
+
+
 @iteration.AT.overload("list|tuple, int -> item", rule=_item_type, cost=5, **_READING)
 def _item_at(e: Emit, sequence: Native, position: Native) -> Native:
     return e.unbox(_item_address(sequence, position.value).load("ptr"))
@@ -92,14 +124,27 @@ def _append(e: Emit, items: Native, item: Native) -> None:
     e.start(done)
 
 
-@LEN.overload("list|tuple -> int", effect=Effect.READS, captures=True, samples="([1, 2],), ((),)")
-@iteration.LENGTH.overload("list|tuple -> int", effect=Effect.READS, captures=True, cost=0)
+def _known_length(node: Node, sequence: Atom) -> int | None:
+    return len(sequence.items) if isinstance(sequence, Tuple) else None
+
+
+@LEN.overload(
+    "list|tuple -> int", decide=_known_length, effect=Effect.READS, captures=True, samples="([1, 2],), ((),)"
+)
+@iteration.LENGTH.overload(
+    "list|tuple -> int", decide=_known_length, effect=Effect.READS, captures=True, cost=0
+)
 def _length(e: Emit, sequence: Native) -> Reg:
     return objects.size_of(sequence.ref)
 
 
 @generic.TRUTH.overload(
-    "list|tuple -> bool", effect=Effect.READS, captures=True, samples="([0],), ((),)", cost=5
+    "list|tuple -> bool",
+    decide=lambda node, sequence: bool(sequence.items) if isinstance(sequence, Tuple) else None,
+    effect=Effect.READS,
+    captures=True,
+    samples="([0],), ((),)",
+    cost=5,
 )
 def _truth(e: Emit, sequence: Native) -> Reg:
     return objects.size_of(sequence.ref).ne(0)

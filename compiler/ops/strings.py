@@ -1,8 +1,7 @@
-"""Formatting, and reading strings, through the C API: an f-string of numbers costs no crossing."""
+"""Formatting and searching strings through the C API: an f-string of numbers costs no crossing."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from ..ir import types
@@ -10,15 +9,13 @@ from ..ir.graph import Node, Value
 from ..ir.op import Effect, Op
 from ..ir.types import STR, Atom, Type
 from ..native import objects
-from ..native.builder import I32, I64, PTR, Reg
+from ..native.builder import I32, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from ..reasons import Reason
 from . import generic, library
-from .builtin_functions import LEN
 from .c_calls import boxed, unless_failed
 from .numbers import as_index
-from .sequences import wrapped_index
 
 _CONVERSIONS = {"s": "PyObject_Str", "r": "PyObject_Repr", "a": "PyObject_ASCII"}
 _PRINTABLE = "number|None|bigint|str"
@@ -82,24 +79,6 @@ for _name in ("str", "repr", "ascii"):
     _conversion(_name)
 
 
-@LEN.overload("str -> int", effect=Effect.NONE, captures=True, samples="('aé',), ('',)")
-def _length(e: Emit, text: Native) -> Reg:
-    return e.call("PyUnicode_GetLength", I64, text.ref)
-
-
-@generic.TRUTH.overload("str -> bool", effect=Effect.NONE, captures=True, samples="('a',), ('',)", cost=5)
-def _truth(e: Emit, text: Native) -> Reg:
-    return _length(e, text).ne(0)
-
-
-@library.function("ord", "character, /").overload(
-    "str -> int", captures=True, samples="('a',), ('\\U0001f600',), ('',), ('ab',)"
-)
-def _code_point(e: Emit, text: Native) -> Reg:
-    e.exit_if(_length(e, text).ne(1))
-    return e.call("PyUnicode_ReadChar", I32, text.ref, e.constant(I64, 0)).resize(I64)
-
-
 @library.function("chr", "code, /").overload(
     "index -> str", rule=lambda *_: (STR,), samples="(97,), (0x10FFFF,), (0x110000,), (-1,), (2**32 + 97,)"
 )
@@ -107,26 +86,6 @@ def _character(e: Emit, code: Native) -> Native:
     value = as_index(e, code)
     e.exit_if(value.compare("ugt", 0x10FFFF), Reason.BOUNDS)
     return _text(e, e.call("PyUnicode_FromOrdinal", PTR, value.resize(I32)))
-
-
-@generic.GETITEM.overload(
-    "str, index -> str",
-    rule=lambda node, *_: None if node.attrs["as_tuple"] else (STR,),
-    captures=True,
-    samples="('abc', 1), ('aé', -1), ('abc', 3), ('', -1)",
-)
-def _character_at(e: Emit, text: Native, index: Native) -> Native:
-    return _text(e, e.call("PySequence_GetItem", PTR, text.ref, wrapped_index(e, index, _length(e, text))))
-
-
-def _comparison(op: Op, compare: Callable[[Reg, int], Reg]) -> None:
-    @op.overload("str, str -> bool", effect=Effect.NONE, captures=True, samples=_STRINGS, cost=15)
-    def emit(e: Emit, left: Native, right: Native) -> Reg:
-        return compare(e.call("PyUnicode_Compare", I32, left.ref, right.ref), 0)
-
-
-for _op, _compare in generic.COMPARISONS.items():
-    _comparison(_op, _compare)
 
 
 def _listed(node: Node) -> list[Any]:

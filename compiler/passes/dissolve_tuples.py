@@ -1,29 +1,101 @@
-"""Reads a tuple's items from where the tuple was made, so that most tuples are never built."""
+"""Reads a display's items from where it was made, so that most tuples and some lists are never built."""
 
 from __future__ import annotations
 
-from ..ir.graph import Graph, Node, Value
+from ..ir.graph import Graph, Node, Value, ingredients
 from ..ir.op import LOOP
-from ..ir.types import Array, Tuple
-from ..ops import arrays, builtin_functions, generic, iteration
+from ..ir.types import MAX_TUPLE, Array, Tuple, union
+from ..ops import arrays, builtin_functions, frame, generic, iteration
+from .checkpoints import live_values
+
+_READERS = (generic.UNPACK, generic.TRUTH, builtin_functions.LEN, iteration.LENGTH, iteration.AT)
 
 
 def dissolve_tuples(graph: Graph) -> bool:
     """Returns whether anything changed. Types are stale if so."""
     users, jumps = graph.body.users(), graph.body.jumps()
-    changed = False
+    changed = _freeze_lists(graph, users)
 
     def visit(node: Node) -> list[Node] | None:
         nonlocal changed
         if node.blocks:
             replacement = _split_results(node, jumps.get(node, []), users)
         else:
-            replacement = _expand(node, users) or _spread_index(node) or _read_items(node, users)
+            replacement = (
+                _expand(node, users)
+                or _spread_index(node)
+                or _spread_choices(node, users)
+                or _transpose(node, users)
+                or _read_items(node, users)
+            )
         changed |= replacement is not None
         return replacement
 
     graph.body.rewrite(visit)
     return changed
+
+
+def _only_reads(user: Node) -> bool:
+    if user.op is generic.GETITEM:
+        return not user.attrs["as_tuple"] and type(user.inputs[1].constant) is int and bool(user.forms)
+    # The iterator of a counted loop is only described.
+    return user.op is frame.VIRTUAL or (user.op in _READERS and bool(user.forms))
+
+
+def _freeze_lists(graph: Graph, users: dict[Value, list[Node]]) -> bool:
+    """Where nothing can change a list display, its readers are given a tuple of the same items."""
+    nodes, twins = list(graph.body.walk()), dict[Node, list[Node]]()
+    shown: set[Value] | None = None
+    for node in nodes:
+        readers = users.get(node.output, []) if node.op is generic.LIST and node.forms else []
+        if all(user.op is frame.VIRTUAL for user in readers) or not all(map(_only_reads, readers)):
+            continue
+        # The host could reach it through a frame.
+        if shown is None:
+            shown = set(ingredients(v for n in nodes if n.host and n.origin for v in live_values(n.origin)))
+        if node.output in shown:
+            continue
+        twin = node.derive(generic.TUPLE, node.inputs, _resumable=False)
+        twin.output.name, node.attrs["_frozen"] = node.output.name, True
+        twins[node] = [twin, node]
+        for reader in readers:
+            if reader.op is not frame.VIRTUAL:
+                reader.inputs[0] = twin.output
+    graph.body.rewrite(twins.get)
+    return bool(twins)
+
+
+def _spread_choices(node: Node, users: dict[Value, list[Node]]) -> list[Node] | None:
+    """`min([a, b])` is `min(a, b)`."""
+    if node.op not in (builtin_functions.MIN, builtin_functions.MAX) or len(node.inputs) != 1:
+        return None
+    (whole,) = node.inputs
+    unshared = not whole.name and users.get(whole) == [node]
+    made = whole.made_by(generic.TUPLE) or (whole.made_by(generic.LIST) if unshared else None)
+    if made is None or not 2 <= len(made.inputs) <= MAX_TUPLE or any(len(v.type) != 1 for v in made.inputs):
+        return None
+    if node.op.select(node, tuple(item.type[0] for item in made.inputs)) is None:
+        return None
+    node.inputs = list(made.inputs)
+    return [node]
+
+
+def _transpose(node: Node, users: dict[Value, list[Node]]) -> list[Node] | None:
+    """`for x, y in ((a, b), (c, d))` takes `x` from `(a, c)` and `y` from `(b, d)`."""
+    table = node.inputs[0].made_by(generic.TUPLE) if node.op is iteration.AT else None
+    if table is None or [user.op for user in users.get(node.output, ())] != [generic.UNPACK]:
+        return None
+    rows = [row for item in table.inputs if (row := item.made_by(generic.TUPLE))]
+    if len(rows) < len(table.inputs) or len({len(row.inputs) for row in rows}) != 1:
+        return None
+    pieces, seen = [], [atom for atom in node.output.hint if isinstance(atom, Tuple)]
+    for position, column in enumerate(zip(*(row.inputs for row in rows), strict=True)):
+        pieces.append(node.derive(generic.TUPLE, column, _resumable=False))
+        pieces.append(node.derive(iteration.AT, [pieces[-1].output, node.inputs[1]], **node.attrs))
+        pieces[-1].output.hint = union(*(atom.items[position] for atom in seen if position < len(atom.items)))
+    pieces.append(node.derive(generic.TUPLE, [item.output for item in pieces[1::2]], _resumable=False))
+    node.forward(pieces[-1].output)
+    return pieces
 
 
 def _split_results(node: Node, jumps: list[Node], users: dict[Value, list[Node]]) -> list[Node] | None:

@@ -18,7 +18,7 @@ def mark_virtual(graph: Graph) -> None:
     def takes_apart(overload: Overload, user: Node, made: Node) -> bool:
         positions = [n for n, value in enumerate(user.inputs) if value is made.output]
         unshared = len(users[made.output]) == 1 and not made.output.name
-        is_key = positions == [overload.looks_up] or (positions == [overload.stores_key] and unshared)
+        is_key = set(positions) <= set(overload.looks_up) or (positions == [overload.stores_key] and unshared)
         return is_key and _is_key_display(made)
 
     def needs_object(user: Node, made: Node) -> bool:
@@ -40,7 +40,9 @@ def mark_virtual(graph: Graph) -> None:
     for node in reversed(nodes):
         rebuild = next((form.overload.rebuild for form in node.forms.values()), None)
         if rebuild and not any(needs_object(user, node) for user in users.get(node.output, ())):
-            is_shown = node.op is instances.MAKE and node.output in ingredients(shown)
+            is_shown = (node.op is instances.MAKE or "_frozen" in node.attrs) and node.output in ingredients(
+                shown
+            )
             node.build = None if is_shown else rebuild(node)
     on_host = set(ingredients(shown))
     for node in filter(_makes_tiny_array, nodes):
@@ -56,7 +58,7 @@ def _makes_tiny_array(node: Node) -> bool:
 
 
 def _is_key_display(node: Node) -> bool:
-    """Whether it is a tuple whose items are sure to exist, or are nameless tuples of that kind."""
+    """Whether it is a tuple or a slice whose items are sure to exist, or are nameless tuples like it."""
 
     def exists(value: Value) -> bool:
         if value.node is None or value.node.blocks:
@@ -66,4 +68,4 @@ def _is_key_display(node: Node) -> bool:
         deferred = value.node.build or any(form.overload.rebuild for form in value.node.forms.values())
         return not deferred and not any(isinstance(atom, Array) for atom in value.type)
 
-    return node.op is generic.TUPLE and all(map(exists, node.inputs))
+    return node.op in (generic.TUPLE, generic.SLICE) and all(map(exists, node.inputs))

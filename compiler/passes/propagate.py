@@ -174,6 +174,8 @@ class _Propagation:
             return None
         if node.output.constant is not VARIES:
             constant = node.derive_constant(node.output.constant)
+            if "_resumable" in node.attrs:
+                constant.attrs["_resumable"] = node.attrs["_resumable"]
             node.forward(constant.output)
             return [constant]
         operand: Type = node.inputs[0].type if node.inputs else ()

@@ -13,7 +13,7 @@ LATE_FAILURES = {
     "numpy overflow warning": "x = line[1] * 1e300 * (1e10 if i == 50 else 1)",
     "numpy integer wraps": "x = small[0] + i * 3",
     "unbound local": "x = later if i == 50 else 0",
-    "unseen call": "x = str(i).zfill(4) if i == 50 else 0",
+    "unseen call": "x = hex(i).encode() if i == 50 else 0",
     "assertion": "assert i < 50, f'at {i}'",
     "raise": "if i == 50: raise KeyError(i) from None",
     "unpacking": "x, y = rows[i]",

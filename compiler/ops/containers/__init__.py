@@ -1,5 +1,33 @@
 """The ops on Python's containers. `ops.load_container_ops` imports this package at the first compilation."""
 
-from . import iterators, ranges, sets
+from . import (
+    comparisons,
+    deques,
+    dicts,
+    heaps,
+    iterators,
+    lists,
+    plain,
+    random_picks,
+    ranges,
+    sets,
+    slices,
+    summaries,
+    text,
+)
 
-__all__ = ["iterators", "ranges", "sets"]
+__all__ = [
+    "comparisons",
+    "deques",
+    "dicts",
+    "heaps",
+    "iterators",
+    "lists",
+    "plain",
+    "random_picks",
+    "ranges",
+    "sets",
+    "slices",
+    "summaries",
+    "text",
+]

@@ -15,7 +15,7 @@ from ...ir.op import Op
 from ...ir.types import Array, Atom, Instance, Type
 from ...native import container_layout as tables
 from ...native import layout, lifetimes, objects
-from ...native.builder import BIT, I32, I64, PTR, Builder, Reg
+from ...native.builder import BIT, BYTE, I32, I64, PTR, Builder, Reg
 from ...native.emit import Emit
 from ...native.routines import Routines
 from ...native.values import Native
@@ -193,14 +193,36 @@ def _take_from_sequence(e: Emit, iterator: Native, item: Reg, done: str) -> None
         e.jump(done)
 
 
+def _take_from_dict(e: Emit, iterator: Native, names: Reg, item: Reg, done: str) -> None:
+    ref, otherwise = iterator.ref, e.label()
+    table, left = ref.load(PTR, tables.TABLE), ref.load(I64, tables.DICT_LEFT)
+    e.jump_if(table.eq(0) | table.eq(names) | (left <= 0), otherwise)
+    e.jump_if(table.load(I64, tables.DICT_USED).ne(ref.load(I64, tables.TABLE_USED)), otherwise)
+    keys, position = table.load(PTR, tables.DICT_KEYS), ref.load(I64, tables.TABLE_POSITION)
+    kind, log_bytes = (
+        keys.load(BYTE, at).resize(I64) for at in (tables.KEYS_KIND, tables.KEYS_LOG_INDEX_BYTES)
+    )
+    e.jump_if((kind > tables.STRING_KEYS) | (position >= keys.load(I64, tables.KEYS_ENTRY_COUNT)), otherwise)
+    entries = keys.offset(e.constant(I64, 1).op("shl", log_bytes) + tables.KEYS_INDICES)
+    value = entries.offset(((position + 1) * kind.eq(tables.ANY_KEYS).select(3, 2) - 1) * layout.WORD)
+    e.jump_if(value.load(PTR).eq(0), otherwise)
+    item.store(objects.incref(value.load(PTR, -layout.WORD * (iterator.atom.cls is _OVER_KEYS))))
+    ref.store(position + 1, tables.TABLE_POSITION)
+    ref.store(left - 1, tables.DICT_LEFT)
+    e.jump(done)
+    e.start(otherwise)
+
+
 @iteration.STEP.overload("instance, int -> Any", rule=_step_type, cost=0, **WRITES)
 def _step(e: Emit, iterator: Native, position: Native) -> Native:
     assert e.node.origin is not None
     cls, item, done = iterator.atom.cls, e.variable(PTR), e.label()
+    names = e.object(e.node.origin.context.body.graph.scope.namespace)
+    if cls in (_OVER_KEYS, _OVER_VALUES):
+        _take_from_dict(e, iterator, names, item, done)
     if cls in (_OVER_LIST, _OVER_TUPLE):
         _take_from_sequence(e, iterator, item, done)
     if cls not in _OVER_RANGE:
-        names = e.object(e.node.origin.context.body.graph.scope.namespace)
         once, outermost = e.constant(I64, 1), e.constant(I64, 0)
         e.exit_if(~_steps_quietly(e, iterator.ref, objects.array_class(e), names, once, outermost))
 

@@ -37,16 +37,16 @@ def could_be_key(*atoms: Atom) -> bool:
     )
 
 
-def _from_value(e: Emit, value: Value, native: Native) -> Key:
+def from_value(e: Emit, value: Value, native: Native) -> Key:
     made = value.made_by(generic.TUPLE)
     if made is None or made.build is None or value.constant is not VARIES:
         return Key(native)
-    return Key(None, [_from_value(e, item.current, e.natives[item.current]) for item in made.inputs])
+    return Key(None, [from_value(e, item.current, e.natives[item.current]) for item in made.inputs])
 
 
 def key_from(e: Emit, position: int, operands: Sequence[Native]) -> Key:
     """The key that the node's operands give, from this position on."""
-    keys = [_from_value(e, *pair) for pair in zip(e.node.inputs[position:], operands, strict=False)]
+    keys = [from_value(e, *pair) for pair in zip(e.node.inputs[position:], operands, strict=False)]
     return Key(None, keys) if e.node.attrs.get("as_tuple") else keys[0]
 
 
@@ -57,7 +57,7 @@ def _leaves(key: Key) -> Iterator[Native]:
         yield from _leaves(item)
 
 
-def _is_integer(native: Native) -> bool:
+def is_integer(native: Native) -> bool:
     atom = native.type[0]
     return len(native.type) == 1 and isinstance(atom, Number) and atom.kind in "iu" and atom.name != "u64"
 
@@ -65,7 +65,7 @@ def _is_integer(native: Native) -> bool:
 def shape_of(key: Key) -> Shape:
     if key.whole is None:
         return tuple(map(shape_of, key.items))
-    return INTEGER if _is_integer(key.whole) else OBJECT
+    return INTEGER if is_integer(key.whole) else OBJECT
 
 
 def require_identity(e: Emit, native: Native) -> None:
@@ -78,8 +78,7 @@ def require_identity(e: Emit, native: Native) -> None:
 
 @contextmanager
 def as_objects(e: Emit, *natives: Native) -> Iterator[list[Reg]]:
-    """Their objects, for the length of a block that has no exit."""
-    plain.note_numpy()
+    """Their objects, to be compared, for the length of a block that has no exit."""
     refs, boxes = [], []
     for native in natives:
         require_identity(e, native)
@@ -103,9 +102,9 @@ def as_objects(e: Emit, *natives: Native) -> Iterator[list[Reg]]:
 def words_of(e: Emit, key: Key) -> Iterator[list[Reg]]:
     """A register for each leaf of the key's shape, for the length of a block that has no exit."""
     leaves = list(_leaves(key))
-    integers = [as_index(e, leaf) for leaf in leaves if _is_integer(leaf)]
-    with as_objects(e, *(leaf for leaf in leaves if not _is_integer(leaf))) as refs:
-        yield [(integers if _is_integer(leaf) else refs).pop(0) for leaf in leaves]
+    integers = [as_index(e, leaf) for leaf in leaves if is_integer(leaf)]
+    with as_objects(e, *(leaf for leaf in leaves if not is_integer(leaf))) as refs:
+        yield [(integers if is_integer(leaf) else refs).pop(0) for leaf in leaves]
 
 
 def box(e: Emit, key: Key) -> Reg:
@@ -119,8 +118,8 @@ def box(e: Emit, key: Key) -> Reg:
     return made
 
 
-def is_string(key: Key) -> bool:
-    return key.whole is not None and key.whole.type == (types.STR,)
+def of_object(ref: Reg) -> Key:
+    return Key(Native((types.ANY,), {types.ANY: ()}, ref))
 
 
 def require_plain(e: Emit, stored: Reg) -> None:

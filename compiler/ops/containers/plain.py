@@ -19,7 +19,7 @@ from .forms import is_any
 UNSURE = -1
 #: Python's numbers for its comparisons.
 LESS, AT_MOST, EQUAL, UNEQUAL, GREATER, AT_LEAST = range(6)
-_MAX_DEPTH = 12
+MAX_DEPTH = 12
 
 routines = Routines("plain")
 
@@ -124,7 +124,7 @@ def hash_of(b: Builder, ref: Reg, depth: Reg) -> None:
     b.start(other)
     kind = kind_of(b, ref)
     with b.when(kind.eq(Kind.TUPLE)):
-        give_if(~_shares(ref, tables.TYPE_HASH, tuple) | (depth > _MAX_DEPTH), UNSURE)
+        give_if(~_shares(ref, tables.TYPE_HASH, tuple) | (depth > MAX_DEPTH), UNSURE)
         mixed = b.variable(I64, tables.TUPLE_SEED)
         with b.count(objects.size_of(ref)) as position:
             item_hash = hash_of(b, objects.tuple_item(ref, position).load(PTR), depth + 1)
@@ -136,7 +136,7 @@ def hash_of(b: Builder, ref: Reg, depth: Reg) -> None:
     give(b, b.call("PyObject_Hash", I64, ref))
 
 
-def _ask_python(b: Builder, left: Reg, right: Reg, comparison: Reg) -> Reg:
+def ask_python(b: Builder, left: Reg, right: Reg, comparison: Reg) -> Reg:
     verdict = b.call("PyObject_RichCompareBool", I32, left, right, comparison.resize(I32))
     with b.when(verdict < 0, rarely=True):
         b.call("PyErr_Clear", "void")
@@ -152,15 +152,18 @@ def equal(b: Builder, left: Reg, right: Reg, depth: Reg) -> None:
     b.start(other)
     with b.when(is_any(left, float) & is_any(right, float)):
         give(b, left.load(F64, layout.PAYLOAD).eq(right.load(F64, layout.PAYLOAD)))
+    with b.when(is_any(left, str) & is_any(right, str)):
+        one, two = (text.load(I64, tables.STRING_HASH) for text in (left, right))
+        give_if(objects.size_of(left).ne(objects.size_of(right)) | one.ne(two) & one.ne(-1) & two.ne(-1), 0)
+        give(b, b.call("PyUnicode_Compare", I32, left, right).eq(0))
     first, second = kind_of(b, left), kind_of(b, right)
-    texts = first.eq(second) & (first.eq(Kind.STRING) | first.eq(Kind.BYTES))
-    with b.when(texts | is_numeric(first) & is_numeric(second)):
-        give(b, _ask_python(b, left, right, b.constant(I64, EQUAL)))
+    with b.when(first.eq(Kind.BYTES) & second.eq(Kind.BYTES) | is_numeric(first) & is_numeric(second)):
+        give(b, ask_python(b, left, right, b.constant(I64, EQUAL)))
     # NumPy broadcasts over what it is compared with, and bytes can be set to warn.
     for kind in (Kind.OTHER, Kind.NUMPY, Kind.BYTES):
         give_if(first.eq(kind) | second.eq(kind), UNSURE)
     give_if(first.ne(second) | ~is_sequence(first), 0)
-    give_if(depth > _MAX_DEPTH, UNSURE)
+    give_if(depth > MAX_DEPTH, UNSURE)
     sizes = objects.size_of(left), objects.size_of(right)
     give_if(first.eq(Kind.LIST) & sizes[0].ne(sizes[1]), 0)
     rows = items_of(left, first), items_of(right, first)

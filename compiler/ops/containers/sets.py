@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import ast
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ...ir import types
@@ -12,14 +16,16 @@ from ...native import container_layout as tables
 from ...native import objects
 from ...native.builder import I32, I64, PTR, Reg
 from ...native.emit import Emit
+from ...native.layout import WORD
 from ...native.values import Native
-from .. import generic, library
-from ..builtin_functions import LEN, SET
-from . import keys
-from .forms import READS, WRITES, gives, made, require_quiet_drop, succeeded
+from .. import generic
+from ..builtin_functions import FROZENSET, LEN, SET
+from ..c_calls import call_for_number, call_object
+from . import keys, plain, rows
+from .forms import READS, REARRANGES, SCANS, WRITES, gives, made, method, owned, require_quiet_drop, succeeded
 from .probing import find_member
 
-ADD = library.function("set.add", "self, item, /")
+ADD = method(set, "add", "item")
 _MEMBERS = "({1, 'a'}, 1.0), ({(1, 2)}, (1, 2)), ({-1}, -2), (set(), None), ({3}, i64(3)), ({2**61 + 4}, 5)"
 
 
@@ -54,7 +60,7 @@ def _membership(op: Op, negated: bool) -> None:
     @op.overload(
         "any, set|frozenset -> bool",
         rule=_keyed(types.BOOL),
-        looks_up=0,
+        looks_up=(0,),
         samples="(1.0, {1}), ('a', {'b'}), ((1, 2), frozenset({(1, 2)})), (-2, {-1})",
         cost=35,
         **READS,
@@ -81,8 +87,8 @@ def _add(e: Emit, members: Native, item: Native) -> None:
 
 
 def _removal(name: str, must_exist: bool) -> None:
-    @library.function(f"set.{name}", "self, item, /").overload(
-        "set, any -> None", rule=_keyed(types.NONE), looks_up=1, samples=_MEMBERS, cost=45, **WRITES
+    @method(set, name, "item").overload(
+        "set, any -> None", rule=_keyed(types.NONE), looks_up=(1,), samples=_MEMBERS, cost=45, **WRITES
     )
     def emit(e: Emit, members: Native, item: Native) -> None:
         found = find_member(e, members.ref, keys.key_from(e, 1, [item]))
@@ -99,3 +105,132 @@ def _removal(name: str, must_exist: bool) -> None:
 
 _removal("discard", must_exist=False)
 _removal("remove", must_exist=True)
+
+generic.SET.ignores_types = True
+
+
+@generic.SET.overload("*any -> set", rule=gives(set), cost=90, **READS)
+def _display(e: Emit, *_: Native) -> Native:
+    members = _new(e)
+    for value in e.node.inputs:
+        add(e, members.ref, keys.Key(e.natives[value]))
+    return members
+
+
+@contextmanager
+def _each_member(e: Emit, members: Reg) -> Iterator[Reg]:
+    e.spend(size := members.load(I64, tables.SET_MASK) + 1)
+    with e.count(size) as position:
+        entry = members.load(PTR, tables.SET_TABLE).offset(position * (2 * WORD))
+        with e.when(entry.load(PTR).ne(0) & entry.load(I64, WORD).ne(plain.UNSURE)):
+            yield entry.load(PTR)
+
+
+def _require_plain_meeting(e: Emit, visitor: Reg, host: Reg) -> None:
+    """Before CPython looks up each member of one set in another, which may be far larger."""
+    with _each_member(e, visitor) as member:
+        find_member(e, host, keys.of_object(member))
+
+
+def _require_plain_pair(e: Emit, left: Native, right: Native, adds_right: bool) -> None:
+    """CPython goes through either set, unless that is over four times the size of the other."""
+    sizes = _length(e, left), _length(e, right)
+    with e.when(sizes[0] > sizes[1] * 4 + 3):
+        _require_plain_meeting(e, right.ref, left.ref)
+        e.jump(done := e.label())
+    with e.when((sizes[1] > sizes[0] * 4 + 3) & (not adds_right)):
+        _require_plain_meeting(e, left.ref, right.ref)
+        e.jump(done)
+    for members in (left, right):
+        with _each_member(e, members.ref) as member:
+            keys.require_plain(e, member)
+    e.start(done)
+
+
+_PAIR = "set|frozenset, set|frozenset"
+_PAIRS = "({1, 2}, {2.0, 'a'}), (frozenset({1}), {1}), (set(range(30)), {3}), ({3}, set(range(30)))"
+
+
+def _combination(syntax: type, name: str, function: Callable[..., Any], adds_right: bool) -> None:
+    def rule(node: Node, left: Atom, right: Atom) -> Type | None:
+        return (left,) if tables.is_known() else None
+
+    def emit(e: Emit, left: Native, right: Native) -> Native:
+        _require_plain_pair(e, left, right, adds_right)
+        return owned(e, call_object(e, function, left, right, collects=True))
+
+    generic.BY_SYNTAX[syntax].overload(f"{_PAIR} -> set", rule=rule, samples=_PAIRS, cost=60, **SCANS)(emit)
+    method(set, name, "other").overload(f"{_PAIR} -> set", rule=rule, cost=60, **SCANS)(emit)
+
+
+_combination(ast.BitOr, "union", operator.or_, adds_right=True)
+_combination(ast.BitXor, "symmetric_difference", operator.xor, adds_right=True)
+_combination(ast.BitAnd, "intersection", operator.and_, adds_right=False)
+_combination(ast.Sub, "difference", operator.sub, adds_right=False)
+
+
+def _relation(op: Op, function: Callable[..., Any] | None) -> None:
+    @op.overload(f"{_PAIR} -> bool", rule=gives(bool), cost=40, **SCANS)
+    def emit(e: Emit, left: Native, right: Native) -> tuple[Reg, ...]:
+        _require_plain_pair(e, left, right, adds_right=False)
+        return call_for_number(e, function, types.BOOL, left, right)
+
+
+for _op in generic.COMPARISONS:
+    _relation(_op, _op.reference)
+_relation(method(set, "issubset", "other"), operator.le)
+_relation(method(set, "issuperset", "other"), operator.ge)
+
+
+def _require_addable(e: Emit, members: Reg | None, source: Native) -> None:
+    with rows.row_of(e, source) as row, rows.each(e, row) as item:
+        if members is None:
+            keys.require_plain(e, item)
+        else:
+            find_member(e, members, keys.of_object(item))
+
+
+def _conversion(op: Op, cls: type) -> None:
+    @op.overload(
+        f"{rows.ITERABLE} -> set",
+        rule=rows.of_rows(gives(cls)),
+        samples="([3, 1, 3.0],), ('aba',), ({'k': 1},), (range(20, 0, -3),), ([[]],)",
+        hands_over=True,
+        cost=100,
+        **SCANS,
+    )
+    def emit(e: Emit, source: Native) -> Native:
+        _require_addable(e, None, source)
+        return owned(e, call_object(e, cls, source, collects=True))
+
+
+_conversion(SET, set)
+_conversion(FROZENSET, frozenset)
+
+
+@method(set, "copy").overload("set -> set", rule=gives(set), samples="({1, 'a'},)", cost=60, **SCANS)
+def _copy(e: Emit, members: Native) -> Native:
+    """Members that go into an empty table are not compared."""
+    e.spend(_length(e, members) * 8)
+    return made(e, lambda: e.call("PySet_New", PTR, members.ref))
+
+
+@method(set, "update", "other").overload(
+    f"set, {rows.ITERABLE} -> None",
+    rule=rows.of_rows(gives(type(None)), 1),
+    hands_over=True,
+    cost=60,
+    **REARRANGES,
+)
+def _update(e: Emit, members: Native, source: Native) -> None:
+    _require_addable(e, members.ref, source)
+    objects.decref(call_object(e, set.update, members, source, collects=True))
+
+
+@generic.IN_PLACE[ast.BitOr].overload(
+    "set, set|frozenset -> set", rule=gives(set), borrows=True, cost=60, **REARRANGES
+)
+def _merge(e: Emit, members: Native, other: Native) -> Native:
+    _require_plain_meeting(e, other.ref, members.ref)
+    objects.decref(call_object(e, set.update, members, other))
+    return members

@@ -230,7 +230,7 @@ def test_unmodelled_statement_is_one_node_that_says_how_it_ended():
 
 @pytest.mark.parametrize(
     "statement",
-    ["[x for x in a]", "{1: a}", "print(*a)", "del a[0]", "import os", "b, *c = a", "class C: pass"],
+    ["[x for x in a]", "{**a}", "print(*a)", "del a.b", "import os", "{1, 2, 3}", "class C: pass"],
 )
 def test_opaque_node_holds_its_whole_source(statement):
     source = f"def f(a):\n    {statement}\n    return a"

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 from cellgraph.compiler.ir.op import OPS
 from cellgraph.compiler.ops import generic, iteration, load_container_ops
+from cellgraph.session import tiering
 from op_harness import NAMES, compare, missed
 
 # An int's power that is a float, a real's that is complex, and a shift past the word's end.
@@ -31,6 +32,9 @@ def test_every_sample_agrees_with_cpython_and_every_overload_runs_natively(both_
         if module == "math" and not hasattr(NAMES[module], op.name.partition(".")[2]):
             continue
         for overload in filter(lambda overload: overload.samples, op.overloads):
+            # These are many, and most of their work is in routines that the other tests run polished.
+            if ".containers." in overload.emit.__module__ and "eager" not in tiering.DRAFTING_MODES:
+                continue
             overloads[overload] = f"{op}: {overload.schema}"
             rows = eval(f"[{overload.samples}]", dict(NAMES))
             cases += [(spelling(op, len(operands)), operands) for operands in rows]

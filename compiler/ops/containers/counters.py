@@ -1,0 +1,62 @@
+"""Whether `Counter` is still the standard library's. It is a Python class, so a notebook can patch it."""
+
+from __future__ import annotations
+
+import collections
+import gc
+from collections import Counter
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+from ...ir.types import UNBOUND_VALUE
+from ...native import container_layout as tables
+from ...native import layout, objects
+from ...native.builder import I64, PTR
+from ...native.emit import Emit
+from ...native.values import Native
+
+#: Native code needs the real dictionary that is behind the class's read-only view.
+_MEMBERS: dict[str, Any] = gc.get_referents(vars(Counter))[0]
+_rows: dict[tuple[str, ...], list[tuple[Any, Any, Any]]] = {}
+
+
+def _is_original(method: Any, name: str) -> bool:
+    if name != "__missing__":
+        return method is UNBOUND_VALUE
+    code = method.__code__ if type(method) is FunctionType else None
+    return code is not None and (code.co_filename, code.co_qualname) == (
+        collections.__file__,
+        f"Counter.{name}",
+    )
+
+
+def _is_unpatched(names: tuple[str, ...]) -> bool:
+    if names not in _rows:
+        found = [(_MEMBERS, name, _MEMBERS.get(name, UNBOUND_VALUE)) for name in names]
+        if Counter.__bases__ != (dict,) or not all(_is_original(method, name) for _, name, method in found):
+            return False
+        codes = [(f, layout.FUNCTION_CODE, f.__code__) for *_, f in found if type(f) is FunctionType]
+        _rows[names] = [*found, *codes, (Counter, tables.TYPE_MRO, Counter.__mro__)]
+    return all(
+        holder.get(key, UNBOUND_VALUE) is expected
+        if holder is _MEMBERS
+        else layout.word_at(id(holder) + key) == id(expected)
+        for holder, key, expected in _rows[names]
+    )
+
+
+def relying_on(*names: str) -> dict[str, Any]:
+    """The traits of a form that needs the class to leave these methods to `dict`."""
+    names += ("__getattribute__",)
+    return {"assumes": partial(_is_unpatched, names), "watches": lambda: _rows[names]}
+
+
+def require_plain_instance(e: Emit, counter: Native, calls_method: bool) -> None:
+    """It can be given another class, or an attribute that hides a method."""
+    e.exit_if(objects.class_of(counter.ref).ne(e.object(Counter)))
+    if calls_method:
+        field = e.call("_PyObject_GetDictPtr", PTR, counter.ref)
+        e.exit_if(field.eq(0))
+        with e.when(field.load(PTR).ne(0)):
+            e.exit_if(field.load(PTR).load(I64, tables.DICT_USED).ne(0))

@@ -1,0 +1,121 @@
+"""`collections.deque`. Native code looks at its ends, and CPython's own methods change it."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from ...native import container_layout as tables
+from ...native import objects
+from ...native.builder import I64, PTR, Reg
+from ...native.emit import Emit
+from ...native.layout import WORD
+from ...native.values import Native
+from ...reasons import Reason
+from .. import generic, library
+from ..builtin_functions import LEN
+from ..c_calls import call_object
+from ..sequences import wrapped_index
+from .forms import (
+    READS,
+    REARRANGES,
+    SCANS,
+    WRITES,
+    gives,
+    gives_item,
+    method,
+    owned,
+    require_quiet_drop,
+    taken,
+)
+
+_LEFT = tables.DEQUE_LEFT, tables.DEQUE_LEFT_INDEX
+_RIGHT = tables.DEQUE_RIGHT, tables.DEQUE_RIGHT_INDEX
+_NONE = gives(type(None))
+
+
+def _item_at(queue: Reg, end: tuple[int, int]) -> Reg:
+    block, index = end
+    return queue.load(PTR, block).load(PTR, queue.load(I64, index) * WORD + tables.BLOCK_ITEMS)
+
+
+@library.function("collections.deque", "iterable=(), maxlen=None").overload(
+    "list|tuple|range|str, None|int -> deque", rule=gives(deque), cost=200, **SCANS
+)
+def _new(e: Emit, source: Native, limit: Native) -> Native:
+    queue = owned(e, call_object(e, deque, source, limit, collects=True))
+    e.spend(objects.size_of(queue.ref) * 8)
+    return queue
+
+
+@LEN.overload("deque -> int", rule=gives(int), samples="(deque('ab'),)", **READS)
+def _length(e: Emit, queue: Native) -> Reg:
+    return objects.size_of(queue.ref)
+
+
+@generic.TRUTH.overload("deque -> bool", rule=gives(bool), samples="(deque(),), (deque([0]),)", **READS)
+def _truth(e: Emit, queue: Native) -> Reg:
+    return _length(e, queue).ne(0)
+
+
+@generic.GETITEM.overload(
+    "deque, bool|index -> item",
+    rule=gives_item,
+    borrows=True,
+    samples="(deque([1, 2.5]), -1), (deque(), 0)",
+    cost=35,
+    **READS,
+)
+def _load(e: Emit, queue: Native, index: Native) -> Native:
+    item = e.allocated(
+        e.call("PySequence_GetItem", PTR, queue.ref, wrapped_index(e, index, _length(e, queue)))
+    )
+    objects.decref(item)
+    return e.unbox(item)
+
+
+def _end(side: str, near: tuple[int, int], far: tuple[int, int]) -> None:
+    @method(deque, f"append{side}", "item").overload(
+        "deque, any -> None",
+        rule=_NONE,
+        samples="(deque([[]], 1), 2.5), (deque([], 0), 1.5)",
+        cost=30,
+        **WRITES,
+    )
+    def append(e: Emit, queue: Native, item: Native) -> None:
+        size = _length(e, queue)
+        with e.when(size.eq(queue.ref.load(I64, tables.DEQUE_LIMIT)) & size.ne(0)):
+            require_quiet_drop(e, _item_at(queue.ref, far))
+        objects.decref(call_object(e, getattr(deque, f"append{side}"), queue, item))
+
+    @method(deque, f"pop{side}").overload(
+        "deque -> item",
+        rule=gives_item,
+        hands_over=True,
+        samples="(deque([1, 'a']),), (deque(),)",
+        cost=30,
+        **WRITES,
+    )
+    def pop(e: Emit, queue: Native) -> Native:
+        e.exit_if(_length(e, queue).eq(0), Reason.BOUNDS)
+        item = taken(e, _item_at(queue.ref, near))
+        objects.decref(call_object(e, getattr(deque, f"pop{side}"), queue))
+        return item
+
+    @method(deque, f"extend{side}", "iterable").overload(
+        "deque, list|tuple|set -> None", rule=_NONE, cost=70, **REARRANGES
+    )
+    def extend(e: Emit, queue: Native, source: Native) -> None:
+        e.exit_if(queue.ref.load(I64, tables.DEQUE_LIMIT) >= 0)
+        e.spend(objects.size_of(source.ref) * 8)
+        objects.decref(call_object(e, getattr(deque, f"extend{side}"), queue, source, collects=True))
+
+
+_end("", _RIGHT, _LEFT)
+_end("left", _LEFT, _RIGHT)
+
+
+@method(deque, "rotate", "steps=1").overload(
+    "deque, bool|index -> None", rule=_NONE, samples="(deque('abc'), -4)", cost=45, **WRITES
+)
+def _rotate(e: Emit, queue: Native, steps: Native) -> None:
+    objects.decref(call_object(e, deque.rotate, queue, steps))
