@@ -10,6 +10,7 @@ class Reason(enum.Enum):
     SUPERSEDED = "better code was ready"
     UNSEEN = "it reached code that had not run before"
     RAISES = "it raises an exception"
+    HANDLED = "it handles an exception"
     TYPE = "a value changed type"
     OVERFLOW = "an integer outgrew its width"
     BOUNDS = "an index was out of bounds"

@@ -12,7 +12,8 @@ from ..compiler.ir.context import Profile
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.link import Live
-from . import frames, tiering
+from ..compiler.reasons import Reason
+from . import frames, tiering, unwinding
 from .counters import COUNTERS
 from .interpreter import Interpreter
 from .outcomes import Frame, HostError, Outcome, host_failure
@@ -199,6 +200,9 @@ class Activation:
             if left is None:
                 assert error is not None
                 raise host_failure(error, self._spot.body, depths)
+            if left.reason is Reason.HANDLED and error is not None:
+                unwinding.unwind(error, self._stack, depths)
+                error = None
             if error is None:
                 region.note_exit(left, watch)
             inputs.clear()

@@ -16,7 +16,7 @@ from ..compiler.ir.graph import Graph
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import round_two
 from ..compiler.reasons import NumPyErrors
-from . import tiering
+from . import tiering, unwinding
 from .background import BACKGROUND
 from .module import Definition
 from .plans import LinkedBody
@@ -111,6 +111,9 @@ class HotSpot:
 
     def compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
         """Make a region for these values, if that should repay. It may be loading in the background."""
+        if not self.regions and unwinding.must_profile_again(self, profile):
+            self.profile = None
+            return None
         ledger, started = self.session.ledger, time.perf_counter()
         self.session.examined.add(self)
         self.session.sleepers.add(self)

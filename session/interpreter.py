@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from types import CellType
 from typing import Any
 
@@ -16,10 +17,10 @@ from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import Build
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import frame as frame_ops
-from ..compiler.ops import generic, iteration, library
+from ..compiler.ops import generic, iteration, library, protection
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.inline import MAX_DEPTH
-from . import crossing, dispatch, frames, progress
+from . import crossing, dispatch, frames, progress, unwinding
 from .counters import COUNTERS
 from .foresight import foreseen_profile
 from .outcomes import Frame, HostError, Outcome, host_failure
@@ -53,13 +54,18 @@ class Interpreter:
 
     def run(self) -> Outcome:
         """Run to the outermost graph's end or its loop's head. The user's errors come as `HostError`."""
+        while True:
+            with suppress(unwinding.Unwound):
+                return self._run()
+
+    def _run(self) -> Outcome:
         stack = self._stack
         try:
             while self._outcome is None:
                 frame = stack[-1]
                 plan = self._take_shortcuts(frame)
                 _RULES.get(frame.node.op, Interpreter._generic)(self, frame, plan)
-        except HostError:
+        except (HostError, unwinding.Unwound):
             raise
         except BaseException as error:
             if frames.is_own_fault(error):
@@ -72,10 +78,15 @@ class Interpreter:
             COUNTERS["interpreted_nodes"] += self.steps
         # CPython takes a signal at a loop's jump back, never between two operators.
         stack[-1].node = stack[-1].body.at_loop_line(stack[-1].node)
-        return self.throw(interruption)
+        return self._throw(interruption)
 
-    def throw(self, error: BaseException) -> Any:
-        """Raise `error` at the current node, as if a signal had come there."""
+    def throw(self, error: BaseException) -> Outcome:
+        """Raise `error` at the current node, as if a signal had come there, and run on if it is handled."""
+        with suppress(unwinding.Unwound):
+            self._throw(error)
+        return self.run()
+
+    def _throw(self, error: BaseException) -> Any:
         frames.keep_users_frames(error, self._stack[0].body.graph.scope.namespace)
         while len(self._stack[-1].node.locals) < len(self._stack[-1].body.graph.scope.variables):
             self._stack.pop()
@@ -139,7 +150,8 @@ class Interpreter:
         try:
             return frames.call_above(self._base, channel.pop())
         except BaseException as error:
-            failure = host_failure(error, self._stack[0].body, depths)
+            is_covered = unwinding.unwind(error, self._stack, depths)
+            failure = unwinding.Unwound() if is_covered else host_failure(error, self._stack[0].body, depths)
         finally:
             if profile is not None:
                 profile.seconds[node] = profile.seconds.get(node, 0.0) + time.perf_counter() - started
@@ -156,6 +168,13 @@ class Interpreter:
         results = [self._host("op", self._take(frame, plan), plan.rebound)]
         if frame.body.stand_ins[frame.node, "op"].has_record:
             results += CHANNEL.records.pop()
+        frame.node = frame.node.attrs.get("_whole", frame.node)
+        self._go(frame, plan.edges[0], results)
+
+    def _manager_method(self, frame: Frame, plan: Plan) -> None:
+        results = [self._host("op", self._take(frame, plan))]
+        if not protection.is_worth_opening(results[0]):
+            frame.body.graph.scope.whole.add(frame.node.attrs["_statement"])
         self._go(frame, plan.edges[0], results)
 
     def _unpack(self, frame: Frame, plan: Plan) -> None:
@@ -367,6 +386,8 @@ _RULES: dict[ops.Op, Callable[[Interpreter, Frame, Plan], None]] = {
     frame_ops.LOAD_CELL: Interpreter._unbound,
     frame_ops.NEW_CELL: Interpreter._new_cell,
     frame_ops.FUNCTION: Interpreter._function,
+    protection.HANDLE: Interpreter._opaque,
+    protection.METHOD: Interpreter._manager_method,
     generic.UNPACK: Interpreter._unpack,
     iteration.ITER: Interpreter._iter,
     iteration.ITEM: Interpreter._item,

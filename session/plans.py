@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from ..compiler.ir import op as ops
 from ..compiler.ir.context import Body
-from ..compiler.ir.graph import Graph, Node, Value
+from ..compiler.ir.graph import Cover, Graph, Node, SourceRange, Value
+from ..compiler.ops.protection import HANDLE
 from .shortcuts import Shortcut, shortcut_for
 from .stand_ins import StandIns, operands_of
 
@@ -46,6 +47,10 @@ class Plans(dict[Node, Plan]):
         self._body = body
 
     def __missing__(self, node: Node) -> Plan:
+        if node.op is HANDLE:
+            return Plan(
+                None, _NOWHERE, self[node.attrs["_whole"]].edges, node.inputs, node.inputs, [*node.locals]
+            )
         body, after = self._body, self._body.liveness.after[node]
         if node.blocks:
             edges = [self.edge(node, block.nodes[0], block.params) for block in node.blocks]
@@ -79,18 +84,29 @@ class LinkedBody(Body):
         self.definition, self.plans = definition, Plans(self)
         self.stand_ins = StandIns(definition, definition.session)
         self._heads: dict[Node, Node] = {}
+        self._clauses: dict[tuple[Node, SourceRange], Node] = {}
 
     def at_head(self, loop: Node) -> Node:
         """A node that stands for the whole of `loop`, with the variables as they are at its head."""
         if loop not in self._heads:
             self._heads[loop] = Node(ops.LOOP, (), loop.range, 0, **loop.attrs)
             self._heads[loop].locals = loop.blocks[0].nodes[0].locals
+            self._heads[loop].cover = loop.cover
         return self._heads[loop]
+
+    def at_clauses(self, cover: Cover, at: SourceRange) -> Node:
+        """A node that fails at `at` inside the covering statement. Its operands and variables are its own."""
+        whole = cover.node
+        if (whole, at) not in self._clauses:
+            node = Node(HANDLE, [Value() for _ in (*cover.exit, "error")], at, 0, **whole.attrs, _whole=whole)
+            node.locals, node.cover = tuple(Value() for _ in whole.locals), whole.cover
+            self._clauses[whole, at] = node
+        return self._clauses[whole, at]
 
     def at_loop_line(self, node: Node) -> Node:
         """A node with `node`'s variables, at the line of the innermost loop around it if there is one."""
         loops = [loop for loop in self.graph.body.walk() if loop.op is ops.LOOP]
         around = [loop for loop in loops if node in loop.blocks[0].walk()]
         moved = Node(node.op, (), around[-1].range if around else node.range, 0)
-        moved.locals = node.locals
+        moved.locals, moved.cover = node.locals, node.cover
         return moved

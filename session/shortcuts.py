@@ -20,7 +20,7 @@ from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import CONST, Effect, Op
 from ..compiler.ir.types import UNBOUND_VALUE, Array, Number, atom_of
 from ..compiler.native.layout import HEAP_TYPE
-from ..compiler.ops import frame, generic, iteration, library
+from ..compiler.ops import frame, generic, iteration, library, protection
 from ..compiler.passes.link import contents_of
 
 Values = dict[Value, Any]
@@ -234,6 +234,7 @@ _MAKERS: dict[Op, Callable[[Node, Scope], Shortcut | None]] = {
     frame.STORE_CELL: lambda node, _: (
         lambda v: setattr(v[node.inputs[1]], "cell_contents", v[node.inputs[0]])
     ),
+    protection.IS_WHOLE: lambda node, scope: lambda _: node.attrs["_statement"] in scope.whole,
     frame.LOAD_GLOBAL: _load_global,
     frame.STORE_GLOBAL: _store_global,
     generic.TRUTH: _truth,

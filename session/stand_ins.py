@@ -20,10 +20,10 @@ from ..compiler.frontend.scope import Scope, all_arguments, in_frame
 from ..compiler.ir.graph import Node, SourceRange, Value
 from ..compiler.ir.op import LOOP
 from ..compiler.ir.types import UNBOUND_VALUE
-from ..compiler.ops import frame, generic, iteration
+from ..compiler.ops import frame, generic, iteration, protection
 from ..compiler.ops.frame import Ending
 from .codegen import Splicer, expression, placed_at, statements
-from .instrument import Instrumenter, Sites
+from .instrument import Instrumenter, Sites, changed
 
 #: `op` does the node's work, `caller` calls the next stand-in, and `throw` raises its operand.
 Role = Literal["op", "caller", "throw"]
@@ -41,10 +41,11 @@ CHANNEL = Channel()
 
 
 class _Helpers:
-    """What `ir.` means in an op's syntax. These are all builtins, so they add no frame."""
+    """What `ir.` means in an op's syntax. Those that run the user's code are builtins, which add no frame."""
 
     DONE, UNBOUND = iteration.DONE, UNBOUND_VALUE
     iter, next, slice, join = builtins.iter, builtins.next, builtins.slice, "".join
+    special_method = protection.special_method
 
 
 for _op in generic.IN_PLACE.values():
@@ -80,7 +81,7 @@ class StandIns(dict[tuple[Node, Role], StandIn]):
 
     def __missing__(self, key: tuple[Node, Role]) -> StandIn:
         node, role = key
-        if role == "op" and node.op in (frame.OPAQUE, LOOP):
+        if role == "op" and node.op in (frame.OPAQUE, LOOP, protection.HANDLE):
             found = _Writer(self._sites, node, self._linker).write(role)
         else:
             attrs = (
@@ -157,6 +158,8 @@ class _Writer:
         if node.op is frame.OPAQUE:
             tree = Instrumenter(self._sites, self._splicer).rewrite(node.attrs["_tree"])
             return self._opaque(tree, node.attrs["_jumps"], node.attrs["_rebinds"])
+        if node.op is protection.HANDLE:
+            return self._opaque(self._clauses(), node.attrs["_jumps"], node.attrs["_rebinds"])
         if node.op is LOOP:
             return self._opaque(self._rest_of_loop(), True, node.attrs["_carried"])
         if node.op is generic.UNPACK:
@@ -177,6 +180,15 @@ class _Writer:
         elif node.op is generic.CALL:
             tree.value.func = self._parse(f"{self._splicer.token(self._linker)}.link({self._take})")[0].value
         return tree.value if node.outputs else [tree]
+
+    def _clauses(self) -> Any:
+        """The statement, with a body that only fails. A `with` is given a manager that has been entered."""
+        tree, failing = self._node.attrs["_tree"], self._parse(f"{self._take}()")
+        if isinstance(tree, ast.With):
+            manager = expression(self._take, SourceRange.of(tree.items[0].context_expr))
+            return changed(tree, items=[ast.withitem(manager, None)], body=failing)
+        clauses = Instrumenter(self._sites, self._splicer).rewrite(changed(tree, body=[], orelse=[]))
+        return changed(clauses, body=failing)
 
     def _rest_of_loop(self) -> ast.stmt:
         """The loop from its head, as bytecode. Running to its end counts as ending normally."""

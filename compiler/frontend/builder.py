@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..ir.graph import Block, Node, SourceRange, Value
+from ..ir.graph import Block, Cover, Node, SourceRange, Value
 from ..ir.op import CONST, IF, TERMINATORS, UNREACHABLE, YIELD, Op
 from ..ops import frame
 from .scope import Scope
@@ -21,6 +21,7 @@ class GraphBuilder:
         self.variables: dict[str, Value] = {}
         #: The plain locals that are bound on every path to here.
         self.assigned: set[str] = set()
+        self.cover: Cover | None = None
 
     @property
     def ended(self) -> bool:
@@ -31,6 +32,7 @@ class GraphBuilder:
         # The prologue runs before the frame is complete, and cannot be observed.
         if len(self.variables) == len(self.scope.variables):
             node.locals = tuple([self.variables[name] for name in self.scope.variables])
+        node.cover = self.cover
         self.block.nodes.append(node)
         return node
 

@@ -11,7 +11,8 @@ from ..ir.graph import Block, Graph, Node, SourceRange, Value
 from ..ir.op import BREAK, CONTINUE, FINISH, LOOP, RETURN, UNREACHABLE, Op
 from ..ir.types import UNBOUND_VALUE
 from ..ops import frame, generic, iteration
-from .expressions import ExpressionLowering, at_attribute
+from .expressions import at_attribute
+from .handlers import HandlerLowering
 from .scope import Loop, Scope, bound_names, escapes, loops_over_set_display, statements_of, unbound_names
 
 
@@ -83,7 +84,7 @@ class _OpenLoop(NamedTuple):
     with_flag: bool
 
 
-class Lowering(ExpressionLowering):
+class Lowering(HandlerLowering):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self._loops: list[_OpenLoop] = []
@@ -200,7 +201,9 @@ class Lowering(ExpressionLowering):
             self._return(self.expression(tree.value) if tree.value else self.constant(None, tree), tree)
 
     def _return(self, value: Value, at: ast.stmt) -> None:
-        self.jump(RETURN, [value], at)
+        with self._leaving(0, at):
+            if not self.ended:
+                self.jump(RETURN, [value], at)
 
     def _do_raise(self, tree: ast.Raise) -> None:
         self._fail(generic.RAISE, [part for part in (tree.exc, tree.cause) if part], tree)
@@ -224,6 +227,11 @@ class Lowering(ExpressionLowering):
     _do_continue = _do_break
 
     def _leave(self, op: Op, at: Any, completed: bool = False) -> None:
+        with self._leaving(len(self._loops), at):
+            if not self.ended:
+                self._leave_loop(op, at, completed)
+
+    def _leave_loop(self, op: Op, at: Any, completed: bool) -> None:
         loop = self._loops[-1]
         values = [self.variables[name] for name in loop.carried]
         if op is CONTINUE:

@@ -41,6 +41,8 @@ class Scope:
     namespace: dict[str, Any] = field(default_factory=dict)
     #: Where the code was written, as the user would say it.
     cell: Callable[[], str] = lambda: "this cell"
+    #: The `try` and `with` statements that have turned out to be better left whole to the host.
+    whole: set[Any] = field(default_factory=set)
 
     @property
     def cells(self) -> tuple[str, ...]:

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from ..ir.graph import Node, Value
 from ..ir.literals import write_literal
 from ..ir.op import Op
-from ..ops import frame, generic, iteration
+from ..ops import frame, generic, iteration, protection
 from .expressions import is_built_at_once
 from .variables import is_identifier
 
 #: An `if` or `not` takes the results of these as they are. Of anything else it first tests the truth.
-GIVES_BOOL = generic.GIVES_BOOL | {iteration.MORE, iteration.BEFORE, frame.ENDED_BY}
+GIVES_BOOL = generic.GIVES_BOOL | {iteration.MORE, iteration.BEFORE, frame.ENDED_BY, protection.IS_WHOLE}
 #: These leave out their `name` when their operand is spelled that way.
 NAMED_BY_OPERAND = (frame.BOUND, frame.LOAD_CELL)
 

@@ -61,9 +61,20 @@ class Origin(NamedTuple):
     node: Node
 
 
+class Cover(NamedTuple):
+    """The `try` or `with` whose clauses run if a node of a lowered graph fails."""
+
+    #: The whole statement as an opaque node. The interpreter carries on from there.
+    node: Node
+    #: The statement's key in `Scope.whole`.
+    statement: Any
+    #: For a `with`, its bound `__exit__`.
+    exit: tuple[Value, ...] = ()
+
+
 class Node:
     __slots__ = (
-        "attrs", "blocks", "build", "forms", "host", "inputs", "locals",
+        "attrs", "blocks", "build", "cover", "forms", "host", "inputs", "locals",
         "op", "origin", "outputs", "places", "range", "target",
     )  # fmt: skip
 
@@ -77,6 +88,7 @@ class Node:
         self.target: Node | None = None
         #: In a lowered graph: the frame's variables, in the order of `Scope.variables`, before it runs.
         self.locals: tuple[Value, ...] = ()
+        self.cover: Cover | None = None
         self.origin: Origin | None = None
         #: The values of the promoted globals and cells that the region writes, before it runs.
         self.places: tuple[Value, ...] = ()

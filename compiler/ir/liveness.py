@@ -20,9 +20,19 @@ class Liveness:
     def __init__(self, graph: Graph, uses: Uses = operands_and_variables) -> None:
         self.before: dict[Node, Live] = {}
         self.after: dict[Node, Live] = {}
-        self._uses = uses
+        self._read_by = uses
         self._at_head: dict[Node, Live] = {}
         self._block(graph.body)
+
+    def needed_after(self, node: Node) -> Live:
+        """Empty until the pass has reached the node."""
+        return self.after.get(node, frozenset()).difference(node.outputs)
+
+    def _uses(self, node: Node) -> Iterable[Value]:
+        if node.cover is None:
+            return self._read_by(node)
+        # A cover's opaque node is in the first arm, so it has been passed before the nodes that it covers.
+        return self.needed_after(node.cover.node).union(node.cover.exit, self._read_by(node))
 
     def _block(self, block: Block) -> Live:
         live: Live = frozenset()

@@ -8,6 +8,7 @@ from ..ir import types
 from ..ir.graph import Graph, Node, Origin, ingredients, may_be_object
 from ..ir.op import Build
 from ..passes.checkpoints import writes_through
+from ..passes.failures import on_failure
 from ..reasons import Reason
 from . import objects, runtime
 from .builder import BIT, F64, I32, I64, PTR, Reg
@@ -188,7 +189,11 @@ class Boundary:
         spill = self.published(e.landing.checkpoint)
         # Handing over the only reference lets it die when it would in CPython, and lets NumPy reuse it.
         mentions = list(ingredients(crossing.items))
-        dying = set(mentions) - self._ownership.liveness.after[node]
+        dying, raised = set(mentions) - self._ownership.liveness.after[node], self._raised
+        if handled := on_failure(e.landing.checkpoint, len(self._graph.written)):
+            dying.difference_update(ingredients(handled.inputs))
+            raised = e.label()
+            self._landings.append(Landing(handled, e.label(), {(node.origin, Reason.HANDLED): raised}))
         sole = (v for v in dying if mentions.count(v) == 1 and all(map(types.is_object, v.type)))
         spill.stolen = {value: e.slots[value] for value in sole if value in e.slots}
         for item in crossing.items[:-1]:
@@ -196,7 +201,7 @@ class Boundary:
             spill.step(Step.SEND, Argument.CHANNEL)
         spill.push(crossing.items[-1])
         result = spill.call("cross", e.activation)
-        e.jump_if(result.eq(0), self._raised, rarely=True)
+        e.jump_if(result.eq(0), raised, rarely=True)
         refs = [result] if crossing.returns_first and node.outputs else []
         if not refs:
             objects.decref(result)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from ..ir.context import Context
 from ..ir.graph import Block, Node, Origin, Value
-from ..ir.op import IF
+from ..ir.op import IF, TERMINATORS, YIELD
+from ..ops.protection import IS_WHOLE
 
 
 def instantiate(context: Context, arguments: list[Value], returns_to: Node | None) -> Block:
@@ -26,14 +27,30 @@ def instantiate(context: Context, arguments: list[Value], returns_to: Node | Non
         copy.outputs = [copy_value(value, copy) for value in node.outputs]
         for block in node.blocks:
             params = [copy_value(value, copy) for value in block.params]
-            copy.blocks.append(Block(params, list(map(copy_node, block.nodes))))
+            copy.blocks.append(Block(params, copy_nodes(block.nodes)))
         if node.op is IF and profile:
             counts = [profile.counts.get(arm.nodes[0], 0) for arm in node.blocks]
             copy.attrs["_erratic"] = min(counts) * 8 > max(counts)
         return copy
 
+    def copy_nodes(nodes: list[Node]) -> list[Node]:
+        """Of a `try` or `with`, only one arm is copied. The other would make variables seem to escape."""
+        copied: list[Node] = []
+        for node in nodes:
+            if node.op is IF and (choice := node.inputs[0].made_by(IS_WHOLE)):
+                arm = node.blocks[choice.attrs["_statement"] not in graph.scope.whole].nodes
+                if arm[-1].op is not YIELD:
+                    return copied + copy_nodes(arm)
+                copied += copy_nodes(arm[:-1])
+                if copied and copied[-1].op in TERMINATORS:
+                    break
+                values.update(zip(node.outputs, map(values.__getitem__, arm[-1].inputs), strict=True))
+            elif node.op is not IS_WHOLE:
+                copied.append(copy_node(node))
+        return copied
+
     graph, returns = context.body.graph, context.body.returns
     for param, argument in zip(graph.params, arguments, strict=True):
         argument.name = argument.name or param.name
         values[param] = argument
-    return Block([], list(map(copy_node, graph.body.nodes)))
+    return Block([], copy_nodes(graph.body.nodes))
