@@ -14,7 +14,7 @@ from ..compiler.native.whole_calls import translate_call
 from ..compiler.ops.self_calls import SELF_CALL
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
-from . import frames
+from . import frames, unwinding
 from .interpreter import Interpreter
 from .outcomes import Frame, HostError
 from .plans import LinkedBody
@@ -88,8 +88,14 @@ class Resumption:
         while len(calls) > 1:
             inner = calls[len(calls) // 2 :]
             del calls[len(calls) // 2 :]
-            waiting = _Waiting([frame for call in calls for frame in call], base, self._body_of, False)
-            waiting.wait_for(partial(self._finish_inner, inner), calls[-1])
+            waiting = [frame for call in calls for frame in call]
+            try:
+                _Waiting(waiting, base, self._body_of, False).wait_for(
+                    partial(self._finish_inner, inner), calls[-1]
+                )
+            except unwinding.Unwound:
+                remaining = set(map(id, waiting))
+                calls[:] = filter(None, ([f for f in call if id(f) in remaining] for call in calls))
         stack, error, self._error = calls.pop(), self._error, None
         interpreter = Interpreter(stack, base, self._body_of, False)
         try:

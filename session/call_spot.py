@@ -19,7 +19,7 @@ from ..compiler.ops import library
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
 from ..compiler.reasons import Reason
-from . import frames, redirection, tiering
+from . import frames, redirection, tiering, unwinding
 from .background import BACKGROUND
 from .call_region import CallRegion, Resumption
 from .counters import COUNTERS
@@ -199,7 +199,7 @@ class CallSpot(HotSpot):
             if not self._has_seen_enough():
                 return self._interpret(arguments, base)
             assert self.profile is not None
-            if self.compile(live, self.profile, 0.0) is None and not self.regions:
+            if self.compile(live, self.profile, 0.0) is None and not self.regions and self.verdict:
                 self._give_back()
         return None
 
@@ -280,6 +280,9 @@ class CallSpot(HotSpot):
             return error
         left, calls = region.unwound(reports)
         COUNTERS["native_exits"] += 1
+        if left.reason is Reason.HANDLED and error is not None:
+            unwinding.unwind(error, calls[-1], depths)
+            error = None
         if error is None:
             region.note_exit(left, watch)
         watch.clear()
@@ -303,7 +306,7 @@ class CallSpot(HotSpot):
         elif region.seconds_lost > max(_BEARABLE_LOSS * region.seconds, region.compile_seconds / 4):
             self._retire(region)
             self._refuse(Reason.HOST.value, for_now=True)
-        if not self.regions:
+        if not self.regions and self.verdict:
             self._give_back()
 
     def _retire(self, region: Region) -> None:

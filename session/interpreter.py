@@ -54,9 +54,12 @@ class Interpreter:
 
     def run(self) -> Outcome:
         """Run to the outermost graph's end or its loop's head. The user's errors come as `HostError`."""
-        while True:
-            with suppress(unwinding.Unwound):
-                return self._run()
+        try:
+            while True:
+                with suppress(unwinding.Unwound):
+                    return self._run()
+        finally:
+            COUNTERS["interpreted_nodes"] += self.steps
 
     def _run(self) -> Outcome:
         stack = self._stack
@@ -74,8 +77,6 @@ class Interpreter:
             interruption = error
         else:
             return self._outcome
-        finally:
-            COUNTERS["interpreted_nodes"] += self.steps
         # CPython takes a signal at a loop's jump back, never between two operators.
         stack[-1].node = stack[-1].body.at_loop_line(stack[-1].node)
         return self._throw(interruption)

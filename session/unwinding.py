@@ -44,7 +44,7 @@ _FINISHED = (_ for _ in "")
 _FINISHED.close()
 
 
-def unwind(error: BaseException, stack: list[Frame], depths: tuple[int, int]) -> bool:
+def unwind(error: BaseException, stack: list[Frame], depths: tuple[int, ...]) -> bool:
     """After a stand-in raised, given the lengths of the channel's lists beforehand.
 
     Returns False, having done nothing, if no statement covers the error.

@@ -254,3 +254,30 @@ def test_an_interrupt_at_a_safepoint_runs_the_clauses():
     )
     assert seen[-1].startswith("KeyboardInterrupt()")
     assert (notebook["plain"].depth, notebook["last"]) == (0, 301)
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+def test_clauses_in_a_recursion_and_in_a_callback(failure):
+    notebook = assert_same_as_cpython(
+        TOOLS,
+        f"""
+        def descend(n, i):
+            if n == 0:
+                return {failure}
+            try:
+                return descend(n - 1, i) + 1
+            except ZeroDivisionError:
+                if n < 9: raise
+                show(n)
+                return 0.5
+        def key(i):
+            try:
+                return {failure}
+            except ZeroDivisionError:
+                show(i)
+                return 0.0
+        """,
+        "s = 0\nfor i in range(120, 160): s += descend(12, i)\ns",
+        "for _ in range(3): ranked = sorted(range(300), key=key)\nranked",
+    )
+    assert {"descend", "key"} <= {s.definition.qualname for s in notebook.session.examined if s.regions}
