@@ -166,7 +166,8 @@ class _Placer:
         context, lowered = node.origin
         guards, raw = [node.derive(ops.RECHECK, (), 0)], {}
         for position, value in enumerate(node.outputs):
-            if lowered.outputs[position] not in context.body.liveness.after[lowered]:
+            is_merged = context.values[lowered.outputs[position]].current is not value
+            if lowered.outputs[position] not in context.body.liveness.after[lowered] and not is_merged:
                 value.type = (ANY,)
             elif value.type != (ANY,):
                 raw[value] = node.outputs[position] = Value(node)

@@ -280,4 +280,6 @@ def test_clauses_in_a_recursion_and_in_a_callback(failure):
         "s = 0\nfor i in range(120, 160): s += descend(12, i)\ns",
         "for _ in range(3): ranked = sorted(range(300), key=key)\nranked",
     )
-    assert {"descend", "key"} <= {s.definition.qualname for s in notebook.session.examined if s.regions}
+    compiled = {spot.definition.qualname for spot in notebook.session.examined if spot.regions}
+    assert "key" in compiled
+    assert "descend" in compiled or failure in FAILURES[1::2]  # A recursion cannot cross to the host.

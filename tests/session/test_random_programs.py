@@ -21,6 +21,15 @@ class Noisy:
         log.append(("drop", self.name))
         globals()["drops"] += 1
 
+class Manager:
+    def __init__(self, swallows):
+        self.swallows = swallows
+    def __enter__(self):
+        return len(log)
+    def __exit__(self, kind, error, traceback):
+        log.append(kind)
+        return self.swallows
+
 def poke(value):
     globals()["g"] = value
     return 1
@@ -75,9 +84,9 @@ class Writer:
             return f"if {self.test()}:\n{self.block(depth - 1, jumps)}{otherwise}"
         if depth and roll < 0.33:
             return self.loop(depth - 1, jumps)
-        if depth and roll < 0.37:
-            return f"try:\n{self.block(depth - 1, jumps)}\nexcept ArithmeticError:\n{self.block(0, jumps)}"
-        if jumps and roll < 0.45:
+        if depth and roll < 0.45:
+            return self.protected(depth - 1, jumps)
+        if jumps and roll < 0.52:
             return f"if {self.test()}:\n    {self.pick(*jumps)}"
         return self.pick(
             "$V$ = $N$", "$V$ = $N$", "$V$ += $N$", "$V$ -= $N$", "$V$, $V$ = $N$, $N$", "h = $N$", "g += 1",
@@ -86,6 +95,24 @@ class Writer:
             "print(i, $N$)", "$V$ = poke($N$)", "assert i != 13, $V$", "$V$, $V$ = pairs[i % 3]",
             "$V$ = sum([x + $V$ for x in (1, 2)])",
         )  # fmt: skip
+
+    def protected(self, depth, jumps):
+        failure = self.pick(
+            "1 / (i - 9)", "line[6 * (i == 12)]", "math.prod([1, None][: 1 + (i == 10)])", "pass"
+        )
+        body = f"{self.block(depth, jumps)}\n    {failure}\n{self.block(0, jumps)}"
+        if self.random.random() < 0.3:
+            return (
+                self.pick("with Manager(True) as $V$:", "with Manager(False), Manager(i > 9):") + f"\n{body}"
+            )
+        handler = self.pick("except ArithmeticError:", "except Exception as e:\n    log.append(repr(e))")
+        clauses = [
+            f"{handler}\n{self.block(0, jumps)}",
+            f"else:\n{self.block(0, jumps)}",
+            f"finally:\n{self.block(0, [])}",
+        ]
+        chosen = self.random.choice([clauses[:1], clauses[:2], clauses, clauses[::2], clauses[2:]])
+        return "\n".join(["try:", body, *chosen])
 
     def loop(self, depth, jumps):
         self.loops += 1

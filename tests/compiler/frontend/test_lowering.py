@@ -213,17 +213,37 @@ def test_lambda_shares_a_variable_through_a_cell():
 def test_unmodelled_statement_is_one_node_that_says_how_it_ended():
     source = """
         def f(x):
+            match x:
+                case 0: x = None
+                case _: return 1 / x
+            return x"""
+    expected = """
+        func @f(%x):
+          %0, %1, %x.1 = opaque %x, source='match x: ...'
+          %2 = ended_by %1, ending=3
+          if %2:
+            return %0
+          return %x.1"""
+    check(source, expected, ["2", "0", "''"])
+
+
+def test_try_is_lowered_both_whole_and_without_its_handlers():
+    source = """
+        def f(x):
             try:
-                return 1 / x
+                x = 1 / x
             except ZeroDivisionError:
                 x = None
             return x"""
     expected = """
         func @f(%x):
-          %0, %1, %x.1 = opaque %x, source='try: ...'
-          %2 = ended_by %1, ending=3
-          if %2:
-            return %0
+          %0 = handlers.are_hot
+          %x.1 = if %0:
+            %1, %x.2 = opaque %x, source='try: ...'
+            yield %x.2
+          else:
+            %x.3 = py.truediv 1, %x
+            yield %x.3
           return %x.1"""
     check(source, expected, ["2", "0", "''"])
 

@@ -21,7 +21,7 @@ SOURCE = """
                 break
             y = 2
             n -= 1
-        with a:
+        class Opaque:
             print("one")
             print("two")
         return x"""
