@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -10,17 +11,19 @@ from pathlib import Path
 __all__ = ["main"]
 
 _VERIFY = """\
-Run a notebook on the stock kernel and then on cellgraph, and compare each cell's output and time.
+Run notebooks on the stock kernel and then on cellgraph, and compare each cell's output and time.
 
-Both runs use this interpreter and the notebook's folder, so whatever the cells
-do to files happens twice. The notebook itself is not changed. Timings printed
-by magics, object addresses and temporary cell file names are masked. Lines with
-%graph or %explain are left out, as are cells tagged skip-verify or skip-execution.
+Where a cell differs, stock runs again, to see whether it repeats itself. Each
+run uses this interpreter and the notebook's folder, so whatever the cells do to
+files happens two or three times. The notebook itself is not changed. Timings,
+object addresses and temporary cell file names are masked. Lines with %graph or
+%explain are left out, as are cells tagged skip-verify or skip-execution.
 
 exit status:
   0  every cell is the same
   1  a cell differs, or cellgraph died or ran out of time
-  2  no comparison: the file is no notebook, or stock did not get through it"""
+  2  no comparison: a file is no notebook, or stock did not get through it or
+     did not repeat its own output"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -60,7 +63,14 @@ def _parser() -> argparse.ArgumentParser:
         description=_VERIFY,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    verify.add_argument("notebook", type=Path, metavar="NOTEBOOK", help="an .ipynb file")
+    verify.add_argument(
+        "paths", type=Path, nargs="+", metavar="NOTEBOOK", help="an .ipynb file, or a folder to search"
+    )
+    verify.add_argument(
+        "--seed", type=_seed, metavar="N", help="seed `random` and NumPy's generators before the first cell"
+    )
+    verify.add_argument("--json", action="store_true", help="print JSON in place of the tables")
+    verify.add_argument("--html", type=_page, metavar="FILE", help="also write a report with charts")
     verify.add_argument(
         "--timeout", type=_seconds, default=600, metavar="SECONDS", help="limit for one cell (default: 600)"
     )
@@ -77,6 +87,22 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a positive number of seconds, not {text!r}")
 
 
+def _seed(text: str) -> int:
+    if text.isdecimal() and int(text) < 2**32:  # NumPy's limit.
+        return int(text)
+    raise argparse.ArgumentTypeError(f"expected a whole number from 0 to {2**32 - 1}, not {text!r}")
+
+
+def _page(text: str) -> Path:
+    """Checked before anything runs. The suffix keeps `--html *.ipynb` from overwriting a notebook."""
+    path = Path(text)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise argparse.ArgumentTypeError(f"expected the name of an .html file to write, not {text!r}")
+    if not os.path.isdir(path.parent):
+        raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
+    return path
+
+
 def _install(args: argparse.Namespace) -> int:
     from cellgraph.kernel.kernelspec import install
 
@@ -90,16 +116,36 @@ def _install(args: argparse.Namespace) -> int:
 
 
 def _verify(args: argparse.Namespace) -> int:
-    from cellgraph.kernel.verify.compare import compare_notebook
+    from cellgraph.kernel.verify.compare import Settings, compare_notebook, exit_status
     from cellgraph.kernel.verify.errors import CannotVerify
-    from cellgraph.kernel.verify.report import exit_status, format_report
+    from cellgraph.kernel.verify.html_report import format_html
+    from cellgraph.kernel.verify.json_report import format_json
+    from cellgraph.kernel.verify.notebook import find_notebooks
+    from cellgraph.kernel.verify.text_report import format_notebook, format_overview
 
     try:
-        comparisons = compare_notebook(args.notebook, args.timeout)
+        paths = find_notebooks(args.paths)
     except CannotVerify as error:
         return _fail(str(error))
-    print(format_report(comparisons))
-    return exit_status(comparisons)
+    named = paths != args.paths[:1]
+    outcomes = []
+    for path in paths:
+        outcomes.append(outcome := compare_notebook(path, Settings(args.timeout, args.seed)))
+        if outcome.problem:
+            _fail(outcome.problem)
+        elif not args.json:
+            text = format_notebook(outcome)
+            print(f"{path}\n\n{text}\n" if named else text, flush=True)
+    if args.json:
+        print(format_json(outcomes, args.seed))
+    elif len(outcomes) > 1:
+        print(format_overview(outcomes))
+    if args.html:
+        try:
+            args.html.write_text(format_html(outcomes, args.seed), "utf-8", "backslashreplace")
+        except OSError as error:
+            return _fail(f"cannot write {args.html}: {error.strerror}")
+    return exit_status(outcomes)
 
 
 def _fail(message: str) -> int:

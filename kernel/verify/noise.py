@@ -30,6 +30,12 @@ _IN_MARKUP = _rules(
     (r"""(?<=[#"])(?:[hmp]|image|C[0-9a-f]+_[0-9a-f]+_)[0-9a-f]{10}\b""", "<id>"),
     (r"<dc:date>[^<]*", "<dc:date>"),
 )
+_ABOUT_TIME = re.compile(
+    r"time|timing|elapsed|took|taken|duration|speed|faster|slower|\bsec(?:ond)?s?\b|\d ?[mnu\xb5\u03bc]?s\b",
+    re.IGNORECASE,
+)
+# With the padding before it, which depends on its width. Splitting puts the numbers at odd places.
+_NUMBER = re.compile(r"( *\d+(?:\.\d*)?(?:e[+-]?\d+)?)")
 
 
 def mask_text(text: str) -> str:
@@ -44,3 +50,22 @@ def _apply(rules: list[tuple[re.Pattern[str], str]], text: str) -> str:
     for pattern, replacement in rules:
         text = pattern.sub(replacement, text)
     return text
+
+
+def mask_own_timings(
+    stock: list[str], stock_again: list[str], ours: list[str]
+) -> tuple[list[str], list[str], list[str]]:
+    """Mask a notebook's own timings: numbers that stock does not repeat, in lines about time."""
+    if len(stock) != len(stock_again):
+        return stock, stock_again, ours
+    masked = list(stock), list(stock_again), list(ours)
+    for index, (line, again) in enumerate(zip(stock, stock_again, strict=True)):
+        if line == again or not _ABOUT_TIME.search(line):
+            continue
+        pairs = zip(_NUMBER.split(line), _NUMBER.split(again), strict=False)
+        varying = {place for place, (one, other) in enumerate(pairs) if one != other and place % 2}
+        for lines in masked:
+            if index < len(lines):
+                parts = enumerate(_NUMBER.split(lines[index]))
+                lines[index] = "".join("..." if place in varying else part for place, part in parts)
+    return masked

@@ -1,7 +1,9 @@
 """Read the cells that both kernels will run."""
 
+import os
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +21,30 @@ class Cell:
     number: int  # The prompt number that it gets from "Run All".
     title: str
     source: str  # Empty if the cell is skipped.
+
+
+def find_notebooks(paths: list[Path]) -> list[Path]:
+    """Each file, and the notebooks under each folder, once."""
+    found: dict[str, Path] = {}
+    for path in paths:
+        notebooks = list(_under(path)) if os.path.isdir(path) else [path]
+        if not notebooks:
+            raise CannotVerify(f"there is no .ipynb file under {path}")
+        for notebook in notebooks:
+            found.setdefault(os.path.realpath(notebook), notebook)
+    return list(found.values())
+
+
+def _under(root: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise CannotVerify(f"cannot read {error.filename}: {error.strerror}")
+
+    # Hidden names are Jupyter's checkpoints, environments and macOS's `._` files.
+    for folder, folders, files in os.walk(root, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "site-packages")
+        for name in sorted(files):
+            if name.lower().endswith(".ipynb") and not name.startswith("."):
+                yield Path(folder, name)
 
 
 def read_cells(path: Path) -> list[Cell]:

@@ -1,14 +1,17 @@
 """Start a kernel in this interpreter and run cells on it."""
 
+import ast
+import json
 import os
 import queue
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from jupyter_client.blocking.client import BlockingKernelClient
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
@@ -22,6 +25,8 @@ STOCK = "stock"
 OURS = KERNEL_NAME
 _START_SECONDS = 120
 _POLL_SECONDS = 0.2
+_SEEDING = Path(__file__).with_name("seeding.py")
+_NO_ANSWER = {"status": "error", "evalue": "the kernel did not answer"}
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,31 @@ class RunningKernel:
         seconds = time.perf_counter() - start
         self.busy = halt is not None
         return CellRun(outputs.lines(), seconds, outputs.error_name, halt)
+
+    def seed(self, seed: int) -> None:
+        program = f"{_SEEDING.read_text(encoding='utf-8')}\nseed_everything({seed})"
+        result = self._evaluate(f"exec({program!r}, {{}})")
+        if result["status"] != "ok":
+            raise CannotVerify(f"cannot seed the random numbers: {result['evalue']}")
+
+    def report(self) -> dict[str, Any] | None:
+        """`cellgraph.report()`, unless the notebook has left the kernel unable to give it."""
+        result = self._evaluate("__import__('json').dumps(__import__('cellgraph').report())")
+        try:
+            return json.loads(ast.literal_eval(result["data"]["text/plain"]))
+        except (KeyError, SyntaxError, ValueError):  # A notebook can change how strings are shown.
+            return None
+
+    def _evaluate(self, expression: str) -> dict[str, Any]:
+        """Evaluate outside any cell, which leaves the prompt number and the history alone."""
+        request = self._client.execute("", silent=True, user_expressions={"it": expression})
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline and self._manager.is_alive():
+            with suppress(queue.Empty):
+                reply = self._client.get_shell_msg(timeout=_POLL_SECONDS)
+                if reply["parent_header"].get("msg_id") == request:
+                    return reply["content"].get("user_expressions", {}).get("it", _NO_ANSWER)
+        return _NO_ANSWER
 
     def _collect(self, request: str, outputs: Outputs, timeout: float) -> str | None:
         """Gather the request's output until the kernel is idle, or else say what stopped it."""

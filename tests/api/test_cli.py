@@ -50,6 +50,10 @@ def test_install_reports_a_place_it_cannot_write(tmp_path, capsys):
         (["verify", "a.ipynb", "--timeout", "0"], "positive number"),
         (["verify", "a.ipynb", "--timeout", "nan"], "positive number"),
         (["verify", "a.ipynb", "--timeout", "soon"], "positive number"),
+        (["verify", "--seed", "a.ipynb", "b.ipynb"], "whole number"),
+        (["verify", "a.ipynb", "--seed", str(2**32)], "whole number"),
+        (["verify", "--html", "a.ipynb", "b.ipynb"], "an .html file"),
+        (["verify", "a.ipynb", "--html", "missing/a.html"], "no folder missing"),
     ],
 )
 def test_usage_errors(args, complaint, capsys):

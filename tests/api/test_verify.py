@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+from nbformat import v3
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
 from cellgraph.cli import main
@@ -10,7 +11,7 @@ OURS = "ours = type(get_ipython().kernel).__module__.startswith('cellgraph')"
 
 
 def verdicts(result):
-    return re.findall(r"^ +\d+  (same|different|skipped|not run) ", result.stdout, re.MULTILINE)
+    return re.findall(r"^ +\d+  (same|different|unrepeatable|skipped|not run) ", result.stdout, re.MULTILINE)
 
 
 def test_what_varies_between_any_two_runs_is_no_difference(command, notebook):
@@ -83,6 +84,51 @@ def test_each_kind_of_difference_is_found_and_shown(command, notebook):
     assert len(result.stdout) < 4000
 
 
+RANDOM_CELLS = [
+    "import random, numpy as np; random.random(), np.random.rand()",
+    "np.random.default_rng().random(), np.random.RandomState().rand(), random.Random().random()",
+    "random.seed(); np.random.seed(); random.random(), np.random.rand()",
+]
+
+
+def test_a_seed_reaches_every_generator_and_leaves_the_notebooks_own_seeds_alone(command, notebook):
+    checks = [
+        "assert np.random.default_rng().random() != np.random.default_rng().random()",
+        "random.seed(1); assert random.random() == 0.13436424411240122",
+        "assert get_ipython().execution_count in (6, 7) and len(In) == 7 and 'entropy' not in globals()",
+        "s = 0.0\nfor _ in range(99): s += np.random.normal() + np.random.default_rng().random()\ns",
+    ]
+    result = command("verify", notebook(*RANDOM_CELLS, *checks), "--seed=3", "--json", CELLGRAPH_MODE="eager")
+    facts = json.loads(result.stdout)
+    (found,) = facts["notebooks"]
+    assert [(cell["result"], cell["raises"]) for cell in found["cells"]] == [("same", None)] * 7
+    assert (result.returncode, facts["status"], facts["seed"], found["result"]) == (0, 0, 3, "same")
+    assert found["speedup"] == found["stock_seconds"] / found["cellgraph_seconds"]
+    assert "native" in [spot["state"] for spot in found["report"]["spots"]]
+
+
+def test_a_folder_with_an_old_windows_notebook_that_stock_does_not_repeat(command, tmp_path):
+    timed = "import time  # <script>\r\nprint('sum 3, took', time.perf_counter())"
+    cells = [v3.new_heading_cell("caf\xe9"), *map(v3.new_code_cell, [timed, *RANDOM_CELLS])]
+    old = v3.writes_json(v3.new_notebook(worksheets=[v3.new_worksheet(cells=cells)]))
+    files = {"a/<old>.ipynb": old, "b.ipynb": "<b>", ".ipynb_checkpoints/c.ipynb": old, "notes.txt": ""}
+    for name, text in files.items():
+        (path := tmp_path / "all" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8-sig", newline="\r\n")
+
+    result = command("verify", "all", "all/b.ipynb", "--html", "report.html")
+
+    assert (result.returncode, verdicts(result)) == (2, ["same"] + ["unrepeatable"] * 3)
+    assert result.stdout.endswith("2 notebooks: 1 unrepeatable, 1 not run\n")
+    assert "--seed" in result.stdout
+    assert "b.ipynb is not a Jupyter notebook" in result.stderr
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "all/a/&lt;old&gt;.ipynb" in page
+    assert "<old>" not in page
+    assert "<script" not in page
+    assert page.count('class="bar ours" style="width') == 6  # The notebook, its four cells and their total.
+
+
 def test_a_death_of_our_kernel_is_a_difference(command, notebook):
     result = command("verify", notebook(OURS, "import os\nif ours: os._exit(1)", "1"))
     assert (result.returncode, verdicts(result)) == (1, ["same", "different", "not run"])
@@ -128,7 +174,7 @@ def test_a_file_that_is_no_notebook_is_refused_with_the_cause(content, cause, tm
     assert cause in message
 
 
-@pytest.mark.parametrize(("name", "cause"), [("missing.ipynb", "No such file"), ("", "Is a directory")])
+@pytest.mark.parametrize(("name", "cause"), [("missing.ipynb", "No such file"), ("", "no .ipynb file under")])
 def test_an_unreadable_path_is_refused_with_the_cause(name, cause, tmp_path, capsys):
     assert main(["verify", str(tmp_path / name)]) == 2
     assert cause in capsys.readouterr().err

@@ -1,7 +1,10 @@
 import pytest
 
+from cellgraph.kernel.verify.compare import Comparison
 from cellgraph.kernel.verify.noise import mask_markup, mask_text
+from cellgraph.kernel.verify.notebook import Cell
 from cellgraph.kernel.verify.outputs import Outputs
+from cellgraph.kernel.verify.runner import CellRun
 
 
 def shown(*messages):
@@ -50,6 +53,24 @@ def test_noise_is_masked(one, other):
 )
 def test_results_that_resemble_noise_are_kept(one, other):
     assert mask_text(one) != mask_text(other)
+
+
+@pytest.mark.parametrize(
+    ("stock", "stock_again", "ours", "verdict"),
+    [
+        ("E = 3, took 10.5 s", "E = 3, took  9.25 s", "E = 3, took 2e-05 s", "same"),
+        ("E = 3, took 1.5 s", "E = 3, took 1.6 s", "E = 4, took 0.1 s", "different"),
+        ("time 1.5|E = 3", "time 1.6|E = 3", "time 0.1|E = 4", "different"),
+        ("time 1.5|E = 3", "time 1.6|E = 3", "time 0.1", "different"),
+        ("time 1.5", "time 1.5", "time 1.6", "different"),
+        ("E = 1", "E = 2", "E = 3", "unrepeatable"),
+        ("time heads", "time tails", "time edge", "unrepeatable"),
+        ("time 1", "time 2|more", "time 3", "unrepeatable"),
+    ],
+)
+def test_a_second_stock_run_excuses_only_what_it_does_not_repeat(stock, stock_again, ours, verdict):
+    runs = [CellRun(text.split("|"), 1.0) for text in (stock, ours, stock_again)]
+    assert Comparison(Cell(1, "f()", "f()"), *runs).verdict == verdict
 
 
 def test_markup_loses_its_fresh_identifiers_and_keeps_its_values():

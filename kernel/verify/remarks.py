@@ -1,54 +1,18 @@
-"""Present the verdicts: a table, a short diff of each differing cell, and an exit status."""
+"""What every form of the report says of a cell or a notebook, beyond its verdict."""
 
 import difflib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from cellgraph.kernel.verify.compare import Comparison, Verdict
-from cellgraph.kernel.verify.runner import OURS, STOCK, CellRun
+from cellgraph.kernel.verify.compare import Comparison, Outcome, Verdict
+from cellgraph.kernel.verify.runner import OURS, STOCK
 
-_TITLE_WIDTH = 44
 _DIFF_WIDTH = 160
 _LINES_PER_SIDE = 6
 _DIFF_WINDOW = 200  # difflib is quadratic, and only the first differences are shown.
 
 
-def exit_status(comparisons: list[Comparison]) -> int:
-    verdicts = {comparison.verdict for comparison in comparisons}
-    if Verdict.DIFFERENT in verdicts:
-        return 1
-    return 2 if Verdict.NOT_RUN in verdicts else 0
-
-
-def format_report(comparisons: list[Comparison]) -> str:
-    if not comparisons:
-        return "The notebook has no code to run."
-    sections = [_table(comparisons), *map(_details, comparisons), _summary(comparisons)]
-    return "\n\n".join(filter(None, ("\n".join(section) for section in sections)))
-
-
-def _table(comparisons: list[Comparison]) -> Iterator[str]:
-    yield _row("cell", "result", STOCK, OURS, "speed-up", "")
-    stock_total = our_total = 0.0
-    for comparison in comparisons:
-        stock, ours = _seconds(comparison.stock), _seconds(comparison.ours)
-        title = _clip(comparison.cell.title, _TITLE_WIDTH)
-        yield _row(str(comparison.cell.number), comparison.verdict, *_times(stock, ours), title)
-        if stock and ours:
-            stock_total += stock
-            our_total += ours
-    yield _row("total", "", *_times(stock_total, our_total), "")
-
-
-def _row(cell: str, result: str, stock: str, ours: str, ratio: str, title: str) -> str:
-    return f"{cell:>5}  {result:<9}  {stock:>10}  {ours:>10}  {ratio:>8}  {title}".rstrip()
-
-
-def _seconds(run: CellRun | None) -> float | None:
-    return run.seconds if run and not run.halt else None
-
-
-def _times(stock: float | None, ours: float | None) -> tuple[str, str, str]:
+def times(stock: float | None, ours: float | None) -> tuple[str, str, str]:
     return (
         f"{stock:.3f} s" if stock else "-",
         f"{ours:.3f} s" if ours else "-",
@@ -56,18 +20,36 @@ def _times(stock: float | None, ours: float | None) -> tuple[str, str, str]:
     )
 
 
-def _details(comparison: Comparison) -> Iterator[str]:
+def tally(counts: Counter[Verdict]) -> str:
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
+
+
+def about_cell(comparison: Comparison) -> Iterator[str]:
     cell, stock, ours = f"cell {comparison.cell.number}", comparison.stock, comparison.ours
+    stock_lines, stock_lines_again, our_lines = comparison.shown
     if stock and stock.halt:
         yield f"{cell}: the {STOCK} kernel {stock.halt}"
     elif ours and ours.halt:
         yield f"{cell}: the {OURS} kernel {ours.halt}"
-    elif stock and ours and stock.lines != ours.lines:
+    elif comparison.verdict is Verdict.DIFFERENT:
         yield f"{cell} differs (- {STOCK}, + {OURS}):"
-        yield from (f"  {line}" for line in _diff(stock.lines, ours.lines))
+        yield from (f"  {line}" for line in _diff(stock_lines, our_lines))
+    elif comparison.verdict is Verdict.UNREPEATABLE:
+        yield f"{cell} cannot be compared, since {STOCK} does not repeat it (- first run, + second):"
+        yield from (f"  {line}" for line in _diff(stock_lines, stock_lines_again))
     elif stock and ours and stock.error_name:
         # Failing alike, for want of a package say, shows little about the cell.
         yield f"{cell} raises {stock.error_name} on both kernels"
+
+
+def about_notebook(outcome: Outcome) -> Iterator[str]:
+    yield tally(outcome.counts) or "The notebook has no code to run."
+    if outcome.counts[Verdict.UNREPEATABLE]:
+        yield "Use --seed if the notebook draws random numbers. Tag a cell skip-verify to leave it out."
+    if outcome.report and outcome.report["unsupported"]:
+        yield f"Nothing was compiled: {outcome.report['unsupported']}"
+    if outcome.report and outcome.report["errors"]:
+        yield "The compiler met a bug of its own and left that code to CPython. --json has the traceback."
 
 
 def _diff(stock: list[str], ours: list[str]) -> Iterator[str]:
@@ -91,7 +73,7 @@ def _excerpt(line: str, other: str) -> str:
     shared = _shared_start(line, other)
     if shared > _DIFF_WIDTH * 3 // 4:
         line = "..." + line[shared - _DIFF_WIDTH // 4 :]
-    return _clip(line, _DIFF_WIDTH)
+    return clip(line, _DIFF_WIDTH)
 
 
 def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
@@ -99,14 +81,7 @@ def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
     return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
-def _clip(text: str, width: int) -> str:
+def clip(text: str, width: int) -> str:
     # Escaped, so that a notebook's control characters show as differences and leave the terminal alone.
     shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[: width + 1])
     return shown if len(shown) <= width else shown[: width - 3] + "..."
-
-
-def _summary(comparisons: list[Comparison]) -> Iterator[str]:
-    counts = Counter(comparison.verdict for comparison in comparisons)
-    yield ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
-    if any(c.verdict is Verdict.DIFFERENT and c.ours and not c.ours.halt for c in comparisons):
-        yield "Clocks and unseeded random numbers always differ. Tag a cell skip-verify to leave it out."
