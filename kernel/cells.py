@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import ast
+import linecache
 import sys
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
-from ..session.region import Region
+from ..session.journal import CellRun, Quotation
 from ..session.session import Session
 
 #: These only ask about other code, or compile their own, which is recorded in their place.
-_UNRECORDED_MAGICS = ("graph", "time", "timeit", "capture")
+_UNRECORDED_MAGICS = ("explain", "graph", "time", "timeit", "capture")
+_TIMED_FILES = ("<timed ", "<magic-timeit>")
 
 
 @dataclass
 class Cell:
     name: str
-    #: Each region's entries when the cell began, which tell afterwards what ran in it.
-    entries_before: dict[Region, int]
+    run: CellRun
     pieces: list[tuple[CodeType, ast.mod]] = field(default_factory=list)
 
 
@@ -34,9 +35,11 @@ class CellLog:
     def __init__(self, shell: InteractiveShell, session: Session) -> None:
         self._shell, self._session = shell, session
         self._number = shell.execution_count - 1
-        #: The latest cell that did more than ask for a graph.
+        #: The latest cell that did more than ask about others.
         self.last: Cell | None = None
         self._is_silent, self._is_new = False, True
+        #: The statement under way, if it is one of those magics: its file, and its call.
+        self._magic: tuple[str, ast.Call] | None = None
 
     @property
     def name(self) -> str:
@@ -53,11 +56,19 @@ class CellLog:
             self._is_new = True
 
     def record(self, code: CodeType, tree: ast.mod) -> None:
-        if self._is_silent or _is_unrecorded_magic(tree):
+        journal = self._session.journal
+        if not code.co_filename.startswith(_TIMED_FILES):
+            call = _unrecorded_magic(tree)
+            self._magic = (code.co_filename, call) if call else None
+            if call:
+                return
+        elif self._magic is not None:
+            known = journal.run.statements[-1].definition
+            journal.quotations[known.statement if known else tree] = _quotation(*self._magic)
+        if self._is_silent:
             return
         if self._is_new or self.last is None:
-            entries = {region: region.entries for spot in self._session.examined for region in spot.regions}
-            self.last, self._is_new = Cell(self.name, entries), False
+            self.last, self._is_new = Cell(self.name, journal.run), False
         self.last.pieces.append((code, tree))
 
 
@@ -69,12 +80,23 @@ def is_inside_another_cell() -> bool:
     return frame is not None
 
 
-def _is_unrecorded_magic(tree: ast.mod) -> bool:
+def _unrecorded_magic(tree: ast.mod) -> ast.Call | None:
     match getattr(tree, "body", None):
         case [
             ast.Expr(
-                ast.Call(ast.Attribute(attr="run_line_magic" | "run_cell_magic"), [ast.Constant(name), *_])
+                ast.Call(
+                    ast.Attribute(attr="run_line_magic" | "run_cell_magic"), [ast.Constant(name), *_]
+                ) as call
             )
-        ]:
-            return name in _UNRECORDED_MAGICS
-    return False
+        ] if name in _UNRECORDED_MAGICS:
+            return call
+    return None
+
+
+def _quotation(filename: str, call: ast.Call) -> Quotation:
+    match call.args:
+        case [ast.Constant(str(name)), ast.Constant(str(line)), ast.Constant(str(body))]:
+            lines = body.splitlines()
+            blank = next((n for n, text in enumerate(lines) if text.strip()), 0)  # IPython drops these.
+            return Quotation([f"%%{name} {line}".strip(), *lines], 1 + blank)
+    return Quotation(linecache.getlines(filename), call.lineno - 1)

@@ -89,9 +89,7 @@ class CellGraphMagics(Magics):
             elif (last := self._cells.last) is None:
                 raise UsageError("no cell has run yet")
             else:
-                print(
-                    views.show_cell(self._session, last.name, last.pieces, last.entries_before, request.stage)
-                )
+                print(views.show_cell(self._session, last.name, last.pieces, last.run, request.stage))
         except views.CannotShow as error:
             raise UsageError(str(error)) from None
 

@@ -37,6 +37,11 @@ class _Nesting(threading.local):
 _nesting = _Nesting()
 
 
+def active_spots() -> list[HotSpot]:
+    """The places whose frames this thread has taken over, innermost last. The list stays up to date."""
+    return _nesting.spots
+
+
 class Activation:
     """It takes the variables that the code assigns out of the frame, and puts them back when it stops."""
 
@@ -215,6 +220,6 @@ class Activation:
             outcome = self._interpret(error)
         finally:
             del error
-        region.seconds_lost += time.perf_counter() - returned
+        region.note_loss(time.perf_counter() - returned)
         self._spot.troubled = region
         return outcome

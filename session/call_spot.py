@@ -293,7 +293,7 @@ class CallSpot(HotSpot):
         try:
             return (resumption.finish(calls, base),)
         finally:
-            region.seconds_lost += count * _FRAME_SECONDS + resumption.steps * _NODE_SECONDS
+            region.note_loss(count * _FRAME_SECONDS + resumption.steps * _NODE_SECONDS)
             self.troubled = region
             self._door[Door.WORDS][:] = bytes(layout.WORD)
 
@@ -346,7 +346,7 @@ class CallSpot(HotSpot):
 
     def _compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
         started, live = time.perf_counter(), self._informed(live)
-        program = round_two(self.body, live, profile, whole_call=True)
+        program = self.considered = round_two(self.body, live, profile, whole_call=True)
         if verdict := _lifetime_hazard(program) or (
             self.session.mode == "auto" and self._lack_of_gain(program, profile)
         ):

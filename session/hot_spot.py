@@ -14,10 +14,11 @@ from ..compiler.frontend.scope import bound_names, unbound_names
 from ..compiler.ir.context import Profile
 from ..compiler.ir.graph import Graph
 from ..compiler.passes.link import Live
-from ..compiler.passes.pipeline import round_two
+from ..compiler.passes.pipeline import Program, round_two
 from ..compiler.reasons import NumPyErrors
 from . import tiering, unwinding
 from .background import BACKGROUND
+from .journal import Attempt
 from .module import Definition
 from .plans import LinkedBody
 from .region import Region
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _EAGER_EXITS = 3
 _REVIEW_SECONDS = 0.005
 _OFTEN = 3
+_REMEMBERED_ATTEMPTS = 8
 
 
 class HotSpot:
@@ -36,6 +38,11 @@ class HotSpot:
 
     #: What reports call it.
     kind = ""
+    #: For reports: what round 2 last made of it, and the latest tries at compiling it.
+    considered: Program | None = None
+    attempts: tuple[Attempt, ...] = ()
+    #: Also for reports: why it was last not looked at, though it was hot.
+    held_back = ""
 
     def __init__(self, definition: Definition, trees: list[ast.stmt], lower: Callable[[], Graph]) -> None:
         self.definition, self.session = definition, definition.session
@@ -95,7 +102,10 @@ class HotSpot:
         if self.session.mode != "auto":
             return True
         promising = self.seconds > self._patience or ahead > self._patience + tiering.compile_seconds()
-        return promising and self.session.ledger.can_afford(ahead)
+        if promising and not self.session.ledger.can_afford(ahead):
+            self.held_back = "earlier tries at compiling that did not repay had used up their allowance"
+            return False
+        return promising
 
     def waits_for_a_start(self, ahead: float) -> bool:
         """A short loop that runs often is compiled for the types that it starts with, such as `s = 0`."""
@@ -109,7 +119,9 @@ class HotSpot:
             return True
         return bool(self.regions) and self.seconds_unmatched > self.regions[0].compile_seconds / 2
 
-    def compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
+    def compile(
+        self, live: Live, profile: Profile, ahead: float, replacing: Region | None = None
+    ) -> Region | None:
         """Make a region for these values, if that should repay. It may be loading in the background."""
         if not self.regions and unwinding.must_profile_again(self, profile):
             self.profile = None
@@ -120,6 +132,7 @@ class HotSpot:
         self._compilations += 1
         self.profile, self.seconds_unmatched = None, 0.0
         region, collecting = None, gc.isenabled()
+        earlier = replacing or next(iter(self.regions or self.retired[::-1]), None)
         try:
             # Compiling makes many objects and frees few, and one full collection can cost as much again.
             gc.disable()
@@ -137,7 +150,19 @@ class HotSpot:
             ledger.managed += time.perf_counter() - started
         if region is None:
             ledger.wasted += time.perf_counter() - started
+        self._note_attempt(time.perf_counter() - started, region, earlier, replacing is not None)
         return region
+
+    def _note_attempt(
+        self, seconds: float, made: Region | None, earlier: Region | None, exited: bool
+    ) -> None:
+        run = self.session.journal.run.serial
+        if made is not None:
+            made.made_in = run
+        exits = dict(earlier.exits) if earlier and (exited or earlier in self.retired) else {}
+        before = earlier.program if earlier else None
+        attempt = Attempt(run, seconds, self.considered, made is not None, before, exits)
+        self.attempts = (*self.attempts[1 - _REMEMBERED_ATTEMPTS :], attempt)
 
     def _informed(self, live: Live) -> Live:
         """With what the earlier regions have shown."""
@@ -150,7 +175,7 @@ class HotSpot:
 
     def _compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
         started, live = time.perf_counter(), self._informed(live)
-        program = round_two(self.body, live, profile)
+        program = self.considered = round_two(self.body, live, profile)
         if self.session.mode == "auto" and any(
             b.graph.scope is program.graph.scope for b in program.referred
         ):
@@ -220,7 +245,7 @@ class HotSpot:
         if futile:
             self._retire(region)
         self.seconds += tiering.HOT_SECONDS
-        if self.compile(live, region.profile, ahead) and not futile:
+        if self.compile(live, region.profile, ahead, replacing=region) and not futile:
             self._retire(region)
 
     def _retire(self, region: Region) -> None:

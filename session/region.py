@@ -105,6 +105,8 @@ class Region:
         #: Time spent finishing iterations after exits, and the names that host code was seen to rebind.
         self.seconds_lost = 0.0
         self.changed_names: set[str] = set()
+        #: For reports: all the time lost, which reviews do not reset, and the `CellRun` that made it.
+        self.seconds_after_exits, self.made_in = 0.0, 0
         self.exits: Counter[Exit] = Counter()
 
     def load(self, draft: bool = False) -> None:
@@ -198,6 +200,10 @@ class Region:
                 self.changed_names.update(
                     place.name for place in self.program.graph.places if place.kind == "contents"
                 )
+
+    def note_loss(self, seconds: float) -> None:
+        self.seconds_lost += seconds
+        self.seconds_after_exits += seconds
 
     @property
     def early_exits(self) -> int:

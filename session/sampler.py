@@ -1,4 +1,4 @@
-"""Finds the hot functions that run as plain bytecode, by looking at the stack from another thread."""
+"""Looks at the stack from another thread, to find hot functions in bytecode and to see where time goes."""
 
 from __future__ import annotations
 
@@ -15,9 +15,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..compiler.native import layout
 from ..compiler.passes.link import contents_of
-from . import redirection
+from . import redirection, stacks
+from .activation import active_spots
 
 if TYPE_CHECKING:
+    from .hot_spot import HotSpot
     from .session import Session
 
 #: The pause between two looks is a share of the cell's time so far, within these bounds.
@@ -34,6 +36,13 @@ _LOOPS = frozenset(code for name, code in dis.opmap.items() if "BACKWARD" in nam
 #: A notebook's loop is given time to get a region of its own, which would have its callees inside.
 _SHARE_UNDER_NOTEBOOK = 0.4
 _OUT_OF_REACH = "before Python 3.12, a plain call from bytecode that is not instrumented cannot be redirected"
+
+
+class _Cell(NamedTuple):
+    session: weakref.ref[Session]
+    thread: int
+    started: float
+    active: list[HotSpot]
 
 
 class _Sighting(NamedTuple):
@@ -85,14 +94,18 @@ def _sightings(frame: FrameType | None, session: Session) -> list[_Sighting]:
     return found[::-1]
 
 
-def _sample(session: Session, thread: int, seconds: float) -> None:
+def _sample(session: Session, cell: _Cell, seconds: float, elapsed: float) -> None:
     # Before 3.12 making a frame object could start a collection, whose finalizers would let the frames move.
     was_collecting, _ = map(operator.call, (gc.isenabled, gc.disable))
     try:
-        sightings = _sightings(sys._current_frames().get(thread), session)
+        frame, journal = sys._current_frames().get(cell.thread), session.journal
+        stack = stacks.summarise(frame, session.namespace, cell.active, len(journal.run.statements))
+        sightings = _sightings(frame, session)
+        del frame
     finally:
         if was_collecting:
             gc.enable()
+    journal.note_sample(stack, elapsed)
     codes = [id(sighting.function.__code__) for sighting in sightings]
     cycle = [sighting for sighting, code in zip(sightings, codes, strict=True) if codes.count(code) > 1]
     for sighting in sightings:
@@ -135,11 +148,11 @@ class Sampler:
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._cell: tuple[weakref.ref[Session], int, float] | None = None
+        self._cell: _Cell | None = None
         self._running = _thread.allocate_lock()
 
     def start(self, session: Session) -> None:
-        self._cell = weakref.ref(session), _thread.get_ident(), time.perf_counter()
+        self._cell = _Cell(weakref.ref(session), _thread.get_ident(), time.perf_counter(), active_spots())
         if self._running.acquire(blocking=False):
             try:
                 _thread.start_new_thread(self._work, ())
@@ -153,23 +166,21 @@ class Sampler:
         while True:
             while (cell := self._cell) is not None:
                 started = time.perf_counter()
-                pause = min(max((started - cell[2]) * _SHARE, _LEAST_SECONDS), _MOST_SECONDS)
+                pause = min(max((started - cell.started) * _SHARE, _LEAST_SECONDS), _MOST_SECONDS)
                 time.sleep(pause)
-                if self._cell is cell and not _look(
-                    cell[0](), cell[1], min(time.perf_counter() - started, 2 * pause)
-                ):
+                if self._cell is cell and not _look(cell, pause, time.perf_counter() - started):
                     self._cell = None if self._cell is cell else self._cell
             self._running.release()
             if self._cell is None or not self._running.acquire(blocking=False):
                 return
 
 
-def _look(session: Session | None, thread: int, seconds: float) -> bool:
+def _look(cell: _Cell, pause: float, elapsed: float) -> bool:
     """Returns whether to go on."""
-    if session is None or session.mode != "auto":
+    if (session := cell.session()) is None or session.mode != "auto":
         return False
     try:
-        _sample(session, thread, seconds)
+        _sample(session, cell, min(elapsed, 2 * pause), elapsed)
     except Exception as error:
         session.record_failure(error, "", 0)
         return False

@@ -28,6 +28,7 @@ from .foresight import makes_array, may_meet_arrays
 from .guard import Guard
 from .hot_spot import HotSpot
 from .instrument import Instrumenter
+from .journal import Journal
 from .module import Definition, SessionModule
 from .plans import LinkedBody
 from .redirection import REDIRECTED, through_slot
@@ -58,6 +59,7 @@ class Session:
         #: Whether a debugger wants the code to run as it was written.
         self.is_debugging: Callable[[], bool] = bool
         self.module, self.ledger, self.guard = SessionModule(self), Ledger(), Guard()
+        self.journal = Journal()
         #: The sites that have been switched off, or have used some allowance, until the next cell.
         self.sleepers: weakref.WeakSet[Any] = weakref.WeakSet()
         self.examined: weakref.WeakSet[HotSpot] = weakref.WeakSet()
@@ -79,6 +81,19 @@ class Session:
         found = self.namespace.get("__builtins__", builtins)
         return found is builtins or found is vars(builtins)
 
+    @property
+    def hindrance(self) -> str:
+        """Why it is not active."""
+        if self.is_active:
+            return ""
+        if self.mode == "off":
+            return "the mode was off"
+        if self.unsupported:
+            return f"nothing is compiled on this Python: {self.unsupported}"
+        if is_being_traced() or self.is_debugging():
+            return "a debugger, profiler or tracer was active"
+        return "the notebook had replaced `__builtins__`"
+
     def safepoint(self) -> bool:
         """Running this lets signal handlers and other threads in. Returns whether native code must stop."""
         progress.catch_up()
@@ -92,12 +107,14 @@ class Session:
         for site in list(self.sleepers):
             site.wake()
         self.sleepers.clear()
+        self.journal.begin_cell(self.examined, self.hindrance)
         if self.mode == "auto" and not self.unsupported:
             SAMPLER.start(self)
 
     def end_cell(self) -> None:
         """The user is reading the result, so this is the time to polish the drafts."""
         SAMPLER.stop()
+        self.journal.end_cell()
         for spot in list(self.examined):
             for region in spot.regions:
                 if region.is_draft and region.seconds > NEGLIGIBLE_SECONDS:
@@ -105,12 +122,14 @@ class Session:
 
     def prepare(self, code: CodeType, tree: ast.mod, mode: str, flags: int = 0) -> CodeType:
         """The code to run in place of `code`, which CPython compiled from `tree`."""
+        noted = self.journal.note_statement(code.co_filename, tree)
         if self.unsupported or type(self.namespace) is not dict:
             return code
         has_stretches = self._has_stretches(code, tree)
         if not has_stretches and not may_hold_work(code):
             return code
-        return self._instrumented(*self.module.add_statement(code, tree), mode, flags, has_stretches)
+        code, noted.definition = self.module.add_statement(code, tree)
+        return self._instrumented(code, noted.definition, mode, flags, has_stretches)
 
     def prepare_script(self, code: CodeType, source: bytes, namespace: dict[str, Any]) -> CodeType:
         """The same for a whole file, which is to run with the globals `namespace`."""
@@ -121,12 +140,15 @@ class Session:
         except (SyntaxError, ValueError, RecursionError):
             return code  # CPython lets some faults of encoding pass in a comment.
         has_stretches = self._has_stretches(code, tree)
-        return self._instrumented(*self.module.add_statement(code, tree, namespace), "exec", 0, has_stretches)
+        noted = self.journal.note_statement(code.co_filename, tree)
+        code, noted.definition = self.module.add_statement(code, tree, namespace)
+        return self._instrumented(code, noted.definition, "exec", 0, has_stretches)
 
     def _instrumented(
         self, code: CodeType, statement: Definition, mode: str, flags: int, has_stretches: bool
     ) -> CodeType:
         if not self.is_active:
+            self.journal.run.hindrance = self.hindrance
             return code
         splicer = Splicer()
         try:

@@ -65,7 +65,10 @@ class Site(HotSpot):
         activation = Activation(self, frame, closure_of(cells, scope), cursor, frames.base_below(frame))
         if activation.is_recursive and self.session.mode == "auto":
             self.give_up_on_recursion()
-        if self.off or not activation.is_possible:
+        if self.off:
+            return declined
+        if not activation.is_possible:
+            self.held_back = "it may delete a variable that had a value, or lies inside many compiled loops"
             return declined
         try:
             return activation.run(ahead, at_start)

@@ -58,7 +58,7 @@ class Stretch(Site):
 
     def _compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
         started = time.perf_counter()
-        program = round_two(self.body, live, profile)
+        program = self.considered = round_two(self.body, live, profile)
         count = self._sound_statements(program)
         if not count or not any(node.is_whole_array for node in program.graph.body.walk()):
             self.verdict = "too little of its work would be native"

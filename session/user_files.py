@@ -30,7 +30,7 @@ def _is_users_folder(folder: str) -> bool:
     return not (folder + os.sep).startswith(_STANDARD_LIBRARY) and _INSTALLED.isdisjoint(folder.split(os.sep))
 
 
-def _is_users(path: Any, namespace: dict[str, Any]) -> bool:
+def is_users_file(path: Any, namespace: dict[str, Any]) -> bool:
     if (
         type(path) is not str
         or path[-3:].lower() != ".py"
@@ -42,11 +42,11 @@ def _is_users(path: Any, namespace: dict[str, Any]) -> bool:
 
 
 def is_users_function(thing: Any) -> bool:
-    return type(thing) is FunctionType and _is_users(thing.__code__.co_filename, thing.__globals__)
+    return type(thing) is FunctionType and is_users_file(thing.__code__.co_filename, thing.__globals__)
 
 
 def is_users_module(thing: Any) -> bool:
-    return type(thing) is ModuleType and _is_users(vars(thing).get("__file__"), vars(thing))
+    return type(thing) is ModuleType and is_users_file(vars(thing).get("__file__"), vars(thing))
 
 
 def has_loop(code: CodeType) -> bool:

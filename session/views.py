@@ -24,6 +24,7 @@ from .codegen import descendants
 from .crossing import native_crossing
 from .hints import hinted_arguments
 from .hot_spot import HotSpot
+from .journal import CellRun
 from .module import Definition
 from .plans import LinkedBody
 from .region import Region
@@ -98,7 +99,7 @@ def show_cell(
     session: Session,
     name: str,
     pieces: Sequence[tuple[CodeType, ast.mod]],
-    entries_before: Mapping[Region, int],
+    run: CellRun,
     stage: str = "round2",
 ) -> str:
     """A cell that has run, given as the trees that were compiled for it and the code that each became."""
@@ -126,7 +127,7 @@ def show_cell(
         _real(spot, region)
         for spot in examined(session)
         for region in spot.regions
-        if region.entries > entries_before.get(region, 0)
+        if run.tally(region).entries
     ]
     if ran:
         return _partitioned(session, ran, stage)

@@ -42,12 +42,12 @@ def titles(text):
 
 def shown_cell(notebook, source, stage="round2"):
     session, pieces = notebook.session, []
-    before = {region: region.entries for region in notebook.regions}
+    session.begin_cell()
     for statement in ast.parse(source).body:
         tree = ast.Module([statement], [])
         pieces.append((session.prepare(compile(tree, "<cell 9>", "exec"), tree, "exec"), tree))
         exec(pieces[-1][0], notebook.namespace)
-    return show_cell(session, "cell 9", pieces, before, stage)
+    return show_cell(session, "cell 9", pieces, session.journal.run, stage)
 
 
 def rows(notebook):
