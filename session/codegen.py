@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import inspect
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,12 +13,15 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
+from ..compiler.frontend.comprehensions import HELPERS, Helpers
 from ..compiler.frontend.scope import Scope, bound_names
 from ..compiler.ir.graph import SourceRange
 
 # The user has seen these when the cell was compiled. `catch_warnings` would do, but it makes Python
 # forget which warnings it has already shown.
 _QUIET: Any = [("ignore", None, category, None, 0) for category in (SyntaxWarning, DeprecationWarning)]
+#: In source text this letter stands for the dot that starts a hidden variable's name.
+_DOT = "\u141f"
 _LEADS_TO_WORK = frozenset(
     code
     for name, code in dis.opmap.items()
@@ -40,7 +44,7 @@ class Splicer:
     """Lets generated code refer to objects without giving them names that the user could see."""
 
     def __init__(self) -> None:
-        self._objects: dict[str, Any] = {}
+        self._objects: dict[str, Any] = {HELPERS: Helpers}
 
     def token(self, thing: Any) -> str:
         """Source text for `thing`. It must be followed by an attribute."""
@@ -152,7 +156,16 @@ def may_hold_work(code: CodeType) -> bool:
 
 @lru_cache(maxsize=512)
 def _template(source: str) -> list[ast.stmt]:
-    return ast.parse(source).body
+    trees = ast.parse(source).body
+    for node in ast.walk(ast.Module(trees, [])) if _DOT in source else ():
+        if field := {ast.Name: "id", ast.arg: "arg"}.get(type(node)):
+            setattr(node, field, re.sub(f"^{_DOT}+", lambda dots: "." * len(dots[0]), getattr(node, field)))
+    return trees
+
+
+def spelled(name: str) -> str:
+    """A variable's name as source text for `statements`."""
+    return name.replace(".", _DOT)
 
 
 def _stamped(node: Any, position: dict[str, int]) -> Any:

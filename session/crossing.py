@@ -24,8 +24,13 @@ Make = Callable[[Any, Sequence[Any]], Any]
 def arrange(levels: Sequence[Level], role: Role, operands: list[Any], make: Make) -> list[Any]:
     """The operands, then each frame's variables and stand-in, from the innermost frame outwards."""
     items = operands[::-1]
+    is_replaced = False
     for body, node, value_of in reversed(levels):
-        stand_in, scope = body.stand_ins[node, role], body.graph.scope
+        scope, skip = body.graph.scope, is_replaced
+        is_replaced = scope.is_replica
+        if skip:
+            continue
+        stand_in = body.stand_ins[node, role]
         variables = list(map(value_of, node.locals))
         if scope.function is not None:
             items.append(make(None, variables[: len(scope.plain)]))

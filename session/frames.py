@@ -104,7 +104,7 @@ def is_near_recursion_limit() -> bool:
     return layout.calls_remaining() < _HEADROOM
 
 
-def _entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
+def entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
     while traceback is not None:
         yield traceback
         traceback = traceback.tb_next
@@ -123,13 +123,13 @@ def keep_users_frames(error: BaseException, namespace: dict[str, Any]) -> None:
 def _handling_frames(error: BaseException) -> list[FrameType]:
     """Those of the signal handler that raised it, if one did."""
     handlers = [getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()]
-    passed = (entry.tb_frame for entry in _entries(error.__traceback__))
+    passed = (entry.tb_frame for entry in entries(error.__traceback__))
     return list(itertools.dropwhile(lambda frame: frame.f_code not in handlers, passed))
 
 
 def keep_frames(error: BaseException, keep: Callable[[FrameType], bool]) -> None:
     kept = None
-    for entry in reversed(list(_entries(error.__traceback__))):
+    for entry in reversed(list(entries(error.__traceback__))):
         if keep(entry.tb_frame):
             entry.tb_next, kept = kept, entry
     set_traceback(error, kept)
@@ -144,13 +144,13 @@ def is_own_fault(error: BaseException) -> bool:
     if not isinstance(error, Exception) or isinstance(error, RecursionError | MemoryError):
         return False
     return not _handling_frames(error) and not any(
-        entry.tb_frame.f_globals.get("__name__") == "__main__" for entry in _entries(error.__traceback__)
+        entry.tb_frame.f_globals.get("__name__") == "__main__" for entry in entries(error.__traceback__)
     )
 
 
 def variables_at_failure(error: BaseException, scope: Scope) -> list[Any] | None:
     """The plain variables in the outermost stand-in that `error` passed, if it had taken them."""
-    entry = next((entry for entry in _entries(error.__traceback__) if not is_ours(entry.tb_frame)), None)
+    entry = next((entry for entry in entries(error.__traceback__) if not is_ours(entry.tb_frame)), None)
     if entry is None or entry.tb_frame.f_code.co_qualname != scope.qualname:
         return None
     if entry.tb_frame.f_code.co_code[entry.tb_lasti] == dis.opmap["RESUME"]:

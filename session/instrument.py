@@ -7,8 +7,10 @@ acts on whatever a region did to end it.
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from typing import Any, Literal, Protocol
 
+from ..compiler.frontend.comprehensions import Comprehension, comprehension_at
 from ..compiler.frontend.expressions import at_attribute
 from ..compiler.frontend.scope import COMPREHENSIONS, Loop, Scope, escapes
 from ..compiler.ir.graph import SourceRange
@@ -29,6 +31,8 @@ class Sites(Protocol):
     def loop_site(self, tree: Loop) -> object | None: ...
 
     def call_site(self, tree: ast.Call) -> object | None: ...
+
+    def comprehension_site(self, comprehension: Comprehension) -> object | None: ...
 
 
 def changed(node: Any, **fields: Any) -> Any:
@@ -56,6 +60,9 @@ class Instrumenter:
         cells = sites.scope.cells
         #: Hands the frame's cells to a site.
         self.cells = f"lambda: ({', '.join(cells)},)" if cells else "None"
+        #: Expressions that have been evaluated already, and what to put in their place.
+        self.given: dict[ast.AST, ast.expr] = {}
+        self._in_comprehension = False
 
     def rewrite(self, node: Any, guarding: Guarding = "with") -> Any:
         """The node itself if nothing in it is of interest."""
@@ -63,7 +70,13 @@ class Instrumenter:
             items = [self.rewrite(item, guarding) for item in node]
             return node if all(map(lambda new, old: new is old, items, node)) else items
         if not isinstance(node, ast.AST) or isinstance(node, _OTHER_FRAMES + _LEAVES):
-            return node
+            return self.given.get(node, node) if isinstance(node, ast.AST) else node
+        if node in self.given:
+            return self.given[node]
+        if isinstance(node, (*COMPREHENSIONS, ast.Call)) and not self._in_comprehension:
+            found = comprehension_at(node, self._sites.scope)
+            if found or not isinstance(node, ast.Call):
+                return self._comprehension(node, found)
         loop = isinstance(node, ast.For | ast.While) and self._loops and self._sites.loop_site(node)
         fields = {}
         for name, old in ast.iter_fields(node):
@@ -74,6 +87,40 @@ class Instrumenter:
         if isinstance(node, ast.Call) and (site := self._sites.call_site(node)):
             return self._call(result, self._splicer.token(site))
         return self.loop(result, self._splicer.token(loop), guarding) if loop else result
+
+    def _comprehension(self, tree: Any, found: Comprehension | None) -> Any:
+        """Its clauses run in a frame that has no scope here, so only it can be handed to a site."""
+        parts = found.operands if found else [tree.generators[0].iter]
+        operands, outer = self.rewrite(parts), self.given
+
+        def with_operands(given: list[ast.expr]) -> Any:
+            self.given, self._in_comprehension = outer | dict(zip(parts, given, strict=True)), True
+            try:
+                return self.rewrite(tree)
+            finally:
+                self.given, self._in_comprehension = outer, False
+
+        if not found or not (site := self._sites.comprehension_site(found)):
+            return with_operands(operands)
+        token, at = self._splicer.token(site), SourceRange.of(tree)
+        choice = expression(
+            f"({token}.result() if {token}.ran({self.cells}) else 0) if {token}.on else 0", at
+        )
+        taken = [expression(f"{token}.channel.stack.pop()", SourceRange.of(part)) for part in parts]
+        asking = choice.body
+        # CPython would put the call at the last line of its callee.
+        asking.body.func = expression(f"{token}.result", SourceRange(at.line, 0, at.line, 0))
+        asking.test.args += operands
+        asking.orelse, choice.orelse = with_operands(taken), with_operands(operands)
+        if found.consumer is Counter:
+            asking.body = expression(f"0({token}.counts())", at)
+            asking.body.func = expression(f"{token}.counter", SourceRange.of(tree.func))
+        for line in range(at.line + 1, at.end_line + 1) if found.is_replica else ():
+            # The frame must be at the line that failed.
+            source = f"{token}.result() if {token}.failed_at({line}) else 0"
+            asking.body, other = expression(source, SourceRange(line, 0, line, 0)), asking.body
+            asking.body.orelse = other
+        return choice
 
     def _call(self, call: ast.Call, site: str) -> ast.expr:
         choice = expression(f"{site}.link(0) if {site}.on else 0", SourceRange.of(call.func))

@@ -10,6 +10,7 @@ from types import CellType
 from typing import Any
 
 from ..compiler import protocols
+from ..compiler.frontend.comprehensions import Comprehension
 from ..compiler.ir import op as ops
 from ..compiler.ir import types
 from ..compiler.ir.context import Manner, Profile
@@ -17,7 +18,7 @@ from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import Build
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import frame as frame_ops
-from ..compiler.ops import generic, iteration, library, protection
+from ..compiler.ops import generators, generic, iteration, library, protection
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.inline import MAX_DEPTH
 from . import crossing, dispatch, frames, progress, unwinding
@@ -165,7 +166,20 @@ class Interpreter:
         if not self._enter(frame, plan):
             self._go(frame, plan.edges[0], [self._host("op", self._take(frame, plan))])
 
+    def _comprehend(self, frame: Frame, plan: Plan, found: Comprehension) -> bool:
+        values = frame.values
+        if not (self._is_patient and found.suits([values[operand] for operand in plan.operands])):
+            return False
+        if (body := self._body_of(found)) is None:
+            return False
+        variables = dict(zip(found.outer.variables, frame.node.locals, strict=True))
+        captured = [values[variables[name]] for name in found.captured]
+        self._push(frame, body, [*found.passed(self._take(frame, plan)), *captured], Manner.CALL)
+        return True
+
     def _opaque(self, frame: Frame, plan: Plan) -> None:
+        if (found := frame.node.attrs.get("_comprehension")) and self._comprehend(frame, plan, found):
+            return
         results = [self._host("op", self._take(frame, plan), plan.rebound)]
         if frame.body.stand_ins[frame.node, "op"].has_record:
             results += CHANNEL.records.pop()
@@ -211,8 +225,26 @@ class Interpreter:
         recipe = progress.recipe_of(operands)
         self._go(frame, plan.edges[0], [iteration.Parked(recipe) if recipe else self._host("op", operands)])
 
+    def _step(self, frame: Frame, plan: Plan) -> None:
+        source = frame.values[plan.operands[0]]
+        generator = iteration.generator_in(source) if type(source) is iteration.Parked else None
+        function = generators.machine_function(generator) if self._is_patient else None
+        if function and (body := self._body_of(function.__code__)) and not self._is_under_way(body):
+            cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
+            return self._push(frame, body, [cells[name] for name in body.graph.scope.free], Manner.IMPLICIT)
+        return self._go(frame, plan.edges[0], [self._host("op", [generator or source])])
+
+    def _is_under_way(self, body: LinkedBody) -> bool:
+        return body.definition in [outer.body.definition for outer in self._stack]
+
+    def _new_generator(self, frame: Frame, plan: Plan) -> None:
+        self._go(frame, plan.edges[0], [_make(*generators.recipe(frame.node, self._take(frame, plan)))])
+
     def _item(self, frame: Frame, plan: Plan) -> None:
-        results = self._take(frame, plan)
+        results, step = self._take(frame, plan), frame.node.inputs[0].node
+        source = frame.values[step.inputs[0]] if step else None
+        if type(source) is iteration.Parked and source[0] == "enumerate" and iteration.generator_in(source):
+            results[0] = (source[1] + results[1], results[0])
         results[1] += 1
         self._go(frame, plan.edges[0], results)
 
@@ -235,7 +267,8 @@ class Interpreter:
     def _hand_over(self, frame: Frame, loop: Node) -> None:
         """Run the rest of an inner loop as bytecode, where it can get a region of its own."""
         head, body, cursor, started = frame.node, loop.blocks[0], frame.cursor, time.perf_counter()
-        left = iteration.items_left(*cursor) if cursor and type(cursor[0]) is iteration.Parked else math.inf
+        is_counted = cursor and type(cursor[0]) is iteration.Parked and not iteration.generator_in(cursor[0])
+        left = iteration.items_left(*cursor) if is_counted else math.inf
         frame.node = frame.body.at_head(loop)
         returned = [self._host("op", cursor, body.params)]
         ending, *results = CHANNEL.records.pop()
@@ -261,7 +294,7 @@ class Interpreter:
         target = self._is_patient and dispatch.target_of(node, [frame.values[v] for v in plan.operands])
         if not target or (body := self._body_of(target.function)) is None:
             return False
-        recursive = body.definition in [outer.body.definition for outer in self._stack]
+        recursive = self._is_under_way(body)
         arguments = bind_arguments(body, [target.function, *target.arguments], node.attrs.get("keywords", ()))
         if recursive or arguments is None or not protocols.suits(body, target.manner):
             return False
@@ -391,5 +424,7 @@ _RULES: dict[ops.Op, Callable[[Interpreter, Frame, Plan], None]] = {
     protection.METHOD: Interpreter._manager_method,
     generic.UNPACK: Interpreter._unpack,
     iteration.ITER: Interpreter._iter,
+    iteration.STEP: Interpreter._step,
     iteration.ITEM: Interpreter._item,
+    generators.NEW: Interpreter._new_generator,
 }

@@ -15,21 +15,27 @@ from functools import cached_property
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
+from ..compiler.frontend.comprehensions import Comprehension
+from ..compiler.frontend.generators import Machine, UnsuitableError
 from ..compiler.frontend.lower import lower_function
 from ..compiler.frontend.scope import (
     Function,
     Loop,
     Scope,
     as_compiled,
+    in_frame,
     is_code_of,
     needs_real_frame,
     scope_of,
     statements_of,
 )
+from ..compiler.ops import generators
 from . import dataclass_source, file_source
 from .codegen import Splicer, descendants, is_function_code, may_hold_work
 from .instrument import Instrumenter
+from .machines import LinkedMachine
 from .plans import LinkedBody
+from .stand_ins import StandIn, whole_function
 from .user_files import UserFiles, is_users_function
 
 if TYPE_CHECKING:
@@ -94,6 +100,22 @@ class Definition:
     def body(self) -> LinkedBody:
         return LinkedBody(lower_function(self.scope), self)
 
+    @cached_property
+    def machine(self) -> LinkedMachine | None:
+        """For a generator function whose steps a loop can inline."""
+        code = self.code()
+        if code is None or code.co_flags & _SUSPENDS != inspect.CO_GENERATOR or not generators.offsets():
+            return None
+        if self.scope.function is None or any(name.startswith("__") for name in self.scope.plain):
+            return None
+        try:
+            machine = Machine(self.scope)
+            linked = LinkedMachine(machine, WrittenDefinition(self.session, machine.step))
+        except (UnsuitableError, SyntaxError):
+            return None
+        self.session.module.steps[id(machine.code)] = linked.step
+        return linked
+
     @property
     def calls(self) -> CallSpot:
         self.known_calls = self.known_calls or self.session.new_call_spot(self)
@@ -111,12 +133,12 @@ class Definition:
         if not self.may_hold_work:
             return None
         scope, splicer = self.scope, Splicer()
-        if self.obstacle or scope.function is None:
+        if scope.function is None or (self.obstacle and not self._has_loops_between_yields()):
             return None
         original = statements_of(scope.function)
         instrumenter = Instrumenter(self, splicer)
         body = instrumenter.rewrite(original)
-        if with_stretches:
+        if with_stretches and not self.obstacle:
             body = self.session.with_stretches(self, instrumenter, splicer, body)
         if body is original:
             return None
@@ -124,6 +146,17 @@ class Definition:
             return splicer.compile_function(scope, _bare(scope.function.args), body, scope.free)
         except SyntaxError:
             return None  # The added guards went past CPython's limit on nested blocks.
+
+    def _has_loops_between_yields(self) -> bool:
+        code, function = self.code(), self.scope.function
+        if code is None or function is None or code.co_flags & _SUSPENDS != inspect.CO_GENERATOR:
+            return False
+        nodes = list(in_frame(statements_of(function)))
+        if any(name.startswith("__") for name in self.scope.plain) or any(
+            needs_real_frame([node], in_function=True) for node in nodes if isinstance(node, ast.Name)
+        ):
+            return False
+        return any(self.loop_site(node) for node in nodes if isinstance(node, Loop))
 
     def expect_arrays(self) -> None:
         """A caller makes arrays for it. Only a copy can see their sizes, even if it has no loop or call."""
@@ -140,6 +173,38 @@ class Definition:
         if self.sites.get(tree) is None:
             self.sites[tree] = self.session.new_call_site(self, tree)
         return self.sites[tree]
+
+    def comprehension_site(self, comprehension: Comprehension) -> Any:
+        if comprehension not in self.sites:
+            self.sites[comprehension] = self.session.new_comprehension_site(self, comprehension)
+        return self.sites[comprehension]
+
+
+class WrittenDefinition(Definition):
+    """A function that the front end wrote for a comprehension or a generator. It has no code object."""
+
+    def __init__(self, session: Session, scope: Scope) -> None:
+        assert scope.function is not None
+        self.scope, self.session, self.namespace = scope, session, scope.namespace
+        self.statement, self.code = ast.Module(statements_of(scope.function), []), lambda: None  # type: ignore[assignment]
+        self.qualname, self.filename, self.obstacle = scope.qualname, scope.filename, ""
+        self.version, self.sites, self.copies, self.known_calls = 0, {}, {}, None
+        self.is_function = self.may_hold_work = True
+        self.is_timeit = self.is_script = self.is_fused_whole = False
+
+    @property
+    def cell(self) -> str:  # type: ignore[override]
+        return self.scope.cell()
+
+    @cached_property
+    def _whole(self) -> StandIn:
+        return whole_function(self)
+
+    def whole(self, cells: list[Any]) -> FunctionType:
+        """It takes its plain variables from the channel."""
+        whole, first = self._whole, len(self.scope.plain)
+        closure = tuple(cells[position - first] for position in whole.cells)
+        return FunctionType(whole.code, self.namespace, None, whole.defaults, closure)
 
 
 def _bare(arguments: ast.arguments) -> ast.arguments:
@@ -186,6 +251,8 @@ class SessionModule:
         #: The names of all functions so far, by which a call of a method is guessed to be ours.
         self.function_names: set[str] = set()
         self.files = UserFiles()
+        #: The step of each machine, by the address of the code that it keeps alive.
+        self.steps: weakref.WeakValueDictionary[int, Definition] = weakref.WeakValueDictionary()
 
     def add_statement(
         self, code: CodeType, tree: ast.mod, script: dict[str, Any] | None = None
@@ -231,6 +298,9 @@ class SessionModule:
 
     def find(self, thing: Any) -> Definition | None:
         """As `definition_of`, but it takes the trouble to look for source outside the cells."""
+        if type(thing) is Comprehension:
+            thing.definition = thing.definition or WrittenDefinition(self._session, thing.scope)
+            return cast("Definition", thing.definition)
         if self.is_unread(thing):
             with self._lock:
                 self._adopt(thing.__code__, thing.__globals__)
@@ -260,8 +330,21 @@ class SessionModule:
         return None if definition is None or definition.obstacle else definition.scope
 
     def body_of(self, thing: Any) -> LinkedBody | None:
+        """For a generator function that is the making of a machine, and for the machine's code its step."""
         definition = self.find(thing)
-        return None if definition is None or definition.obstacle else definition.body
+        if definition is None and type(thing) is CodeType:
+            definition = self.steps.get(id(thing))
+        if definition is None or not definition.obstacle:
+            return definition.body if definition else None
+        return definition.machine.maker if definition.machine else None
+
+    def generator_definition(self, generator: Any) -> Definition | None:
+        """That of the function that made a real generator, itself or through its copy."""
+        code, frame = generator.gi_code, generator.gi_frame
+        known = self._by_code.get(id(code)) or next(
+            (d for d in list(self._by_code.values()) if any(copy is code for copy in d.copies.values())), None
+        )
+        return known if known and frame and frame.f_globals is known.namespace else None
 
     def reachable(self) -> list[tuple[Definition, list[FunctionType]]]:
         """The cells' definitions that some function object still has, oldest first."""

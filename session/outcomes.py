@@ -10,6 +10,7 @@ from ..compiler.ir.graph import Node, Value
 from ..compiler.ops import iteration
 from ..compiler.ops.frame import Ending
 from . import frames
+from .generator_errors import as_cpython_raises
 from .plans import LinkedBody
 from .stand_ins import CHANNEL
 
@@ -56,4 +57,4 @@ def host_failure(error: BaseException, body: LinkedBody, depths: tuple[int, int]
         variables = list(CHANNEL.stack[-1])
     del CHANNEL.stack[stack:], CHANNEL.records[records:]
     frames.remove_own_frames(error)
-    return HostError(error, variables)
+    return HostError(as_cpython_raises(error), variables)

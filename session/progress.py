@@ -42,9 +42,11 @@ def catch_up() -> None:
 
 
 def recipe_of(holder: list[Any]) -> Recipe | None:
-    """As `iteration.recipe_of`, and also for a bar or an `enumerate` of one. The recipe must be used."""
-    if recipe := iteration.recipe_of(holder):
-        return recipe
+    """As `iteration.recipe_of`, and also for a bar or a generator. The recipe must be used."""
+    return iteration.recipe_of(holder) or _bar_recipe(holder) or iteration.generator_recipe(holder)
+
+
+def _bar_recipe(holder: list[Any]) -> Recipe | None:
     if _MODULES[0] not in sys.modules:
         return None
     if type(holder[0]) is not enumerate:

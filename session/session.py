@@ -14,6 +14,7 @@ from importlib.util import decode_source
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
+from ..compiler.frontend.comprehensions import Comprehension
 from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_display, needs_real_frame
 from ..compiler.native import layout, pool
 from ..compiler.passes.link import Live
@@ -23,6 +24,7 @@ from .background import BACKGROUND
 from .call_site import CallSite, is_under_way
 from .call_spot import CallSpot
 from .codegen import Splicer, may_hold_work
+from .comprehension_site import ComprehensionSite
 from .counters import COUNTERS
 from .foresight import makes_array, may_meet_arrays
 from .guard import Guard
@@ -310,8 +312,13 @@ class Session:
         return LoopSite(
             definition,
             tree,
-            not any(isinstance(node, ast.For | ast.While) for node in inside) and not any(calls),
+            not any(isinstance(node, ast.For | ast.While | ast.comprehension) for node in inside)
+            and not any(calls),
         )
+
+    def new_comprehension_site(self, outer: Definition, found: Comprehension) -> ComprehensionSite | None:
+        site = ComprehensionSite(outer, found)
+        return None if site.is_surely_short else site
 
     def new_call_site(self, caller: Definition, tree: ast.Call) -> CallSite | None:
         if self.mode == "eager":

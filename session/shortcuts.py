@@ -219,7 +219,7 @@ def _step(node: Node, scope: Scope) -> Shortcut:
     source, position = node.inputs
 
     def step(values: Values) -> Any:
-        if type(values[source]) is not iteration.Parked:
+        if type(values[source]) is not iteration.Parked or iteration.generator_in(values[source]):
             return DECLINED
         return next(values[source].iterator(values[position]), iteration.DONE)
 

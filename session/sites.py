@@ -22,6 +22,7 @@ from .activation import Activation
 from .counters import COUNTERS
 from .guard import Thrown
 from .hot_spot import HotSpot
+from .machines import with_machine
 from .outcomes import HostError, Outcome
 
 if TYPE_CHECKING:
@@ -214,7 +215,7 @@ class _Feed:
             time.sleep(0)  # LLVM's thread needs the GIL for a moment between its steps.
 
     def _ahead(self) -> float | None:
-        if type(self._source) is not iteration.Parked:
+        if type(self._source) is not iteration.Parked or iteration.generator_in(self._source):
             return None
         return iteration.items_left(self._source, self._position) * self._site.seconds_per_iteration
 
@@ -234,6 +235,9 @@ class _Feed:
 
     def _take_over(self, frame: FrameType) -> None:
         site, entries = self._site, COUNTERS["native_entries"]
+        if (source := with_machine(self._source, site.session.module)) is not self._source:
+            self._source, self._items = source, None
+        del source
         cursor = [] if site.is_while else [self._source, self._position]
         outcome = site.take_over(frame, self._cells, cursor, self._ahead() or 0.0, at_start=self._chunk == 0)
         if COUNTERS["native_entries"] > entries:

@@ -22,7 +22,7 @@ from ..compiler.ir.op import LOOP
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import frame, generic, iteration, protection
 from ..compiler.ops.frame import Ending
-from .codegen import Splicer, expression, placed_at, statements
+from .codegen import Splicer, expression, placed_at, spelled, statements
 from .instrument import Instrumenter, Sites, changed
 
 #: `op` does the node's work, `caller` calls the next stand-in, and `throw` raises its operand.
@@ -65,6 +65,8 @@ class StandIn:
 
 def operands_of(node: Node) -> list[Value]:
     """The operands that the node's own stand-in takes. It finds the others among its variables."""
+    if comprehension := node.attrs.get("_comprehension"):
+        return node.inputs[: len(comprehension.operands)]
     if node.op in (frame.OPAQUE, frame.LOAD_CELL):
         return []
     return node.inputs[:1] if node.op in (frame.STORE_CELL, iteration.STEP) else node.inputs
@@ -96,6 +98,20 @@ class StandIns(dict[tuple[Node, Role], StandIn]):
         return found
 
 
+def whole_function(sites: Sites) -> StandIn:
+    """An instrumented function that takes its variables as a stand-in does."""
+    function = sites.scope.function
+    assert function is not None
+    return _Writer(sites, Node(frame.OPAQUE, (), SourceRange.of(function), 0), None).write_whole()
+
+
+def whole_generator(sites: Sites, statements: list[ast.stmt]) -> CodeType:
+    """Its variables are all cells, so it takes none."""
+    return _Writer(sites, Node(frame.OPAQUE, (), SourceRange.of(statements[0]), 0), None).write_generator(
+        statements
+    )
+
+
 class _Writer:
     def __init__(self, sites: Sites, node: Node, linker: object) -> None:
         self._sites, self._scope, self._node, self._at = sites, sites.scope, node, node.range
@@ -106,7 +122,17 @@ class _Writer:
         self._has_record = False
 
     def write(self, role: Role) -> StandIn:
-        work = self._work(role)
+        return self._compiled(self._work(role))
+
+    def write_whole(self) -> StandIn:
+        assert self._scope.function is not None
+        return self._compiled(Instrumenter(self._sites, self._splicer).rewrite(self._scope.function.body))
+
+    def write_generator(self, statements: list[ast.stmt]) -> CodeType:
+        body = Instrumenter(self._sites, self._splicer, loops=False).rewrite(statements)
+        return self._function(self._scope, body, takes_variables=False)
+
+    def _compiled(self, work: ast.expr | list[ast.stmt]) -> StandIn:
         scope = self._scope
         if scope.function is not None:
             body: list[Any] = (
@@ -121,25 +147,25 @@ class _Writer:
         cells = list(map(scope.variables.index, code.co_freevars))
         return StandIn(code, None, defaults, cells, self._has_record)
 
-    def _function(self, scope: Scope, body: list[ast.stmt]) -> CodeType:
+    def _function(self, scope: Scope, body: list[ast.stmt], takes_variables: bool = True) -> CodeType:
         """It keeps the parameters for tracebacks to show, but is called without arguments."""
         assert scope.function is not None
-        signature = scope.function.args
+        signature, plain = scope.function.args, list(map(spelled, scope.plain))
 
-        def spelled(arg: ast.arg | None) -> str:
-            return "" if arg is None else _SHADOW * (arg.arg in scope.cells) + arg.arg
+        def parameter(arg: ast.arg | None) -> str:
+            return "" if arg is None else _SHADOW * (arg.arg in scope.cells) + spelled(arg.arg)
 
-        named = [spelled(arg) for arg in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs)]
+        named = [parameter(arg) for arg in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs)]
         named += [
-            stars + spelled(arg) for stars, arg in (("*", signature.vararg), ("**", signature.kwarg)) if arg
+            stars + parameter(arg) for stars, arg in (("*", signature.vararg), ("**", signature.kwarg)) if arg
         ]
         # No call comes before the variables are bound, so a signal cannot strand them.
         prologue = [
-            f"[{', '.join(scope.plain)}] = {self._channel}.stack[-1]",
+            f"[{', '.join(plain)}] = {self._channel}.stack[-1]",
             f"del {self._channel}.stack[-1]",
-        ]
-        prologue += [f"del {spelled(arg)}" for arg in all_arguments(signature) if arg.arg in scope.cells]
-        prologue += [f"if {name} is {self._helpers}.UNBOUND: del {name}" for name in scope.plain]
+        ] * takes_variables
+        prologue += [f"del {parameter(arg)}" for arg in all_arguments(signature) if arg.arg in scope.cells]
+        prologue += [f"if {name} is {self._helpers}.UNBOUND: del {name}" for name in plain * takes_variables]
         arguments = expression(f"lambda {', '.join(named)}: 0", self._at).args
         code = self._splicer.compile_function(
             scope, arguments, self._parse("\n".join(prologue)) + body, scope.cells
@@ -156,7 +182,10 @@ class _Writer:
         if role == "caller":
             return self._parse(f"{take}()")[0].value
         if node.op is frame.OPAQUE:
-            tree = Instrumenter(self._sites, self._splicer).rewrite(node.attrs["_tree"])
+            instrumenter = Instrumenter(self._sites, self._splicer)
+            for operand in getattr(node.attrs.get("_comprehension"), "operands", ()):
+                instrumenter.given[operand] = expression(take, SourceRange.of(operand))
+            tree = instrumenter.rewrite(node.attrs["_tree"])
             return self._opaque(tree, node.attrs["_jumps"], node.attrs["_rebinds"])
         if node.op is protection.HANDLE:
             return self._opaque(self._clauses(), node.attrs["_jumps"], node.attrs["_rebinds"])
@@ -223,7 +252,7 @@ class _Writer:
             f"{self._channel}.records += [{[int(Ending.RETURN)] * jumps}]"
             + "".join(
                 f"\ntry: {record} += [{name}]\nexcept: {record} += [{self._helpers}.UNBOUND]"
-                for name in rebinds
+                for name in map(spelled, rebinds)
             )
         )
         # A `finally` clause would move `f_lineno` from a line that fails, so only a `return` gets one.

@@ -15,6 +15,7 @@ from ..compiler.ir.graph import Node, SourceRange
 from ..compiler.ops import protection
 from ..compiler.reasons import Reason
 from . import frames
+from .generator_errors import as_cpython_raises
 from .outcomes import Frame
 from .stand_ins import CHANNEL
 
@@ -53,10 +54,12 @@ def unwind(error: BaseException, stack: list[Frame], depths: tuple[int, ...]) ->
     if level is None:
         return False
     frame, scopes = stack[level], [outer.body.graph.scope for outer in stack[: level + 1]]
+    # A replica's stand-in takes the place of its caller's.
+    scopes = [scope for scope, inner in itertools.pairwise(scopes) if not inner.is_replica] + scopes[-1:]
     frames.remove_own_frames(error)
     entries = list(_of_stand_ins(error.__traceback__, scopes))
     variables = _variables(entries, scopes, CHANNEL.stack[depths[0] :])
-    at = _position(entries[level]) if level < len(entries) else None
+    at = _position(entries[-1]) if len(entries) == len(scopes) else None
     del CHANNEL.stack[depths[0] :], CHANNEL.records[depths[1] :]
     # The frame that runs the clauses takes their place, and the variables must live only there.
     frames.set_traceback(error, entries[-1].tb_next if entries else error.__traceback__)
@@ -64,7 +67,7 @@ def unwind(error: BaseException, stack: list[Frame], depths: tuple[int, ...]) ->
         entry.tb_frame.clear()
     abandoned = [(inner.body, inner.values) for inner in reversed(stack[level:])]
     del stack[level + 1 :]
-    _move_to_clauses(frame, variables, at or frame.node.range, error)
+    _move_to_clauses(frame, variables, at or frame.node.range, as_cpython_raises(error))
     for body, values in abandoned:
         # CPython empties its stack from the top.
         for value in sorted(values, key=lambda value: body.order.get(value, 0), reverse=True):
@@ -90,7 +93,8 @@ def _variables(entries: list[TracebackType], scopes: list[Scope], untaken: list[
     if len(started) == len(scopes):
         return frames.read_variables(started[-1].tb_frame, scopes[-1].plain)
     waiting = sum(scope.function is not None for scope in scopes[len(started) :])
-    return list([item for item in reversed(untaken) if type(item) is tuple][waiting - 1])
+    variables = [item for item in reversed(untaken) if type(item) is tuple][waiting - 1]
+    return list(variables[: len(scopes[-1].plain)])
 
 
 def _position(entry: TracebackType) -> SourceRange | None:

@@ -11,8 +11,14 @@ inspection.pass_inspectors.append(verify)
 pytest.register_assert_rewrite("golden", "op_harness", "support")
 
 
+@pytest.fixture
+def drafts(monkeypatch):
+    """For tests that compile much, and are about graphs more than machine code."""
+    monkeypatch.setattr(tiering, "DRAFTING_MODES", {"auto", "eager"})
+
+
 @pytest.fixture(params=["polished", "draft"])
-def both_efforts(request, monkeypatch):
+def both_efforts(request):
     """Runs a test on each of LLVM's two ways of making code."""
     if request.param == "draft":
-        monkeypatch.setattr(tiering, "DRAFTING_MODES", {"auto", "eager"})
+        request.getfixturevalue("drafts")

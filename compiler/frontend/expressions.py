@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from ..ir.graph import Node, SourceRange, Value
-from ..ops import frame, generic
+from ..ops import frame, generators, generic
 from .builder import GraphBuilder
+from .comprehensions import HELPERS, Helpers, comprehension_at
+from .generators import NewGenerator
 from .scope import bound_names, is_code_of, unbound_names
 
 #: CPython's bound on the operands of one display.
@@ -53,7 +56,7 @@ class ExpressionLowering(GraphBuilder):
         value = lower(tree) if lower else None
         return value or self.opaque(tree).output
 
-    def opaque(self, tree: ast.expr | ast.stmt, jumps: bool = False) -> Node:
+    def opaque(self, tree: ast.expr | ast.stmt, jumps: bool = False, operands: Sequence[Value] = ()) -> Node:
         """One host node. It gives its value, how it ended if it can jump, and the locals it may rebind."""
         bound = bound_names([tree])
         rebinds = tuple(name for name in bound if name in self.scope.plain)
@@ -61,11 +64,30 @@ class ExpressionLowering(GraphBuilder):
         reads = [value for name, value in self.variables.items() if name in mentioned]
         text = ast.unparse(tree).strip()
         first_line, *rest = text.splitlines()
-        node = self.add(frame.OPAQUE, reads, tree, 1 + jumps, source=first_line + (" ..." if rest else ""))
+        node = self.add(
+            frame.OPAQUE, [*operands, *reads], tree, 1 + jumps, source=first_line + (" ..." if rest else "")
+        )
         node.attrs |= {"_tree": tree, "_text": text, "_jumps": jumps, "_rebinds": rebinds, "_binds": bound}
         self.variables.update({name: node.add_output(name) for name in rebinds})
         self.assigned -= unbound_names([tree])
         return node
+
+    def _lower_listcomp(self, tree: ast.expr) -> Value | None:
+        """It is opaque until its function of loops is inlined, but for what this frame evaluates."""
+        found = comprehension_at(tree, self.scope)
+        if found is None or found.consumer is Counter:
+            return None
+        operands = [*map(self.expression, found.operands[:-1]), self.collection(found.operands[-1])]
+        node = self.opaque(tree, operands=operands)
+        node.attrs["_comprehension"] = found
+        return node.output
+
+    _lower_setcomp = _lower_dictcomp = _lower_listcomp
+
+    def _lower_newgenerator(self, tree: NewGenerator) -> Value:
+        code = tree.machine.code
+        cells = [self.variables[name] for name in code.co_freevars]
+        return self.value(generators.NEW, cells, tree, _code=code, _namespace=self.scope.namespace)
 
     def condition(self, tree: ast.expr, statement: Any) -> Value:
         """Lower `tree` to a bool, testing each operand's truth once."""
@@ -153,6 +175,8 @@ class ExpressionLowering(GraphBuilder):
         )
 
     def _lower_attribute(self, tree: ast.Attribute) -> Value:
+        if isinstance(tree.value, ast.Constant) and tree.value.value == HELPERS:
+            return self.constant(getattr(Helpers, tree.attr), tree)
         return self.value(
             generic.GETATTR, [self.expression(tree.value)], at_attribute(tree, tree), name=tree.attr
         )
@@ -186,6 +210,8 @@ class ExpressionLowering(GraphBuilder):
         return self.value(generic.DICT, list(map(self.expression, parts)), tree)
 
     def _lower_call(self, tree: ast.Call) -> Value | None:
+        if len(tree.args) == 1 and (fused := self._lower_listcomp(tree)):
+            return fused
         if _has_star(tree.args) or any(keyword.arg is None for keyword in tree.keywords):
             return None
         operands = [

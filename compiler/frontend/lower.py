@@ -21,9 +21,9 @@ def lower_function(scope: Scope) -> Graph:
     function = scope.function
     assert function is not None
     lowering = Lowering(scope)
-    given = {name: Value(name=name) for name in (*scope.parameters, *scope.free)}
+    given = {name: Value(name=name) for name in scope.given or (*scope.parameters, *scope.free)}
     lowering.block.params = list(given.values())
-    lowering.assigned = set(given)
+    lowering.assigned = set(scope.given[:1] or given)
     variables = {}
     for name in scope.variables:
         value = given.get(name) or lowering.constant(UNBOUND_VALUE, function)
@@ -284,7 +284,9 @@ class Lowering(HandlerLowering):
             position = self.block.params[-1]
             step = self.value(iteration.STEP, [cursor[0], position], tree.iter)
             self.branch(self.value(iteration.MORE, [step], tree.iter), tree, lambda: None, stop)
-            item, following = self.add(iteration.ITEM, [step, position], tree.iter, 2).outputs
+            item, following = self.add(
+                iteration.ITEM, [step, position], tree.iter, 2, _keeps=cursor[:1]
+            ).outputs
             self._loops[-1].position.append(following)
             self._assign(tree.target, item)
         elif not (isinstance(tree.test, ast.Constant) and tree.test.value):

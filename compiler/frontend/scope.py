@@ -43,6 +43,10 @@ class Scope:
     cell: Callable[[], str] = lambda: "this cell"
     #: The `try` and `with` statements that have turned out to be better left whole to the host.
     whole: set[Any] = field(default_factory=set)
+    comprehensions: dict[ast.AST, Any] = field(default_factory=dict)
+    #: For a comprehension's function: its graph's parameters, and whether it takes its caller's place.
+    given: tuple[str, ...] = ()
+    is_replica: bool = False
 
     @property
     def cells(self) -> tuple[str, ...]:

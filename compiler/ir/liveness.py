@@ -13,7 +13,7 @@ Live = frozenset[Value]
 
 def operands_and_variables(node: Node) -> Iterable[Value]:
     """A variable keeps its value alive until it is rebound, read or not: finalizers can tell."""
-    return (*node.inputs, *node.locals)
+    return (*node.inputs, *node.locals, *node.attrs.get("_keeps", ()))
 
 
 class Liveness:

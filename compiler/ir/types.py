@@ -26,6 +26,8 @@ class _Unbound:
 
 #: The value of a variable that has none.
 UNBOUND_VALUE: Any = _Unbound()
+#: What a loop's step gives at the end.
+DONE_VALUE: Any = type("Done", (), {"__repr__": lambda _: "done"})()
 
 
 class Atom:
@@ -137,7 +139,7 @@ BOOL, INT = Number("bool", "b", 1), Number("int", "i", 64)
 FLOAT, COMPLEX = Number("float", "f", 64), Number("complex", "c", 128)
 NONE, ANY, UNBOUND = Atom("None"), Atom("Any"), Atom("unbound")
 #: What a variable held on entry, where the region only overwrites it. Its type does not matter.
-KEPT = Atom("kept")
+KEPT, DONE = Atom("kept"), Atom("done")
 BIGINT, LIST, STR = instance(int), instance(list), instance(str)
 
 NUMPY_NUMBERS = {
@@ -158,6 +160,7 @@ NEVER: Type = ()
 #: Mutable classes whose instances some op handles natively all the same.
 tracked_classes: set[type] = set()
 _by_class: dict[int, Atom] = {id(bool): BOOL, id(float): FLOAT, id(complex): COMPLEX, id(type(None)): NONE}
+_by_class[id(type(DONE_VALUE))] = DONE
 
 
 def show(type_: Type) -> str:
@@ -247,7 +250,7 @@ def join(first: Type, second: Type) -> Type:
                 break
         else:
             atoms.append(atom)
-    if ANY in atoms or sum(atom not in (KEPT, UNBOUND) for atom in atoms) > MAX_UNION:
+    if ANY in atoms or sum(atom not in (KEPT, UNBOUND, DONE) for atom in atoms) > MAX_UNION:
         return (ANY,)
     # Numbers come first, so that a small int is never taken for a bigint.
     return tuple(sorted(atoms, key=lambda atom: (not isinstance(atom, Number), atom.name)))

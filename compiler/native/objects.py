@@ -11,7 +11,11 @@ from . import layout
 from .builder import BIT, BYTE, I32, I64, PTR, Builder, Reg
 from .values import Merge, Native, machine_type
 
-SINGLETONS: dict[Atom, Any] = {types.NONE: None, types.UNBOUND: types.UNBOUND_VALUE}
+SINGLETONS: dict[Atom, Any] = {
+    types.NONE: None,
+    types.UNBOUND: types.UNBOUND_VALUE,
+    types.DONE: types.DONE_VALUE,
+}
 
 
 def class_of(ref: Reg) -> Reg:

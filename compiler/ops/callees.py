@@ -35,6 +35,8 @@ DEFAULT = Op("function.default", effect=Effect.READS)
 GOES_FIRST, GOES_SECOND = Op("operator.left_first"), Op("operator.right_first")
 #: These give their operand, if it is what a method may return for Python to pass on as it is.
 AS_ANSWER, AS_TRUTH, AS_LENGTH = Op("result.answer"), Op("result.truth"), Op("result.length")
+#: Leaves the region unless starting a loop over its operand would run no Python code and raise nothing.
+IS_ITERABLE = Op("iterable.require")
 
 _FUNCTION, _METHOD = (types.instance(FunctionType),), (types.instance(MethodType),)
 _PART = {"effect": Effect.NONE, "borrows": True, "captures": True, "cost": 0}
@@ -151,3 +153,18 @@ def _length(e: Emit, result: Native) -> Reg:
     length = (e.unbox(result.ref) if result.atom is ANY else result).value
     e.exit_if(length < 0, Reason.TYPE)
     return length
+
+
+@IS_ITERABLE.overload("unknown -> ", captures=True, cost=0)
+def _iterable(e: Emit, thing: Native) -> None:
+    cls = objects.class_of(thing.ref)
+    is_mutable = (cls.load(I32, layout.TYPE_FLAGS) & types.IMMUTABLE_CLASS).eq(0)
+    e.exit_if(is_mutable | cls.load(PTR, layout.TYPE_NEXT - layout.WORD).eq(0))
+
+
+IS_ITERABLE.overload(
+    "instance|array -> ",
+    rule=lambda _, atom: [] if hasattr(class_of(atom), "__iter__") else None,
+    effect=Effect.NONE,
+    cost=0,
+)(_settled_by_types)

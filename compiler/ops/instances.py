@@ -62,7 +62,7 @@ def _is_of_class(e: Emit, thing: Native, cls: Native) -> Reg:
 
 @REQUIRE.overload("bool -> ", cost=0)
 def _require(e: Emit, holds: Native) -> None:
-    e.exit_if(~holds.value, Reason.TYPE)
+    e.exit_if(~holds.value, e.node.attrs.get("_reason", Reason.TYPE))
 
 
 def _values_of(ref: Reg) -> tuple[Reg, Reg]:

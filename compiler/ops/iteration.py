@@ -8,21 +8,21 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from types import GeneratorType
 from typing import Any, cast
 
 from ..ir import types
 from ..ir.op import Effect, Op
 from ..ir.types import Instance
-from ..native.builder import I64, PTR, Reg
+from ..native.builder import BIT, I64, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from ..reasons import Reason
-from . import library
+from . import generators, library
 from .generic import expected
 from .numbers import as_index
 
-#: What `STEP` gives at the end.
-DONE: Any = type("Done", (), {"__repr__": lambda _: "done"})()
+DONE = types.DONE_VALUE
 
 ITER = Op("iter", syntax="ir.iter({0})", parameters="iterable, /")
 #: (iterator, position): the next item, or `DONE`.
@@ -71,6 +71,8 @@ def iterator_at(recipe: Recipe, position: int) -> Iterator[Any]:
             return iter(range(start + step * position, start + step * length, step))
         case ("enumerate", start, inner):
             return enumerate(iterator_at(inner, position), start + position)
+        case ("generator", generator):
+            return cast("Iterator[Any]", generator)
         case ("zip", *inners):
             return zip(*[iterator_at(inner, position) for inner in inners], strict=False)
         case ("metered", meter, _, _):
@@ -88,6 +90,7 @@ def iterator_at(recipe: Recipe, position: int) -> Iterator[Any]:
 
 
 def items_left(recipe: Recipe, position: int) -> int:
+    """Not for a generator's."""
     match recipe:
         case ("enumerate", _, inner) | ("metered", _, _, inner):
             return items_left(inner, position)
@@ -97,6 +100,38 @@ def items_left(recipe: Recipe, position: int) -> int:
             return len(items) - position
     length: int = recipe[-1]
     return length - position
+
+
+def generator_in(recipe: Recipe) -> Any:
+    """The generator that it steps, alone or under one `enumerate`; otherwise None.
+
+    For such a recipe `STEP` gives the generator's own item, and `ITEM` adds any count.
+    """
+    leaf = recipe[2] if recipe[0] == "enumerate" else recipe
+    return leaf[1] if leaf[0] == "generator" else None
+
+
+class Handed(list[Any]):
+    """Holds a generator for the one loop that is to have it, so that no variable refers to it."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return cast("Iterator[Any]", self.pop())
+
+
+def generator_recipe(holder: list[Any]) -> Recipe | None:
+    """For a machine, or a generator that only the loop has. The session may swap that for a machine."""
+    if type(holder[0]) is Handed:
+        holder[0] = holder[0].pop()
+    start = None
+    if type(holder[0]) is enumerate and sys.getrefcount(holder[0]) <= 2:
+        steps, start = cast("Any", holder[0]).__reduce__()[1]
+    else:
+        steps = holder[0]
+    if type(steps) is not GeneratorType or abs(start or 0) >= 2**62 or steps.gi_code.co_name == "<genexpr>":
+        return None
+    if sys.getrefcount(steps) > 3 and not generators.machine_function(steps):
+        return None
+    return ("generator", steps) if start is None else ("enumerate", start, ("generator", steps))
 
 
 def _is_sequence(thing: Any) -> bool:
@@ -203,7 +238,11 @@ def _mark(e: Emit, address: Native, position: Native, stage: Native) -> Reg:
 
 @MORE.overload("any -> bool", effect=Effect.NONE, cost=0)
 def _more(e: Emit, step: Native) -> Reg:
-    return step.ref.ne(e.object(DONE))
+    return (
+        step.ref.ne(e.object(DONE))
+        if step.atom is types.ANY
+        else e.constant(BIT, step.atom is not types.DONE)
+    )
 
 
 @ITEM.overload(

@@ -15,11 +15,11 @@ from ..ir.context import Place
 from ..ir.graph import Block, Node, Value
 from ..ir.op import Build, Op
 from ..ir.types import Type
-from ..ops import frame, generic
+from ..ops import frame, generators, generic
 from ..ops import iteration as ops
 from .link import Links
 
-_BUILTINS = {ops.RANGE: range, ops.ENUMERATE: enumerate, ops.ZIP: zip, ops.REVERSED: reversed}
+COUNTABLE = {ops.RANGE: range, ops.ENUMERATE: enumerate, ops.ZIP: zip, ops.REVERSED: reversed}
 
 
 class _Writer:
@@ -119,28 +119,53 @@ def _zip(inners: list[_Counted]) -> _Counted:
     return _Counted(Build(None, ["zip", *(inner.recipe for inner in inners)]), length, item)
 
 
-def count_loops(block: Block, links: Links, vetoed: set[Node]) -> None:
-    """`vetoed` holds the lowered `step` nodes of loops whose parts turned out to have no native form."""
-    _Dissolver(block, links, vetoed).run()
+def _generator(generator: Value, given: Value) -> _Counted:
+    return _Counted(
+        Build(None, ["generator", generator]),
+        lambda write, position: given,
+        lambda write, position, hint: write(generators.YIELDED, given, hint=hint),
+    )
+
+
+def stepped_generator(source: Value, links: Links) -> Value | None:
+    """What a loop's iterator steps, should that be a generator, alone or under one `enumerate`."""
+    if made := source.made_by(ops.ITER):
+        items = made.inputs[0].current
+        counting = items.made_by(ops.ENUMERATE)
+        return counting.inputs[0].current if counting and items.name[:1] in ("", ".") else items
+    if type(recipe := links.object_of(source)) is not ops.Parked or not ops.generator_in(recipe):
+        return None
+    place = links.sources[source]
+    place = links.place("item", place, 2, "items") if recipe[0] == "enumerate" else place
+    return links.place("item", place, 1, "items").value
+
+
+def count_loops(block: Block, links: Links) -> None:
+    _Dissolver(block, links).run()
 
 
 class _Dissolver:
-    def __init__(self, block: Block, links: Links, vetoed: set[Node]) -> None:
-        self._block, self._links, self._vetoed = block, links, vetoed
+    def __init__(self, block: Block, links: Links) -> None:
+        self._block, self._links, self._vetoed = block, links, links.vetoed
+        #: For a step whose generator was inlined: what that gave, and the generator.
+        self._stepped: list[Value] = []
         self._users = block.users()
         self._replacements: dict[Node, list[Node]] = {}
 
     def run(self) -> None:
         entry: list[Node] = []
-        for step in [node for node in self._block.walk() if node.op is ops.STEP]:
+        for step in [node for node in self._block.walk() if node.op in (ops.STEP, generators.STEPPED)]:
             assert step.origin is not None
             source, self._key = step.inputs[0], step.origin.node
+            self._stepped = [value.current for value in step.inputs[2:]]
             if self._key in self._vetoed:
                 continue
             if made := source.made_by(ops.ITER):
                 counted = self._parse(made.inputs[0], made)
                 self._make_virtual(made, Build(ops.Parked, [counted.recipe]))
-            elif type(recipe := self._links.object_of(source)) is ops.Parked:
+            elif type(recipe := self._links.object_of(source)) is ops.Parked and (
+                self._stepped or not ops.generator_in(recipe)
+            ):
                 place = self._links.sources[source]
                 place.expected = ops.shape_of(recipe)
                 counted = self._from_entry(place)
@@ -168,6 +193,8 @@ class _Dissolver:
                 return _range(parts[0].value, 1 if recipe[2] == 1 else parts[1].value, parts[2].value)
             case "enumerate":
                 return _enumerate(parts[0].value, self._from_entry(parts[1]))
+            case "generator":
+                return _generator(parts[0].value, self._stepped[0])
             case "metered":
                 return _metered(parts[0].value, parts[1].value, self._from_entry(parts[2]))
             case "zip":
@@ -179,7 +206,10 @@ class _Dissolver:
     def _private_call(self, value: Value) -> Node | None:
         node = value.node
         private = (
-            node is not None and node.op in _BUILTINS and not value.name and len(self._users[value]) == 1
+            node is not None
+            and node.op in COUNTABLE
+            and value.name[:1] in ("", ".")
+            and len(self._users[value]) == 1
         )
         arity_fits = node is not None and 1 <= len(node.inputs) <= (
             3 if node.op is ops.RANGE else types.MAX_TUPLE
@@ -196,11 +226,14 @@ class _Dissolver:
         self._replacements.setdefault(node, []).append(node)
 
     def _parse(self, value: Value, consumer: Node) -> _Counted:
+        if value in self._stepped[1:]:
+            self._before(consumer)(generators.CHECKED, value)
+            return _generator(value, self._stepped[0])
         if (call := self._private_call(value)) is None:
             # This fails where the consumer would have, should the value be no sequence.
             self._before(consumer)(ops.LENGTH, value)
             return _sequence(value)
-        write, operands, builtin = self._before(call), call.inputs, _BUILTINS[call.op]
+        write, operands, builtin = self._before(call), call.inputs, COUNTABLE[call.op]
         if call.op is ops.RANGE:
             bounds: list[Any] = [write(ops.INDEX, operand) for operand in operands]
             start, stop, step = map(write.value, (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3])
@@ -223,7 +256,9 @@ class _Dissolver:
         self._replacements[step] = []
         for node in self._users[step.output]:
             write = self._before(node)
-            if node.op is ops.MORE:
+            if node.op is ops.MORE and self._stepped:
+                node.forward(write(ops.MORE, self._stepped[0]))
+            elif node.op is ops.MORE:
                 node.forward(write(ops.BEFORE, position, counted.length(write, position)))
             else:
                 node.forward(
@@ -232,3 +267,8 @@ class _Dissolver:
             for part in write.nodes:
                 # The interpreter would need the step, so these exit to the loop's head.
                 part.attrs["_resumable"] = False
+        if self._stepped:
+            # After a generator's step there is no going back, and the interpreter is given its item.
+            step.forward(self._stepped[0])
+            for node in self._users[step.output]:
+                self._replacements[node][0].attrs["_resumable"] = True

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from .. import protocols
 from ..ir.context import Body, Context, Manner, Place, Profile
 from ..ir.graph import Block, Node, Value
 from ..ir.op import IF, RETURN, SCOPE, Op
 from ..ir.types import UNBOUND_VALUE
-from ..ops import callees, frame, generic, library
+from ..ops import callees, frame, generators, generic, instances, iteration, library
+from ..reasons import Reason
 from . import polymorphism, recursion
+from .counted_loops import COUNTABLE, stepped_generator
 from .instantiate import instantiate
 from .link import Links
 
@@ -45,6 +47,10 @@ class Inliner:
     def visit(self, node: Node) -> list[Node] | None:
         if node.op is IF:
             return polymorphism.settle_flag(node, self)
+        if node.op is iteration.STEP:
+            return self._step(node)
+        if "_comprehension" in node.attrs:
+            return self._comprehension(node)
         if (linked := self.links.link(node)) is not None:
             split = polymorphism.split(node, self) if linked[-1] is node else None
             return linked if split is None else linked[:-1] + split
@@ -54,6 +60,49 @@ class Inliner:
             node.forward(inlined[1])
             return inlined[0]
         return polymorphism.split(node, self)
+
+    def _step(self, step: Node) -> list[Node] | None:
+        """Inline the step of the one machine that the interpreter saw."""
+        assert step.origin is not None
+        profile, lowered = step.origin.context.profile, step.origin.node
+        if profile is None or lowered in profile.generic or lowered in self.links.vetoed:
+            return None
+        bodies = [body for (node, body), seen in profile.callees.items() if node is lowered and seen.counts]
+        if len(bodies) != 1 or not self._has_room_for(step, bodies[0]):
+            return None
+        if (generator := stepped_generator(step.inputs[0], self.links)) is None:
+            return None
+        code = cast("Any", bodies[0]).definition.code()
+        nodes = [step.derive(generators.FUNCTION_OF, [generator], _code=code)]
+        positions = map(code.co_freevars.index, bodies[0].graph.scope.free)
+        nodes += [step.derive(callees.CLOSURE_CELL, nodes[0].outputs, position=n) for n in positions]
+        inlined, result = self.body(step, bodies[0], [node.output for node in nodes[1:]], Manner.IMPLICIT)
+        step.op, step.inputs = generators.STEPPED, [*step.inputs, result, generator]
+        return [*nodes, *inlined, step]
+
+    def _comprehension(self, node: Node) -> list[Node] | None:
+        assert node.origin is not None
+        found, (context, lowered) = node.attrs["_comprehension"], node.origin
+        profile, body = context.profile, self.links.live.body_of(found)
+        if body is None or not self._has_room_for(node, body):
+            return None
+        if profile is not None:
+            is_declined = profile.has_run(lowered) and not _profile(node, body).counts  # type: ignore[union-attr]
+            if is_declined or lowered in profile.generic:
+                return None
+        passed = found.passed(node.inputs[: len(found.operands)])
+        iterable = passed[0]
+        is_counted = iterable.node is not None and iterable.node.op in COUNTABLE
+        test = [] if is_counted else [node.derive(callees.IS_ITERABLE, [iterable], 0)]
+        for expected, operand in zip(found.expected, node.inputs, strict=False):
+            constant = node.derive_constant(expected)
+            same = node.derive(generic.IS, [operand, constant.output])
+            test += [constant, same, node.derive(instances.REQUIRE, same.outputs, 0, _reason=Reason.UNUSUAL)]
+        variables = dict(zip(found.outer.variables, lowered.locals, strict=True))
+        captured = [context.values[variables[name]].current for name in found.captured]
+        nodes, result = self.body(node, body, [*passed, *captured], Manner.CALL)
+        node.forward(result)
+        return test + nodes
 
     def _callee(self, value: Value) -> tuple[Body | None, Place | None]:
         if made := value.made_by(frame.FUNCTION):

@@ -109,6 +109,8 @@ class Links:
         self.sources: dict[Value, Place] = {}
         #: Names that the graph assigns. What they hold now says nothing about a later use.
         self.rebound = rebound
+        #: The lowered `step` nodes of loops whose parts turned out to have no native form.
+        self.vetoed: set[Node] = set()
         self.guesses: dict[Value, Any] = {}
         #: The function that the graph may call as itself.
         self.whole_call: Body | None = None
@@ -129,7 +131,7 @@ class Links:
         return self._by_key[identity]
 
     def object_of(self, value: Value) -> Any:
-        return self.objects[self.sources[value]] if value in self.sources else UNKNOWN
+        return self.objects[self.sources[value]] if value in self.sources else _helper(value)
 
     def guess(self, value: Value) -> Any:
         """What it would hold if the graph ran now. Nothing may rely on that without a test."""
@@ -182,7 +184,8 @@ class Links:
         if (op := library.identify(thing) or library.identify_bound(thing)) is None:
             pins = self._pin_options(node, node.attrs["keywords"]) if callee.made_by(generic.GETATTR) else []
             return [*pins, node] if pins else None
-        place = self.sources[callee]
+        if (place := self.sources.get(callee)) is None:
+            return as_library_call(node, op, operands)
         place.expected = op
         if library.identify(thing) is None:
             if op.name.endswith(".choice"):
@@ -199,7 +202,9 @@ class Links:
         for position, operand in enumerate(node.inputs):
             thing, from_end = self.object_of(operand), len(node.inputs) - position
             is_option = from_end <= len(last_names) and last_names[-from_end] in _OPTIONS
-            if library.is_dtype(thing) or (is_option and is_plain_option(thing)):
+            if operand in self.sources and (
+                library.is_dtype(thing) or (is_option and is_plain_option(thing))
+            ):
                 self.sources[operand].expected = self.sources[operand].expected or Pinned(thing)
                 pins.append(node.derive_constant(thing))
                 node.inputs[position] = pins[-1].output
@@ -209,6 +214,11 @@ class Links:
         thing = self.object_of(value)
         body = self.live.body_of(thing) if type(thing) is FunctionType else None
         return None if body is None else (body, self.sources[value])
+
+
+def _helper(value: Value) -> Any:
+    """A comprehension's own statements have builtins as constants."""
+    return value.constant if callable(value.constant) else UNKNOWN
 
 
 def _freeze_lists(operands: list[Value]) -> None:

@@ -74,6 +74,7 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
     while True:
         graph, links = _start(body, profile, live, rebound)
         graph.is_call, links.whole_call = whole_call, body if whole_call else None
+        links.vetoed = vetoed
         inlined = inline_calls(graph.body, links)
         by_host = (
             _rebound_by_host(graph)
@@ -86,7 +87,7 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
         if by_host or late:
             live, rebound = replace(live, volatile=live.volatile | by_host), rebound | late
             continue
-        count_loops(graph.body, links, vetoed)
+        count_loops(graph.body, links)
         graph.places = links.places
         graph.body.params = [place.value for place in links.places]
         _run(graph, promote, dissolve_tuples)

@@ -151,7 +151,7 @@ class _Propagation:
         for atoms in itertools.product(*operands):
             if (form := node.op.select(node, atoms)) is not None:
                 forms[atoms] = form
-            elif types.NONE not in atoms and types.UNBOUND not in atoms:
+            elif {types.NONE, types.UNBOUND, types.DONE}.isdisjoint(atoms):
                 return {}, _why_not(node)
         if not _can_merge(list(forms.values())):
             return {}, "its result has too many types"

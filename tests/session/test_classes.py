@@ -133,7 +133,7 @@ def test_a_call_site_sees_several_classes(use):
         "shapes[2] = 'text'",
     ],
 )
-def test_a_patch_takes_effect_at_once(patch):
+def test_a_patch_takes_effect_at_once(patch, drafts):
     lines = ["for shape in shapes:", "    s += shape.area() + shape.sides", "    shape.size += 1"]
     loop, _ = looped(*lines, "s += Square(1.0).size", "if i == 20: patch()", count=24)
     assert_same_as_cpython(SHAPES, f"def patch():\n    exec({patch!r})", loop, "i, s", loop, "i, s")
@@ -143,7 +143,7 @@ def test_a_patch_takes_effect_at_once(patch):
     "other", ["1.5", "None", "Right()", "Sub(1.0)", "np.float64(2)", "np.ones(2)", "[1]", "Fraction(1, 2)"]
 )
 @pytest.mark.parametrize("mode", ["eager", "interpret"])
-def test_operators_decline_and_reflect(other, mode):
+def test_operators_decline_and_reflect(other, mode, drafts):
     setup = """
         import numpy as np
         from fractions import Fraction
@@ -164,7 +164,7 @@ def test_operators_decline_and_reflect(other, mode):
 
 
 @pytest.mark.parametrize("odd", ["2", "-1", "None", "True", "2**70", "[]"])
-def test_truth_length_and_items(odd):
+def test_truth_length_and_items(odd, drafts):
     source = """
         class Box:
             def __init__(self): self.items, self.flag, self.size = [1.0, 2.0], True, 2

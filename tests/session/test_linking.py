@@ -61,7 +61,7 @@ def test_a_function_argument_gets_a_region_of_its_own():
     notebook = assert_same_as_cpython(
         "def apply(f, n):\n    s = 0.0\n    for i in range(n):\n        s += f(i)\n    return s",
         "import math\ndef scaled(k):\n    return lambda x: k * x",
-        "[apply(f, 30) for f in (scaled(2), scaled(3), math.sqrt, abs)]",
+        "apply(scaled(2), 30), apply(scaled(3), 30), apply(math.sqrt, 30), apply(abs, 30)",
         fully_native=True,
     )
     assert len(notebook.regions) == 3
@@ -102,7 +102,7 @@ def test_a_function_handed_to_a_library_is_still_referred_to():
     notebook = assert_same_as_cpython(
         "def weight(x):\n    return -x", "for i in range(9):\n    print(sorted([i, 3], key=weight))"
     )
-    assert [body.graph.name for body in notebook.regions[0].program.referred] == ["weight"]
+    assert [body.graph.name for region in notebook.regions for body in region.program.referred] == ["weight"]
 
 
 def test_functions_keep_their_code_and_so_do_those_that_a_copy_defines():

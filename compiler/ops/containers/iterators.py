@@ -7,6 +7,7 @@ lets go of the container, and any step of `enumerate`, `zip` or `items()` may le
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from types import GeneratorType
 from typing import Any
 
 from ...ir import types
@@ -148,7 +149,7 @@ def _iterator_type(node: Node, atom: Atom, *_: Atom) -> Type | None:
         return None
     if isinstance(atom, Array):
         return (types.instance(_OVER_ARRAY),)
-    classes = [atom.cls] if atom.cls in ITERATORS else _ITERATORS_OF.get(atom.cls, [])
+    classes = [atom.cls] if atom.cls in (*ITERATORS, GeneratorType) else _ITERATORS_OF.get(atom.cls, [])
     return types.union(*((types.instance(cls),) for cls in classes)) or None
 
 

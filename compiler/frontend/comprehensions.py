@@ -1,0 +1,323 @@
+"""Writes a comprehension, or a generator expression and its consumer, as a function of loops.
+
+That function is lowered, inlined, profiled and compiled as any other. Its own variables start with a dot,
+as CPython's do. The consumer's steps are placed at `OUTSIDE`, since on CPython they run in no such frame.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import collections
+import copy
+import inspect
+import operator
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from types import CodeType, FunctionType
+from typing import Any
+
+from ..ir.types import DONE_VALUE, IMMUTABLE_CLASS
+from .scope import COMPREHENSIONS, Scope, in_frame, needs_real_frame
+
+#: A constant that stands for `Helpers`.
+HELPERS = "\0helpers"
+#: The columns of what the consumer does.
+OUTSIDE = (0, 0)
+_HAVE_NO_FRAME = sys.version_info >= (3, 12)
+_NAMES = {ast.ListComp: "<listcomp>", ast.SetComp: "<setcomp>", ast.DictComp: "<dictcomp>"}
+
+
+class Helpers:
+    """Builtins that the user cannot rebind."""
+
+    bool, float, int, issubclass, type = bool, float, int, issubclass, type
+    abs, dict, min, max, set, sorted, tuple = abs, dict, min, max, set, sorted, tuple
+    StopIteration = StopIteration
+    iter, DONE, Moved = iter, DONE_VALUE, type("Moved", (BaseException,), {})
+    index, count = sys.modules["_operator"].index, vars(collections)["_count_elements"]
+
+
+# In these, `_1` is what has been gathered, `_2` the item, and `H` the helpers.
+_SETTLE = "if _4 == 1 and _3 and _3 - _3 == 0: _1 = _1 + _3"
+_IS_WORD = "-0x7FFFFFFFFFFFFFFF - 1 <= {} <= 0x7FFFFFFFFFFFFFFF"
+#: From 3.12 `sum` adds small ints (phase 0), then floats with a correction in `_3` (1), then anything (2).
+_COMPENSATED_SUM = (
+    "_1 = _4 = 0; _3 = 0.0",
+    f"""
+if _4 == 1 and H.type(_2) is H.float:
+    _5 = _1 + _2
+    _3 = _3 + ((_1 - _5) + _2 if H.abs(_1) >= H.abs(_2) else (_2 - _5) + _1)
+    _1 = _5
+elif H.type(_2) is H.int or H.type(_2) is H.bool:
+    if _4 == 1 and not {_IS_WORD.format("_2")}:
+        {_SETTLE}
+        _4 = 2
+    _1 = _1 + _2
+    if _4 == 0 and not ({_IS_WORD.format("_1")} and {_IS_WORD.format("_2")}): _4 = 2
+elif _4 == 1 and H.issubclass(H.type(_2), H.int) and {_IS_WORD.format("H.index(_2)")}:
+    _1 = _1 + H.index(_2)
+else:
+    {_SETTLE}
+    _1 = _1 + _2
+    _4 = 1 if _4 == 0 and H.type(_1) is H.float else 2""",
+    f"{_SETTLE}\nreturn _1",
+)
+
+
+def _extreme(name: str, beats: str) -> tuple[str, str, str]:
+    step = f"if not _3: _1 = _2; _3 = True\nelif _2 {beats} _1: _1 = _2"
+    return "_1 = None; _3 = False", step, f"return _1 if _3 else H.{name}(())"
+
+
+def _gathering(last: str) -> tuple[str, str, str]:
+    return "_1 = []", "_1.append(_2)", f"return {last}"
+
+
+#: For each consumer: its start, its step and its end.
+_CONSUMERS: dict[Any, tuple[str, str, str]] = {
+    any: ("pass", "if _2: return True", "return False"),
+    all: ("pass", "if not _2: return False", "return True"),
+    min: _extreme("min", "<"),
+    max: _extreme("max", ">"),
+    list: _gathering("_1"),
+    tuple: _gathering("H.tuple(_1)"),
+    sorted: _gathering("H.sorted(_1)"),
+    set: ("_1 = H.set()", "_1.add(_2)", "return _1"),
+    # Its own Python code is left to make the counter from this.
+    collections.Counter: ("_1 = {}", "H.count(_1, (_2,))", "return _1"),
+}
+if sys.version_info < (3, 14):
+    _CONSUMERS[sum] = _COMPENSATED_SUM if _HAVE_NO_FRAME else ("_1 = 0", "_1 = _1 + _2", "return _1")
+#: What these do with an item `_6` and their function `_7`. Its `StopIteration` looks like their end.
+_ADAPTERS = {
+    map: "try: _6 = _7(_6)\nexcept H.StopIteration: break",
+    filter: "try:\n if not _7(_6): continue\nexcept H.StopIteration: break",
+}
+_DISPLAYS = {
+    ast.ListComp: _CONSUMERS[list],
+    ast.SetComp: _CONSUMERS[set],
+    ast.DictComp: ("_1 = {}", "_1[_3] = _2", "return _1"),
+}
+
+
+@dataclass(eq=False)
+class Comprehension:
+    """`tree` is the comprehension `inner`, or the call of a consumer on what `inner` would generate."""
+
+    tree: Any
+    inner: Any
+    outer: Scope
+    consumer: Any
+    #: The builtin `map` or `filter`, if the consumer is given one of those.
+    adapter: Any = None
+    #: Set by the session: what it keeps for the function.
+    definition: Any = None
+    _scope: Scope | None = None
+
+    @property
+    def expected(self) -> list[Any]:
+        """What its first operands must turn out to be."""
+        return [known for known in (self.consumer, self.adapter) if known is not None]
+
+    @property
+    def operands(self) -> list[ast.expr]:
+        """What the outer frame evaluates: those expected, an adapter's function, and the first iterable."""
+        if self.adapter is not None:
+            return [self.tree.func, self.tree.args[0].func, *self.tree.args[0].args]
+        return [*([] if self.consumer is None else [self.tree.func]), self.inner.generators[0].iter]
+
+    def passed(self, operands: Sequence[Any]) -> list[Any]:
+        """The operands that its function takes, in its order."""
+        return list(operands[len(self.expected) :])[::-1]
+
+    def suits(self, operands: Sequence[Any]) -> bool:
+        return is_plainly_iterable(operands[-1]) and all(map(operator.is_, self.expected, operands))
+
+    @property
+    def is_replica(self) -> bool:
+        """Whether CPython runs it in the outer frame, whose place and variables its function then takes."""
+        return _HAVE_NO_FRAME and self.inner is self.tree
+
+    @property
+    def captured(self) -> list[str]:
+        """The outer variables that it is given after the iterable: plain ones, then cells."""
+        mentioned = {node.id for node in _own_parts(self.inner) if isinstance(node, ast.Name)}
+        wanted = mentioned - _targets(self.inner)
+        return [name for name in self.outer.variables if self.is_replica or name in wanted]
+
+    @property
+    def scope(self) -> Scope:
+        self._scope = self._scope or _scope_of(self)
+        return self._scope
+
+
+def comprehension_at(tree: ast.AST, scope: Scope) -> Comprehension | None:
+    if tree not in scope.comprehensions:
+        scope.comprehensions[tree] = _recognise(tree, scope)
+    found: Comprehension | None = scope.comprehensions[tree]
+    return found
+
+
+def _meaning(tree: ast.expr, scope: Scope) -> Any:
+    """What a global name means now."""
+    if not isinstance(tree, ast.Name) or tree.id in scope.variables:
+        return None
+    return scope.namespace.get(tree.id, vars(builtins).get(tree.id))
+
+
+def _consumer_of(call: ast.AST, scope: Scope) -> tuple[Any] | None:
+    """For `"".join` there is nothing to look up."""
+    match call:
+        case ast.Call(ast.Attribute(ast.Constant(str()), "join"), [ast.GeneratorExp()], []):
+            return (None,)
+        case ast.Call(callee, [ast.GeneratorExp() | ast.Call()], []):
+            meant = _meaning(callee, scope)
+            return next(((known,) for known in _CONSUMERS if known is meant), None)
+    return None
+
+
+def _over_call(tree: ast.Call, scope: Scope, consumer: Any) -> Comprehension | None:
+    """A consumer of `map`, `filter` or a generator function. On CPython no frame is between the two."""
+    source: Any = tree.args[0]
+    callee, items, adapter = _meaning(source.func, scope), source, None
+    if callee is map or callee is filter:
+        if len(source.args) != 2 or source.keywords or any(type(a) is ast.Starred for a in source.args):
+            return None
+        items, adapter = source.args[1], callee
+    elif type(callee) is not FunctionType or not inspect.isgeneratorfunction(callee):
+        return None
+    if getattr(source.args and source.args[0], "value", 0) is None and adapter:
+        return None
+    inner = _placed("(_6 for _6 in 0)", tree, ".", outside=True)[0].value
+    inner.generators[0].iter = items
+    return Comprehension(tree, inner, scope, consumer, adapter)
+
+
+def _recognise(tree: Any, scope: Scope) -> Comprehension | None:
+    consumer = (None,) if type(tree) in _DISPLAYS else _consumer_of(tree, scope)
+    if consumer is None:
+        return None
+    inner = tree.args[0] if isinstance(tree, ast.Call) else tree
+    if isinstance(inner, ast.Call):
+        return _over_call(tree, scope, *consumer)
+    found = Comprehension(tree, inner, scope, *consumer)
+    parts, targets = list(_own_parts(found.inner)), _targets(found.inner)
+    consumed = {node.args[0] for node in parts if _consumer_of(node, scope)}  # type: ignore[attr-defined]
+    for node in parts:
+        if isinstance(node, ast.NamedExpr) or getattr(node, "id", "") in ("super", "__class__"):
+            return None
+        # These could outlive the comprehension, and share its variables.
+        if isinstance(node, ast.Lambda | ast.GeneratorExp) and node not in consumed:
+            names = {getattr(part, "id", getattr(part, "arg", "")) for part in ast.walk(node)}
+            if not targets.isdisjoint(names):
+                return None
+    unordered = any(isinstance(clause.iter, ast.Set) for clause in found.inner.generators)
+    return None if unordered or needs_real_frame([found.inner], in_function=True) else found
+
+
+def _own_parts(inner: Any) -> Iterator[ast.AST]:
+    """Every node but those of the first iterable."""
+    first, *others = inner.generators
+    elements = [inner.key, inner.value] if isinstance(inner, ast.DictComp) else [inner.elt]
+    for root in (first.target, *first.ifs, *others, *elements):
+        yield from ast.walk(root)
+
+
+def _targets(inner: Any) -> set[str]:
+    names = (node for clause in inner.generators for node in ast.walk(clause.target))
+    return {node.id for node in names if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+
+
+def _placed(source: str, at: Any, prefix: str, outside: bool) -> list[Any]:
+    trees = ast.parse(source).body
+    columns = OUTSIDE if outside else (at.col_offset, at.end_col_offset)
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        vars(node).update(lineno=at.lineno, end_lineno=at.lineno if outside else at.end_lineno)
+        vars(node).update(col_offset=columns[0], end_col_offset=columns[1])
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "H":
+            node.value = ast.Constant(HELPERS)
+        elif isinstance(node, ast.Name) and node.id[0] == "_":
+            node.id = prefix + node.id[1:]
+    return [ast.fix_missing_locations(tree) for tree in trees]
+
+
+def _scope_of(found: Comprehension) -> Scope:
+    outer, inner, tree, captured = found.outer, found.inner, found.tree, found.captured
+    # A replica has the variables of those around it too.
+    prefix = "." * (1 + max((len(name) - len(name.lstrip(".")) for name in captured), default=0))
+    if hidden := _targets(inner).intersection(captured):
+        inner = copy.deepcopy(inner)
+        for node in _own_parts(inner):
+            if isinstance(node, ast.Name) and node.id in hidden:
+                node.id = prefix + node.id
+    is_call = isinstance(tree, ast.Call)
+    if is_call and found.consumer is None:
+        parts = _gathering(f"{tree.func.value.value!r}.join(_1)")
+    else:
+        parts = _CONSUMERS[found.consumer] if is_call else _DISPLAYS[type(tree)]
+    start, step, end = (_placed(part, tree, prefix, is_call) for part in parts)
+    values = {"_3": inner.key, "_2": inner.value} if isinstance(inner, ast.DictComp) else {"_2": inner.elt}
+    body = []
+    for name, value in values.items():
+        body += _placed(f"{name} = 0", inner, prefix, False)
+        body[-1].value = value
+    body += step + _placed(" = ".join([*values, "None"]), inner, prefix, False)
+    if found.adapter is not None:
+        body = _placed(_ADAPTERS[found.adapter], tree, prefix, True) + body
+    for clause in reversed(inner.generators):
+        for test in reversed(clause.ifs):
+            body = [ast.copy_location(ast.If(test, body, []), inner)]
+        (loop,) = _placed("for _ in _0: pass", inner, prefix, False)
+        loop.target, loop.body = clause.target, body
+        loop.iter = loop.iter if clause is inner.generators[0] else clause.iter
+        body = [loop]
+    (function,) = _placed("def f(): pass", inner, prefix, False)
+    function.body = start + body + end
+    passed = [f"{prefix}0", f"{prefix}7"][: 1 + (found.adapter is not None)]
+    given = [*passed, *(name for name in captured if name in outer.plain)]
+    scope = Scope(outer.name, outer.qualname, outer.filename, outer.first_line, outer.future, function)
+    if found.is_replica:
+        function.args, given = (
+            outer.function.args if outer.function else function.args,
+            [*given[1:], given[0]],
+        )
+    else:
+        function.args.args = [ast.arg(".0")]
+        scope.name, scope.first_line = _NAMES.get(type(inner), "<genexpr>"), inner.lineno
+        scope.qualname = f"{outer.qualname}.<locals>.{scope.name}" if outer.function else scope.name
+    stored = (
+        n.id for n in in_frame(function.body) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+    )
+    scope.plain, scope.free = (
+        tuple(dict.fromkeys([*given, *stored])),
+        tuple(n for n in captured if n in outer.cells),
+    )
+    scope.given, scope.is_replica = (*passed, *captured), found.is_replica
+    scope.namespace, scope.cell, scope.children = outer.namespace, outer.cell, tuple(_through(outer.children))
+    return scope
+
+
+def _through(codes: tuple[Any, ...]) -> Iterator[CodeType]:
+    """These, and what is inside those that are comprehensions."""
+    for code in (code for code in codes if isinstance(code, CodeType)):
+        yield code
+        if code.co_name in (*_NAMES.values(), "<genexpr>"):
+            yield from _through(code.co_consts)
+
+
+def is_plainly_iterable(thing: Any) -> bool:
+    """Whether starting a loop over it runs no Python code, which would see the wrong frame."""
+    cls = type(thing)
+    return bool(type(cls) is type and cls.__flags__ & IMMUTABLE_CLASS and hasattr(cls, "__iter__"))
+
+
+def has_inner_loops(found: Comprehension) -> bool:
+    return len(found.inner.generators) > 1 or any(
+        isinstance(n, COMPREHENSIONS) for n in _own_parts(found.inner)
+    )
+
+
+def calls_in(found: Comprehension) -> list[ast.Call]:
+    return [node for node in _own_parts(found.inner) if isinstance(node, ast.Call)]

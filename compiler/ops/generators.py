@@ -1,0 +1,117 @@
+"""Generators that are machines (see `frontend/generators.py`): making one, and reaching its cells."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+from functools import cache
+from types import FunctionType, GeneratorType
+from typing import Any, NamedTuple
+
+from ..ir import types
+from ..ir.graph import Node
+from ..ir.op import Build, Effect, Op
+from ..native import layout, objects
+from ..native.builder import BYTE, PTR
+from ..native.emit import Emit
+from ..native.values import Native
+from ..reasons import Reason
+from .frame import made_on_demand
+
+#: A letter that looks like a dot, so that the names made with it are none of the user's.
+DOT = "\u1427"
+STATE = f"{DOT}state"
+
+#: The operands are the cells of its code's closure.
+NEW = Op("generator.new", effect=Effect.NONE)
+NEW.ignores_types = True
+#: Leaves the region unless its operand is a generator.
+CHECKED = Op("generator.require", effect=Effect.EXITS)
+#: The function of a generator that has the code `_code` and can be resumed. Anything else leaves the region.
+FUNCTION_OF = Op("generator.function", effect=Effect.READS)
+#: (iterator, position, what the step gave, generator): stands for a `step` whose generator was inlined.
+STEPPED = Op("generator.stepped", effect=Effect.NONE)
+#: What a step gave, given that it was not the end.
+YIELDED = Op("generator.item", effect=Effect.NONE)
+
+
+class _Offsets(NamedTuple):
+    function: int
+    #: Of a byte that is negative while the generator is new or suspended.
+    state: int
+
+
+@cache
+def offsets() -> _Offsets | None:
+    def probe() -> Any:
+        yield snapshot()
+
+    def snapshot() -> list[int]:
+        return list((ctypes.c_int8 * GeneratorType.__basicsize__).from_address(id(generator)))
+
+    generator = probe()
+    words = range(0, GeneratorType.__basicsize__ + 8 * layout.WORD, layout.WORD)
+    # The frame ends the object, and its function comes within the first few words.
+    function = next((at for at in words if layout.word_at(id(generator) + at) == id(probe)), None)
+    history = [snapshot(), next(generator), snapshot(), generator.close() or snapshot()]
+    found = [at for at, (a, b, c, d) in enumerate(zip(*history, strict=True)) if -4 < a < c < 0 == b < d < 8]
+    return _Offsets(function, found[0]) if function and len(found) == 1 else None
+
+
+def machine_function(thing: Any) -> Any:
+    """For a machine that can be resumed, the function whose closure has its cells; otherwise None."""
+    if type(thing) is not GeneratorType or STATE not in thing.gi_code.co_freevars or not (at := offsets()):
+        return None
+    resumable = ctypes.c_int8.from_address(id(thing) + at.state).value < 0
+    return ctypes.py_object.from_address(id(thing) + at.function).value if resumable else None
+
+
+def recipe(node: Node, cells: list[Any]) -> Build:
+    code = node.attrs["_code"]
+    parts = [code, node.attrs["_namespace"], None, (None,) * code.co_argcount or None, Build(None, cells)]
+    return Build(operator.call, [Build(FunctionType, parts)])
+
+
+NEW.overload(
+    "*any -> generator",
+    rule=lambda *_: (types.instance(GeneratorType),),
+    rebuild=lambda node: recipe(node, node.inputs),
+    effect=Effect.NONE,
+    cost=0,
+)(made_on_demand)
+
+
+@CHECKED.overload("unknown|instance -> None", captures=True, cost=0)
+def _checked(e: Emit, thing: Native) -> None:
+    e.exit_if(objects.class_of(thing.ref).ne(e.object(GeneratorType)), Reason.TYPE)
+
+
+@FUNCTION_OF.overload(
+    "unknown|instance -> function",
+    rule=lambda *_: (types.instance(FunctionType),),
+    effect=Effect.READS,
+    borrows=True,
+    captures=True,
+    cost=40,
+)
+def _function_of(e: Emit, generator: Native) -> Native:
+    at = offsets()
+    assert at is not None
+    e.exit_if(objects.class_of(generator.ref).ne(e.object(GeneratorType)))
+    e.exit_if(generator.ref.load(BYTE, at.state) >= 0)
+    function = generator.ref.load(PTR, at.function)
+    e.exit_if(function.load(PTR, layout.FUNCTION_CODE).ne(e.object(e.node.attrs["_code"])), Reason.UNUSUAL)
+    return Native(e.results[0], {e.result: ()}, function)
+
+
+@YIELDED.overload(
+    "any -> same",
+    rule=lambda node, atom: (
+        None if atom is types.DONE else (node.output.hint if atom is types.ANY else ()) or (atom,)
+    ),
+    borrows=True,
+    captures=True,
+    cost=0,
+)
+def _yielded(e: Emit, item: Native) -> Native:
+    return e.unbox(item.ref) if item.atom is types.ANY else item

@@ -1,0 +1,153 @@
+"""What an instrumented comprehension talks to. A long one runs as its function of loops."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections import Counter
+from functools import partial
+from types import FrameType, FunctionType, GeneratorType
+from typing import TYPE_CHECKING, Any, cast
+
+from ..compiler.frontend.comprehensions import Comprehension, calls_in, has_inner_loops, is_plainly_iterable
+from ..compiler.ir.types import UNBOUND_VALUE
+from ..compiler.ops import iteration
+from . import frames
+from .generator_errors import as_cpython_raises
+from .sites import Cells, closure_of
+from .stand_ins import CHANNEL
+
+if TYPE_CHECKING:
+    from .module import Definition, WrittenDefinition
+
+#: Simple items that take about twice as long as writing the function does.
+_ITEMS = 20_000
+#: What an item is taken to cost, in simple ones, if it calls the user's code or has loops of its own.
+_CALL_WEIGHT, _NESTED_WEIGHT = 100, 10_000
+_SHORT_RUNS = 20
+
+
+def _length_of(holder: list[Any]) -> int:
+    thing = holder[0]
+    if not is_plainly_iterable(thing):
+        return 0
+    if type(thing) is enumerate or type(thing) is zip:
+        del thing
+        recipe = iteration.recipe_of(holder, owners=3)
+        return iteration.items_left(recipe, 0) if recipe else 0
+    try:
+        return len(thing)
+    except (TypeError, OverflowError):
+        return 0
+
+
+class ComprehensionSite:
+    """It passes operands and results on the channel, so that the frame needs no variables for them."""
+
+    channel, counter = CHANNEL, Counter
+
+    def __init__(self, definition: Definition, comprehension: Comprehension) -> None:
+        self._definition, self._comprehension, self._session = definition, comprehension, definition.session
+        calls = comprehension.adapter or any(map(definition.call_site, calls_in(comprehension)))
+        weight = _NESTED_WEIGHT if has_inner_loops(comprehension) else _CALL_WEIGHT if calls else 1
+        self.least = _ITEMS // weight if self._session.mode == "auto" else 0
+        self.wake()
+
+    @property
+    def is_surely_short(self) -> bool:
+        """Such a one is not instrumented, which spares its statement a second compilation."""
+        match self._comprehension.operands[-1]:
+            case ast.Call(ast.Name("range"), [ast.Constant(int(length))]):
+                return length < self.least
+            case ast.List(items) | ast.Tuple(items):
+                return len(items) < self.least
+        return False
+
+    def wake(self) -> None:
+        self.on, self._credit = True, _SHORT_RUNS
+
+    def ran(self, cells: Cells, *operands: Any) -> bool:
+        """If not, it leaves the operands to be taken in their order."""
+        if self._is_long(operands) and self._can_run(frame := sys._getframe(1)):
+            passed = self._comprehension.passed(operands)
+            del operands
+            if type(passed[0]) is GeneratorType:
+                passed[0] = iteration.Handed(passed[:1])
+            outcome = self._run(frame, cells, passed)
+            CHANNEL.stack.append(outcome)
+            return True
+        self._credit -= 1
+        if self._credit <= 0:
+            self.on = False
+            self._session.sleepers.add(self)
+        CHANNEL.stack += operands[::-1]
+        return False
+
+    def _is_long(self, operands: tuple[Any, ...]) -> bool:
+        found = self._comprehension
+        # A builtin under `map` is quicker as it is, unless the loop is compiled.
+        if not found.suits(operands) or (found.adapter and type(operands[-2]) is not FunctionType):
+            return False
+        if type(operands[-1]) is GeneratorType:
+            return self._session.module.generator_definition(operands[-1]) is not None
+        return _length_of([operands[-1]]) >= self.least
+
+    def _can_run(self, frame: FrameType) -> bool:
+        scope = self._definition.scope
+        at_home = frame.f_globals is scope.namespace and (scope.function or frame.f_locals is scope.namespace)
+        return bool(at_home) and self._session.is_active and not frames.is_near_recursion_limit()
+
+    def _run(self, frame: FrameType, cells: Cells, passed: list[Any]) -> list[Any]:
+        """Its result or error, and the line that the frame is to be at."""
+        comprehension, outer, session = self._comprehension, self._definition.scope, self._session
+        scope, line, depth = comprehension.scope, 0, len(CHANNEL.stack)
+        known = dict(zip(outer.plain, frames.read_variables(frame, outer.plain), strict=True))
+        known |= dict(zip(outer.cells, closure_of(cells, outer), strict=True))
+        given = dict(zip(scope.given, [*passed, *map(known.get, comprehension.captured)], strict=True))
+        definition = cast("WrittenDefinition", session.module.find(comprehension))
+        function = definition.whole([given[name] for name in scope.free])
+        CHANNEL.stack.append(tuple(given.get(name, UNBOUND_VALUE) for name in scope.plain))
+        del known, given, passed[:]
+        session.loops_watched += 1
+        base = frames.base_below(frame if scope.is_replica else sys._getframe(1))
+        try:
+            return [
+                frames.call_above(base, function),
+                None,
+                0,
+            ]
+        except BaseException as error:
+            del CHANNEL.stack[depth:]
+            frames.remove_own_frames(error)
+            if scope.is_replica and (entry := error.__traceback__) is not None:
+                line = entry.tb_lineno
+                frames.set_traceback(error, entry.tb_next)
+            return [None, as_cpython_raises(error), line]
+
+    def failed_at(self, line: int) -> bool:
+        return bool(CHANNEL.stack[-1][2] == line)
+
+    @property
+    def result(self) -> Any:
+        return partial(_delivered, CHANNEL.stack.pop())
+
+    def counts(self) -> Any:
+        """What to make a `Counter` of. An error comes from inside it, where CPython would have met it."""
+        outcome = CHANNEL.stack.pop()
+        return outcome[0] if outcome[1] is None else map(_delivered, [outcome])
+
+
+def _delivered(outcome: list[Any]) -> Any:
+    result, error, _ = outcome
+    if error is None:
+        return result
+    outcome.clear()
+    traceback, context = error.__traceback__, error.__context__
+    try:
+        raise error
+    except BaseException:
+        # A bare `raise` does not put this frame back in the traceback.
+        frames.set_traceback(error, traceback)
+        frames.set_context(error, context)
+        del error
+        raise

@@ -1,0 +1,41 @@
+"""Makes an error that left a generator's stand-in look as if it had left the generator."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from types import TracebackType
+
+from ..compiler.frontend.comprehensions import OUTSIDE
+from ..compiler.ops.generators import STATE
+from . import frames
+
+
+def _stands_for_generator(entry: TracebackType) -> bool:
+    code = entry.tb_frame.f_code
+    is_ours = code.co_name == "<genexpr>" or (STATE in code.co_freevars and code.co_name[0] != "<")
+    return is_ours and not code.co_flags & inspect.CO_GENERATOR
+
+
+def _is_consumers_step(entry: TracebackType) -> bool:
+    position = next(itertools.islice(entry.tb_frame.f_code.co_positions(), entry.tb_lasti // 2, None))
+    return position[2:] == OUTSIDE
+
+
+def _chained(entries: list[TracebackType]) -> TracebackType | None:
+    for entry, following in zip(entries, [*entries[1:], None], strict=False):
+        entry.tb_next = following
+    return entries[0] if entries else None
+
+
+def as_cpython_raises(error: BaseException) -> BaseException:
+    entries = list(frames.entries(error.__traceback__))
+    kept = [entry for entry in entries if not (_stands_for_generator(entry) and _is_consumers_step(entry))]
+    innermost = max((n for n, entry in enumerate(kept) if _stands_for_generator(entry)), default=None)
+    if innermost is None or not isinstance(error, StopIteration):
+        frames.set_traceback(error, _chained(kept))
+        return error
+    frames.set_traceback(error, _chained(kept[innermost:]))
+    replacement = RuntimeError("generator raised StopIteration").with_traceback(_chained(kept[:innermost]))
+    replacement.__cause__ = replacement.__context__ = error
+    return replacement

@@ -1,0 +1,116 @@
+"""Comprehensions, and generator expressions with their consumers, inlined and as loops of their own."""
+
+import pytest
+
+from support import assert_same_as_cpython
+
+SETUP = """
+    import sys, enum, warnings
+    import numpy as np
+    from collections import Counter
+    xs = [0.1 * k - 1.3 for k in range(30)]
+    rows = [[k, k + 1, k * k] for k in range(9)]
+    def twice(x):
+        return 2 * x
+    def depth():
+        frame, names = sys._getframe(1), []
+        while frame.f_code.co_filename.startswith("<cell"):
+            names.append((frame.f_code.co_name, frame.f_lineno))
+            frame = frame.f_back
+        return names
+"""
+NATIVE = [
+    "[twice(x) + i for x in xs if x > 0]",
+    "[a * b for row in rows if row[0] != i for a, b in zip(row, xs) if a if b]",
+    "[[i * j + k for j in range(k)] for k in range(i % 5)]",
+    "[i for i in range(i)]",
+    "sum(x * i for x in xs)",
+    "sum(k * k for k in range(i))",
+    "sum(sum(a + b for a in row) for b, row in enumerate(rows))",
+    "(min(x * i for x in xs), max(k % 7 for k in range(i + 1)))",
+    "(any(x > i - 9 for x in xs), all(a < b + i for a in range(4) for b in range(a)))",
+    "list(k + i for k in (1, 2.5, 3))",
+]
+OTHERS = [
+    "{k % 4: twice(k) for k in range(i)}",
+    "sorted({k * 7 % 5 for k in range(i)}), list(set(k * 64 for k in range(i)))",
+    "tuple(x for x in xs[:i]), sorted(-k for k in range(i)), '-'.join(str(k) for k in range(i))",
+    "Counter(k % 3 for k in range(i))",
+    "sum(x for x in [1, True, 0.1, 1e16, 3, -1e16, 0.3, 2**70, 0.1, -2**70, 0.7][:i])",
+    "sum(x for x in [0.1, 1e16, enum.IntEnum('E', 'a').a, 0.7, np.float64(0.2), 0.1][:i])",
+    "sum(x for x in [2**62, 2**62, -2**63, 0.1, 1e16, -1e16, float('inf'), 1.0][:i])",
+    "sum(np.float64(x) * i for x in xs), sum(np.ones(2) * x for x in xs[:i])",
+    "max(x for x in [0.0, -0.0, float('nan'), 1][: i + 1])",
+    "[f() for f in [lambda: k for k in range(3)]], [(lambda: i)() for k in range(3)]",
+    "[depth() for _ in range(9)][::8], list(depth() for _ in range(9))[::8]",
+    "[k for k in twice([i])], [c for c in 'abc'], [k for k in {1: 2}], [k for k in (j for j in xs)]",
+]
+FAILING = [
+    "[1 / (11 - i + k % 2) for k in range(9)]",
+    "[\n k\n for k in range(9)\n if 1 / (19 - i - k)\n]",
+    "sum(k if i + k < 19 else None for k in range(9))",
+    "sum(twice(k if i + k < 19 else None) for k in range(9))",
+    "min(k for k in range(11 - i))",
+    "any(np.ones(1 + i // 11) < 0 for k in range(3))",
+    "sum(np.int8(k + i) for k in range(9))",
+    "sum(next(it) for it in [iter(xs[: 40 - 4 * i])] for k in range(3))",
+    "{k if i < 11 else [] for k in range(9)}",
+    "Counter(k if i < 11 else [] for k in range(9))",
+    "Counter(1 // (11 - i) for k in range(9))",
+    "[k for k in (xs if i < 11 else None)]",
+    "[late for k in range(i - 10)]",
+]
+
+
+def placed(expression):
+    """In a loop at the top level, in a loop in a function, and in no loop."""
+    return [
+        f"out = []\nfor i in range(12):\n    out.append(({expression}))",
+        "out, i",
+        f"def run(out):\n    for i in range(12):\n        out.append(({expression}))\n    late = 0",
+        "out = []\nrun(out)",
+        "out",
+        f"def once(i):\n    return ({expression})\n    late = 0",
+        "once(5)",
+        "once(11)",
+        f"i = 11\n({expression})",
+    ]
+
+
+@pytest.mark.parametrize("expression", NATIVE)
+def test_they_are_inlined_with_no_crossing(expression, drafts):
+    ours = assert_same_as_cpython(SETUP, *placed(expression)[:5])
+    assert ours.host_ops == set()
+    assert_same_as_cpython(SETUP, *placed(expression)[5:])
+
+
+@pytest.mark.parametrize("mode", ["eager", "interpret"])
+@pytest.mark.parametrize("expression", OTHERS + FAILING)
+def test_they_give_and_raise_what_cpython_does(expression, mode, drafts):
+    assert_same_as_cpython(SETUP, *placed(expression), mode=mode)
+
+
+def test_a_rebound_consumer_gets_the_generator():
+    loop = "for i in range(20):\n    s = sum(k for k in range(i))\n    if i == 15: sum = type\ns"
+    assert_same_as_cpython(loop)
+
+
+def test_an_error_leaves_the_outer_variables_as_they_were():
+    source = """
+        def run():
+            k = "outer"
+            try:
+                for i in range(20):
+                    last = [1 / (15 - i) for k in range(3)]
+            except ZeroDivisionError:
+                return i, k, last
+        run()
+    """
+    assert_same_as_cpython(source)
+
+
+@pytest.mark.parametrize(
+    "cell", ["sum(1 / k**2 for k in range(1, 3_000_000))", "[k % 7 for k in range(5_000_000)][-1]"]
+)
+def test_a_long_one_goes_native_on_its_first_run(cell):
+    assert_same_as_cpython(cell, mode="auto", fully_native=True)

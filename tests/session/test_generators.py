@@ -1,0 +1,158 @@
+"""Generators whose steps are inlined into the loop that consumes them."""
+
+import pytest
+
+from support import assert_same_as_cpython
+
+GENERATORS = """
+    import itertools, sys
+    log = []
+    def naturals(start=0, step=1):
+        while True:
+            yield start
+            start += step
+    def pairs(n):
+        yield -1, -1
+        for a in range(n):
+            if a % 3 == 2:
+                continue
+            for b in range(a):
+                if b > 3:
+                    break
+                yield a, b
+            if a % 2:
+                yield a, a
+            elif a > 6:
+                return
+            else:
+                log.append(a)
+                yield 0, a
+        yield n, n
+    def halves(items):
+        for x in items:
+            yield x / 2
+    def failing(n):
+        for k in range(n, -1, -1):
+            yield 1 // k
+    def draining(items):
+        while True:
+            yield next(items)
+    class Grid:
+        def __init__(self, n):
+            self.n = n
+        def cells(self):
+            for k in range(self.n):
+                yield k * self.n
+"""
+
+
+def placed(*lines):
+    """As a loop of its own, and inside another in a function."""
+    flat, nested = "\n".join(lines), "\n        ".join(lines)
+    function = f"def run():\n    s = 0\n    for i in range(9):\n        {nested}\n    return s"
+    return f"s, i = 0, 9\n{flat}", "s, log", function, "run(), log"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["for x in naturals(i):", "    s += x", "    if x > 30: break"],
+        ["for n, x in enumerate(naturals(step=0.5), 3):", "    s += n * x", "    if n > 30: break"],
+        ["for a, b in pairs(i):", "    s = s * 3 % 1001 + a - b"],
+        ["for x in halves(naturals()):", "    s += x", "    if x > 20: break"],
+        ["for x in Grid(i + 9).cells():", "    s += x", "else:", "    s += 1"],
+        ["s += sum(x * x for x in halves([1, 2.5] * 9))"],
+        ["s += max(halves([1, 2.5] * 9))"],
+    ],
+)
+def test_steps_are_inlined(lines, both_efforts):
+    ours = assert_same_as_cpython(GENERATORS, *placed(*lines))
+    assert "generator.function" in ours.native_ops
+    assert ours.host_ops == set()
+
+
+@pytest.mark.parametrize("mode", ["eager", "interpret"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["g = pairs(9)", "for a, b in g:", "    log.append((a, b, next(g, None)))"],
+        ["g = pairs(9)", "for n, p in enumerate(g):", "    if n == i: break", "log.append((p, list(g)))"],
+        ["g = naturals()", "for x in g:", "    s += x", "    if x == i + 3: g.close()"],
+        [
+            "g = naturals()",
+            "for x in g:",
+            "    if x > 9: break",
+            "log.append((repr(g)[:27], type(g), next(g)))",
+        ],
+        ["for x in (pairs(3) if i % 4 else halves([1, 2])):", "    log.append(x)"],
+        ["for x in (naturals() if i < 7 else [5, 50]):", "    s += x", "    if x > 9: break"],
+        ["log.append(list(itertools.islice(naturals(i), 3)))"],
+        ["for x in naturals(1, 2**59):", "    s += x", "    if x > 2**65: break"],
+        ["for x in failing(20 if i > 7 else -1):", "    s += x"],
+        ["for x in draining(iter(range(20 if i > 7 else 99))):", "    if x > 30: break"],
+        ["try:", "    for x in draining(iter(range(i))): s += x", "except RuntimeError as e: log.append(e)"],
+        ["try: s += [sum(map(lambda x: 1 // (x - i), range(7))) for _ in 'ab'][0]", "except: s += 1"],
+        ["for x in halves([1] * 12 + [None] * (i > 7)):", "    s += x"],
+    ],
+)
+def test_a_machine_is_still_a_generator(lines, mode, drafts):
+    assert_same_as_cpython(GENERATORS, *placed(*lines), mode=mode)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "s += sum(map(lambda x: x * i, range(9))) + len(list(filter(is_odd, range(i + 9))))",
+        "log.append(list(map(stopping, range(i + 9))) + list(filter(stopping, range(i + 9))))",
+        "s += max(map(inverse, range(9 - 2 * i, 20)))",
+        "s += sum(failing(20 if i > 7 else -1))",
+        "log.append(list(draining(iter(range(20 if i > 7 else 99)))))",
+        "log.append(list(filter(None, range(9))) + list(map(str, range(9))))",
+    ],
+)
+def test_a_consumer_of_map_filter_or_a_generator(line, drafts):
+    helpers = """
+        def is_odd(x): return x % 2
+        def inverse(x): return 1 / (x + 7)
+        def stopping(x):
+            if x > 12: raise StopIteration
+            return x
+    """
+    ours = assert_same_as_cpython(GENERATORS, helpers, *placed(line))
+    assert "is_odd" not in line or ours.host_ops == set()
+
+
+def test_its_variables_die_when_it_ends():
+    source = """
+        class Noisy:
+            def __del__(self): log.append("gone")
+        def holding(n):
+            held = Noisy()
+            for k in range(n):
+                yield k
+    """
+    lines = ["g = holding(8)", "for x in g: log.append(x)", "log.append('end')", "for x in holding(9):"]
+    assert_same_as_cpython(GENERATORS, source, *placed(*lines, "    if x == 7: break", "log.append('left')"))
+
+
+def test_a_running_generator_is_taken_over_in_mid_loop():
+    source = "def walk(n):\n    for a in range(n):\n        for b in (1, 2):\n            yield a * b"
+    ours = assert_same_as_cpython(source, "s = 0\nfor x in walk(3_000_000):\n    s += x % 7\ns", mode="auto")
+    assert "generator.function" in ours.native_ops
+
+
+def test_loops_between_yields_get_regions_of_their_own():
+    source = """
+        def states():
+            x = 0.3
+            try:
+                while True:
+                    for _ in range(50):
+                        x = 3.9 * x * (1 - x)
+                    yield x
+            finally:
+                print("closed")
+        g = states()
+        next(g), next(g), g.close()
+    """
+    assert_same_as_cpython(source, fully_native=True)
