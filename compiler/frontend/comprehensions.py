@@ -68,7 +68,7 @@ else:
 
 def _extreme(name: str, beats: str) -> tuple[str, str, str]:
     step = f"if not _3: _1 = _2; _3 = True\nelif _2 {beats} _1: _1 = _2"
-    return "_1 = None; _3 = False", step, f"return _1 if _3 else H.{name}(())"
+    return "_1 = None; _3 = False", step, f"if not _3: H.{name}(())\nreturn _1"
 
 
 def _gathering(last: str) -> tuple[str, str, str]:

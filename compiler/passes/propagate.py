@@ -143,6 +143,8 @@ class _Propagation:
         optional = has_generic_form(node) or "_counts" in node.attrs
         if profile is not None and optional and (failure := profile.generic.get(node.origin.node)):
             return {}, failure
+        if node.op is frame.LOAD_CELL and profile is not None and not node.output.hint:
+            return {}, Reason.UNSEEN.value
         if node.op.ignores_types:
             operands = [(ANY,)] * len(operands)
         if not node.op.overloads or math.prod(map(len, operands)) > MAX_COMBINATIONS:
