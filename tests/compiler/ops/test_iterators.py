@@ -9,6 +9,7 @@ DRAIN = """
     import numpy as np
 
     class Noisy:
+        def __hash__(self): return 5
         def __del__(self): print("dropped after", seen)
 
     def drain(make):
