@@ -29,7 +29,7 @@ from ..compiler.frontend.scope import (
     scope_of,
     statements_of,
 )
-from ..compiler.ops import generators
+from ..compiler.native import generator_layout
 from . import dataclass_source, file_source
 from .codegen import Splicer, descendants, is_function_code, may_hold_work
 from .instrument import Instrumenter
@@ -104,7 +104,11 @@ class Definition:
     def machine(self) -> LinkedMachine | None:
         """For a generator function whose steps a loop can inline."""
         code = self.code()
-        if code is None or code.co_flags & _SUSPENDS != inspect.CO_GENERATOR or not generators.offsets():
+        if (
+            code is None
+            or code.co_flags & _SUSPENDS != inspect.CO_GENERATOR
+            or not generator_layout.offsets()
+        ):
             return None
         if self.scope.function is None or any(name.startswith("__") for name in self.scope.plain):
             return None

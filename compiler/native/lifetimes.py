@@ -9,11 +9,11 @@ from __future__ import annotations
 import struct
 from collections import OrderedDict, defaultdict, deque
 from functools import partial
-from types import BuiltinFunctionType, CellType, FunctionType, MethodType
+from types import BuiltinFunctionType, CellType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
-from . import layout, objects
-from .builder import BIT, I32, I64, PTR, Builder, Reg
+from . import generator_layout, layout, objects
+from .builder import BIT, BYTE, I32, I64, PTR, Builder, Reg
 from .layout import WORD
 from .routines import Routines
 
@@ -126,7 +126,14 @@ def _destroy(b: Builder, ref: Reg, trial: Reg) -> None:
             b.end("ret i32 0")
     with b.when(cls.eq(trial.load(PTR, _ARRAY_CLASS))):
         _destroy_array(b, ref, trial)
+    harmless = b.label()
+    if at := generator_layout.offsets():
+        # Closing a generator runs none of its code before it starts or after it ends.
+        with b.when(cls.eq(b.object(GeneratorType))):
+            state = ref.load(BYTE, at.state)
+            b.jump_if(state.eq(at.new) | (state > 0), harmless)
     _require_harmless(b, cls)
+    b.start(harmless)
     watchers = cls.load(I64, layout.TYPE_WEAK_REFERENCES)
     with b.when(watchers.ne(0)):
         _noisy_if(ref.load(PTR, watchers).ne(0))

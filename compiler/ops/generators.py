@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import operator
-from functools import cache
 from types import FunctionType, GeneratorType
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..ir import types
 from ..ir.graph import Node
@@ -14,6 +13,7 @@ from ..ir.op import Build, Effect, Op
 from ..native import layout, objects
 from ..native.builder import BYTE, PTR
 from ..native.emit import Emit
+from ..native.generator_layout import offsets
 from ..native.values import Native
 from ..reasons import Reason
 from .frame import made_on_demand
@@ -33,29 +33,6 @@ FUNCTION_OF = Op("generator.function", effect=Effect.READS)
 STEPPED = Op("generator.stepped", effect=Effect.NONE)
 #: What a step gave, given that it was not the end.
 YIELDED = Op("generator.item", effect=Effect.NONE)
-
-
-class _Offsets(NamedTuple):
-    function: int
-    #: Of a byte that is negative while the generator is new or suspended.
-    state: int
-
-
-@cache
-def offsets() -> _Offsets | None:
-    def probe() -> Any:
-        yield snapshot()
-
-    def snapshot() -> list[int]:
-        return list((ctypes.c_int8 * GeneratorType.__basicsize__).from_address(id(generator)))
-
-    generator = probe()
-    words = range(0, GeneratorType.__basicsize__ + 8 * layout.WORD, layout.WORD)
-    # The frame ends the object, and its function comes within the first few words.
-    function = next((at for at in words if layout.word_at(id(generator) + at) == id(probe)), None)
-    history = [snapshot(), next(generator), snapshot(), generator.close() or snapshot()]
-    found = [at for at, (a, b, c, d) in enumerate(zip(*history, strict=True)) if -4 < a < c < 0 == b < d < 8]
-    return _Offsets(function, found[0]) if function and len(found) == 1 else None
 
 
 def machine_function(thing: Any) -> Any:

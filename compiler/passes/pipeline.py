@@ -19,6 +19,7 @@ from .checkpoints import place_checkpoints
 from .common_subexpressions import eliminate_common_subexpressions
 from .counted_loops import count_loops
 from .dead_code import remove_dead_code
+from .dissolve_generators import dissolve_generators
 from .dissolve_objects import dissolve_objects
 from .dissolve_tuples import dissolve_tuples
 from .escape import mark_virtual
@@ -90,7 +91,7 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
         count_loops(graph.body, links)
         graph.places = links.places
         graph.body.params = [place.value for place in links.places]
-        _run(graph, promote, dissolve_tuples)
+        _run(graph, dissolve_generators, promote, dissolve_tuples)
         _type_parameters(graph, links)
         signature.impose(graph, links)
         propagate(graph, live.numpy_errors)

@@ -65,9 +65,9 @@ def placed(*lines):
         ["s += max(halves([1, 2.5] * 9))"],
     ],
 )
-def test_steps_are_inlined(lines, both_efforts):
+def test_steps_are_inlined(lines, drafts):
     ours = assert_same_as_cpython(GENERATORS, *placed(*lines))
-    assert "generator.function" in ours.native_ops
+    assert "generator.item" in ours.native_ops
     assert ours.host_ops == set()
 
 
@@ -120,6 +120,13 @@ def test_a_consumer_of_map_filter_or_a_generator(line, drafts):
     """
     ours = assert_same_as_cpython(GENERATORS, helpers, *placed(line))
     assert "is_odd" not in line or ours.host_ops == set()
+
+
+def test_one_that_only_its_loop_uses_is_never_made():
+    source = "def first_above(n):\n    for x in naturals():\n        if x > n: return x"
+    ours = assert_same_as_cpython(GENERATORS, source, *placed("s += first_above(i)"))
+    nodes = [node for region in ours.regions for node in region.program.graph.body.walk()]
+    assert {node.build is not None for node in nodes if node.op.name == "generator.new"} == {True}
 
 
 def test_its_variables_die_when_it_ends():
