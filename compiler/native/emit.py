@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import CellType
 from typing import Any, NamedTuple, Protocol
 
 from ..ir import types
@@ -16,7 +17,7 @@ from ..ir.types import Atom, Type
 from ..reasons import NumPyErrors, Reason
 from . import lifetimes, objects, runtime, spares
 from .builder import BIT, I32, I64, PTR, Builder, Module, Reg
-from .layout import WORD
+from .layout import CELL_CONTENTS, WORD
 from .ownership import Ownership
 from .spill import Spill, either_words
 from .values import Merge, Native
@@ -199,6 +200,13 @@ class Emit(Builder):
 
     def _new_number(self, value: Native, recipe: list[Reg]) -> Reg:
         maker = _MAKERS.get(value.type)
+        if value.type == (types.INT,) and (shared := objects.shared_int(value.value)):
+            made = self.variable(PTR, shared[1])
+            with self.when(shared[0]):
+                objects.incref(shared[1])
+            with self.when(~shared[0]):
+                made.store(self.allocated(self.call("PyLong_FromLongLong", PTR, value.value)))
+            return made.load(PTR)
         return self.allocated(self.call(maker, PTR, value.value) if maker else runtime.call("box", *recipe))
 
     def allocated(self, ref: Reg) -> Reg:
@@ -254,6 +262,11 @@ class Emit(Builder):
                 ref = self.box(self.natives[item.current])
                 (objects.list_item if is_list else objects.tuple_item)(made, position).store(ref)
             return made
+        if function is CellType:
+            cell = self.new_container(lambda: self.call("PyCell_New", PTR, self.null))
+            for item in items:
+                cell.store(self.box(self.natives[item.current]), CELL_CONTENTS)
+            return cell
         spill = self.spill()
         spill.push(recipe)
         return self.new_container(lambda: spill.call("run", self.activation))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import cache
 from typing import Any
 
 from ..ir import types
@@ -16,6 +17,7 @@ SINGLETONS: dict[Atom, Any] = {
     types.UNBOUND: types.UNBOUND_VALUE,
     types.DONE: types.DONE_VALUE,
 }
+_SHARED_INTS = range(-5, 257)
 
 
 def class_of(ref: Reg) -> Reg:
@@ -93,6 +95,23 @@ def array_class(b: Builder) -> Reg:
 
 def bool_object(atom: Number, bit: Reg) -> Reg:
     return bit.select(bit.builder.object(atom.cls(True)), bit.builder.object(atom.cls(False)))
+
+
+@cache
+def _shared_int_size() -> int:
+    """The distance between the ints that CPython shares, if they lie in one table."""
+    size = id(1) - id(0)
+    return size if all(id(n) == id(0) + n * size for n in _SHARED_INTS) else 0
+
+
+def shared_int(value: Reg) -> tuple[Reg, Reg] | None:
+    """Whether CPython has one object for this int, and that object."""
+    if not (size := _shared_int_size()):
+        return None
+    position = value - _SHARED_INTS.start
+    return position.compare("ult", len(_SHARED_INTS)), value.builder.object(_SHARED_INTS.start).offset(
+        position * size
+    )
 
 
 def load_number(address: Reg, number: Number) -> tuple[Reg, ...]:

@@ -39,7 +39,7 @@ def _twister_word(b: Builder, twister: Reg) -> Reg:
 
 
 def _twister_unit(b: Builder, twister: Reg) -> Reg:
-    high, low = (call_shared(b, _twister_word, I64, twister).op("lshr", spare) for spare in (5, 6))
+    high, low = (_twister_word(b, twister).op("lshr", spare) for spare in (5, 6))
     return (high.op("shl", 26) | low).cast("sitofp", F64) * 2.0**-53
 
 
@@ -53,6 +53,11 @@ def _twister_bits(b: Builder, twister: Reg, count: Reg) -> Reg:
 
 def _twister_below(b: Builder, twister: Reg, limit: Reg) -> Reg:
     count = -b.intrinsic("ctlz", limit, b.constant(BIT, 0)) + 64
+    with b.when(count <= 32):
+        with b.repeat() as accepted:
+            short = _twister_word(b, twister).op("lshr", -count + 32)
+            b.jump_if(short < limit, accepted)
+        b.end(f"ret {short}")
     with b.repeat() as done:
         drawn = call_shared(b, _twister_bits, I64, twister, count)
         b.jump_if(drawn < limit, done)
