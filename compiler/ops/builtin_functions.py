@@ -12,7 +12,7 @@ from ..native.builder import F64, I64, Reg
 from ..native.emit import Emit
 from ..native.values import Native, choose
 from ..reasons import Reason
-from . import generic, library
+from . import derivatives, generic, library
 from .c_calls import call_for_number, original, through_c
 from .numbers import REAL, as_float, as_index, is_nonzero, libm, truncated
 
@@ -198,3 +198,8 @@ def _divmod_type(node: Node, *atoms: Number) -> Type | None:
 def _check_divmod(e: Emit, left: Native, right: Native) -> None:
     e.apply(generic.MOD, left, right)
     e.settle_flags()
+
+
+derivatives.elementwise(ABS, derivatives.MAGNITUDE)
+derivatives.elementwise(FLOAT, "g")
+derivatives.flat("int bool round")

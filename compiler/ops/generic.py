@@ -10,6 +10,7 @@ from typing import Any
 from ..ir.graph import Node
 from ..ir.op import Effect, Op
 from ..ir.types import ANY, Type
+from . import derivatives
 
 BY_SYNTAX: dict[type, Op] = {}
 IN_PLACE: dict[type, Op] = {}
@@ -117,3 +118,14 @@ JOIN = Op(
 
 RAISE = Op("py.raise", syntax=lambda _, operands: f"raise {' from '.join(operands)}".strip())
 FAIL_ASSERT = Op("py.fail_assert", syntax=lambda _, operands: ", ".join(["assert False", *operands]))
+
+
+derivatives.elementwise(ADD, *derivatives.SUM)
+derivatives.elementwise(SUB, *derivatives.DIFFERENCE)
+derivatives.elementwise(MUL, *derivatives.PRODUCT)
+derivatives.elementwise(TRUEDIV, *derivatives.QUOTIENT)
+derivatives.elementwise(POW, *derivatives.POWER)
+derivatives.elementwise(MOD, *derivatives.REMAINDER)
+derivatives.elementwise(NEG, "-g")
+derivatives.elementwise(POS, "g")
+derivatives.flat(FLOORDIV.name)

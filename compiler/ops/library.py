@@ -31,24 +31,29 @@ def _registered(owner: str, name: str) -> Op | None:
 
 
 def identify(thing: Any) -> Op | None:
-    """The op for a function or class. The object says what it is, so a patched module misleads no one."""
+    """The op for a function or class."""
+    return _registered(*found) if (found := true_name(thing)) else None
+
+
+def true_name(thing: Any) -> tuple[str, str] | None:
+    """A callable's module and name. The object says what it is, so a patched module misleads no one."""
     cls = type(thing)
     if cls is BuiltinFunctionType and type(thing.__self__) is ModuleType:
         module = thing.__self__.__name__
-        return _registered(_MOVED.get(module, module), thing.__name__)
+        return _MOVED.get(module, module), thing.__name__
     if cls is type and thing.__flags__ & types.IMMUTABLE_CLASS:
-        return _registered(thing.__module__, thing.__name__)
+        return thing.__module__, thing.__name__
     if (core := sys.modules.get("numpy._core._multiarray_umath")) is None:
         return None
     if cls is core.add.__class__:
         name = getattr(thing, "__name__", "")
-        return _registered("numpy", name) if vars(core).get(name) is thing else None
+        return ("numpy", name) if vars(core).get(name) is thing else None
     written: Any = thing._implementation if cls is core._ArrayFunctionDispatcher else thing
     if type(written) is FunctionType:
         # A wrapper can copy a function's name and module, but not its globals.
         inside = written.__globals__.get("__name__", "").startswith("numpy.")
-        return _registered(thing.__module__, written.__code__.co_name) if inside else None
-    return None if written is thing else identify(written)
+        return (thing.__module__, written.__code__.co_name) if inside else None
+    return None if written is thing else true_name(written)
 
 
 def is_dtype(thing: Any) -> bool:

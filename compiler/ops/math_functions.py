@@ -11,8 +11,9 @@ from ..native.builder import I64, Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from ..reasons import Reason
-from . import library
+from . import derivatives, library
 from .c_calls import through_c
+from .derivatives import Adjoints, Argument
 from .numbers import REAL, WHOLE, as_exact_float, as_float, as_index, libm, power, truncated
 
 _ONE = """(0.7,), (1.9,), (-0.3,), (0.0,), (-0.0,), (-1.0,), (1.0,), (800.0,), (-800.0,),
@@ -166,3 +167,27 @@ for _result, _names in _CMATH.items():
     for _name in _names:
         through_c(library.function(f"cmath.{_name}", "z, /"), "number", _result, _COMPLEXES)
 through_c(library.function("cmath.rect", "r, phi, /"), f"{REAL}, {REAL}", COMPLEX, _TWO)
+
+
+derivatives.each(
+    "math",
+    **derivatives.analytic("math", "a"),
+    erf=f"g * {2 / math.sqrt(math.pi)!r} * math.exp(-x * x)",
+    erfc=f"g * {-2 / math.sqrt(math.pi)!r} * math.exp(-x * x)",
+    pow=derivatives.POWER,
+    remainder=derivatives.TRUNCATED_REMAINDER,
+    fma=("g * y", "g * x", "g"),
+)
+derivatives.flat("floor ceil trunc isnan isinf isfinite isclose ulp", "math")
+
+
+@derivatives.rule(LOG, is_elementwise=True)
+def _log_terms(g: Argument, out: Argument, x: Argument, base: Argument | None = None) -> Adjoints:
+    if base is None:
+        return f"{g} / {x}"
+    return f"{g} / ({x} * math.log({base}))", f"-{g} * {out} / ({base} * math.log({base}))"
+
+
+@derivatives.rule("math.hypot", is_elementwise=True)
+def _hypot_terms(g: Argument, out: Argument, *coordinates: Argument) -> Adjoints:
+    return tuple(f"{g} * {x} / ({out} + ({out} == 0))" for x in coordinates)

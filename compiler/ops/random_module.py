@@ -17,7 +17,8 @@ from ..native.builder import I64, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from ..reasons import Reason
-from . import library
+from . import derivatives, library
+from .derivatives import Adjoints, Argument
 from .numbers import as_exact_float, as_index, checked
 from .random_patches import is_unpatched, watch_rows
 from .random_streams import Formula
@@ -184,3 +185,17 @@ def _choose_element(e: Emit, twister: Native, array: Native) -> tuple[Reg, ...]:
     e.exit_if(array.shape[0].eq(0))
     position = NativeTwister(e, twister).below(array.shape[0])
     return objects.load_number(array.value.offset(position * array.strides[0]), e.result)
+
+
+@derivatives.rule("random.Random.gauss random.Random.normalvariate")
+def _normal_terms(
+    g: Argument, out: Argument, generator: Argument, mean: Argument, spread: Argument
+) -> Adjoints:
+    return None, g.text, f"{g} * ({out} - {mean}) / {spread}"
+
+
+@derivatives.rule("random.Random.uniform")
+def _uniform_terms(
+    g: Argument, out: Argument, generator: Argument, low: Argument, high: Argument
+) -> Adjoints:
+    return None, f"{g} * ({high} - {out}) / ({high} - {low})", f"{g} * ({out} - {low}) / ({high} - {low})"

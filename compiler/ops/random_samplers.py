@@ -13,7 +13,8 @@ from ..native import layout, objects
 from ..native.builder import F64, I64, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native, machine_type
-from . import library
+from . import derivatives, library
+from .derivatives import Adjoints, Argument
 from .numbers import as_float, as_index
 from .random_streams import LEGACY, MODERN, Formula, NativeStream, agrees
 
@@ -229,3 +230,19 @@ _distribution("poisson", "lam=1.0", RATE, result=INT)
 _distribution("geometric", "p", SOME_CHANCE, result=INT)
 _distribution("logseries", "p", UNSURE_CHANCE, result=INT)
 _distribution("zipf", "a", ABOVE_ONE, result=INT)
+
+
+# A draw is a smooth function of its parameters and of the noise, which is held fixed.
+
+
+def _draw_terms(name: str, *terms: str) -> None:
+    @derivatives.rule(f"{LEGACY}.{name} {MODERN}.{name}", arrays=1 + len(terms))
+    def write(g: Argument, out: Argument, generator: Argument, *given: Argument) -> Adjoints:
+        texts = [term.format(*given, g=g, out=out) for term in terms]
+        return None, *map(derivatives.summed_to, texts, [out.shape] * len(terms), given)
+
+
+_draw_terms("normal", "{g}", "{g} * ({out} - {0}) / {1}")
+_draw_terms("lognormal", "{g} * {out}", "{g} * {out} * (np.log({out}) - {0}) / {1}")
+_draw_terms("uniform", "{g} * ({1} - {out}) / ({1} - {0})", "{g} * ({out} - {0}) / ({1} - {0})")
+_draw_terms("exponential", "{g} * {out} / {0}")

@@ -12,7 +12,7 @@ from ..native import objects
 from ..native.builder import BIT, F64, I32, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native
-from . import library
+from . import derivatives, library
 from .numbers import as_index, converted
 from .singletons import class_of
 
@@ -121,3 +121,7 @@ def _isinstance(e: Emit, thing: Native, classes: Native) -> Reg:
         # The bases of a builtin class never change, so LLVM may hoist the call.
         found |= e.call("is_subtype", I32, own, ref, address=address, traits="willreturn memory(none)").ne(0)
     return found
+
+
+derivatives.elementwise("numpy.float32 numpy.float64 numpy.float32.item numpy.float64.item", "g")
+derivatives.flat("float.is_integer numpy.float64.is_integer numpy.bool numpy.int32 numpy.int64")

@@ -13,7 +13,7 @@ from ..ir.types import Number, Type
 from ..native.builder import BIT, Reg
 from ..native.emit import Emit
 from ..native.values import Native
-from . import generic, inner_loops, library
+from . import derivatives, generic, inner_loops, library
 from .inner_loops import Signature
 from .numbers import arithmetic, converted, integer_power
 from .numpy_scalars import result_of
@@ -166,3 +166,40 @@ _operator_by_ufunc(generic.MUL, "multiply", _MIXED)
 _operator_by_ufunc(generic.TRUEDIV, "divide", _MIXED)
 _operator_by_ufunc(generic.EQ, "equal", "(c128(2), 2), (c128(1j), c64(2j))")
 _operator_by_ufunc(generic.NE, "not_equal", "(c128(2), 2), (c128(1j), c64(2j))")
+
+
+# A tie gives half to each side.
+_LARGER, _SMALLER = "g * ((x > y) + 0.5 * (x == y))", "g * ((x < y) + 0.5 * (x == y))"
+_CHOSEN = ("g * (out == x)", "g * (out != x)")
+derivatives.each(
+    "numpy",
+    **derivatives.analytic("np", "arc"),
+    add=derivatives.SUM,
+    subtract=derivatives.DIFFERENCE,
+    multiply=derivatives.PRODUCT,
+    divide=derivatives.QUOTIENT,
+    power=derivatives.POWER,
+    float_power=derivatives.POWER,
+    remainder=derivatives.REMAINDER,
+    negative="-g",
+    positive="g",
+    conjugate="g",
+    absolute=derivatives.MAGNITUDE,
+    square="g * (2 * x)",
+    reciprocal="-g * out * out",
+    deg2rad=f"g * {math.radians(1)!r}",
+    rad2deg=f"g * {math.degrees(1)!r}",
+    hypot=("g * x / (out + (out == 0))", "g * y / (out + (out == 0))"),
+    logaddexp=("g * np.exp(x - out)", "g * np.exp(y - out)"),
+    logaddexp2=("g * np.exp2(x - out)", "g * np.exp2(y - out)"),
+    maximum=(_LARGER, _SMALLER),
+    minimum=(_SMALLER, _LARGER),
+    fmax=_CHOSEN,
+    fmin=_CHOSEN,
+    heaviside=(derivatives.FLAT, "g * (x == 0)"),
+)
+derivatives.flat(
+    """ceil floor rint trunc sign signbit spacing floor_divide isfinite isinf isnan equal not_equal greater
+    greater_equal less less_equal logical_and logical_or logical_xor logical_not""",
+    "numpy",
+)

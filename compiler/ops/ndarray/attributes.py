@@ -11,7 +11,8 @@ from ...native.builder import F64, I64, PTR, Reg
 from ...native.emit import Emit
 from ...native.ndarrays import Parts, address_of, size_of, times
 from ...native.values import Native
-from .. import generic, library
+from .. import derivatives, generic, library
+from ..derivatives import Adjoints, Argument
 from ..frame import made_on_demand
 from ..numbers import as_index
 from ..sequences import wrapped_index
@@ -104,3 +105,11 @@ def _to_list(e: Emit, array: Native) -> Native:
         objects.list_item(made, position).store(e.box(number))
     e.spend(array.shape[0] * 20)
     return Native((types.LIST,), {types.LIST: ()}, made)
+
+
+derivatives.flat("size ndim shape", "numpy")
+
+
+@derivatives.rule("numpy.ndarray.item")
+def _item_term(g: Argument, out: Argument, array: Argument, *indices: Argument) -> Adjoints:
+    return derivatives.moved(g, array, f"{{}}.item({', '.join(map(format, indices))})")

@@ -21,7 +21,8 @@ from ...native.builder import BIT, PTR, Reg
 from ...native.emit import Emit
 from ...native.ndarrays import as_seen
 from ...native.values import Native
-from .. import c_calls, library
+from .. import c_calls, derivatives, library
+from ..derivatives import Adjoints, Argument, NoRule
 from .displays import display_of, promoted, type_of
 from .formulas import F64_
 from .gather_loops import runs
@@ -319,3 +320,47 @@ def _array_equal(e: Emit, first: Native, second: Native) -> Reg:
         equal.store(equal.load(BIT) & left.eq(right))
     e.spend(ndarrays.size_of(first.shape))
     return equal.load(BIT)
+
+
+derivatives.flat("argsort ndarray.argsort searchsorted ndarray.searchsorted array_equal", "numpy")
+
+
+@derivatives.rule("numpy.repeat numpy.ndarray.repeat")
+def _repeat_term(g: Argument, out: Argument, a: Argument, repeats: Argument, axis: Argument) -> Adjoints:
+    return derivatives.moved(g, a, f"np.repeat({{}}, {repeats}, {axis})")
+
+
+@derivatives.rule("numpy.tile")
+def _tile_term(g: Argument, out: Argument, a: Argument, reps: Argument) -> Adjoints:
+    return derivatives.moved(g, a, f"np.tile({{}}, {reps})")
+
+
+@derivatives.rule("numpy.sort")
+def _sort_term(g: Argument, out: Argument, a: Argument, axis: Argument, kind: Argument) -> Adjoints:
+    return derivatives.moved(g, a, f"np.take_along_axis({{}}, np.argsort({a}, {axis}, 'stable'), {axis})")
+
+
+@derivatives.rule("numpy.bincount", arrays=2)
+def _bincount_terms(g: Argument, out: Argument, bins: Argument, *_: Argument) -> Adjoints:
+    return None, f"{g}[{bins}]"
+
+
+@derivatives.rule("numpy.interp", arrays=3)
+def _interp_terms(
+    g: Argument, out: Argument, x: Argument, xp: Argument, fp: Argument, *ends: Argument
+) -> Adjoints:
+    if any(end.value is not None for end in ends):
+        raise NoRule("with left or right")
+    return tuple(f"adjoint.interpolated({g}, {x}, {xp}, {fp}, {n})" for n in range(3))
+
+
+@derivatives.rule("numpy.convolve", arrays=2)
+def _convolve_terms(g: Argument, out: Argument, a: Argument, v: Argument, mode: Argument) -> Adjoints:
+    full = f"adjoint.as_full({g}, {a.extent(0)} + {v.extent(0)} - 1, False)"
+    return f"np.correlate({full}, {v}, 'valid')", f"np.correlate({full}, {a}, 'valid')"
+
+
+@derivatives.rule("numpy.correlate", arrays=2)
+def _correlate_terms(g: Argument, out: Argument, a: Argument, v: Argument, mode: Argument) -> Adjoints:
+    full = f"adjoint.as_full({g}, {a.extent(0)} + {v.extent(0)} - 1, {a.extent(0)} < {v.extent(0)})"
+    return f"np.convolve({full}, {v}, 'valid')", f"np.correlate({full}, {a}, 'valid')[::-1]"

@@ -13,7 +13,7 @@ from ...native.emit import Emit
 from ...native.fusion.terms import Scalar, Term
 from ...native.fusion.unrolled import evaluate
 from ...native.values import Native
-from .. import library
+from .. import derivatives, library
 from . import elementwise, operands, reductions
 from .elementwise import Recipe
 from .formulas import BOOL, F64_, named
@@ -81,3 +81,6 @@ def _on_numbers(op: Op, result: str) -> None:
 
 _on_numbers(ISCLOSE, "b8")
 _on_numbers(ALLCLOSE, "bool")
+
+
+derivatives.flat("isclose allclose", "numpy")

@@ -15,7 +15,8 @@ from ...native.ndarrays import Parts, as_seen, is_packed, new_array, size_of, st
 from ...native.routines import routine
 from ...native.values import Native, payload_types
 from ...reasons import Reason
-from .. import library
+from .. import derivatives, library
+from ..derivatives import Adjoints, Argument
 from .displays import as_element, promoted
 from .options import dtype_of, read_shape, shape_of
 
@@ -162,3 +163,11 @@ for _name, _make, _cost in (("zeros", _zeros, 1500), ("ones", _ones, 1300), ("em
 )
 def _full_like(e: Emit, model: Native, value: Native, dtype: Native) -> Native:
     return filled(e, _shape_like(e, model), as_element(e, value, e.result.element))
+
+
+derivatives.flat("zeros ones empty zeros_like ones_like empty_like", "numpy")
+
+
+@derivatives.rule("numpy.full numpy.full_like", arrays=0)
+def _fill_terms(g: Argument, out: Argument, model: Argument, value: Argument, dtype: Argument) -> Adjoints:
+    return derivatives.FLAT, derivatives.summed_to(g.text, out.shape, value)

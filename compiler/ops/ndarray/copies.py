@@ -13,7 +13,8 @@ from ...native.builder import I64, Reg
 from ...native.emit import Emit
 from ...native.fusion.terms import Load
 from ...native.values import Native
-from .. import library
+from .. import derivatives, library
+from ..derivatives import Adjoints, Argument
 from ..numbers import as_index
 from . import displays, formulas, operands, options
 
@@ -167,3 +168,13 @@ def _diff(e: Emit, array: Native, _: Native, axis: Native) -> Native:
     )
     name = "not_equal" if load.element.kind == "b" else "subtract"
     return operands.result(e, formulas.named(name, later, earlier), shape)
+
+
+derivatives.rule("numpy.copy numpy.ndarray.copy numpy.ndarray.astype")(lambda g, *_: g.text)
+
+
+@derivatives.rule("numpy.roll")
+def _roll_term(g: Argument, out: Argument, a: Argument, shift: Argument, axis: Argument) -> Adjoints:
+    if isinstance(shift.constant, tuple | list):
+        return f"np.roll({g}, {tuple(-n for n in shift.constant)}, {axis})"
+    return f"np.roll({g}, -{shift}, {axis})"

@@ -15,7 +15,8 @@ from ...native.emit import Emit
 from ...native.fusion.terms import Expression, Term
 from ...native.ndarrays import drop_scratch, scratch_array
 from ...native.values import Native
-from .. import library
+from .. import derivatives, library
+from ..derivatives import Adjoints, Argument
 from . import folding, formulas, operands, options, reductions
 from .formulas import F64_, I64_, cast, named
 from .linalg import NORM
@@ -130,3 +131,14 @@ def _norms(e: Emit, array: Native, order: Native, *_: Native) -> Any:
         return reductions.reduced(e, asked, Expression(named("absolute", term), shape))
     squares = Expression(named("square", term), shape)
     return reductions.reduced(e, asked, squares, lambda total: named("sqrt", total))
+
+
+@derivatives.rule("numpy.nansum")
+def _nansum_term(g: Argument, out: Argument, a: Argument, axis: Argument, keepdims: Argument) -> Adjoints:
+    return f"np.where(np.isnan({a}), 0.0, {derivatives.with_axes(g, a, axis)})"
+
+
+@derivatives.rule("numpy.nanmean")
+def _nanmean_term(g: Argument, out: Argument, a: Argument, axis: Argument, keepdims: Argument) -> Adjoints:
+    count = f"np.sum(~np.isnan({a}), axis={axis}, keepdims=True)"
+    return f"np.where(np.isnan({a}), 0.0, {derivatives.with_axes(g, a, axis)} / {count})"

@@ -14,7 +14,8 @@ from ...native.emit import Emit
 from ...native.fusion.terms import Expression, Load
 from ...native.ndarrays import address_of, as_seen, elements, known, new_array, size_of, store_elements, view
 from ...native.values import Native
-from .. import library
+from .. import derivatives, library
+from ..derivatives import Adjoints, Argument
 from ..numbers import as_index
 from . import reductions, stores
 from .constructors import FLOAT64, fresh_type, literal
@@ -175,3 +176,16 @@ def _filled_type(node: Node, matrix: Array, value: Atom) -> Type | None:
 )
 def _fill_diagonal(e: Emit, matrix: Native, value: Native) -> None:
     stores.assign(e, _main_diagonal(e, matrix), e.node.inputs[1], value)
+
+
+derivatives.flat("eye identity", "numpy")
+
+
+@derivatives.rule(DIAG, may_alias=True)
+def _diag_term(g: Argument, out: Argument, v: Argument, k: Argument) -> Adjoints:
+    return f"np.diag({g}, {k})" if v.ndim == 1 else derivatives.moved(g, v, f"np.diag({{}}, {k})")
+
+
+@derivatives.rule("numpy.trace numpy.ndarray.trace")
+def _trace_term(g: Argument, out: Argument, a: Argument) -> Adjoints:
+    return f"{g} * np.eye({a.extent(0)}, {a.extent(1)})" + f"[:, :{', None' * (a.ndim - 2)}]" * (a.ndim > 2)

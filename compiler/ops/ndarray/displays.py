@@ -18,7 +18,7 @@ from ...native.emit import Emit
 from ...native.ndarrays import Parts, address_of, elements, indices, new_array, store_elements
 from ...native.values import Merge, Native
 from ...reasons import Reason
-from .. import generic, library
+from .. import derivatives, generic, library
 from ..numbers import converted
 from .options import dtype_of
 
@@ -174,3 +174,10 @@ for _op in CONVERSIONS:
     _op.overload(
         "list|tuple, any -> array", rule=_display_type, allocates=True, effect=Effect.READS, cost=600
     )(_from_display)
+
+
+derivatives.rule(ARRAY)(lambda g, *_: g.text)
+derivatives.rule("numpy.asarray numpy.asanyarray", may_alias=True)(lambda g, *_: g.text)
+derivatives.rule("numpy.ascontiguousarray", may_alias=True)(
+    lambda g, out, a, dtype: g.text if a.ndim else f"{g}[0]"
+)

@@ -16,7 +16,8 @@ from ...native.emit import Emit
 from ...native.fusion.terms import Call, Expression, Load, Term
 from ...native.ndarrays import size_of
 from ...native.values import Native
-from .. import generic, library, ufuncs
+from .. import derivatives, generic, library, ufuncs
+from ..derivatives import Adjoints, Argument
 from ..inner_loops import Signature
 from . import formulas, operands, powers, stores
 from .operands import element_of, long_axes
@@ -305,3 +306,19 @@ for _name in ("conj", "conjugate"):
         1,
         "(arange(50) * 1j,)",
     )
+
+
+derivatives.elementwise(WHERE, derivatives.FLAT, "np.where(x, g, 0.0)", "np.where(x, 0.0, g)")
+derivatives.flat("round around ndarray.round", "numpy")
+
+
+@derivatives.rule("numpy.clip numpy.ndarray.clip", arrays=3, is_elementwise=True)
+def _clip_terms(g: Argument, out: Argument, a: Argument, low: Argument, high: Argument) -> Adjoints:
+    terms = (
+        f"{g} * ({out} == {a})",
+        f"{g} * (({out} != {a}) & ({out} != {high}))"
+        if high.constant is not None
+        else f"{g} * ({out} != {a})",
+        f"{g} * (({out} != {a}) & ({out} == {high}))",
+    )
+    return tuple(map(derivatives.summed_to, terms, [out.shape] * 3, (a, low, high)))

@@ -20,7 +20,8 @@ from ...native.ndarrays import known, size_of, times
 from ...native.values import Native
 from ...native.views import new_view
 from ...reasons import Reason
-from .. import generic
+from .. import derivatives, generic
+from ..derivatives import Adjoints, Argument
 from ..numbers import converted
 from ..sequences import wrapped_index
 from . import formulas
@@ -398,3 +399,8 @@ def _expect_plain_order(e: Emit, selection: _Selection, array: Native) -> None:
             _expect_c_order(e, key)
             for stride in key.strides:
                 e.exit_if(stride < 0)
+
+
+@derivatives.rule(TAKE, arrays=2)
+def _take_term(g: Argument, out: Argument, a: Argument, indices: Argument, axis: Argument) -> Adjoints:
+    return derivatives.moved(g, a, f"np.take({{}}, {indices}, {axis})")

@@ -11,7 +11,8 @@ from ...native.emit import Emit
 from ...native.fusion import kernels
 from ...native.fusion.terms import Expression, Load, Term
 from ...native.values import Native
-from .. import library
+from .. import derivatives, library
+from ..derivatives import Adjoints, Argument
 from . import formulas, operands
 from .blas_operands import on_arrays
 
@@ -78,3 +79,10 @@ def _meshgrid(e: Emit, indexing: Native, *vectors: Native) -> Native:
         grid = ndarrays.heap_array(e, atom, shape, slot)
         kernels.store(e, grid.shape, [(Load.of(grid), _along(vector, axis, len(axes)))])
     return whole
+
+
+@derivatives.rule("numpy.outer", arrays=2)
+def _outer_terms(g: Argument, out: Argument, a: Argument, b: Argument) -> Adjoints:
+    if a.ndim == b.ndim == 1:
+        return f"{g} @ {b}", f"{a} @ {g}"
+    return f"({g} @ np.ravel({b})).reshape({a.dims})", f"(np.ravel({a}) @ {g}).reshape({b.dims})"

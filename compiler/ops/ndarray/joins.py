@@ -18,7 +18,8 @@ from ...native.fusion.terms import Expression, Load
 from ...native.fusion.unrolled import evaluate
 from ...native.ndarrays import address_of, indices, known, new_array, tiny_result
 from ...native.values import Native
-from .. import library
+from .. import derivatives, library
+from ..derivatives import Adjoints, Argument, NoRule
 from . import displays, formulas, operands, options
 
 _MAX_PARTS = 16
@@ -139,3 +140,30 @@ def _copied(e: Emit, parts: Sequence[Expression], along: int, shape: Sequence[Re
 
 for _name, (_parameters, _arrange) in _ARRANGEMENTS.items():
     _define(_name, _parameters, _arrange)
+
+
+def _pieces(g: Argument, parts: Sequence[Argument], axis: int) -> list[str]:
+    """A part of lower rank than the result is one slice along the axis."""
+    terms, start = [], "0"
+    for part in parts:
+        length = part.extent(axis) if part.ndim == g.ndim else "1"
+        stop = str(int(start) + int(length)) if (start + length).isdigit() else f"{start} + {length}"
+        piece = f"{g}[{':, ' * axis}{f'{start}:{stop}' if part.ndim == g.ndim else start}]"
+        terms.append(piece if part.ndim >= g.ndim - 1 else f"{piece}[0]")
+        start = stop
+    return terms
+
+
+def _joining(name: str, along: Callable[..., int]) -> None:
+    @derivatives.rule(f"numpy.{name}", arrays=0)
+    def write(g: Argument, out: Argument, parts: Any, *options: Argument) -> Adjoints:
+        if not isinstance(parts, list) or any(option.value is None for option in options):
+            raise NoRule("except on a list of arrays, along an axis")
+        return _pieces(g, parts, along(out.ndim, *(option.value for option in options)) % out.ndim)
+
+
+_joining("concatenate", lambda rank, axis: axis)
+_joining("stack", lambda rank, axis: axis)
+_joining("vstack", lambda rank: 0)
+_joining("hstack", lambda rank: min(rank - 1, 1))
+_joining("column_stack", lambda rank: 1)

@@ -24,7 +24,8 @@ from ...native.ndarrays import (
 )
 from ...native.values import Native
 from ...reasons import Reason
-from .. import library
+from .. import derivatives, library
+from ..derivatives import Adjoints, Argument, NoRule
 from . import blas_loops
 from .blas_loops import Strided
 from .blas_operands import (
@@ -167,3 +168,52 @@ def _determinant(e: Emit, matrix: Native) -> Parts:
     result = Strided(aligned_bytes(e, e.result.itemsize), (), ())
     _factorise(e, "det", e.result, [matrix], result)
     return objects.load_number(result.data, e.result)
+
+
+@derivatives.rule(NORM)
+def _norm_term(
+    g: Argument, out: Argument, x: Argument, order: Argument, axis: Argument, keepdims: Argument
+) -> Adjoints:
+    """At zero, where a norm has a corner, it is zero."""
+    each, norm = derivatives.with_axes(g, x, axis), derivatives.with_axes(out, x, axis)
+    is_vector, safe = len(x.axes(axis)) == 1, f"({norm} + ({norm} == 0))"
+    if order.value in (None, "fro") or (is_vector and order.value == 2):
+        return f"{each} / {safe} * {x}"
+    if not is_vector or order.value == 0:
+        raise NoRule(f"with ord={order.value!r}")
+    if abs(order.value) == float("inf"):
+        return f"{each} * np.sign({x}) * adjoint.shares(np.abs({x}) == {norm}, {axis})"
+    return f"{each} * np.sign({x}) * (np.abs({x}) / {safe}) ** {order.value - 1}"
+
+
+@derivatives.rule("numpy.linalg.inv")
+def _inverse_term(g: Argument, out: Argument, a: Argument) -> Adjoints:
+    return f"-({derivatives.transposed(out)} @ {g} @ {derivatives.transposed(out)})"
+
+
+@derivatives.rule("numpy.linalg.solve", arrays=2)
+def _solve_terms(g: Argument, out: Argument, a: Argument, b: Argument) -> Adjoints:
+    flipped = derivatives.transposed(a)
+    if b.ndim > 1:
+        back = f"np.linalg.solve({flipped}, {g})"
+        by_matrix = f"-({back} @ {derivatives.transposed(out)})"
+        shape = (*out.shape[:-1], a.shape[-1])
+        return derivatives.summed_to(by_matrix, shape, a), derivatives.summed_to(back, out.shape, b)
+    if a.ndim == 2:
+        back = f"np.linalg.solve({flipped}, {g})"
+        return f"-{back}[:, None] * {out}", back
+    back = f"np.linalg.solve({flipped}, {g}[..., None])"
+    return f"-{back} * {out}[..., None, :]", derivatives.summed_to(f"{back}[..., 0]", out.shape, b)
+
+
+@derivatives.rule("numpy.linalg.det")
+def _determinant_term(g: Argument, out: Argument, a: Argument) -> Adjoints:
+    scale = f"({g} * {out})" + "[..., None, None]" * (a.ndim > 2)
+    return f"{scale} * np.linalg.inv({derivatives.transposed(a)})"
+
+
+@derivatives.rule("numpy.linalg.cholesky")
+def _cholesky_term(g: Argument, out: Argument, a: Argument, upper: Argument) -> Adjoints:
+    if upper.value:
+        raise NoRule("with upper=True")
+    return f"adjoint.cholesky({g}, {out})"

@@ -15,7 +15,7 @@ from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.values import Native
 from ...native.views import new_view
-from .. import library
+from .. import derivatives, library
 from ..numbers import is_nonzero
 from .elementwise import WHERE
 from .gather_loops import count_nonzero, runs, write_positions
@@ -123,3 +123,6 @@ def _flat_nonzero(e: Emit, array: Native) -> Native:
     e.own(result.ref)
     ndarrays.drop_scratch(e)
     return result
+
+
+derivatives.flat("count_nonzero nonzero ndarray.nonzero flatnonzero", "numpy")

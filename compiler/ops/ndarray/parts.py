@@ -15,7 +15,8 @@ from ...native.emit import Emit
 from ...native.ndarrays import as_seen, view
 from ...native.values import Native
 from ...native.views import with_object
-from .. import generic, library
+from .. import derivatives, generic, library
+from ..derivatives import Adjoints, Argument
 from ..numbers import as_index
 from .options import axis_of
 from .reshaping import by_method, constant_axes
@@ -230,3 +231,14 @@ for _name in ("split", "array_split"):
     _define_split(_name, ", axis=0", lambda node, rank: axis_of(node.inputs[2], rank))
 _define_split("hsplit", "", lambda node, rank: min(rank - 1, 1))
 _define_split("vsplit", "", lambda node, rank: 0 if rank > 1 else None)
+
+
+derivatives.rule(FLIP, may_alias=True)(lambda g, out, m, axis: f"np.flip({g}, {axis})")
+derivatives.rule("numpy.flipud", may_alias=True)(lambda g, *_: f"{g}[::-1]")
+derivatives.rule("numpy.fliplr", may_alias=True)(lambda g, *_: f"{g}[:, ::-1]")
+derivatives.rule("numpy.real", may_alias=True)(lambda g, *_: g.text)
+
+
+@derivatives.rule(DIAGONAL, may_alias=True)
+def _diagonal_term(g: Argument, out: Argument, a: Argument, *options: Argument) -> Adjoints:
+    return derivatives.moved(g, a, f"np.diagonal({{}}, {', '.join(map(format, options))})")

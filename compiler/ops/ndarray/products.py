@@ -30,7 +30,8 @@ from ...native.ndarrays import (
 )
 from ...native.values import Native, machine_type
 from ...reasons import NumPyErrors, Reason
-from .. import generic, library
+from .. import derivatives, generic, library
+from ..derivatives import Adjoints, Argument
 from . import blas_loops, blas_order
 from .blas_loops import Strided
 from .blas_operands import (
@@ -338,3 +339,47 @@ def _flat(e: Emit, array: Native) -> Native:
     return e.make(
         types.array(array.atom.element, [None]), array.value, size_of(array.shape), array.strides[-1]
     )
+
+
+@derivatives.rule("py.matmul numpy.matmul", arrays=2)
+def _matmul_terms(g: Argument, out: Argument, a: Argument, b: Argument) -> Adjoints:
+    flipped_a, flipped_b = derivatives.transposed(a), derivatives.transposed(b)
+    match a.ndim, b.ndim:
+        case 1, 1:
+            return f"{g} * {b}", f"{g} * {a}"
+        case 2, 1:
+            return f"{g}[:, None] * {b}", f"{g} @ {a}"
+        case 1, 2:
+            return f"{b} @ {g}", f"{a}[:, None] * {g}"
+        case 2, 2:
+            return f"{g} @ {flipped_b}", f"{flipped_a} @ {g}"
+        case _, 1:
+            return f"{g}[..., None] * {b}", derivatives.summed_to(f"{g}[..., None] * {a}", a.shape, b)
+        case 1, _:
+            rows = f"({b} @ {g}[..., None])[..., 0]"
+            return derivatives.summed_to(rows, b.shape[:-1], a), f"{a}[:, None] * {g}[..., None, :]"
+    return (
+        derivatives.summed_to(f"{g} @ {flipped_b}", out.shape[:-2] + a.shape[-2:], a),
+        derivatives.summed_to(f"{flipped_a} @ {g}", out.shape[:-2] + b.shape[-2:], b),
+    )
+
+
+@derivatives.rule("numpy.dot numpy.ndarray.dot", arrays=2)
+def _dot_terms(g: Argument, out: Argument, a: Argument, b: Argument) -> Adjoints:
+    if not a.ndim or not b.ndim:
+        return tuple(derivatives.summed_to(f"{g} * {y}", out.shape, x) for x, y in ((a, b), (b, a)))
+    if b.ndim <= 2 or a.ndim == 1:
+        return _matmul_terms(g, out, a, b)
+    return derivatives.contracted(g, a, b, [a.ndim - 1], [b.ndim - 2])
+
+
+@derivatives.rule("numpy.inner", arrays=2)
+def _inner_terms(g: Argument, out: Argument, a: Argument, b: Argument) -> Adjoints:
+    if not a.ndim or b.ndim < 2:
+        return _dot_terms(g, out, a, b)
+    return derivatives.contracted(g, a, b, [a.ndim - 1], [b.ndim - 1])
+
+
+@derivatives.rule("numpy.vdot", arrays=2)
+def _vdot_terms(g: Argument, out: Argument, a: Argument, b: Argument) -> Adjoints:
+    return f"{g} * np.reshape({b}, {a.dims})", f"{g} * np.reshape({a}, {b.dims})"

@@ -14,7 +14,8 @@ from ...native.builder import Reg
 from ...native.emit import Emit
 from ...native.ndarrays import Parts, address_of, elements, new_array, tiny_result
 from ...native.values import Native
-from .. import library
+from .. import derivatives, library
+from ..derivatives import Adjoints, Argument, NoRule
 from .blas_operands import common_element, on_arrays, require_equal, widened
 
 _VECTORS = "(arange(3) / 7, arange(3)[::-1]), (arange(3), arange(1, 4))"
@@ -89,3 +90,11 @@ def _cross(e: Emit, left: Native, right: Native) -> Native:
         e.settle_flags()
     e.spend(count * 9)
     return result
+
+
+@derivatives.rule("numpy.cross", arrays=2)
+def _cross_terms(g: Argument, out: Argument, a: Argument, b: Argument) -> Adjoints:
+    if (a.shape[-1], b.shape[-1]) != (3, 3):
+        raise NoRule("except for vectors of three elements")
+    terms = f"np.cross({b}, {g})", f"np.cross({g}, {a})"
+    return tuple(map(derivatives.summed_to, terms, [out.shape] * 2, (a, b)))

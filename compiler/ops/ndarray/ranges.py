@@ -12,7 +12,8 @@ from ...native.builder import F64, I64, Reg
 from ...native.emit import Emit
 from ...native.ndarrays import address_of, new_array
 from ...native.values import Native
-from .. import c_calls, library
+from .. import c_calls, derivatives, library
+from ..derivatives import Adjoints, Argument
 from ..numbers import as_float, as_index
 from .constructors import FLOAT64, fresh_type
 from .options import dtype_of, known_extent
@@ -110,3 +111,18 @@ def _linspace(e: Emit, first: Native, last: Native, number: Native, endpoint: Na
         address_of(array, [array.shape[0] - 1]).store(stop)
     e.spend(length)
     return array
+
+
+@derivatives.rule(ARANGE, arrays=0)
+def _arange_terms(g: Argument, out: Argument, start: Argument, stop: Argument, *_: Argument) -> Adjoints:
+    first = derivatives.FLAT if stop.constant is None else f"np.sum({g})"
+    return first, derivatives.FLAT, f"{g} @ np.arange({out.extent(0)})"
+
+
+@derivatives.rule(LINSPACE, arrays=2)
+def _linspace_terms(
+    g: Argument, out: Argument, start: Argument, stop: Argument, *options: Argument
+) -> Adjoints:
+    share = f"np.linspace(0.0, 1.0, {options[0]}, {options[1]})" + f"[:{', None' * (out.ndim - 1)}]"
+    terms = f"{g} * (1 - {share})", f"{g} * {share}"
+    return tuple(map(derivatives.summed_to, terms, [out.shape] * 2, (start, stop)))

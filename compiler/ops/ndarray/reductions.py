@@ -30,7 +30,8 @@ from ...native.ndarrays import (
     tiny_result,
 )
 from ...native.values import Native
-from .. import library
+from .. import derivatives, library
+from ..derivatives import Adjoints, Argument
 from ..numbers import EXACT_IN_FLOAT
 from . import folding, formulas, operands, options
 from .folding import Folding, Way
@@ -314,3 +315,63 @@ def _running_unrolled(e: Emit, name: str, numbers: list[tuple[Reg, ...]], axis: 
 for _function, _name in (("cumsum", "add"), ("cumprod", "multiply")):
     _define_running(library.function(f"numpy.{_function}", "a, axis=None"), _function, _name)
     _define_running(library.function(f"numpy.ndarray.{_function}", "self, axis=None"), _function, _name)
+
+
+def _both(names: str) -> str:
+    return " ".join(f"numpy.{name} numpy.ndarray.{name}" for name in names.split())
+
+
+derivatives.flat(_both("any all argmin argmax"))
+
+
+def _spread(share: str, g: Argument, a: Argument) -> str:
+    return (
+        share if not a.ndim else f"np.zeros({a.dims}) + {share}" if g.ndim else f"np.full({a.dims}, {share})"
+    )
+
+
+@derivatives.rule(_both("sum"))
+def _sum_term(g: Argument, out: Argument, a: Argument, axis: Argument, *_: Argument) -> Adjoints:
+    return _spread(derivatives.with_axes(g, a, axis), g, a)
+
+
+@derivatives.rule(_both("mean"))
+def _mean_term(g: Argument, out: Argument, a: Argument, axis: Argument, *_: Argument) -> Adjoints:
+    return _spread(f"{derivatives.with_axes(g, a, axis)} / {a.size(a.axes(axis))}", g, a)
+
+
+@derivatives.rule(_both("prod"))
+def _product_term(g: Argument, out: Argument, a: Argument, axis: Argument, *_: Argument) -> Adjoints:
+    return f"{derivatives.with_axes(g, a, axis)} * adjoint.product_of_others({a}, {a.axes(axis)})"
+
+
+@derivatives.rule(_both("max min") + " numpy.amax numpy.amin")
+def _extreme_term(g: Argument, out: Argument, a: Argument, axis: Argument, *_: Argument) -> Adjoints:
+    """Ties share alike."""
+    wins = f"({a} == {derivatives.with_axes(out, a, axis)})"
+    count = f"np.sum({wins}, axis={axis}, keepdims={bool(g.ndim)})"
+    return f"{derivatives.with_axes(g, a, axis)} / {count} * {wins}"
+
+
+@derivatives.rule(_both("var"))
+def _variance_term(g: Argument, out: Argument, a: Argument, axis: Argument, *options: Argument) -> Adjoints:
+    deviation = f"({a} - np.mean({a}, axis={axis}, keepdims=True))"
+    return f"{derivatives.with_axes(g, a, axis)} * 2 / ({a.size(a.axes(axis))} - {options[2]}) * {deviation}"
+
+
+@derivatives.rule(_both("std"))
+def _deviation_term(g: Argument, out: Argument, a: Argument, axis: Argument, *options: Argument) -> Adjoints:
+    return _variance_term(g._replace(text=f"({g} / (2 * {out} + ({out} == 0)))"), out, a, axis, *options)
+
+
+@derivatives.rule(_both("cumsum"))
+def _running_sum_term(g: Argument, out: Argument, a: Argument, axis: Argument) -> Adjoints:
+    term = f"np.flip(np.cumsum(np.flip({g}, {axis}), {axis}), {axis})"
+    return term if a.ndim == out.ndim else f"{term}.reshape({a.dims})"
+
+
+@derivatives.rule(_both("cumprod"))
+def _running_product_term(g: Argument, out: Argument, a: Argument, axis: Argument) -> Adjoints:
+    if axis.value is None:
+        return f"adjoint.running_product({g}, np.ravel({a}), {out}, 0).reshape({a.dims})"
+    return f"adjoint.running_product({g}, {a}, {out}, {axis})"

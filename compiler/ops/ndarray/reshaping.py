@@ -18,7 +18,8 @@ from ...native.emit import Emit
 from ...native.ndarrays import as_seen, is_packed, known, packed_strides, size_of, times, view
 from ...native.values import Native
 from ...native.views import with_object
-from .. import generic, library
+from .. import derivatives, generic, library
+from ..derivatives import Adjoints, Argument, NoRule
 from .options import axis_of, is_index, known_extent, read_shape, shape_of
 from .slices import transposed_type
 from .spellings import function_and_method, overload_each
@@ -289,3 +290,28 @@ def _expand_dims(e: Emit, array: Native, axis: Native) -> Native:
     shape.insert(e.node.inputs[1].constant % (array.atom.rank + 1), e.constant(I64, 1))
     e.exit_if(size_of(shape).eq(0))
     return with_object(e, array, view(e, array.value, shape, _strides_for(e, array, shape)))
+
+
+@derivatives.rule([*RESHAPE, *SQUEEZE, EXPAND_DIMS], may_alias=True)
+def _reshape_term(g: Argument, out: Argument, a: Argument, *_: Argument) -> Adjoints:
+    return f"np.reshape({g}, {a.dims})" if a.ndim else f"np.sum({g})"
+
+
+@derivatives.rule(RAVEL, may_alias=True)
+@derivatives.rule(FLATTEN)
+def _ravel_term(g: Argument, out: Argument, a: Argument, order: Argument) -> Adjoints:
+    if order.value not in ("C", "F"):
+        raise NoRule(f"with order={order.value!r}")
+    return _reshape_term(g, out, a) if order.value == "C" else f"{g}.reshape({a.dims}[::-1]).T"
+
+
+@derivatives.rule(TRANSPOSE, may_alias=True)
+def _transpose_term(g: Argument, out: Argument, a: Argument, *axes: Argument) -> Adjoints:
+    order = [axis.value for axis in axes]
+    order = order[0] if len(order) == 1 and not isinstance(order[0], int) else order
+    if not order:
+        return f"np.transpose({g})"
+    return f"np.transpose({g}, {tuple(sorted(range(a.ndim), key=lambda n: order[n] % a.ndim))})"
+
+
+derivatives.rule(SWAPAXES, may_alias=True)(lambda g, out, a, one, other: f"np.swapaxes({g}, {one}, {other})")
