@@ -68,8 +68,7 @@ class CallSite:
                 return callee
         elif self._credit <= 0:
             self._reconsider(function)
-        linked = self._session.link(callee)
-        return callee if self._has_stars and type(linked) is partial else linked
+        return self._session.link_starred(callee) if self._has_stars else self._session.link(callee)
 
     def _reconsider(self, function: Any) -> None:
         session = self._session

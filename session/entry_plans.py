@@ -19,7 +19,7 @@ from ..compiler.passes.link import Live, read
 if TYPE_CHECKING:
     from .call_region import CallRegion
 
-Binding = Sequence[int | library.Default | list[int]]
+Binding = Sequence[library.Source]
 
 
 class _UnplannableError(Exception):
@@ -65,6 +65,7 @@ class _Writer:
             elif isinstance(source, int):
                 self._step(Step.ARGUMENT, source)
             else:
+                assert isinstance(source, library.Default)
                 self._step(Step.CALLEE)
                 self._own_default(source.key)
             self._step(Step.STORE, position)

@@ -18,7 +18,7 @@ from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import Build
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import frame as frame_ops
-from ..compiler.ops import generators, generic, iteration, library, protection
+from ..compiler.ops import generators, generic, iteration, library, protection, stars
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.inline import MAX_DEPTH
 from . import crossing, dispatch, frames, progress, unwinding
@@ -290,12 +290,16 @@ class Interpreter:
 
     def _enter(self, frame: Frame, plan: Plan) -> bool:
         """Start a frame for the user's function that the node would run, if there is one with a graph."""
-        node = frame.node
-        target = self._is_patient and dispatch.target_of(node, [frame.values[v] for v in plan.operands])
+        node, operands = frame.node, [frame.values[value] for value in plan.operands]
+        if stars.has_stars(keywords := node.attrs.get("keywords", ())):
+            if (spread := _note_spread(frame, stars.spread(operands, keywords))) is None:
+                return False
+            operands, keywords, _ = spread
+        target = self._is_patient and dispatch.target_of(node, operands)
         if not target or (body := self._body_of(target.function)) is None:
             return False
         recursive = self._is_under_way(body)
-        arguments = bind_arguments(body, [target.function, *target.arguments], node.attrs.get("keywords", ()))
+        arguments = bind_arguments(body, [target.function, *target.arguments], keywords, collects=True)
         if recursive or arguments is None or not protocols.suits(body, target.manner):
             return False
         if target.manner is Manner.CALL and body.definition.is_fused_whole and not self._exhaustive:
@@ -368,6 +372,14 @@ def _note(profile: Profile, values: dict[Value, Any], chosen: list[Value]) -> No
         profile.types[value] = types.join(profile.types.get(value, ()), (types.atom_of(values[value]),))
 
 
+def _note_spread(frame: Frame, spread: stars.Spread | None) -> stars.Spread | None:
+    if frame.profile is not None:
+        seen, shape = frame.profile.spreads.setdefault(frame.node, {}), spread and spread.shape
+        found = [(types.atom_of(operand),) for operand in spread.operands] if spread else []
+        seen[shape] = list(map(types.join, seen.get(shape, found), found))
+    return spread
+
+
 def _note_receiver(frame: Frame, profile: Profile) -> None:
     node = frame.node
     if receiver := protocols.receiver_of(node.op, [frame.values[value] for value in node.inputs]):
@@ -383,28 +395,30 @@ def _plain_make(function: Any, arguments: Sequence[Any]) -> Any:
     return tuple(arguments) if function is None else function(*arguments)
 
 
-def bind_arguments(body: LinkedBody, operands: list[Any], keywords: Sequence[str]) -> list[Any] | None:
-    """The arguments of a function's graph; None where CPython is to complain or to collect keywords."""
+def bind_arguments(
+    body: LinkedBody, operands: list[Any], keywords: Sequence[str], collects: bool = False
+) -> list[Any] | None:
+    """The arguments of a function's graph; None where CPython is to complain, or as `library.bind` says."""
     function, *given = operands
     code = function.__code__
     if not keywords and len(given) == code.co_argcount and len(body.graph.params) == len(given):
         return given
-    binding = library.bind(body.graph.scope.function.args, len(given), keywords)
+    binding = library.bind(body.graph.scope.function.args, len(given), keywords, collects)
     defaults: dict[Any, Any] = dict(enumerate(function.__defaults__ or (), -len(function.__defaults__ or ())))
     defaults |= function.__kwdefaults__ or {}
     if binding is None or any(
         isinstance(source, library.Default) and source.key not in defaults for source in binding
     ):
         return None
-    arguments = [
-        given[source]
-        if isinstance(source, int)
-        else tuple(given[n] for n in source)
-        if isinstance(source, list)
-        else defaults[source.key]
-        for source in binding
-    ]
-    return [*arguments, *(function.__closure__ or ())]
+
+    def argument(source: library.Source) -> Any:
+        if isinstance(source, library.Default):
+            return defaults[source.key]
+        if isinstance(source, dict):
+            return {name: given[position] for name, position in source.items()}
+        return given[source] if isinstance(source, int) else tuple(given[n] for n in source)
+
+    return [*map(argument, binding), *(function.__closure__ or ())]
 
 
 #: What to do where there is no shortcut, or it declines. Any other op runs in a stand-in.

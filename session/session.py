@@ -10,6 +10,7 @@ import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from importlib.util import decode_source
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, cast
@@ -208,6 +209,11 @@ class Session:
         return (
             callee if copy is function else copy if function is callee else MethodType(copy, callee.__self__)
         )
+
+    def link_starred(self, callee: Any) -> Any:
+        """Errors in spreading stars name the callee, and such a call goes through its slot anyway."""
+        linked = self.link(callee)
+        return callee if type(linked) is partial else linked
 
     def copy_to_call(self, function: FunctionType, definition: Definition) -> FunctionType:
         """The function with its instrumented code, or itself if there is nothing in it to watch."""

@@ -20,7 +20,7 @@ from ..compiler.frontend.scope import Scope, all_arguments, in_frame
 from ..compiler.ir.graph import Node, SourceRange, Value
 from ..compiler.ir.op import LOOP
 from ..compiler.ir.types import UNBOUND_VALUE
-from ..compiler.ops import frame, generic, iteration, protection
+from ..compiler.ops import frame, generic, iteration, protection, stars
 from ..compiler.ops.frame import Ending
 from .codegen import Splicer, expression, placed_at, spelled, statements
 from .instrument import Instrumenter, Sites, changed
@@ -157,7 +157,7 @@ class _Writer:
 
         named = [parameter(arg) for arg in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs)]
         named += [
-            stars + parameter(arg) for stars, arg in (("*", signature.vararg), ("**", signature.kwarg)) if arg
+            mark + parameter(arg) for mark, arg in (("*", signature.vararg), ("**", signature.kwarg)) if arg
         ]
         # No call comes before the variables are bound, so a signal cannot strand them.
         prologue = [
@@ -207,7 +207,10 @@ class _Writer:
         if node.op is generic.JOIN:
             tree.value.args = [ast.copy_location(ast.List(tree.value.args, ast.Load()), tree)]
         elif node.op is generic.CALL:
-            tree.value.func = self._parse(f"{self._splicer.token(self._linker)}.link({self._take})")[0].value
+            link = "link_starred" if stars.has_stars(node.attrs["keywords"]) else "link"
+            tree.value.func = expression(
+                f"{self._splicer.token(self._linker)}.{link}({self._take})", self._at
+            )
         return tree.value if node.outputs else [tree]
 
     def _clauses(self) -> Any:

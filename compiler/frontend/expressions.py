@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from types import CodeType
 from typing import Any
 
 from ..ir.graph import Node, SourceRange, Value
@@ -14,7 +15,7 @@ from ..ops import frame, generators, generic
 from .builder import GraphBuilder
 from .comprehensions import HELPERS, Helpers, comprehension_at
 from .generators import NewGenerator
-from .scope import bound_names, is_code_of, unbound_names
+from .scope import all_arguments, bound_names, is_code_of, unbound_names
 
 #: CPython's bound on the operands of one display.
 _MAX_ON_STACK = 30
@@ -212,13 +213,24 @@ class ExpressionLowering(GraphBuilder):
     def _lower_call(self, tree: ast.Call) -> Value | None:
         if len(tree.args) == 1 and (fused := self._lower_listcomp(tree)):
             return fused
-        if _has_star(tree.args) or any(keyword.arg is None for keyword in tree.keywords):
+        first = next((n for n, arg in enumerate(tree.args) if isinstance(arg, ast.Starred)), len(tree.args))
+        marks = [generic.ITEMS if isinstance(a, ast.Starred) else generic.UNNAMED for a in tree.args[first:]]
+        keywords = (*marks, *(keyword.arg or generic.NAMED for keyword in tree.keywords))
+        parts = [arg.value if isinstance(arg, ast.Starred) else arg for arg in tree.args]
+        parts += [keyword.value for keyword in tree.keywords]
+        if not self._can_spread_last(tree, parts[first:], keywords):
             return None
-        operands = [
-            self.expression(part) for part in (tree.func, *tree.args, *(k.value for k in tree.keywords))
-        ]
-        keywords = tuple(keyword.arg for keyword in tree.keywords)
+        operands = [self.expression(part) for part in (tree.func, *parts)]
         return self.value(generic.CALL, operands, at_attribute(tree, tree.func), keywords=keywords)
+
+    def _can_spread_last(self, call: ast.Call, parts: list[ast.expr], marks: Sequence[str]) -> bool:
+        """CPython spreads each operand before it evaluates the next, except for a lone `*`."""
+        spread = (generic.NAMED,) if len(call.args) == 1 else (generic.NAMED, generic.ITEMS)
+        first = next((n for n, mark in enumerate(marks) if mark in spread), len(marks))
+        return all(
+            isinstance(part, ast.Constant) or (isinstance(part, ast.Name) and part.id in self.assigned)
+            for part in parts[first + 1 :]
+        )
 
     def _lower_joinedstr(self, tree: ast.JoinedStr) -> Value:
         return self.value(generic.JOIN, list(map(self.expression, tree.values)), tree)
@@ -229,10 +241,18 @@ class ExpressionLowering(GraphBuilder):
         return self.value(generic.FORMAT, operands, tree, conversion=conversion)
 
     def _lower_lambda(self, tree: ast.Lambda) -> Value | None:
+        code = self.code_of(tree)
+        return None if code is None else self.function(tree, code, ast.unparse(tree))
+
+    def code_of(self, tree: ast.Lambda | ast.FunctionDef) -> CodeType | None:
+        """None unless its code, defaults and closure are all that the function is made of."""
         codes = [code for code in self.scope.children if is_code_of(code, tree)]
-        if len(codes) != 1 or any(tree.args.kw_defaults):
-            return None
+        annotated = getattr(tree, "returns", None) or any(arg.annotation for arg in all_arguments(tree.args))
+        is_plain = not (annotated or any(tree.args.kw_defaults) or getattr(tree, "type_params", None))
+        return codes[0] if is_plain and len(codes) == 1 else None
+
+    def function(self, tree: ast.Lambda | ast.FunctionDef, code: CodeType, source: str) -> Value:
         defaults = list(map(self.expression, tree.args.defaults))
-        cells = [self.variables[name] for name in codes[0].co_freevars]
-        attrs = {"_code": codes[0], "_namespace": self.scope.namespace, "defaults": len(defaults)}
-        return self.value(frame.FUNCTION, defaults + cells, tree, source=ast.unparse(tree), **attrs)
+        cells = [self.variables[name] for name in code.co_freevars]
+        attrs = {"_code": code, "_namespace": self.scope.namespace, "defaults": len(defaults)}
+        return self.value(frame.FUNCTION, defaults + cells, tree, source=source, **attrs)

@@ -190,6 +190,16 @@ class Lowering(HandlerLowering):
                 new = updated(self.value(generic.GETITEM, operands, target, as_tuple=as_tuple))
                 self.add(generic.SETITEM, [new, *operands], target, 0, as_tuple=as_tuple)
 
+    def _do_functiondef(self, tree: ast.FunctionDef) -> None:
+        if self.scope.function is None or (code := self.code_of(tree)) is None or tree.name.startswith("__"):
+            self._opaque(tree)
+            return
+        decorators = [(self.expression(decorator), decorator) for decorator in tree.decorator_list]
+        value = self.function(tree, code, f"def {tree.name}({ast.unparse(tree.args)}): ...")
+        for decorator, at in reversed(decorators):
+            value = self.value(generic.CALL, [decorator, value], at, keywords=())
+        self.store(tree.name, value, tree)
+
     def _do_if(self, tree: ast.If) -> None:
         test = self.condition(tree.test, tree)
         self.branch(test, tree, lambda: self.statements(tree.body), lambda: self.statements(tree.orelse))

@@ -60,6 +60,8 @@ class Profile:
     seconds: dict[Node, float] = field(default_factory=dict)
     #: For each call, attribute and operator, how often each `protocols.Receiver` decided it.
     receivers: dict[Node, dict[Any, int]] = field(default_factory=dict)
+    #: For each call with stars, the types of its operands written out, by `stars.Spread.shape` or None.
+    spreads: dict[Node, dict[Any, list[Type]]] = field(default_factory=dict)
 
     def has_run(self, node: Node) -> bool:
         return node in self.counts

@@ -16,6 +16,8 @@ BY_SYNTAX: dict[type, Op] = {}
 IN_PLACE: dict[type, Op] = {}
 #: Maps each in-place op to the plain one, which is what it means on numbers.
 PLAIN: dict[Op, Op] = {}
+#: Among a call's keywords: an operand under `*`, one under `**`, and a positional one after a `*`.
+ITEMS, NAMED, UNNAMED = "*", "**", ""
 
 
 def expected(node: Node, *_: Any) -> Type:
@@ -83,7 +85,8 @@ def _subscript(node: Node, operands: list[str]) -> str:
 def _call(node: Node, operands: list[str]) -> str:
     keywords = node.attrs["keywords"]
     split = len(operands) - len(keywords)
-    named = [f"{keyword}={operand}" for keyword, operand in zip(keywords, operands[split:], strict=True)]
+    prefixes = [word if word in (ITEMS, NAMED, UNNAMED) else f"{word}=" for word in keywords]
+    named = [prefix + operand for prefix, operand in zip(prefixes, operands[split:], strict=True)]
     return f"{operands[0]}({', '.join(operands[1:split] + named)})"
 
 

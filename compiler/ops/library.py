@@ -11,6 +11,7 @@ from typing import Any
 
 from ..ir import types
 from ..ir.op import OPS, Op
+from .generic import ITEMS, NAMED
 
 #: Python 3.15 moved the integer functions of `math` into a module of their own.
 _MOVED = {"math.integer": "math", "_math_integer": "math", "numpy._core._multiarray_umath": "numpy"}
@@ -91,29 +92,37 @@ class Default:
         self.key = key
 
 
+Source = int | Default | list[int] | dict[str, int]
+
+
 def bind(
-    signature: ast.arguments, count: int, keywords: Sequence[str]
-) -> list[int | Default | list[int]] | None:
+    signature: ast.arguments, count: int, keywords: Sequence[str], collects: bool = False
+) -> list[Source] | None:
     """For each parameter, which of a call's `count` operands it gets; None if the call would fail.
 
-    A default's key is its position from the end, or its name if it is keyword-only.
+    A default's key is its position from the end, or its name if it is keyword-only. A `**` parameter is
+    bound only if the caller `collects`.
     """
     positional = [arg.arg for arg in (*signature.posonlyargs, *signature.args)]
     keyword_only = [arg.arg for arg in signature.kwonlyargs]
     given = count - len(keywords)
-    if signature.kwarg or (given > len(positional) and not signature.vararg):
+    if (signature.kwarg and not collects) or (given > len(positional) and not signature.vararg):
         return None
     chosen: dict[str, int | Default] = dict(zip(positional, range(given), strict=False))
+    collected = {}
     for position, name in enumerate(keywords, given):
-        if name in chosen or name not in positional[len(signature.posonlyargs) :] + keyword_only:
+        if name in positional[len(signature.posonlyargs) :] + keyword_only:
+            if chosen.setdefault(name, position) != position:
+                return None
+        elif signature.kwarg and name not in (ITEMS, NAMED):
+            collected[name] = position
+        else:
             return None
-        chosen[name] = position
     for distance, name in enumerate(positional, -len(positional)):
         chosen.setdefault(name, Default(distance))
-    binding: list[int | Default | list[int]] = [
-        chosen.get(name, Default(name)) for name in positional + keyword_only
-    ]
-    return [*binding, list(range(len(positional), given))] if signature.vararg else binding
+    binding: list[Source] = [chosen.get(name, Default(name)) for name in positional + keyword_only]
+    binding += [list(range(len(positional), given))] if signature.vararg else []
+    return [*binding, collected] if signature.kwarg else binding
 
 
 @cache
@@ -138,8 +147,9 @@ def arrange(op: Op, operands: Sequence[Any], keywords: Sequence[str]) -> list[An
     arranged: list[Any] = []
     omitted = False
     for source in binding:
+        assert not isinstance(source, dict)
         if not isinstance(source, Default):
-            found = [operands[n] for n in (source if isinstance(source, list) else [source])]
+            found = [operands[n] for n in ([source] if isinstance(source, int) else source)]
             if omitted and found:
                 return None
             arranged += found

@@ -177,6 +177,8 @@ class _Dissolver:
             self._count(step, counted)
         self._block.nodes[:0] = entry
         self._block.rewrite(self._replacements.get)
+        # The new nodes may name the items of outer loops, which have been replaced.
+        self._block.rewrite()
 
     def _from_entry(self, place: Place) -> _Counted:
         recipe = self._links.objects[place]

@@ -11,12 +11,13 @@ from ..ir.context import Body, Context, Manner, Place, Profile
 from ..ir.graph import Block, Node, Value
 from ..ir.op import IF, RETURN, SCOPE, Op
 from ..ir.types import UNBOUND_VALUE
-from ..ops import callees, frame, generators, generic, instances, iteration, library
+from ..ops import callees, frame, generators, generic, instances, iteration, library, stars
 from ..reasons import Reason
 from . import polymorphism, recursion
 from .counted_loops import COUNTABLE, stepped_generator
 from .instantiate import instantiate
 from .link import Links
+from .spread_stars import spread_stars
 
 MAX_DEPTH = 16
 #: Once a graph has this many nodes, the remaining calls stay calls.
@@ -51,6 +52,9 @@ class Inliner:
             return self._step(node)
         if "_comprehension" in node.attrs:
             return self._comprehension(node)
+        if node.op is generic.CALL and stars.has_stars(node.attrs["keywords"]):
+            spread = spread_stars(node, self.links.vetoed)
+            return None if spread is None else spread + (self.visit(node) or [node])
         if (linked := self.links.link(node)) is not None:
             split = polymorphism.split(node, self) if linked[-1] is node else None
             return linked if split is None else linked[:-1] + split
@@ -126,7 +130,8 @@ class Inliner:
         if not recurses and not self._has_room_for(call, body):
             return None
         prologue: list[Node] = []
-        if (binding := library.bind(body.graph.scope.function.args, len(operands), keywords)) is None:
+        signature, is_ordered = body.graph.scope.function.args, not call.attrs.get("_unordered")
+        if (binding := library.bind(signature, len(operands), keywords, collects=is_ordered)) is None:
             return None
         if place is not None:
             place.expected = body
@@ -168,7 +173,7 @@ class Inliner:
         call: Node,
         callee: Value,
         operands: Sequence[Value],
-        binding: list[int | library.Default | list[int]],
+        binding: list[library.Source],
         body: Body,
         prologue: list[Node],
     ) -> list[Value] | None:
@@ -187,6 +192,13 @@ class Inliner:
                 arguments.append(operands[source])
             elif isinstance(source, list):
                 arguments.append(add(generic.TUPLE, [operands[n] for n in source]))
+            elif isinstance(source, dict):
+                keys = list(map(call.derive_constant, source))
+                prologue += keys
+                pairs = zip(keys, source.values(), strict=True)
+                arguments.append(
+                    add(generic.DICT, [x for key, n in pairs for x in (key.output, operands[n])])
+                )
             elif place:
                 if (
                     links.objects[default := links.place("default", place, source.key, param.name)]

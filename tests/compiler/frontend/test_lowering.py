@@ -250,7 +250,7 @@ def test_try_is_lowered_both_whole_and_without_its_handlers():
 
 @pytest.mark.parametrize(
     "statement",
-    ["[x for x in a]", "{**a}", "print(*a)", "del a.b", "import os", "{1, 2, 3}", "class C: pass"],
+    ["[x for x in a]", "{**a}", "print(1, *a, len(a))", "del a.b", "import os", "{1, 2, 3}", "class C: pass"],
 )
 def test_opaque_node_holds_its_whole_source(statement):
     source = f"def f(a):\n    {statement}\n    return a"

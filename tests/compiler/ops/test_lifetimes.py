@@ -49,7 +49,7 @@ def test_containers_of_plain_objects_die_without_an_exit():
     notebook = Notebook()
     notebook.run(SETUP)
     notebook.run("kept = Noisy(); count = sys.getrefcount(kept)")
-    notebook.run("slots = [wrap(x) for wrap in WRAPPERS * 2 for x in (Plain(1), kept)]")
+    exec("slots = [wrap(x) for wrap in WRAPPERS * 2 for x in (Plain(1), kept)]", notebook.namespace)
     before = dict(COUNTERS)
     notebook.run("clear(slots)")
     assert COUNTERS["native_entries"] > before["native_entries"]
