@@ -8,12 +8,14 @@ The names here are the public interface. The subpackages are internal.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Hashable
+    from collections.abc import Callable, Hashable
     from typing import Any
 
     from IPython.core.interactiveshell import InteractiveShell
 
-__all__ = ["counters", "load_ipython_extension", "report", "type_of", "unload_ipython_extension"]
+    from .session.views.standalone import Graph
+
+__all__ = ["counters", "graph", "load_ipython_extension", "report", "type_of", "unload_ipython_extension"]
 
 
 def counters() -> dict[str, int]:
@@ -44,13 +46,34 @@ def report() -> "dict[str, Any]":
         host                               the lines that it leaves to CPython, also with a `reason`
         exits                              where it stopped early, also with a `reason` and a `count`
     """
-    import sys
-
     from .session.report import describe
+
+    return describe(_current_session())
+
+
+def _current_session() -> "Any":
+    import sys
 
     # This is imported wherever cellgraph is loaded, and importing it elsewhere would bring in IPython.
     attachment = sys.modules.get(f"{__name__}.kernel.attachment")
-    return describe(attachment.current_session() if attachment else None)
+    return attachment.current_session() if attachment else None
+
+
+def graph(f: "Callable[..., Any] | str", /, *args: "Any") -> "Graph":
+    """The graph of a function, which is not called.
+
+    `graph(f)` is what `%graph f` shows, and `graph(f, x, 3)` what `%graph f(x, 3)` shows. `str()` of the
+    result is that text, `.python()` gives the same graph as Python, and a notebook displays it highlighted.
+
+    `f` may be source text. With no arguments that gives its lowered graph, and runs none of it. With
+    arguments it gives the graph of the text's last function; only the imports, the definitions and the
+    assignments of literals are run, in a namespace of their own.
+
+    Raises `ValueError` if there is no graph or the arguments do not fit, and `SyntaxError` for bad text.
+    """
+    from .session.views.standalone import graph_of
+
+    return graph_of(_current_session(), f, args)
 
 
 def type_of(value: object) -> "Hashable":

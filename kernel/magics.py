@@ -2,39 +2,32 @@
 
 from __future__ import annotations
 
-import re
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
+from IPython.display import display
 
 from ..session.session import Session
-from .cells import CellLog
+from .cells import Cell, CellLog
+from .options import Completer, Request, parse
 
-# Options come before or after the code. A shell-like parser would take the quotes out of a call.
-_OPTION = r"--(?P<name>[a-z]+)(?:(?:=|(?<=--stage)\s+)(?P<value>[\w-]*))?"
-_OPTION_AT_AN_END = (rf"^{_OPTION}(?:\s+|$)", rf"\s+{_OPTION}$")
-
-
-class _Request(NamedTuple):
-    target: str
-    stage: str
-    wants_list: bool
+if TYPE_CHECKING:
+    from ..session.views.markup import Shown
 
 
-def _parse(line: str) -> _Request:
-    line, options = line.strip(), {}
-    for pattern in _OPTION_AT_AN_END:
-        while found := re.search(pattern, line):
-            options[found["name"]] = found["value"] or ""
-            line = line[: found.start()] + line[found.end() :]
-    unknown = [f"--{name}" for name in options if name not in ("stage", "list")]
-    if unknown or line.startswith("-"):
-        raise UsageError(f"unknown option {(unknown or line.split())[0]}; choose from --stage, --list")
-    if "list" in options and (line or "stage" in options):
-        raise UsageError("--list takes no name, call or stage")
-    return _Request(line, options.get("stage", "round2"), "list" in options)
+@contextmanager
+def _as_usage_errors() -> Iterator[None]:
+    from ..session.views.requests import CannotShow
+
+    try:
+        yield
+    except CannotShow as error:
+        raise UsageError(str(error)) from None
 
 
 @magics_class
@@ -44,6 +37,8 @@ class CellGraphMagics(Magics):
     def __init__(self, shell: InteractiveShell, session: Session, cells: CellLog) -> None:
         super().__init__(shell)
         self._session, self._cells = session, cells
+        self._matcher = Completer(session).matcher
+        shell.Completer.custom_matchers.append(self._matcher)
 
     @no_var_expand
     @needs_local_scope
@@ -53,11 +48,17 @@ class CellGraphMagics(Magics):
 
         Usage::
 
-          %graph [--stage STAGE]           the last cell
-          %graph [--stage STAGE] NAME      a function or method: f, Cls.m, obj.m
-          %graph [--stage STAGE] f(x, 3)   f for these arguments; they are evaluated, but f is not called
-          %%graph [--stage STAGE]          run this cell as usual, then show it
-          %graph --list                    every function from a cell that can still be called
+          %graph [OPTIONS]           the last cell
+          %graph [OPTIONS] NAME      a function or method: f, Cls.m, obj.m
+          %graph [OPTIONS] f(x, 3)   f for these arguments; they are evaluated, but f is not called
+          %%graph [OPTIONS]          run this cell as usual, then show it
+          %graph --list [--svg]      every function from a cell that can still be called
+
+        Options::
+
+          --stage STAGE   show this stage
+          --svg           draw lowered, round1 or round2; with --list, draw who calls whom
+          --diff A B      show what changed from stage A to stage B
 
         Stages::
 
@@ -72,26 +73,40 @@ class CellGraphMagics(Magics):
         Otherwise, and always for a call, they show "a preview" of the whole: a real region is usually one
         loop of it, and also knows the types and branches that were seen as it ran.
         """
-        from ..session import views
+        from ..session.views import dataflow, stages
 
-        request = _parse(line)
-        try:
-            views.check_stage(request.stage)
-            if cell is not None:
-                if request.target or request.wants_list:
-                    raise UsageError("%%graph takes only --stage")
-                if not self._run(cell):
-                    return
-            if request.wants_list:
-                print(views.show_module(self._session))
-            elif request.target:
-                print(views.show_function(self._session, request.target, request.stage, local_ns))
-            elif (last := self._cells.last) is None:
-                raise UsageError("no cell has run yet")
-            else:
-                print(views.show_cell(self._session, last.name, last.pieces, last.run, request.stage))
-        except views.CannotShow as error:
-            raise UsageError(str(error)) from None
+        request = parse(line)
+        with _as_usage_errors():
+            for stage in request.stages:
+                stages.check_stage(stage)
+            if request.wants_picture and request.stages[0] not in dataflow.DRAWN_STAGES:
+                raise UsageError(f"--svg draws only {', '.join(dataflow.DRAWN_STAGES)}")
+            if cell is not None and (request.target or request.wants_list):
+                raise UsageError("%%graph takes only --stage, --svg and --diff")
+            if cell is None or self._run(cell):
+                display(self._view(request, local_ns))
+
+    def _view(self, request: Request, variables: dict[str, Any] | None) -> Shown:
+        from ..session.views import dataflow, functions, listings, stages
+
+        session = self._session
+        if request.wants_list:
+            return functions.module_view(session, request.wants_picture)
+        if request.target:
+            at = partial(
+                stages.function_sections, session, *stages.find_call(session, request.target, variables)
+            )
+        else:
+            at = partial(stages.cell_sections, session, self._last.name, self._last.pieces, self._last.run)
+        if len(request.stages) == 2:
+            return listings.difference_of(*map(at, request.stages))
+        return (dataflow.picture_of if request.wants_picture else listings.listing_of)(at(*request.stages))
+
+    @property
+    def _last(self) -> Cell:
+        if self._cells.last is None:
+            raise UsageError("no cell has run yet")
+        return self._cells.last
 
     def _run(self, cell: str) -> bool:
         outer = self.shell.displayhook.exec_result
@@ -107,5 +122,6 @@ class CellGraphMagics(Magics):
             for name, method in own.items():
                 if manager.magics[kind].get(name) == method:
                     del manager.magics[kind][name]
+        self.shell.Completer.custom_matchers.remove(self._matcher)
         manager.registry.pop(type(self).__name__, None)
         self.shell.configurables.remove(self)  # type: ignore[arg-type]

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from ..compiler.ir.context import Body
+from ..compiler.ir.context import Body, Context
 from ..compiler.ir.graph import Origin
 
 if TYPE_CHECKING:
+    from ..compiler.passes.pipeline import Program
     from .hot_spot import HotSpot
     from .region import Region
     from .session import Session
@@ -34,6 +35,12 @@ def examined(session: Session) -> list[HotSpot]:
         session.examined,
         key=lambda spot: (len(spot.definition.cell), spot.definition.cell, spot.line, spot.kind),
     )
+
+
+def contexts_of(program: Program) -> list[Context]:
+    """Its own frame and those of its inlined calls."""
+    direct = dict.fromkeys(node.origin.context for node in program.graph.body.walk() if node.origin)
+    return list(direct | dict.fromkeys(call.context for context in direct for call in context.callers()))
 
 
 def _spot(spot: HotSpot) -> Facts:

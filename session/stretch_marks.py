@@ -32,13 +32,13 @@ _BLOCKS = (ast.If, ast.With, ast.Try, ast.TryStar, ast.ExceptHandler, ast.Match,
 _WORTH_MARKING_SECONDS = 0.003
 
 
-def _top_level(tree: Any) -> list[ast.stmt]:
+def top_level_statements(tree: Any) -> list[ast.stmt]:
     return [ast.copy_location(ast.Expr(tree.body), tree.body)] if type(tree) is ast.Expression else tree.body
 
 
 def is_worth_marking(session: Session, tree: ast.mod) -> bool:
     """For top-level code that is about to run, so that the namespace can decide."""
-    trees, namespace = _top_level(tree), session.namespace
+    trees, namespace = top_level_statements(tree), session.namespace
     if not any(isinstance(statement, _SIMPLE + _BLOCKS) for statement in trees):
         return False
     is_lone = len(trees) == 1 and isinstance(trees[0], _SIMPLE)
@@ -66,7 +66,7 @@ class StretchMarker:
             body = self._block(original.body, rewritten.body, shown=mode == "single")
             return self._splicer.compile(changed(rewritten, body=body), self._scope, mode, flags)
         # The marks are statements, which an expression cannot have. A module cannot return, so it raises.
-        trees, at = _top_level(original), SourceRange.of(original.body)
+        trees, at = top_level_statements(original), SourceRange.of(original.body)
         body = [ast.copy_location(ast.Raise(rewritten.body, None), rewritten.body)]
         if self._is_simple(trees[0]) and self._starts(trees):
             site = self._site(trees, [0], gives_value=True)

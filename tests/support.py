@@ -11,6 +11,7 @@ import warnings
 
 from cellgraph.session.counters import COUNTERS
 from cellgraph.session.session import Session
+from cellgraph.session.views import stages
 
 ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
 
@@ -57,6 +58,10 @@ class Notebook:
                 ending = f"{error!r} at {[(frame.filename, frame.name, frame.lineno) for frame in frames]}"
         warned = [f"{w.filename}:{w.lineno} {w.category.__name__} {w.message}" for w in caught]
         return [ADDRESS.sub("0x", line) for line in (*printed.getvalue().splitlines(), *warned, ending)]
+
+    def graph(self, text, stage="round2"):
+        """What `%graph` shows for a name or a call."""
+        return stages.text_of(stages.function_sections(self.session, *stages.find_call(self.session, text), stage))
 
     @property
     def regions(self):

@@ -34,10 +34,10 @@ class Names:
 
 
 def to_text(graph: Graph, marked: Node | None = None) -> str:
-    return _Writer(marked).graph(graph)
+    return Writer(marked).graph(graph)
 
 
-def _shown_parameters(graph: Graph) -> list[Value]:
+def shown_parameters(graph: Graph) -> list[Value]:
     """A function's own signature, and whatever else some shown node reads."""
     declared = len(graph.scope.parameters) if graph.scope is not None and graph.loop is None else 0
     read = {value for node in graph.body.walk() if node.op is not CHECKPOINT for value in node.inputs}
@@ -61,22 +61,22 @@ def _op_name(node: Node) -> str:
     return f"virtual {maker.__name__ if maker and maker.__module__ == 'builtins' else 'iterator'}"
 
 
-class _Writer:
-    def __init__(self, marked: Node | None) -> None:
+class Writer:
+    def __init__(self, marked: Node | None = None) -> None:
         self._marked = marked
-        self._name = Names()
+        self.name = Names()
         self._lines: list[str] = []
         self._context: Context | None = None
 
     def graph(self, graph: Graph) -> str:
         partitioned = any(node.op is CHECKPOINT for node in graph.body.walk())
         kind = "native region" if partitioned else "func"
-        self._lines.append(f"{kind} @{graph.name}({self._definitions(_shown_parameters(graph))}):")
+        self._lines.append(f"{kind} @{graph.name}({self.definitions(shown_parameters(graph))}):")
         self._block(graph.body, "  ")
         return "\n".join(self._lines)
 
-    def _definitions(self, values: list[Value]) -> str:
-        return ", ".join(self._name(v) + ("" if v.type == (ANY,) else f": {show(v.type)}") for v in values)
+    def definitions(self, values: list[Value]) -> str:
+        return ", ".join(self.name(v) + ("" if v.type == (ANY,) else f": {show(v.type)}") for v in values)
 
     def _shown(self, block: Block) -> list[Node]:
         return [
@@ -92,8 +92,8 @@ class _Writer:
         for node in nodes:
             self._provenance(node, indent)
             blocks = node.blocks
-            results = f"{self._definitions(node.outputs)} = " if node.outputs and node.op is not CONST else ""
-            action = self._action(node)
+            results = f"{self.definitions(node.outputs)} = " if node.outputs and node.op is not CONST else ""
+            action = self.action(node)
             if node.op is IF and len(blocks) == 2:
                 if not self._shown(blocks[1]):
                     blocks = blocks[:1]
@@ -118,13 +118,13 @@ class _Writer:
             self._lines.append(f"{indent}# {scope.qualname}, inlined from {scope.cell()}")
         self._context = context
 
-    def _action(self, node: Node) -> str:
+    def action(self, node: Node) -> str:
         if node.op is CHECKPOINT:
             return f"checkpoint line {node.range.line}"
-        operands = [self._name(value) for value in node.inputs]
+        operands = [self.name(value) for value in node.inputs]
         if node.op is LOOP and node.blocks:
             starts = zip(node.blocks[0].params, operands, strict=False)
-            return f"loop({', '.join(f'{self._definitions([param])} = {start}' for param, start in starts)})"
+            return f"loop({', '.join(f'{self.definitions([param])} = {start}' for param, start in starts)})"
         if "callee" in node.attrs:
             operands[0] = f"@{node.attrs['callee']}"
         operands += (f"{k}={write_literal(v)}" for k, v in node.attrs.items() if _is_worth_showing(k, v))

@@ -32,6 +32,11 @@ class Outputs:
     #: How often native code was entered.
     native: int = 0
 
+    @property
+    def shown(self):
+        """The plain text of its displays."""
+        return "".join(display["text/plain"] for display in self.displays)
+
     def add(self, message):
         kind, content = message["msg_type"], message["content"]
         if kind == "stream":

@@ -74,7 +74,7 @@ def test_the_extension_in_a_stock_kernel(stock):
     assert stock.run("tally(100)").native
     stock.run("%reload_ext cellgraph")
     assert stock.run("tally(100)").native
-    assert "as compiled" in stock.run("%graph tally").stdout
+    assert "as compiled" in stock.run("%graph tally").shown
     assert ("tally", f"cell {number}") in [(spot["name"], spot["cell"]) for spot in stock.report()["spots"]]
 
     stock.run("%unload_ext cellgraph")

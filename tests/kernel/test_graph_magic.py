@@ -17,10 +17,10 @@ def helper_cell(kernel):
 
 
 def test_a_call_to_another_cell_is_resolved_in_round_two(kernel, helper_cell):
-    first = kernel.run("%graph --stage round1 orbit").stdout
+    first = kernel.run("%graph --stage round1 orbit").shown
     assert "@force" in first
     assert "inlined" not in first
-    second = kernel.run("%graph orbit").stdout
+    second = kernel.run("%graph orbit").shown
     assert f"force, inlined from {helper_cell}" in second.partition("native region")[2]
 
 
@@ -36,12 +36,12 @@ def test_a_call_to_another_cell_is_resolved_in_round_two(kernel, helper_cell):
 )
 def test_stages_and_calls(kernel, helper_cell, line, sign):
     shown = kernel.run(f"%graph {line}")
-    assert sign in shown.stdout
+    assert sign in shown.shown
     assert not shown.native
 
 
 def test_a_call_sees_the_locals_of_a_function(kernel, helper_cell):
-    assert "%x: complex" in kernel.run("def look(z):\n    %graph force(z)\nlook(1j)").stdout
+    assert "%x: complex" in kernel.run("def look(z):\n    %graph force(z)\nlook(1j)").shown
 
 
 @pytest.mark.parametrize(
@@ -50,11 +50,11 @@ def test_a_call_sees_the_locals_of_a_function(kernel, helper_cell):
 def test_the_last_cell_is_shown_as_it_ran(kernel, helper_cell, source):
     assert kernel.run(source).native
     kernel.run("silently = 1", silent=True)
-    shown = kernel.run("%graph").stdout
+    shown = kernel.run("%graph").shown
     assert "the loop at line 2, as compiled" in shown
     assert f"force, inlined from {helper_cell}" in shown
-    assert kernel.run("%graph").stdout == shown
-    assert "orbit" in kernel.run("%graph --stage lowered").stdout or "timeit" in source
+    assert kernel.run("%graph").shown == shown
+    assert "orbit" in kernel.run("%graph --stage lowered").shown or "timeit" in source
 
 
 def test_the_cell_magic_runs_its_cell_once(kernel):
@@ -62,18 +62,18 @@ def test_the_cell_magic_runs_its_cell_once(kernel):
     ran = kernel.run("%%graph\nfor i in range(100):\n    s += i\ns")
     assert ran.native
     assert ran.result == "4950"
-    assert ran.stdout.startswith(f"# cell {ran.reply['execution_count']}: the loop at line 1, as compiled")
-    assert "def cube(x)" in kernel.run("%%graph --stage python\ndef cube(x): return x * x * x").stdout
+    assert ran.shown.startswith(f"# cell {ran.reply['execution_count']}: the loop at line 1, as compiled")
+    assert "def cube(x)" in kernel.run("%%graph --stage python\ndef cube(x): return x * x * x").shown
     assert kernel.evaluate("cube(2)") == 8
 
 
 def test_the_cell_magic_fails_with_its_cell(kernel):
     ran = kernel.run("%%graph\n1 / 0", ok=False)
-    assert (ran.reply["ename"], len(ran.tracebacks), ran.stdout) == ("ZeroDivisionError", 1, "")
+    assert (ran.reply["ename"], len(ran.tracebacks), ran.shown) == ("ZeroDivisionError", 1, "")
 
 
 def test_list(kernel, helper_cell):
-    rows = [row.split() for row in kernel.run("%graph --list").stdout.splitlines()]
+    rows = [row.split() for row in kernel.run("%graph --list").shown.splitlines()]
     assert ["force", *helper_cell.split(), "current"] in [[row[0], *row[2:5]] for row in rows]
 
 
@@ -98,13 +98,13 @@ def test_a_bad_request_gets_one_line(kernel, helper_cell, source, choice):
     (line,) = ran.stderr.splitlines()
     assert line.startswith("UsageError: ")
     assert choice in line
-    assert (ran.stdout, ran.tracebacks) == ("", [])
+    assert (ran.shown, ran.tracebacks) == ("", [])
 
 
 def test_cells_are_counted_for_a_client_that_keeps_no_history(kernel):
     number = kernel.run("pass").reply["execution_count"]
     for source in ("def near(x): return x + 1", "%%capture\npass", "def far(x): return near(x)"):
         kernel.run(source, store_history=False)
-    shown = kernel.run("%graph far", store_history=False).stdout
+    shown = kernel.run("%graph far", store_history=False).shown
     assert shown.startswith(f"# far, from cell {number + 3}:")
-    assert "@near" in kernel.run("%graph --stage round1 far", store_history=False).stdout
+    assert "@near" in kernel.run("%graph --stage round1 far", store_history=False).shown

@@ -44,4 +44,4 @@ def test_a_stretch_is_shown_and_is_reused_when_its_cell_runs_again(kernel):
     compiled = kernel.counter("regions_compiled")
     assert kernel.run("d = bump(a) * 3").native == 1
     assert kernel.counter("regions_compiled") == compiled
-    assert "the statements from line 1, as compiled" in kernel.run("%graph").stdout
+    assert "the statements from line 1, as compiled" in kernel.run("%graph").shown

@@ -34,4 +34,4 @@ def test_timeit_repeats_native_code(kernel, source):
 def test_a_function_defined_under_time_keeps_its_own_cell(kernel):
     number = kernel.run("%%time\ndef timed_one(): return 1").reply["execution_count"]
     kernel.run("%%time\ndef timed_two(): return 2")
-    assert kernel.run("%graph timed_one").stdout.startswith(f"# timed_one, from cell {number}:")
+    assert kernel.run("%graph timed_one").shown.startswith(f"# timed_one, from cell {number}:")

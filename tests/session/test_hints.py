@@ -3,7 +3,6 @@
 import pytest
 
 from cellgraph import type_of
-from cellgraph.session import views
 from cellgraph.session.hints import hinted_arguments
 from support import Notebook, assert_same_as_cpython
 
@@ -44,6 +43,6 @@ def test_a_preview_follows_the_hints_and_a_run_does_not():
         """,
         "f(1, 30)",
     )
-    preview = views.show_function(notebook.session, "g")
+    preview = notebook.graph("g")
     assert "taking the annotations of x, n as hints" in preview
-    assert preview.splitlines()[1:] == views.show_function(notebook.session, "g(0.5, 7)").splitlines()[1:]
+    assert preview.splitlines()[1:] == notebook.graph("g(0.5, 7)").splitlines()[1:]

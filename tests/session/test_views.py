@@ -5,7 +5,9 @@ import pytest
 
 from cellgraph.compiler.ir.text import to_text
 from cellgraph.session.counters import COUNTERS
-from cellgraph.session.views import STAGES, CannotShow, show_cell, show_function, show_module
+from cellgraph.session.views.functions import module_view
+from cellgraph.session.views.requests import CannotShow
+from cellgraph.session.views.stages import STAGES, cell_sections, find_call, function_sections, text_of
 from support import Notebook
 
 CALLER = """
@@ -36,6 +38,10 @@ def notebook():
     return notebook
 
 
+def show_module(session):
+    return module_view(session).text
+
+
 def titles(text):
     return re.findall(r"^# (.*)", text, re.MULTILINE)
 
@@ -47,7 +53,7 @@ def shown_cell(notebook, source, stage="round2"):
         tree = ast.Module([statement], [])
         pieces.append((session.prepare(compile(tree, "<cell 9>", "exec"), tree, "exec"), tree))
         exec(pieces[-1][0], notebook.namespace)
-    return show_cell(session, "cell 9", pieces, session.journal.run, stage)
+    return text_of(cell_sections(session, "cell 9", pieces, session.journal.run, stage))
 
 
 def rows(notebook):
@@ -56,36 +62,36 @@ def rows(notebook):
 
 def test_round_one_inlines_only_within_the_cell(notebook):
     notebook.run("def near(x):\n    return x + 1\ndef both(x):\n    return near(x) + force(x)")
-    shown = show_function(notebook.session, "both", "round1")
+    shown = notebook.graph("both", "round1")
     assert "@force" in shown
     assert "@near" not in shown
     assert "near, inlined from cell 3" in shown
 
 
 def test_round_two_follows_the_live_binding_before_anything_has_run(notebook):
-    shown = show_function(notebook.session, "orbit")
+    shown = notebook.graph("orbit")
     assert titles(shown) == ["orbit, from cell 2: a preview, for arguments of unknown type"]
     assert "force, inlined from cell 1" in shown.partition("native region")[2]
     notebook.run("def force(x):\n    return -9.0 * x")
-    assert "force, inlined from cell 3" in show_function(notebook.session, "orbit")
+    assert "force, inlined from cell 3" in notebook.graph("orbit")
 
 
 def test_a_call_is_specialised_but_not_made(notebook):
     notebook.run("seen = []\ndef note(x, *rest, scale=2.0):\n    seen.append(x)\n    return x * scale")
-    shown = show_function(notebook.session, "note(seen.append('argument') or 1j, 2, 3)")
+    shown = notebook.graph("note(seen.append('argument') or 1j, 2, 3)")
     assert notebook["seen"] == ["argument"]
     assert "%x: complex" in shown
     assert "%scale: float" in shown
-    assert "host" not in show_function(notebook.session, "orbit(1.0)")
+    assert "host" not in notebook.graph("orbit(1.0)")
 
 
 def test_a_function_argument_and_a_closure_are_inlined(notebook):
     notebook.run("def twice(f):\n    def both(x):\n        return f(f(x))\n    return both\ng = twice(force)")
     notebook.run("def apply(f, x):\n    return f(x)")
-    shown = show_function(notebook.session, "apply(g, 1.0)")
+    shown = notebook.graph("apply(g, 1.0)")
     assert shown.count("force, inlined from cell 1") >= 1
     assert "host" not in shown
-    assert "force, inlined from cell 1" in show_function(notebook.session, "g")
+    assert "force, inlined from cell 1" in notebook.graph("g")
 
 
 def test_what_is_shown_is_what_ran(notebook):
@@ -93,17 +99,17 @@ def test_what_is_shown_is_what_ran(notebook):
     (region,) = notebook.regions
     assert region.entries
     title = "# orbit, from cell 2: the loop at line 2, as compiled"
-    assert show_function(notebook.session, "orbit") == f"{title}\n{to_text(region.program.graph)}"
-    assert "fmul" in show_function(notebook.session, "orbit", "llvm")
+    assert notebook.graph("orbit") == f"{title}\n{to_text(region.program.graph)}"
+    assert "fmul" in notebook.graph("orbit", "llvm")
 
 
 def test_only_functions_that_are_still_referred_to_follow(notebook):
     notebook.run("def fib(n):\n    return n if n < 2 else fib(n - 1) + fib(n - 2)")
     notebook.run("def key(x):\n    return fib(x)")
     notebook.run("def main(xs):\n    return force(1.0), sorted(xs, key=key)")
-    found = [title.partition(",")[0] for title in titles(show_function(notebook.session, "main([1])"))]
+    found = [title.partition(",")[0] for title in titles(notebook.graph("main([1])"))]
     assert found == ["main", "still referred to: key", "still referred to: fib"]
-    assert len(titles(show_function(notebook.session, "fib(3)"))) == 1
+    assert len(titles(notebook.graph("fib(3)"))) == 1
 
 
 @pytest.mark.parametrize(
@@ -112,17 +118,17 @@ def test_only_functions_that_are_still_referred_to_follow(notebook):
 def test_methods_and_wrapped_functions(notebook, text):
     notebook.run(CLASS)
     notebook.run("import functools\ncached = functools.cache(Spring.rest)")
-    assert re.match(r"# Spring\.\w+, from cell 3", show_function(notebook.session, text))
+    assert re.match(r"# Spring\.\w+, from cell 3", notebook.graph(text))
 
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_looking_changes_nothing_and_shows_no_address(notebook, stage):
     notebook.run("def main(x):\n    print(sorted([x], key=lambda v: -v))\n    return orbit(x)")
     before = dict(COUNTERS), show_module(notebook.session)
-    shown = show_function(notebook.session, "main(1.0)", stage)
+    shown = notebook.graph("main(1.0)", stage)
     assert (COUNTERS, show_module(notebook.session)) == before
     assert not any(definition.known_calls for definition, _ in notebook.session.module.reachable())
-    assert show_function(notebook.session, "main(2.0)", stage) == shown
+    assert notebook.graph("main(2.0)", stage) == shown
     assert " at 0x" not in shown
     assert str(id(notebook.namespace)) not in shown
 
@@ -141,7 +147,7 @@ def test_looking_changes_nothing_and_shows_no_address(notebook, stage):
 def test_bad_requests(notebook, text, message):
     notebook.run("def walk():\n    yield 1\n_ = _4 = walk")
     with pytest.raises(CannotShow) as caught:
-        show_function(notebook.session, text)
+        notebook.graph(text)
     assert str(caught.value) == message
 
 
