@@ -61,7 +61,9 @@ class Notebook:
 
     def graph(self, text, stage="round2"):
         """What `%graph` shows for a name or a call."""
-        return stages.text_of(stages.function_sections(self.session, *stages.find_call(self.session, text), stage))
+        return stages.text_of(
+            stages.function_sections(self.session, *stages.find_call(self.session, text), stage)
+        )
 
     @property
     def regions(self):

@@ -7,7 +7,7 @@ from cellgraph.compiler.ir.text import to_text
 from cellgraph.session.counters import COUNTERS
 from cellgraph.session.views.functions import module_view
 from cellgraph.session.views.requests import CannotShow
-from cellgraph.session.views.stages import STAGES, cell_sections, find_call, function_sections, text_of
+from cellgraph.session.views.stages import STAGES, cell_sections, text_of
 from support import Notebook
 
 CALLER = """
