@@ -8,6 +8,9 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import nullcontext
+
+from . import switching
 
 Job = Callable[[], None]
 #: When a whole notebook is run, the next cell begins sooner than this.
@@ -54,13 +57,15 @@ class Background:
             if self._idle and not self._urgent:
                 time.sleep(_IDLE_SECONDS)
             try:
-                job = (self._urgent or self._idle).popleft()
+                job = (queue := self._urgent or self._idle).popleft()
             except IndexError:
                 self._running.release()
                 if not (self._urgent or self._idle) or not self._running.acquire(blocking=False):
                     return
             else:
-                job()
+                # A job lets go of the GIL at each call into LLVM, and would wait 5 ms to get it back.
+                with switching.quickly() if queue is self._urgent else nullcontext():
+                    job()
                 del job
 
 

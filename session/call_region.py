@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import struct
 import sys
 from collections.abc import Callable
@@ -10,28 +11,41 @@ from typing import Any
 
 from ..compiler.ir.context import Profile
 from ..compiler.native.emit import Exit
+from ..compiler.native.layout import WORD
+from ..compiler.native.region import Translation
 from ..compiler.native.whole_calls import translate_call
 from ..compiler.ops.self_calls import SELF_CALL
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
 from . import frames, unwinding
+from .crossing import native_crossing
 from .interpreter import Interpreter
 from .outcomes import Frame, HostError
 from .plans import LinkedBody
 from .region import Region
 
-_TALLY = struct.Struct("qq")
+_TALLY = struct.Struct("qqq")
 
 
 class CallRegion(Region):
-    translate = staticmethod(translate_call)
-
     def __init__(self, program: Program, profile: Profile, live: Live) -> None:
-        #: Entries and nanoseconds, where native code can add to them.
+        #: Entries, nanoseconds and the fuel that a recursion has used, where native code can add to them.
         self.tally = bytearray(_TALLY.size)
+        self.mark_tally()
         super().__init__(program, profile, live)
         self.crosses = any(node.host for node in program.graph.body.walk())
         self.is_recursive = any(node.op is SELF_CALL for node in program.graph.body.walk())
+
+    def _translate(self) -> Translation:
+        return translate_call(self.program.graph, native_crossing, self.program.numpy_errors, self.tally)
+
+    def mark_tally(self) -> None:
+        self._mark = _TALLY.unpack(self.tally)
+
+    def recent_tally(self) -> tuple[int, float, int]:
+        """Entries, seconds and fuel since the mark."""
+        entries, nanoseconds, fuel = map(operator.sub, _TALLY.unpack(self.tally), self._mark)
+        return entries, nanoseconds / 1e9, fuel
 
     @property
     def entries(self) -> int:
@@ -47,7 +61,7 @@ class CallRegion(Region):
 
     @seconds.setter
     def seconds(self, seconds: float) -> None:
-        struct.pack_into("q", self.tally, _TALLY.size // 2, int(seconds * 1e9))
+        struct.pack_into("q", self.tally, WORD, int(seconds * 1e9))
 
     def unwound(self, reports: list[tuple[Any, ...]]) -> tuple[Exit, list[list[Frame]]]:
         """Why it left, and the frames of each native call, outermost first. It empties `reports`."""

@@ -8,13 +8,13 @@ import time
 import weakref
 from functools import partial
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..compiler.frontend.scope import statements_of
 from ..compiler.ir import types
 from ..compiler.ir.context import Profile
 from ..compiler.native import layout
-from ..compiler.native.quick_entry import Door
+from ..compiler.native.quick_entry import Door, Plan
 from ..compiler.ops import library
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
@@ -24,6 +24,7 @@ from .background import BACKGROUND
 from .call_region import CallRegion, Resumption
 from .counters import COUNTERS
 from .entry_plans import plan_for
+from .generator_errors import as_cpython_raises
 from .hot_spot import HotSpot
 from .interpreter import bind_arguments
 from .outcomes import Frame, HostError
@@ -44,6 +45,10 @@ _PROFILED_SECONDS = 0.01
 #: Calls that no plan takes, for which Python is asked: so many, and then one in so many.
 _FREE_MISSES, _CALLS_PER_MISS = 100, 20
 _MAX_PLANS = 4
+#: A function object costs about as much to redirect as this many calls save.
+_CALLS_PER_FUNCTION = 8
+#: What is hot is taken to go on for this many times as long.
+_EXPECTED_FUTURE = 8
 #: What an exit costs the interpreter for each native frame, and for each node.
 _FRAME_SECONDS, _NODE_SECONDS = 30e-6, 1e-6
 #: A region is given up once its exits have cost this many times its own running time.
@@ -68,6 +73,8 @@ class CallSpot(HotSpot):
         assert code is not None
         super().__init__(definition, statements_of(function), lambda: definition.body.graph)
         self.is_armed = False
+        #: Whether it, or a function that it names, may have a loop that deserves a region of its own.
+        self.has_loops = True
         #: The sites that stopped linking their calls to it.
         self.callers: weakref.WeakSet[CallSite] = weakref.WeakSet()
         self._functions: weakref.WeakSet[FunctionType] = weakref.WeakSet()
@@ -82,12 +89,10 @@ class CallSpot(HotSpot):
             ]
         )
         self._door.open_for(code)
-        #: Set while it waits for the background thread.
-        self._is_paused = False
         #: Set while its functions are redirected only so that their loops are watched.
         self._is_for_loops = False
         self._loops_seen = -1
-        self._misses = self._profiled_nodes = 0
+        self._misses = self._offers = self._profiled_nodes = 0
         self._profile_started = 0.0
 
     @property
@@ -96,51 +101,73 @@ class CallSpot(HotSpot):
 
     @property
     def is_open(self) -> bool:
-        return self.is_armed and not self.off and not self._is_paused
+        return self.is_armed and not self.off and redirection.is_loaded()
 
     @property
     def is_due(self) -> bool:
-        return self.seconds > self._patience and self.session.ledger.can_afford(0.0)
+        return self.seconds > self._patience and self.session.ledger.can_afford(
+            _EXPECTED_FUTURE * self.seconds
+        )
 
-    def arm(self) -> None:
-        if self.is_armed:
+    def arm(self, at_once: bool = False) -> None:
+        """From any thread. With `at_once` the caller waits for LLVM to start, which is sooner done so."""
+        if self.is_armed and redirection.is_loaded():
             return
         self.is_armed = True
         self.session.sleepers.add(self)
-        if redirection.is_loaded() or self.session.mode != "auto":
-            self._open()
+        if at_once or redirection.is_loaded() or self.session.mode != "auto":
+            self._guarded(self._open)
         else:
-            self._is_paused = True
             BACKGROUND.submit(partial(self._guarded, self._open))
 
-    def offer(self, function: FunctionType) -> None:
-        """Take note of one of its function objects."""
+    def offer(self, function: FunctionType) -> bool:
+        """Take note of one of its function objects. Returns whether that is new."""
+        is_new = function not in self._functions
         self._functions.add(function)
         if self.is_open:
             redirection.redirect(function)
+            self._offers += is_new
+            if (
+                self._offers > _FREE_MISSES + self._entries / _CALLS_PER_FUNCTION
+                and self.session.mode == "auto"
+            ):
+                self.sleep("each of its function objects is called too few times")
+        return is_new
 
-    def _open(self, region: Region | None = None) -> None:
+    @property
+    def _entries(self) -> int:
+        return sum(region.entries for region in self.regions)
+
+    def _open(self) -> None:
         redirection.load()
-        if region is not None:
-            region.load()
-        self._is_paused = False
         self._update()
+
+    def _polish(self, region: Region) -> None:
+        region.polish()
+        self._drop_plans()
+
+    def _drop_plans(self) -> None:
+        """The next call comes to Python."""
+        self._door[Door.PLANS] = ()
 
     def _update(self) -> None:
         """Set or restore the slots. Either way, the callers should look again."""
-        for function in _members(self._functions):
+        for function in redirection.members(self._functions):
             (redirection.redirect if self.is_open else redirection.restore)(function)
-        for site in _members(self.callers):
+        for site in redirection.members(self.callers):
             site.wake()
 
     def sleep(self, verdict: str) -> None:
         super().sleep(verdict)
+        self._drop_plans()
         self._update()
 
     def wake(self) -> None:
         super().wake()
-        self._misses, self._door[Door.PLANS] = 0, ()
-        self._door[Door.WORDS][:] = bytes(layout.WORD)
+        self._misses = self._offers = 0
+        self._drop_plans()
+        for region in self.regions:
+            cast("CallRegion", region).mark_tally()
         self.is_armed = self.is_armed and (
             bool(self.regions) or self.session.mode != "auto" or self._is_for_loops
         )
@@ -215,7 +242,7 @@ class CallSpot(HotSpot):
     def _miss(self) -> bool:
         """Count a call that Python had to look at. Returns whether there have been too many."""
         self._misses += 1
-        return self._misses > _FREE_MISSES + sum(region.entries for region in self.regions) / _CALLS_PER_MISS
+        return self._misses > _FREE_MISSES + self._entries / _CALLS_PER_MISS
 
     def _plan(self, region: CallRegion, live: Live, inputs: list[Any], count: int, keywords: Any) -> Any:
         binding = library.bind(self.definition.scope.function.args, count, keywords)  # type: ignore[union-attr]
@@ -240,9 +267,16 @@ class CallSpot(HotSpot):
         region.seconds += time.perf_counter() - started
         COUNTERS["native_entries"] += 1
         if is_new and plan:
-            self._door[Door.PLANS] = (plan, *plans[: _MAX_PLANS - 1])
+            current = [other for other in plans if other[Plan.FUNCTION] is other[Plan.REGION].function]
+            self._door[Door.PLANS] = (plan, *current[: _MAX_PLANS - 1])
         if is_new and self._miss() and region.seconds < self._misses * tiering.ENTRY_SECONDS:
             self.sleep("what it reads changes too often for calls as short as its own")
+        if (
+            region.is_recursive
+            and self.session.mode == "auto"
+            and tiering.recursion_is_too_short(*region.recent_tally())
+        ):
+            self.sleep("each call is too short to repay entering native code")
         if error is None and not reports:
             return (result,)
         inputs.clear()
@@ -277,7 +311,7 @@ class CallSpot(HotSpot):
             if region.crosses:
                 del CHANNEL.stack[depths[0] :], CHANNEL.records[depths[1] :]
             frames.remove_own_frames(error)
-            return error
+            return as_cpython_raises(error)
         left, calls = region.unwound(reports)
         COUNTERS["native_exits"] += 1
         if left.reason is Reason.HANDLED and error is not None:
@@ -311,7 +345,7 @@ class CallSpot(HotSpot):
 
     def _retire(self, region: Region) -> None:
         super()._retire(region)
-        self._door[Door.PLANS] = ()
+        self._drop_plans()
 
     def _has_seen_enough(self) -> bool:
         if self.profile is None:
@@ -339,7 +373,7 @@ class CallSpot(HotSpot):
 
     def _give_back(self) -> None:
         """With no region, its calls are of interest only for their loops."""
-        self._is_for_loops = self.session.copy_of(self.definition) is not None
+        self._is_for_loops = self.has_loops and self.session.copy_of(self.definition) is not None
         self._misses, self.off = 0, False
         if not self._is_for_loops:
             self.sleep(self.verdict)
@@ -356,12 +390,10 @@ class CallSpot(HotSpot):
             return None
         region = CallRegion(program, profile, live)
         region.compile_seconds, self._misses = time.perf_counter() - started, 0
+        # A call that began as bytecode would stay there to its end, so it waits for the draft.
+        region.load(self.session.mode in tiering.DRAFTING_MODES)
         if self.session.mode == "auto":
-            self._is_paused = True
-            self._update()
-            BACKGROUND.submit(partial(self._guarded, partial(self._open, region)))
-        else:
-            region.load(self.session.mode in tiering.DRAFTING_MODES)
+            BACKGROUND.submit(partial(self._guarded, partial(self._polish, region)))
         self._adopt(region)
         return region
 
@@ -375,14 +407,9 @@ class CallSpot(HotSpot):
         )
 
 
-def _members(things: weakref.WeakSet[Any]) -> list[Any]:
-    """Another thread may be adding to the set."""
-    return [thing for reference in list(things.data) if (thing := reference()) is not None]  # type: ignore[attr-defined]
-
-
 def _is_same_plan(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
     same_table = len(one[1]) == len(other[1]) and all(map(lambda a, b: a is b, one[1], other[1]))
-    return same_table and one[0] == other[0] and one[2:4] == other[2:4]
+    return same_table and one[0] == other[0] and one[2:5] == other[2:5]
 
 
 def _lifetime_hazard(program: Program) -> str:

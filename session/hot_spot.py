@@ -91,6 +91,8 @@ class HotSpot:
         for region in self.regions:
             self._retire(region)
         self.sleep("it calls its own function")
+        if self.definition.code() is not None and self.definition.is_function:
+            self.definition.calls.arm(at_once=True)
 
     def wake(self) -> None:
         self.off, self._compilations = False, 0

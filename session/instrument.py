@@ -15,6 +15,7 @@ from ..compiler.frontend.expressions import at_attribute
 from ..compiler.frontend.scope import COMPREHENSIONS, Loop, Scope, escapes
 from ..compiler.ir.graph import SourceRange
 from .codegen import Splicer, expression, statements
+from .solvers import solvers_argument
 
 _OTHER_FRAMES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.operator, ast.cmpop)
@@ -33,6 +34,11 @@ class Sites(Protocol):
     def call_site(self, tree: ast.Call) -> object | None: ...
 
     def comprehension_site(self, comprehension: Comprehension) -> object | None: ...
+
+    @property
+    def handovers(self) -> object: ...
+
+    def is_new_function(self, value: ast.expr | None) -> bool: ...
 
 
 def changed(node: Any, **fields: Any) -> Any:
@@ -84,6 +90,10 @@ class Instrumenter:
             if name != "annotation" and (new := self.rewrite(old, inner)) is not old:
                 fields[name] = new
         result: Any = changed(node, **fields) if fields else node
+        if isinstance(node, ast.Call):
+            result = self._handing_over(result)
+        if isinstance(node, ast.Return) and self._sites.is_new_function(result.value):
+            result = changed(result, value=self._noted(result.value))
         if isinstance(node, ast.Call) and (site := self._sites.call_site(node)):
             return self._call(result, self._splicer.token(site))
         return self.loop(result, self._splicer.token(loop), guarding) if loop else result
@@ -121,6 +131,33 @@ class Instrumenter:
             asking.body, other = expression(source, SourceRange(line, 0, line, 0)), asking.body
             asking.body.orelse = other
         return choice
+
+    def _noted(self, value: ast.expr) -> ast.expr:
+        if not self._sites.is_new_function(value):
+            return value
+        site = self._splicer.token(self._sites.handovers)
+        wrapper = expression(f"{site}.note(None, 0)", SourceRange.of(value))
+        wrapper.args[1] = value
+        return wrapper
+
+    def _handing_over(self, call: ast.Call) -> ast.Call:
+        solver = solvers_argument(call, self._sites.scope.namespace)
+        if not solver and not self._sites.scope.children:
+            return call
+
+        def handed(value: ast.expr) -> ast.expr:
+            if not solver or value is not solver.function:
+                return self._noted(value)
+            site = self._splicer.token(self._sites.handovers)
+            wrapper = expression(f"{site}.lend({solver.root}, {solver.path}, 0)", SourceRange.of(value))
+            wrapper.args[2] = value
+            return wrapper
+
+        before = [*call.args, *(keyword.value for keyword in call.keywords)]
+        if (after := list(map(handed, before))) == before:
+            return call
+        keywords = map(lambda old, new: changed(old, value=new), call.keywords, after[len(call.args) :])
+        return changed(call, args=after[: len(call.args)], keywords=list(keywords))
 
     def _call(self, call: ast.Call, site: str) -> ast.expr:
         choice = expression(f"{site}.link(0) if {site}.on else 0", SourceRange.of(call.func))

@@ -32,6 +32,7 @@ from ..compiler.frontend.scope import (
 from ..compiler.native import generator_layout
 from . import dataclass_source, file_source
 from .codegen import Splicer, descendants, is_function_code, may_hold_work
+from .handovers import fresh_function_names
 from .instrument import Instrumenter
 from .machines import LinkedMachine
 from .plans import LinkedBody
@@ -172,6 +173,18 @@ class Definition:
         if tree not in self.sites:
             self.sites[tree] = self.session.new_loop_site(self, tree)
         return self.sites[tree]
+
+    @cached_property
+    def _fresh_function_names(self) -> set[str]:
+        return fresh_function_names(self)
+
+    @property
+    def handovers(self) -> object:
+        return self.session.handovers
+
+    def is_new_function(self, value: ast.expr | None) -> bool:
+        is_named = isinstance(value, ast.Name) and value.id in self._fresh_function_names
+        return is_named or isinstance(value, ast.Lambda)
 
     def call_site(self, tree: ast.Call) -> Any:
         if self.sites.get(tree) is None:

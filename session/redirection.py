@@ -12,6 +12,7 @@ from typing import Any
 from ..compiler.native import jit, layout, quick_entry
 from ..compiler.native.quick_entry import SHARED, Shared
 from . import frames
+from .background import BACKGROUND
 from .counters import COUNTERS
 from .stand_ins import CHANNEL
 
@@ -43,22 +44,37 @@ def _tidy(error: BaseException) -> None:
         frames.keep_users_frames(error, {})
 
 
-@cache
-def load() -> int:
-    """The routine's address. The first call compiles it."""
-    SHARED[Shared.CHANNEL :] = CHANNEL, COUNTERS, _tidy
-    return jit.shared_address(quick_entry.build, quick_entry.ENTER)
+#: The addresses of the routine: its draft, and then the polished one.
+_routines: list[int] = []
+
+
+def load(draft: bool = True) -> None:
+    if len(_routines) < 2 - draft:
+        SHARED[Shared.CHANNEL :] = CHANNEL, COUNTERS, _tidy
+        _routines.append(jit.shared_address(quick_entry.build, quick_entry.ENTER, draft))
 
 
 def is_loaded() -> bool:
-    return load.cache_info().currsize > 0
+    return bool(_routines)
+
+
+def polish() -> None:
+    """A function moves over to the polished routine when it is next redirected."""
+    if len(_routines) == 1:
+        BACKGROUND.submit(partial(load, draft=False), urgent=False)
+
+
+@cache
+def _slot_setter() -> Any:
+    return ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.c_size_t)(
+        ("PyFunction_SetVectorcall", ctypes.pythonapi)
+    )
 
 
 def _set_slot(function: FunctionType, address: int) -> None:
     if REACHES_BYTECODE:
         # This also makes call sites forget the function.
-        setter = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.c_size_t)
-        setter(("PyFunction_SetVectorcall", ctypes.pythonapi))(function, address)
+        _slot_setter()(function, address)
     else:
         ctypes.c_size_t.from_address(id(function) + layout.vectorcall_offset()).value = address
 
@@ -69,17 +85,22 @@ def _slot(function: FunctionType) -> int:
 
 def redirect(function: FunctionType) -> None:
     """A slot that someone else has set is left alone."""
-    if _slot(function) == layout.stock_vectorcall():
+    if (slot := _slot(function)) == layout.stock_vectorcall() or slot in _routines[:-1]:
         address = id(function)
         REDIRECTED[address] = weakref.ref(function, partial(REDIRECTED.pop, address))
-        _set_slot(function, load())
+        _set_slot(function, _routines[-1])
 
 
 def restore(function: FunctionType) -> None:
-    if REDIRECTED.pop(id(function), None) is not None and _slot(function) == load():
+    if REDIRECTED.pop(id(function), None) is not None and _slot(function) in _routines:
         _set_slot(function, layout.stock_vectorcall())
 
 
 def through_slot(callee: Any) -> Any:
     """What bytecode must call in order to reach the slot. A `partial` costs no level of recursion."""
     return callee if REACHES_BYTECODE else partial(callee)
+
+
+def members(things: weakref.WeakSet[Any]) -> list[Any]:
+    """Another thread may be adding to the set."""
+    return [thing for reference in list(things.data) if (thing := reference()) is not None]  # type: ignore[attr-defined]

@@ -17,7 +17,7 @@ from ..compiler.ir.context import Body, Pinned, Place, Profile, Satisfying
 from ..compiler.ir.op import RETURN, Op
 from ..compiler.native import jit, layout
 from ..compiler.native.emit import Exit
-from ..compiler.native.region import translate
+from ..compiler.native.region import Translation, translate
 from ..compiler.ops import iteration, library
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.link import Live, contents_of, read
@@ -66,12 +66,10 @@ def _is_as_expected(place: Place, thing: Any, live: Live, watch: list[Any]) -> b
 class Region:
     """It holds no user object: whatever it works on is looked up again at each entry."""
 
-    translate = staticmethod(translate)
-
     def __init__(self, program: Program, profile: Profile, live: Live) -> None:
         self.program, self.profile = program, profile
         graph = program.graph
-        self.module, self._exits = self.translate(graph, native_crossing, program.numpy_errors)
+        self.module, self._exits = self._translate()
         #: None until LLVM has finished.
         self.function: Callable[..., Any] | None = None
         self._superseded: ctypes.c_bool | None = None
@@ -108,6 +106,9 @@ class Region:
         #: For reports: all the time lost, which reviews do not reset, and the `CellRun` that made it.
         self.seconds_after_exits, self.made_in = 0.0, 0
         self.exits: Counter[Exit] = Counter()
+
+    def _translate(self) -> Translation:
+        return translate(self.program.graph, native_crossing, self.program.numpy_errors)
 
     def load(self, draft: bool = False) -> None:
         started = time.perf_counter()
@@ -171,7 +172,7 @@ class Region:
             )
             for (context, node), live in left.checkpoint.attrs["_frames"]
         ]
-        if left.reason.is_early:
+        if left.reason.is_early or self.program.graph.is_call:
             return left, stack
         if left.reason is Reason.SUPERSEDED:
             return left, stack[0].at_head()

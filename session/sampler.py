@@ -5,18 +5,24 @@ from __future__ import annotations
 import _thread
 import dis
 import gc
+import math
 import operator
 import os
 import sys
 import time
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..compiler.native import layout
 from ..compiler.passes.link import contents_of
-from . import redirection, stacks
+from . import frames, redirection, stacks, switching
 from .activation import active_spots
+from .codegen import is_function_code
+from .solvers import names_a_solver
+from .user_files import has_loop, is_users_file
 
 if TYPE_CHECKING:
     from .hot_spot import HotSpot
@@ -24,6 +30,7 @@ if TYPE_CHECKING:
 
 #: The pause between two looks is a share of the cell's time so far, within these bounds.
 _LEAST_SECONDS, _MOST_SECONDS, _SHARE = 0.008, 0.1, 1 / 16
+_FAIR_SECONDS = 0.0002
 _MAX_FRAMES = 80
 #: A function with no loop and fewer operators than this could not repay its entry.
 _LEAST_OPERATORS = 6
@@ -32,7 +39,6 @@ _OPERATORS = frozenset(
     for name, code in dis.opmap.items()
     if name in ("BINARY_OP", "BINARY_SUBSCR", "STORE_SUBSCR", "COMPARE_OP")
 )
-_LOOPS = frozenset(code for name, code in dis.opmap.items() if "BACKWARD" in name)
 #: A notebook's loop is given time to get a region of its own, which would have its callees inside.
 _SHARE_UNDER_NOTEBOOK = 0.4
 _OUT_OF_REACH = "before Python 3.12, a plain call from bytecode that is not instrumented cannot be redirected"
@@ -51,18 +57,15 @@ class _Sighting(NamedTuple):
     from_notebook: bool
 
 
-def _has_loop(code: CodeType) -> bool:
-    return not _LOOPS.isdisjoint(code.co_code[::2])
-
-
 def _operators(function: FunctionType, session: Session, seen: set[int]) -> float:
-    """A count over the function and those that it names, made without lowering anything."""
+    """A count over the function and those that it names, made without lowering. A loop makes it infinite."""
     code = function.__code__
     if id(code) in seen:
         return 0
     seen.add(id(code))
-    if _has_loop(code) or any(type(const) is CodeType and _has_loop(const) for const in code.co_consts):
-        return _LEAST_OPERATORS
+    inner = (const for const in code.co_consts if type(const) is CodeType)
+    if has_loop(code) or names_a_solver(code) or any(map(has_loop, inner)):
+        return math.inf
     named = [
         *map(function.__globals__.get, code.co_names),
         *map(contents_of, function.__closure__ or ()),
@@ -75,11 +78,49 @@ def _operators(function: FunctionType, session: Session, seen: set[int]) -> floa
     return own + by_method + sum(_operators(callee, session, seen) for callee in callees)
 
 
+def _is_users(frame: FrameType, session: Session) -> bool:
+    return frame.f_globals is session.namespace or is_users_file(frame.f_code.co_filename, frame.f_globals)
+
+
+def _may_gain(innermost: FrameType, session: Session) -> bool:
+    """Native code would leave the time of any library but NumPy and `random` as it is."""
+    name = innermost.f_globals.get("__name__")
+    is_known = type(name) is str and name.partition(".")[0] in ("numpy", "random")
+    return is_known or _is_users(innermost, session)
+
+
+def _is_librarys(frame: FrameType | None, session: Session) -> bool:
+    return bool(frame and not _is_users(frame, session) and not frames.is_ours(frame))
+
+
+@contextmanager
+def _frames_at_rest() -> Iterator[None]:
+    """Before 3.12 making a frame object could start a collection, whose finalizers would let frames move."""
+    was_collecting, _ = map(operator.call, (gc.isenabled, gc.disable))
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _wait_for_a_fair_moment(session: Session, thread: int) -> None:
+    """A library that often lets go of the GIL is always caught doing so, and never in what it calls back."""
+    with _frames_at_rest():
+        is_in_library = _is_librarys(sys._current_frames().get(thread), session)
+    if is_in_library:
+        with switching.quickly():
+            time.sleep(_FAIR_SECONDS * (1 + time.perf_counter_ns() % 7))
+
+
 def _sightings(frame: FrameType | None, session: Session) -> list[_Sighting]:
     """The frames that run a definition's own code and not a copy, outermost first."""
-    found, module = [], session.module
+    found, module = list[_Sighting](), session.module
+    if frame is None or not _may_gain(frame, session):
+        return found
     for depth in range(_MAX_FRAMES):
-        if frame is None:
+        # What started the cell may be a file of the user's.
+        if frame is None or (frame.f_globals is session.namespace and not is_function_code(frame.f_code)):
             break
         caller, function = frame.f_back, layout.function_of(frame)
         if type(function) is FunctionType and (module.definition_of(function) or module.is_unread(function)):
@@ -95,37 +136,36 @@ def _sightings(frame: FrameType | None, session: Session) -> list[_Sighting]:
 
 
 def _sample(session: Session, cell: _Cell, seconds: float, elapsed: float) -> None:
-    # Before 3.12 making a frame object could start a collection, whose finalizers would let the frames move.
-    was_collecting, _ = map(operator.call, (gc.isenabled, gc.disable))
-    try:
+    if session.module.function_names and seconds > elapsed / 4:
+        _wait_for_a_fair_moment(session, cell.thread)
+    with _frames_at_rest():
         frame, journal = sys._current_frames().get(cell.thread), session.journal
         stack = stacks.summarise(frame, session.namespace, cell.active, len(journal.run.statements))
         sightings = _sightings(frame, session)
         del frame
-    finally:
-        if was_collecting:
-            gc.enable()
     journal.note_sample(stack, elapsed)
     codes = [id(sighting.function.__code__) for sighting in sightings]
     cycle = [sighting for sighting, code in zip(sightings, codes, strict=True) if codes.count(code) > 1]
-    for sighting in sightings:
+    for depth, sighting in enumerate(sightings):
         is_recursive = any(member.function is sighting.function for member in cycle)
         if is_recursive:
             # The partners of a mutual recursion are inlined, and the calls that remain should be the fewest.
-            root = max(cycle, key=lambda member: _has_loop(member.function.__code__))
+            root = max(cycle, key=lambda member: has_loop(member.function.__code__))
             sighting = root._replace(is_reachable=cycle[0].is_reachable, from_notebook=False)
-        if (is_recursive or _operators(sighting.function, session, set()) >= _LEAST_OPERATORS) and _credit(
-            sighting, session, seconds
-        ):
+        # What it was seen to call counts too, since a name may not tell which method that is.
+        seen = set[int]()
+        operators = sum(_operators(inner.function, session, seen) for inner in sightings[depth:])
+        if (is_recursive or operators >= _LEAST_OPERATORS) and _credit(sighting, session, seconds, operators):
             return
 
 
-def _credit(sighting: _Sighting, session: Session, seconds: float) -> bool:
+def _credit(sighting: _Sighting, session: Session, seconds: float, operators: float) -> bool:
     """Returns whether the time is accounted for, so that the functions further in get none of it."""
     if (spot := session.call_spot(sighting.function)) is None or spot.off:
         return False
     if spot.is_armed:
-        spot.offer(sighting.function)
+        if spot.offer(sighting.function) and sighting.is_reachable:
+            session.handovers.listen()
         return not spot.is_open
     session.ledger.observed += seconds
     spot.seconds += seconds * (_SHARE_UNDER_NOTEBOOK if sighting.from_notebook else 1)
@@ -134,6 +174,7 @@ def _credit(sighting: _Sighting, session: Session, seconds: float) -> bool:
         session.examined.add(spot)
         return False
     if spot.is_due:
+        spot.has_loops = operators == math.inf
         spot.offer(sighting.function)
         spot.arm()
     return True
@@ -165,22 +206,24 @@ class Sampler:
     def _work(self) -> None:
         while True:
             while (cell := self._cell) is not None:
-                started = time.perf_counter()
+                started, used = time.perf_counter(), time.process_time()
                 pause = min(max((started - cell.started) * _SHARE, _LEAST_SECONDS), _MOST_SECONDS)
                 time.sleep(pause)
-                if self._cell is cell and not _look(cell, pause, time.perf_counter() - started):
+                # Time spent waiting is none that compiling could save.
+                seconds = min(time.process_time() - used, 2 * pause)
+                if self._cell is cell and not _look(cell, seconds, time.perf_counter() - started):
                     self._cell = None if self._cell is cell else self._cell
             self._running.release()
             if self._cell is None or not self._running.acquire(blocking=False):
                 return
 
 
-def _look(cell: _Cell, pause: float, elapsed: float) -> bool:
+def _look(cell: _Cell, seconds: float, elapsed: float) -> bool:
     """Returns whether to go on."""
     if (session := cell.session()) is None or session.mode != "auto":
         return False
     try:
-        _sample(session, cell, min(elapsed, 2 * pause), elapsed)
+        _sample(session, cell, seconds, elapsed)
     except Exception as error:
         session.record_failure(error, "", 0)
         return False

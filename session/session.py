@@ -20,7 +20,7 @@ from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_disp
 from ..compiler.native import layout, pool
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
-from . import file_source, frames, progress
+from . import file_source, frames, progress, redirection
 from .background import BACKGROUND
 from .call_site import CallSite, is_under_way
 from .call_spot import CallSpot
@@ -29,12 +29,13 @@ from .comprehension_site import ComprehensionSite
 from .counters import COUNTERS
 from .foresight import makes_array, may_meet_arrays
 from .guard import Guard
+from .handovers import Handovers
 from .hot_spot import HotSpot
 from .instrument import Instrumenter
 from .journal import Journal
 from .module import Definition, SessionModule
 from .plans import LinkedBody
-from .redirection import REDIRECTED, through_slot
+from .redirection import REDIRECTED
 from .region import numpy_errors_now
 from .sampler import SAMPLER
 from .sites import LoopSite
@@ -67,7 +68,7 @@ class Session:
         self.sleepers: weakref.WeakSet[Any] = weakref.WeakSet()
         self.examined: weakref.WeakSet[HotSpot] = weakref.WeakSet()
         self.errors: deque[dict[str, Any]] = deque(maxlen=50)
-        self.loops_watched = 0
+        self.loops_watched, self.handovers = 0, Handovers(self)
         #: Whether this cell may meet large arrays. Until it may, nothing is spent on marking stretches.
         self.expects_arrays = False
         #: Why nothing is compiled on this Python; empty if it can be.
@@ -118,6 +119,7 @@ class Session:
         """The user is reading the result, so this is the time to polish the drafts."""
         SAMPLER.stop()
         self.journal.end_cell()
+        redirection.polish()
         for spot in list(self.examined):
             for region in spot.regions:
                 if region.is_draft and region.seconds > NEGLIGIBLE_SECONDS:
@@ -194,7 +196,7 @@ class Session:
         if type(function) is not FunctionType:
             return callee
         if id(function) in REDIRECTED:
-            return through_slot(callee)
+            return redirection.through_slot(callee)
         definition = self.module.definition_of(function) or self._read_if_promising(function)
         # Near the limit only the user's own code runs, so that it is what meets the limit.
         if definition is None or frames.is_near_recursion_limit():
@@ -204,7 +206,7 @@ class Session:
         if (spot := definition.known_calls) is not None and spot.is_armed:
             spot.offer(function)
             if id(function) in REDIRECTED:
-                return through_slot(callee)
+                return redirection.through_slot(callee)
         copy = self.copy_to_call(function, definition)
         return (
             callee if copy is function else copy if function is callee else MethodType(copy, callee.__self__)

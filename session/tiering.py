@@ -46,6 +46,7 @@ _CALL_NANOSECONDS = 50
 _OPERAND_NANOSECONDS = 8
 _QUICK_ENTRY_NANOSECONDS, _PLACE_NANOSECONDS = 300, 25
 _LEAST_RECURSIVE_NANOSECONDS = 20
+_JUDGED_ENTRIES, _SHORT_CALL_SECONDS, _LEAST_FUEL = 1000, 10e-6, 150
 _NEARLY_ALL = 0.9
 _UNDERESTIMATE = 3
 #: Broadcasting can make much of little, so this is far below the size at which fusion repays.
@@ -150,6 +151,13 @@ def call_repays(program: Program, profile: Profile, first: Node) -> bool:
         return saved > _LEAST_RECURSIVE_NANOSECONDS * calls
     entering = calls * (_QUICK_ENTRY_NANOSECONDS + _PLACE_NANOSECONDS * len(program.graph.places))
     return saved - 1.5 * (crossing + entering) > 2 * LEAST_SHARE * (saved + 1e9 * on_host)
+
+
+def recursion_is_too_short(entries: int, seconds: float, fuel: int) -> bool:
+    """Whether entering costs more than these calls save. Fuel is only a good measure of short ones."""
+    return (
+        entries > _JUDGED_ENTRIES and seconds < entries * _SHORT_CALL_SECONDS and fuel < entries * _LEAST_FUEL
+    )
 
 
 def crosses_in_recursion(program: Program) -> bool:

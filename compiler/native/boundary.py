@@ -10,8 +10,8 @@ from ..ir.op import Build
 from ..passes.checkpoints import writes_through
 from ..passes.failures import on_failure
 from ..reasons import Reason
-from . import objects, runtime
-from .builder import BIT, F64, I32, I64, PTR, Reg
+from . import jit, objects, runtime
+from .builder import BIT, BYTE, F64, I32, I64, PTR, Reg
 from .emit import Emit, Exit, Landing
 from .layout import WORD
 from .ownership import Ownership
@@ -62,6 +62,8 @@ class Boundary:
 
     def safepoint(self) -> None:
         with self.e.when(runtime.call("due", self.clock), rarely=True):
+            if self._graph.is_call:
+                self.e.exit_if(Reg(self.e, PTR, f"@{jit.SUPERSEDED}").load(BYTE).ne(0), Reason.SUPERSEDED)
             spill = self.published(self.e.landing.checkpoint)
             spill.step(Step.SAFEPOINT)
             self.verify(spill)

@@ -137,10 +137,10 @@ def load(module: Module, superseded: ctypes.c_bool | None = None) -> Callable[..
     return function
 
 
-def shared_address(build: Callable[[], Module], name: str) -> int:
+def shared_address(build: Callable[[], Module], name: str, draft: bool) -> int:
     """An export of a shared module, which stays mapped for good."""
     with _lock:
-        return _engine().exports_of(build, False)[name]
+        return _engine().exports_of(build, draft)[name]
 
 
 def listing(module: Module, assembly: bool) -> str:

@@ -56,7 +56,7 @@ class Plan(enum.IntEnum):
     REGION = 3
     FUNCTION = 4
     OBJECTS = 5
-    TALLY = 6  # A bytearray: entries and nanoseconds.
+    TALLY = 6  # A bytearray that starts with entries and nanoseconds.
 
 
 class Head(enum.IntEnum):
@@ -88,7 +88,7 @@ class Step(enum.IntEnum):
 
 
 def build() -> Module:
-    module = Module(effort=1)
+    module = Module(effort=1, drafts=True)
     module.exports = [ENTER]
     for name, write, result, parameters in (
         ("follow", _follow, BIT, [PTR, PTR, PTR, PTR, PTR]),

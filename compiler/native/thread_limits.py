@@ -8,7 +8,7 @@ from typing import Any
 from . import layout
 from .builder import I32, I64, PTR, Builder, Reg
 from .layout import WORD
-from .routines import routine
+from .routines import Routines
 
 #: Native code leaves this many calls of the recursion limit to bytecode, which meets it in the user's frames.
 HEADROOM = 48
@@ -31,7 +31,7 @@ def calls_to_spare(b: Builder) -> Reg:
     return state.load(I32, layout.remaining_calls_offset()).resize(I64, signed=True) - HEADROOM
 
 
-@routine(result=I64)
+@Routines("limits").define(result=I64)
 def stack_floor(b: Builder) -> None:
     """The address below which native code leaves the C stack to others."""
     attributes = b.variable(I64, count=32)

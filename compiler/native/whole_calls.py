@@ -33,7 +33,8 @@ _UNWOUND, _REFUSED, _DISTURBED = (types.INT64_MIN + n for n in range(3))
 _FLOOR = runtime.SLOTS
 
 
-def translate_call(graph: Graph, host: Host, numpy_errors: NumPyErrors) -> Translation:
+def translate_call(graph: Graph, host: Host, numpy_errors: NumPyErrors, tally: bytearray) -> Translation:
+    """A recursion adds the fuel that it uses to the third word of `tally`."""
     layout.check_python()
     call = next((node for node in graph.body.walk() if node.op is SELF_CALL), None)
     ownership = Ownership(graph)
@@ -44,7 +45,7 @@ def translate_call(graph: Graph, host: Host, numpy_errors: NumPyErrors) -> Trans
     e = Emit(Module(drafts=True), numpy_errors, ownership, convention.header)
     boundary = _RecursiveBoundary(e, graph, ownership, host, convention)
     translation = _RecursiveCall(graph, ownership, boundary).translate()
-    _write_entry(translation.module, convention)
+    _write_entry(translation.module, convention, tally)
     return translation
 
 
@@ -261,7 +262,7 @@ class _RecursiveCall(_Call):
         boundary.convention.give(boundary.disturbed.load(BIT).select(_DISTURBED, e.fuel.load(I64)), result)
 
 
-def _write_entry(module: Module, convention: _Convention) -> None:
+def _write_entry(module: Module, convention: _Convention, tally: bytearray) -> None:
     """The region of a recursive function, which makes its outermost call."""
     e = Builder(module, *REGION)
     shared, mismatch, failed = e.variable(I64, count=_FLOOR // WORD + 1), e.label(), e.label()
@@ -277,6 +278,8 @@ def _write_entry(module: Module, convention: _Convention) -> None:
         shared, thread_limits.calls_to_spare(e) - 1, e.constant(I64, FUEL), arguments
     )
     e.jump_if(fuel.eq(_REFUSED), mismatch)
+    used = e.object(tally).load(PTR, layout.BYTE_ARRAY_DATA).offset(2 * WORD)
+    used.store(used.load(I64) + FUEL - e.intrinsic("smax", fuel, e.constant(I64, 0)))
     with e.when(fuel.eq(_UNWOUND)):
         e.jump_if(e.call("PyErr_Occurred", PTR).ne(0), failed)
         e.end(f"ret {objects.incref(e.object(None))}")
