@@ -13,9 +13,38 @@ if TYPE_CHECKING:
 
     from IPython.core.interactiveshell import InteractiveShell
 
+    from .session.errors import CompileError
+    from .session.jitted import jit
     from .session.views.standalone import Graph
 
-__all__ = ["counters", "graph", "load_ipython_extension", "report", "type_of", "unload_ipython_extension"]
+__all__ = [
+    "CompileError",
+    "counters",
+    "graph",
+    "jit",
+    "load_ipython_extension",
+    "report",
+    "type_of",
+    "unload_ipython_extension",
+]
+
+#: The public names that are defined further down, by module. Each is imported when it is first used.
+_ELSEWHERE = {
+    "CompileError": "session.errors",
+    "jit": "session.jitted",
+}
+
+
+def __getattr__(name: str) -> "Any":
+    from importlib import import_module
+
+    if name not in _ELSEWHERE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module(f"{__name__}.{_ELSEWHERE[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_ELSEWHERE})
 
 
 def counters() -> dict[str, int]:
@@ -54,9 +83,10 @@ def report() -> "dict[str, Any]":
 def _current_session() -> "Any":
     import sys
 
-    # This is imported wherever cellgraph is loaded, and importing it elsewhere would bring in IPython.
+    # These are imported wherever there is a session. Importing the first elsewhere would bring in IPython.
     attachment = sys.modules.get(f"{__name__}.kernel.attachment")
-    return attachment.current_session() if attachment else None
+    scripts = sys.modules.get(f"{__name__}.session.scripts")
+    return (attachment and attachment.current_session()) or (scripts and scripts.existing_session())
 
 
 def graph(f: "Callable[..., Any] | str", /, *args: "Any") -> "Graph":

@@ -41,7 +41,6 @@ class CellGraph(Configurable):
 
     def __init__(self, shell: InteractiveShell) -> None:
         self.session = Session(shell.user_global_ns)
-        self.is_attached = False
         #: In the cellgraph kernel, where `%load_ext` does nothing and so leaves nothing to undo.
         self.is_built_in = False
         self._complaints: list[str] = []
@@ -54,6 +53,10 @@ class CellGraph(Configurable):
         debugger = getattr(getattr(shell, "kernel", None), "debugger", None)
         if debugger is not None:
             self.session.is_debugging = lambda: debugger.is_started
+
+    @property
+    def is_attached(self) -> bool:
+        return self.session.has_shell
 
     @default("mode")
     def _mode_from_environment(self) -> str:
@@ -110,10 +113,10 @@ class CellGraph(Configurable):
         self._magics = CellGraphMagics(self.shell, self.session, self._cells)
         self.shell.register_magics(self._magics)
         self.shell.configurables.append(self)  # type: ignore[arg-type]
-        self.session.mode, self.is_attached = self.mode, True
+        self.session.mode, self.session.has_shell = self.mode, True
 
     def detach(self) -> None:
-        self.session.mode, self.is_attached = "off", False
+        self.session.mode, self.session.has_shell = "off", False
         self.shell.compile.__class__ = self._stock_class
         self._scripts.detach()
         for event, callback in self._callbacks():

@@ -19,7 +19,7 @@ from ..compiler.ops import library
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
 from ..compiler.reasons import Reason
-from . import frames, redirection, tiering, unwinding
+from . import frames, redirection, strictness, tiering, unwinding
 from .background import BACKGROUND
 from .call_region import CallRegion, Resumption
 from .counters import COUNTERS
@@ -381,6 +381,7 @@ class CallSpot(HotSpot):
     def _compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
         started, live = time.perf_counter(), self._informed(live)
         program = self.considered = round_two(self.body, live, profile, whole_call=True)
+        strictness.check(program)
         if verdict := _lifetime_hazard(program) or (
             self.session.mode == "auto" and self._lack_of_gain(program, profile)
         ):

@@ -8,6 +8,7 @@ from types import FunctionType, WrapperDescriptorType
 from typing import Any, NamedTuple
 
 from ..compiler import protocols
+from ..compiler.fronts import behind
 from ..compiler.ir.context import Manner
 from ..compiler.ir.graph import Node
 from ..compiler.ir.types import UNBOUND_VALUE
@@ -23,6 +24,8 @@ class Target(NamedTuple):
 
 
 def target_of(node: Node, operands: list[Any]) -> Target | None:
+    if node.op is generic.CALL:
+        operands = [behind(operands[0]), *operands[1:]]
     if node.op not in protocols.DISPATCHING or not (receiver := protocols.receiver_of(node.op, operands)):
         return None
     thing = operands[receiver.position]
@@ -43,7 +46,7 @@ def _method_of(node: Node, operands: list[Any], position: int) -> Target | None:
     thing, op = operands[position], node.op
     cls = type(thing)
     if op is generic.CALL and position == 0:
-        return Target(member(cls, "__call__"), list(operands), Manner.IMPLICIT)
+        return Target(behind(member(cls, "__call__")), list(operands), Manner.IMPLICIT)
     if op is generic.CALL:
         if operands[0] is super or node.attrs["keywords"]:
             return None

@@ -9,6 +9,7 @@ import ast
 import dis
 import inspect
 import itertools
+import linecache
 import re
 import tokenize
 from collections.abc import Collection, Iterator
@@ -25,9 +26,7 @@ _NAME_BEFORE_A_BROKEN_DOT = re.compile(r"[\w)][ \t\\]*(#.*)?\n\s*\.|\.[ \t\\]*(#
 def tree_of(code: CodeType) -> ast.Module | None:
     """A module that defines nothing but the function `code`, inside whatever its qualified name says."""
     try:
-        with tokenize.open(code.co_filename) as file:
-            source = file.read()
-        imported = _imported_names(code)
+        source, imported = _text_of(code.co_filename), _imported_names(code)
         with quietly():
             for function in _candidates(code, source):
                 tree = _enclosed(function, code, imported)
@@ -39,6 +38,14 @@ def tree_of(code: CodeType) -> ast.Module | None:
         if not frames.is_own_fault(error):
             raise
     return None
+
+
+def _text_of(filename: str) -> str:
+    try:
+        with tokenize.open(filename) as file:
+            return file.read()
+    except FileNotFoundError:
+        return "".join(linecache.getlines(filename))  # There a shell keeps its cells.
 
 
 def script_tree(source: str, filename: str) -> ast.Module:

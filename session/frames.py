@@ -17,6 +17,7 @@ from .. import compiler
 from ..compiler.frontend.scope import Scope
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.native import layout
+from .errors import CompileError
 
 _OWN_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (compiler.__file__, __file__))
 _HEADROOM, _EXTRA_DEPTH = 250, 500
@@ -139,9 +140,14 @@ def remove_own_frames(error: BaseException) -> None:
     keep_frames(error, lambda frame: not is_ours(frame))
 
 
+def remove_outer_own_frames(error: BaseException) -> None:
+    users = itertools.dropwhile(lambda entry: is_ours(entry.tb_frame), entries(error.__traceback__))
+    set_traceback(error, next(users, None))
+
+
 def is_own_fault(error: BaseException) -> bool:
     """Whether cellgraph raised this itself, as against a signal handler or a lack of resources."""
-    if not isinstance(error, Exception) or isinstance(error, RecursionError | MemoryError):
+    if not isinstance(error, Exception) or isinstance(error, RecursionError | MemoryError | CompileError):
         return False
     return not _handling_frames(error) and not any(
         entry.tb_frame.f_globals.get("__name__") == "__main__" for entry in entries(error.__traceback__)

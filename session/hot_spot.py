@@ -16,7 +16,7 @@ from ..compiler.ir.graph import Graph
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
 from ..compiler.reasons import NumPyErrors
-from . import tiering, unwinding
+from . import strictness, tiering, unwinding
 from .background import BACKGROUND
 from .journal import Attempt
 from .module import Definition
@@ -178,6 +178,7 @@ class HotSpot:
     def _compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
         started, live = time.perf_counter(), self._informed(live)
         program = self.considered = round_two(self.body, live, profile)
+        strictness.check(program)
         if self.session.mode == "auto" and any(
             b.graph.scope is program.graph.scope for b in program.referred
         ):

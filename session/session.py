@@ -47,6 +47,7 @@ MODES = ("auto", "eager", "interpret", "off")
 #: A loop whose own graph has more values than this is left to CPython.
 MAX_VALUES = 4000
 _MONITORING = getattr(sys, "monitoring", None)
+SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
 def is_being_traced() -> bool:
@@ -58,6 +59,8 @@ def is_being_traced() -> bool:
 class Session:
     def __init__(self, namespace: dict[str, Any], mode: str = "auto") -> None:
         self.namespace, self.mode = namespace, mode
+        #: Whether a shell gives it its cells. It then serves `jit` functions too.
+        self.has_shell = False
         #: Turns a file name into the words that the user knows it by.
         self.describe_cell: Callable[[str], str] = str
         #: Whether a debugger wants the code to run as it was written.
@@ -77,6 +80,7 @@ class Session:
             layout.check_frames()
         except layout.UnknownLayoutError as error:
             self.unsupported = str(error)
+        SESSIONS.add(self)
 
     @property
     def is_active(self) -> bool:

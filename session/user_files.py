@@ -23,6 +23,7 @@ _LOOPS = frozenset(
 _REACH = 60
 #: What one cell may spend on functions that are not known to be hot: this much, and a share of its time.
 _ALLOWANCE_SECONDS, _ALLOWANCE_SHARE = 0.02, 0.03
+_offered: set[str] = set()
 
 
 @lru_cache(maxsize=4096)
@@ -30,15 +31,33 @@ def _is_users_folder(folder: str) -> bool:
     return not (folder + os.sep).startswith(_STANDARD_LIBRARY) and _INSTALLED.isdisjoint(folder.split(os.sep))
 
 
+def _package(namespace: dict[str, Any]) -> str:
+    name = namespace.get("__name__")
+    return name.partition(".")[0] if type(name) is str else ""
+
+
+def count_as_users(function: FunctionType) -> None:
+    """The user has handed it to cellgraph, so its package is theirs wherever it is installed."""
+    package = _package(function.__globals__)
+    if not is_users_function(function) and package not in (
+        "",
+        "numpy",
+        _PACKAGE.__name__,
+        *sys.stdlib_module_names,
+    ):
+        _offered.add(package)
+
+
 def is_users_file(path: Any, namespace: dict[str, Any]) -> bool:
+    if _offered and _package(namespace) in _offered:
+        return True
     if (
         type(path) is not str
         or path[-3:].lower() != ".py"
         or not _is_users_folder(path.rpartition(os.sep)[0])
     ):
         return False
-    name = namespace.get("__name__")
-    return type(name) is not str or name.partition(".")[0] != _PACKAGE.__name__
+    return _package(namespace) != _PACKAGE.__name__
 
 
 def is_users_function(thing: Any) -> bool:

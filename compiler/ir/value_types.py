@@ -11,7 +11,10 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import FunctionType
 from typing import Any
+
+from ..fronts import is_front
 
 #: A longer tuple is described as a list is.
 _MAX_TUPLE = 16
@@ -106,6 +109,8 @@ class _Reader:
         cls, ndarray = type(value), _ndarray()
         if value is None:
             return _NONE
+        if is_front(value):
+            return _named(FunctionType)
         if issubclass(cls, ndarray):
             head = ValueType("array", (), id(cls), cls) if cls is ndarray else _named(cls)
             dtype, rank = ndarray.dtype.__get__(value), ndarray.ndim.__get__(value)

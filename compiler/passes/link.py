@@ -9,6 +9,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from .. import protocols
+from ..fronts import is_front
 from ..ir.context import Body, Pinned, Place, Satisfying, is_plain_option
 from ..ir.graph import Node, Value
 from ..ir.op import PLACE_READ, Op
@@ -156,9 +157,18 @@ class Links:
             self.sources[node.output] = self.sources[node.inputs[0]]
         elif node.op is generic.GETATTR:
             return self._module_attribute(node)
+        elif node.op is generic.CALL and is_front(self.object_of(node.inputs[0])):
+            node.inputs[0] = self.behind(self.sources[node.inputs[0]]).value
         elif node.op is generic.CALL:
             return self._library_call(node)
         return None
+
+    def behind(self, place: Place) -> Place:
+        """The place of the function that a front stands for, or else the same place."""
+        if not is_front(self.objects[place]):
+            return place
+        self.expect(place, is_front)
+        return self.place("part", place, "function", place.name)
 
     def _access(self, node: Node, kind: str, parent: Place | None, key: Any) -> None:
         if node.attrs["name"] not in self.live.volatile:

@@ -13,6 +13,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from .. import protocols
+from ..fronts import behind, is_front
 from ..ir.context import Manner, Place
 from ..ir.graph import Node, Value
 from ..ir.op import Op
@@ -98,9 +99,9 @@ class Arm:
         return [inlined[1]][: len(self.node.outputs)]
 
     def call_member(self, cls: type, name: str, operands: Sequence[Value], manner: Manner) -> list[Value]:
-        if self.links.live.body_of(member(cls, name)) is None:
+        if self.links.live.body_of(behind(member(cls, name))) is None:
             raise NoWay
-        return self.call(self.rely(cls, name), operands, manner)
+        return self.call(self.links.behind(self.rely(cls, name)), operands, manner)
 
     def _part(self, wrapper: Place, name: str) -> Place:
         if type(getattr(self.links.objects[wrapper], name)) is not FunctionType:
@@ -195,7 +196,7 @@ class Arm:
 
     def _check_sees_into(self, found: Any) -> None:
         """A library's method is left as it is written, for the ops that know it."""
-        function = found.__func__ if type(found) in (classmethod, staticmethod) else found
+        function = found.__func__ if type(found) in (classmethod, staticmethod) else behind(found)
         is_foreign = type(function) is FunctionType and self.links.live.body_of(function) is None
         if is_foreign or (callable(found) and not _IS_PLAIN(found) and type(function) is not FunctionType):
             raise NoWay
@@ -223,10 +224,11 @@ class Arm:
         self._check_sees_into(found)
         if type(found) is property and thing is not None:
             return self.call(self._part(self.rely(cls, name, None, skip), "fget"), [thing], Manner.IMPLICIT)
-        if type(found) not in (FunctionType, classmethod, staticmethod):
+        if type(found) not in (FunctionType, classmethod, staticmethod) and not is_front(found):
             return [self.rely(cls, name, _is_plain_value, skip).value]
         place = self.rely(cls, name, None, skip)
-        function = place if type(found) is FunctionType else self._part(place, "__func__")
+        is_wrapped = type(found) in (classmethod, staticmethod)
+        function = self._part(place, "__func__") if is_wrapped else self.links.behind(place)
         receiver = self.class_place(cls).value if type(found) is classmethod else thing
         if type(found) is staticmethod or receiver is None:
             return [function.value]
