@@ -13,24 +13,39 @@ if TYPE_CHECKING:
 
     from IPython.core.interactiveshell import InteractiveShell
 
-    from .session.errors import CompileError
+    from .session.errors import CompileError, NotDifferentiableError
+    from .session.gradients.functions import grad, hessian, jacobian, value_and_grad
+    from .session.gradients.stopping import stop_gradient
+    from .session.gradients.structure import named_parameters, update_parameters
     from .session.jitted import jit
     from .session.views.standalone import Graph
 
 __all__ = [
     "CompileError",
+    "NotDifferentiableError",
     "counters",
+    "grad",
     "graph",
+    "hessian",
+    "jacobian",
     "jit",
     "load_ipython_extension",
+    "named_parameters",
     "report",
+    "stop_gradient",
     "type_of",
     "unload_ipython_extension",
+    "update_parameters",
+    "value_and_grad",
 ]
 
 #: The public names that are defined further down, by module. Each is imported when it is first used.
 _ELSEWHERE = {
     "CompileError": "session.errors",
+    "NotDifferentiableError": "session.errors",
+    **dict.fromkeys(("grad", "hessian", "jacobian", "value_and_grad"), "session.gradients.functions"),
+    **dict.fromkeys(("named_parameters", "update_parameters"), "session.gradients.structure"),
+    "stop_gradient": "session.gradients.stopping",
     "jit": "session.jitted",
 }
 

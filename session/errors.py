@@ -17,3 +17,19 @@ class CompileError(Exception):
 
     def __str__(self) -> str:
         return f"{self.function} ({self.cell}, line {self.line}) must stay on the host: {self.reason}"
+
+
+class NotDifferentiableError(Exception):
+    """A gradient needs the derivative of something that has none.
+
+    `op` names that, `cell` (a cell or a file) and `line` say where it ran, and `reason` says what is missing.
+    """
+
+    __module__ = "cellgraph"
+
+    def __init__(self, op: str, cell: str, line: int, reason: str) -> None:
+        super().__init__(op, cell, line, reason)
+        self.op, self.cell, self.line, self.reason = op, cell, line, reason
+
+    def __str__(self) -> str:
+        return f"{self.op} ({self.cell}, line {self.line}) {self.reason}"

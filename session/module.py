@@ -148,7 +148,7 @@ class Definition:
         if body is original:
             return None
         try:
-            return splicer.compile_function(scope, _bare(scope.function.args), body, scope.free)
+            return splicer.compile_function(scope, bare_parameters(scope.function.args), body, scope.free)
         except SyntaxError:
             return None  # The added guards went past CPython's limit on nested blocks.
 
@@ -224,7 +224,7 @@ class WrittenDefinition(Definition):
         return FunctionType(whole.code, self.namespace, None, whole.defaults, closure)
 
 
-def _bare(arguments: ast.arguments) -> ast.arguments:
+def bare_parameters(arguments: ast.arguments) -> ast.arguments:
     """The parameters, without the defaults and annotations that the function object holds."""
 
     def bare(arg: Any) -> Any:

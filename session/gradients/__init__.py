@@ -1,0 +1,1 @@
+"""Gradient functions: their arguments, their specialised sweeps, and the tape that serves any other code."""

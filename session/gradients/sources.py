@@ -1,0 +1,97 @@
+"""The definitions of the functions that gradients look into, and the compiling of those that they write."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import dataclasses
+import linecache
+import sys
+import weakref
+from types import FunctionType
+from typing import Any
+
+from ...compiler.ops import library
+from .. import dataclass_source, file_source, scripts
+from ..codegen import quietly
+from ..module import Definition
+from ..session import SESSIONS, Session
+from ..user_files import is_users_function, is_users_module
+
+_OWN = __name__.partition(".")[0]
+#: These are differentiated by their source, as are the private functions that they call.
+_OPEN_NUMPY = frozenset(
+    """atleast_1d atleast_2d atleast_3d average polyval trapezoid gradient kron dstack matrix_power
+    multi_dot unstack""".split()  # noqa: SIM905
+)
+_OPEN_FUNCTIONS = (copy.copy, copy.deepcopy, dataclasses.replace)
+_OPEN_MODULES = frozenset(
+    f"{_OWN}.{name}"
+    for name in (
+        "compiler.gradients.adjoints",
+        "compiler.gradients.definitions",
+        "session.gradients.backward",
+    )
+)
+#: For code that no session has, by its address.
+_found: dict[int, tuple[weakref.ref[Any], Definition | None]] = {}
+
+
+def is_users_code(function: FunctionType) -> bool:
+    """Whether it comes from a cell or from the user's own files."""
+    filename = function.__code__.co_filename
+    is_cell = filename.startswith("<") and not filename.startswith(("<frozen", "<string>"))
+    return is_cell or is_users_function(function) or function.__globals__.get("__name__") == "__main__"
+
+
+def is_users_class(cls: type) -> bool:
+    name = cls.__module__
+    return name == "__main__" or (module := sys.modules.get(name)) is None or is_users_module(module)
+
+
+def _is_open(function: FunctionType) -> bool:
+    home, name = function.__globals__.get("__name__", ""), function.__code__.co_name
+    if (
+        home in _OPEN_MODULES
+        or function in _OPEN_FUNCTIONS
+        or dataclass_source.is_generated(function.__code__)
+    ):
+        return True
+    if library.true_name(function):
+        return name in _OPEN_NUMPY or name.startswith("_multi_dot")
+    return home in ("copy", "dataclasses") and name.startswith("_")
+
+
+def session_of(function: Any) -> Session:
+    """The one that will compile the sweeps of `function`."""
+    namespace = getattr(getattr(function, "__func__", function), "__globals__", None)
+    if namespace is None and type(getattr(type(function), "__call__", None)) is FunctionType:  # noqa: B004
+        namespace = type(function).__call__.__globals__
+    own = next((session for session in list(SESSIONS) if session.namespace is namespace), None)
+    return own or scripts.current_session()
+
+
+def definition_of(function: FunctionType, session: Session) -> Definition | None:
+    """None for a library's function, and where the source is lost."""
+    code = function.__code__
+    if (known := session.module.definition_of(function)) is None and id(code) not in _found:
+        known = session.module.find(function)
+        if known is None and (is_users_code(function) or _is_open(function)):
+            tree = file_source.tree_of(code)
+            _remember(function, Definition(session, code, tree, function.__globals__) if tree else None)
+    known = known or _found.get(id(code), (None, None))[1]
+    return known if known is not None and known.scope.function is not None else None
+
+
+def _remember(function: FunctionType, definition: Definition | None) -> None:
+    address, table = id(function.__code__), _found
+    table[address] = weakref.ref(function.__code__, lambda _: table.pop(address, None)), definition
+
+
+def compile_source(text: str, filename: str, namespace: dict[str, Any]) -> ast.Module:
+    """Run text that defines functions. Tracebacks can show it."""
+    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
+    with quietly():
+        tree = ast.parse(text, filename)
+        exec(compile(tree, filename, "exec", dont_inherit=True), namespace)
+    return tree

@@ -1,0 +1,109 @@
+"""A record of what one call did with the values that depend on its parameters.
+
+Values are known by identity and arrays by their memory. So they may pass through any variable, attribute or
+container, and a view needs no entry.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..errors import NotDifferentiableError
+from ..session import Session
+from .memory import root_of
+
+_LIBRARIES = (__name__.partition(".")[0], "numpy", "copy", "dataclasses", "contextlib")
+
+
+class Tape:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        #: Each is a function of `backward`, and what it is given after the sweep.
+        self.entries: list[tuple[Any, ...]] = []
+        #: The numbers, the arrays that own memory and the other objects that depend on the parameters.
+        self.held: dict[int, Any] = {}
+        #: Those of them whose derivatives are lost, with the error that says where.
+        self.lost: dict[int, NotDifferentiableError] = {}
+        #: The arrays that the parameters were copied from, by the address of their owner, and those used.
+        self.originals: dict[int, list[Any]] = {}
+        self.used_originals: list[Any] = []
+        #: An error that the function may not catch.
+        self.refusal: NotDifferentiableError | None = None
+        self._snapshots: dict[int, Any] = {}
+
+    def has(self, thing: Any) -> bool:
+        if not isinstance(thing, np.ndarray):
+            return id(thing) in self.held
+        address = id(root_of(thing))
+        if address in self.originals:
+            self._note_use(thing, self.originals[address])
+        return address in self.held
+
+    def _note_use(self, array: Any, originals: list[Any]) -> None:
+        used = [original for original in originals if np.may_share_memory(array, original)]
+        self.used_originals += used
+        originals[:] = [original for original in originals if not any(original is other for other in used)]
+
+    def hold(self, thing: Any) -> None:
+        thing = root_of(thing) if isinstance(thing, np.ndarray) else thing
+        self.held[id(thing)] = thing
+
+    def lose(self, thing: Any, error: NotDifferentiableError) -> None:
+        self.hold(thing)
+        self.lost.setdefault(id(root_of(thing) if isinstance(thing, np.ndarray) else thing), error)
+
+    def loss_of(self, thing: Any) -> NotDifferentiableError | None:
+        return (
+            self.lost.get(id(root_of(thing) if isinstance(thing, np.ndarray) else thing))
+            if self.lost
+            else None
+        )
+
+    def add(self, pull: Callable[..., None], result: Any, *details: Any) -> None:
+        self.hold(result)
+        self.entries.append((pull, result, *details))
+
+    def snapshot(self, array: Any) -> Any:
+        """Anything may overwrite an array later. One that a loop reads again and again is kept once."""
+        earlier = self._snapshots.get(id(array))
+        same = earlier is not None and (earlier.shape, earlier.dtype) == (array.shape, array.dtype)
+        if not same or not (earlier == array).all():
+            earlier = self._snapshots[id(array)] = array.copy("K")
+        return earlier
+
+    def blame(self, op: str, reason: str = "has no derivative") -> NotDifferentiableError:
+        """The error for the user's line that is running."""
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+            frame = frame.f_back
+        cell = self.session.describe_cell(frame.f_code.co_filename)
+        return NotDifferentiableError(op, cell, frame.f_lineno, reason)
+
+
+class SelfTaping:
+    """A callable that sees to the tapes itself."""
+
+    __slots__ = ()
+
+
+class _Recording(threading.local):
+    #: Outermost first. There are several while a gradient is itself differentiated.
+    tapes: tuple[Tape, ...] = ()
+
+
+RECORDING = _Recording()
+
+
+@contextmanager
+def recording(tapes: tuple[Tape, ...]) -> Iterator[None]:
+    outer, RECORDING.tapes = RECORDING.tapes, tapes
+    try:
+        yield
+    finally:
+        RECORDING.tapes = outer
