@@ -124,7 +124,12 @@ class Activation:
             else:
                 # Types often settle after an iteration, so the regions get another try first.
                 spot.profile = profile = profile or Profile()
+                ordered = session.ledger.ordered
                 outcome, retried = self._profile(profile), True
+                if session.mode == "auto" and session.ledger.ordered > ordered and not spot.regions:
+                    # A loop inside it has got a region of its own, so it must prove hot again.
+                    spot.profile, spot.seconds = None, 0.0
+                    return outcome
             if outcome.ending is not Ending.CONTINUE:
                 return outcome
             del outcome
@@ -220,6 +225,6 @@ class Activation:
             outcome = self._interpret(error)
         finally:
             del error
-        region.note_loss(time.perf_counter() - returned)
+        region.note_loss(time.perf_counter() - returned, returned - started)
         self._spot.troubled = region
         return outcome

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from ..compiler.frontend.scope import bound_names, unbound_names
 from ..compiler.ir.context import Profile
 from ..compiler.ir.graph import Graph
+from ..compiler.ops import load_ops
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
 from ..compiler.reasons import NumPyErrors
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _EAGER_EXITS = 3
 _REVIEW_SECONDS = 0.005
 _OFTEN = 3
+_BARREN_ENTRIES = 12
 _REMEMBERED_ATTEMPTS = 8
 
 
@@ -103,6 +105,8 @@ class HotSpot:
             return False
         if self.session.mode != "auto":
             return True
+        if self.session.ledger.is_waiting:
+            return False  # That region may well cover this place's work.
         promising = self.seconds > self._patience or ahead > self._patience + tiering.compile_seconds()
         if promising and not self.session.ledger.can_afford(ahead):
             self.held_back = "earlier tries at compiling that did not repay had used up their allowance"
@@ -128,7 +132,10 @@ class HotSpot:
         if not self.regions and unwinding.must_profile_again(self, profile):
             self.profile = None
             return None
-        ledger, started = self.session.ledger, time.perf_counter()
+        ledger, began = self.session.ledger, time.perf_counter()
+        # This takes time only once, so it says nothing of what later tries would waste.
+        load_ops()
+        started = time.perf_counter()
         self.session.examined.add(self)
         self.session.sleepers.add(self)
         self._compilations += 1
@@ -149,10 +156,10 @@ class HotSpot:
         finally:
             if collecting:
                 gc.enable()
-            ledger.managed += time.perf_counter() - started
+            ledger.managed += time.perf_counter() - began
         if region is None:
             ledger.wasted += time.perf_counter() - started
-        self._note_attempt(time.perf_counter() - started, region, earlier, replacing is not None)
+        self._note_attempt(time.perf_counter() - began, region, earlier, replacing is not None)
         return region
 
     def _note_attempt(
@@ -199,10 +206,19 @@ class HotSpot:
     def _load(self, region: Region, at_once: bool = True) -> None:
         draft = self.session.mode in tiering.DRAFTING_MODES
         region.patience = tiering.draft_patience(region.program, self.seconds_per_iteration)
+        ledger = self.session.ledger
+
+        def load() -> None:
+            try:
+                region.load(draft)
+            finally:
+                ledger.delivered += 1
+
+        ledger.ordered += 1
         if at_once:
-            region.load(draft)
+            load()
         else:
-            BACKGROUND.submit(partial(self._guarded, partial(region.load, draft)))
+            BACKGROUND.submit(partial(self._guarded, load))
         self._adopt(region)
 
     def polish(self, region: Region, urgent: bool) -> None:
@@ -237,9 +253,12 @@ class HotSpot:
         `behind` is what bytecode would have spent on the iterations that are done.
         """
         exits, lost, eager = region.early_exits, region.seconds_lost, self.session.mode != "auto"
-        if exits < _EAGER_EXITS if eager else lost < max(_REVIEW_SECONDS, 0.1 * region.seconds):
+        # Whatever it gained on earlier data, it gains nothing on these.
+        outgrown = region.barren_entries >= _BARREN_ENTRIES
+        bearable = _REVIEW_SECONDS if outgrown else max(_REVIEW_SECONDS, 0.1 * region.seconds)
+        if exits < _EAGER_EXITS if eager else lost < bearable:
             return
-        futile = eager or region.seconds < exits * tiering.ENTRY_SECONDS
+        futile = eager or outgrown or region.seconds < exits * tiering.ENTRY_SECONDS
         expected_loss = lost * max(1.0, ahead / behind if behind and exits > 1 else 0.0)
         if not futile and expected_loss < region.compile_seconds:
             return

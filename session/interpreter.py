@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -163,8 +164,14 @@ class Interpreter:
             del failure
 
     def _generic(self, frame: Frame, plan: Plan) -> None:
-        if not self._enter(frame, plan):
-            self._go(frame, plan.edges[0], [self._host("op", self._take(frame, plan))])
+        if self._enter(frame, plan):
+            return
+        operands = self._take(frame, plan)
+        may_warn = frame.profile is not None and _are_finite(operands[frame.node.op is generic.CALL :])
+        results = [self._host("op", operands)]
+        if may_warn and types.atom_of(results[0], 0) in types.BY_CHAR.values() and not _are_finite(results):
+            frame.body.warned.add(frame.node)
+        self._go(frame, plan.edges[0], results)
 
     def _comprehend(self, frame: Frame, plan: Plan, found: Comprehension) -> bool:
         values = frame.values
@@ -351,6 +358,11 @@ class Interpreter:
             results[:] = [self._host("caller", [sequel])]
             if results[0] is not NotImplemented:
                 break
+
+
+def _are_finite(things: list[Any]) -> bool:
+    numbers = all(isinstance(types.atom_of(thing, 0), types.Number) for thing in things)
+    return numbers and bool(things) and all(map(cmath.isfinite, things))
 
 
 def _note_types(frame: Frame) -> None:

@@ -27,6 +27,7 @@ from .counters import COUNTERS
 from .crossing import native_crossing
 from .outcomes import Frame, Outcome
 from .plans import LinkedBody
+from .tiering import ENTRY_SECONDS
 
 
 def _error_state_variable() -> Any:
@@ -103,6 +104,8 @@ class Region:
         #: Time spent finishing iterations after exits, and the names that host code was seen to rebind.
         self.seconds_lost = 0.0
         self.changed_names: set[str] = set()
+        #: How many entries in a row have left almost at once.
+        self.barren_entries = 0
         #: For reports: all the time lost, which reviews do not reset, and the `CellRun` that made it.
         self.seconds_after_exits, self.made_in = 0.0, 0
         self.exits: Counter[Exit] = Counter()
@@ -202,7 +205,8 @@ class Region:
                     place.name for place in self.program.graph.places if place.kind == "contents"
                 )
 
-    def note_loss(self, seconds: float) -> None:
+    def note_loss(self, seconds: float, native_seconds: float = math.inf) -> None:
+        self.barren_entries = (self.barren_entries + 1) * (native_seconds < max(seconds / 4, ENTRY_SECONDS))
         self.seconds_lost += seconds
         self.seconds_after_exits += seconds
 

@@ -108,6 +108,16 @@ class LoopSite(Site):
         self._unwatched = 0
         #: After finding no region that fits, it lets bytecode run until `run_seconds` reaches this.
         self.next_try = 0.0
+        top_level = definition.scope.function is None and isinstance(definition.statement, ast.Module)
+        self._is_statement, self._all_runs = (
+            top_level and tree in ast.iter_child_nodes(definition.statement),
+            0,
+        )
+
+    @property
+    def is_run_once(self) -> bool:
+        """Whether it is a statement of a cell that has not been run again, so that only this run can gain."""
+        return self._is_statement and self._all_runs == 1
 
     def wake(self) -> None:
         super().wake()
@@ -131,6 +141,7 @@ class LoopSite(Site):
         if session.mode == "auto":
             self._unwatched = _UNWATCHED_ITEMS
             self.runs += 1
+            self._all_runs += 1
             if (
                 self.runs > _SHORT_RUNS
                 and self.run_seconds < self.runs * tiering.ENTRY_SECONDS
@@ -167,7 +178,7 @@ class _Feed:
 
     def __init__(self, site: LoopSite, source: Any, position: int, cells: Cells) -> None:
         self._site, self._source, self._position, self._cells = site, source, position, cells
-        self._chunk, self._started, self._seconds = 0, 0.0, 0.0
+        self._chunk, self._started, self._seconds, self._delivered = 0, 0.0, 0.0, 0
         self._items: Iterator[Any] | None = None
         #: Emptied, without running any Python, when the items run out.
         self._unfinished: list[None] = [None]
@@ -197,7 +208,7 @@ class _Feed:
         # Until an iteration has been timed, even an innermost loop's may be long.
         least = 16 if site.innermost and site.seconds_per_iteration else 1
         self._chunk = max(min(max(self._chunk * 4, least), fitting, _MAX_CHUNK), 1)
-        self._started = site.session.ledger.clock()
+        self._started, self._delivered = site.session.ledger.clock(), site.session.ledger.delivered
         return itertools.islice(self._items, self._chunk)
 
     def _account(self) -> None:
@@ -211,6 +222,9 @@ class _Feed:
             self._position += self._chunk
             # One chunk may have been preempted, so the figure rises only by steps.
             site.seconds_per_iteration = min(seconds / self._chunk, 2 * site.seconds_per_iteration or seconds)
+        if self._delivered != site.session.ledger.delivered and not site.regions:
+            # Something inside it has gone native, so its time so far says nothing of what is left to gain.
+            self._seconds = site.seconds = 0.0
         if site.regions and site.regions[0].function is None:
             time.sleep(0)  # LLVM's thread needs the GIL for a moment between its steps.
 
@@ -228,6 +242,8 @@ class _Feed:
             return False
         if site.regions:
             return True
+        if site.is_run_once and ahead is not None and ahead < tiering.compile_seconds():
+            return False
         # With a profile in hand it waits for the start of a run, unless this one turns out long.
         waiting = site.profile is not None and self._seconds < tiering.HOT_SECONDS
         forecast = ahead if ahead and self._seconds > tiering.SAMPLE_SECONDS else 0.0

@@ -38,6 +38,7 @@ LONG_ITERATION_SECONDS = 0.002
 NEGLIGIBLE_SECONDS = 0.001
 
 _LLVM_START_SECONDS = 0.07
+_CARRIED_WASTE_SECONDS = 0.005
 _SECONDS_PER_COMPILED_NODE = 0.2e-3
 #: About half of what polishing takes. That runs on another thread, but holds up any other compilation.
 _PATIENCE_PER_NODE = 0.3e-3
@@ -48,6 +49,8 @@ _QUICK_ENTRY_NANOSECONDS, _PLACE_NANOSECONDS = 300, 25
 _LEAST_RECURSIVE_NANOSECONDS = 20
 _JUDGED_ENTRIES, _SHORT_CALL_SECONDS, _LEAST_FUEL = 1000, 10e-6, 150
 _NEARLY_ALL = 0.9
+#: How often an op that may warn is taken to. When it does, the warning costs more than the crossing.
+_DETOUR_SHARE = 0.05
 _UNDERESTIMATE = 3
 #: Broadcasting can make much of little, so this is far below the size at which fusion repays.
 _LEAST_ELEMENTS = 512
@@ -126,7 +129,9 @@ def _balance(program: Program) -> tuple[float, float, float, float]:
                 contexts.add(context)
                 saved += runs * _CALL_NANOSECONDS
             measured = max(profile.seconds.get(lowered, 0.0) * scale - runs * _STAND_IN_SECONDS, 0.0)
-            if node.host:
+            if "_detour" in node.attrs:
+                crossing += runs * _DETOUR_SHARE * _crossing_nanoseconds(program, context)
+            elif node.host:
                 crossing += runs * _crossing_nanoseconds(program, context)
                 on_host += measured
             elif node.forms:
@@ -209,6 +214,17 @@ class Ledger:
         self.managed = 0.0
         #: Time that watched loops have taken, and time spent on regions that were refused or dropped.
         self.observed = self.wasted = 0.0
+        #: The drafts that have been asked for, and those that LLVM has finished with.
+        self.ordered = self.delivered = 0
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.delivered < self.ordered
+
+    def begin_cell(self) -> None:
+        """One cell's bad luck must not keep the next from a try of its own, once that has run a while."""
+        self.ordered = self.delivered  # A forked child has lost the jobs that were waiting.
+        self.wasted = min(self.wasted, WASTE_SHARE * self.observed + _CARRIED_WASTE_SECONDS)
 
     def can_afford(self, seconds_ahead: float) -> bool:
         return self.wasted <= WASTE_SHARE * (self.observed + seconds_ahead)

@@ -20,6 +20,8 @@ class Body:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        #: The nodes that were seen to make an infinite or NaN NumPy scalar of finite ones, on any path.
+        self.warned: set[Node] = set()
 
     @cached_property
     def liveness(self) -> Liveness:

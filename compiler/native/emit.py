@@ -90,6 +90,7 @@ class Emit(Builder):
         #: While an arm runs whether or not it is taken: whether it is taken.
         self.taken: Reg | None = None
         self._unchecked: dict[str, tuple[Reg, Node]] = {}
+        self._catch: str | None = None
         #: The elements of tiny arrays as they were last stored, until memory may have changed.
         self.remembered: dict[tuple[str, ...], list[tuple[Reg, ...]]] = {}
         self.backlog: Backlog | None = None
@@ -116,6 +117,8 @@ class Emit(Builder):
         return atom
 
     def exit_label(self, reason: Reason, node: Node | None = None) -> str:
+        if self._catch is not None:
+            return self._catch
         origin = (node or self.node).origin
         assert origin is not None
         return self.landing.approaches.setdefault((origin, reason), self.label())
@@ -125,6 +128,15 @@ class Emit(Builder):
         self.jump_if(
             condition if self.taken is None else condition & self.taken, self.exit_label(reason), rarely=True
         )
+
+    @contextmanager
+    def catching_exits(self) -> Iterator[None]:
+        """A guard that fails in the block only skips the rest of it."""
+        self._catch = end = self.label()
+        with self._on_one_path():
+            yield
+        self._catch = None
+        self.start(end)
 
     def check_flags(self, result: Reg, *operands: Reg, spreads: Sequence[Reg] = ()) -> Reg:
         """Leave the region where NumPy would warn about this floating-point result.

@@ -48,6 +48,11 @@ __all__ = [
 ]
 
 
+def load_ops() -> None:
+    load_container_ops()
+    load_array_ops()
+
+
 def load_array_ops() -> None:
     """Define the ops on whole arrays. They wait for a use, since they would slow the kernel's start."""
     if "numpy" in sys.modules:

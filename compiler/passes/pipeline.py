@@ -12,13 +12,14 @@ from ..ir import inspection, types
 from ..ir.context import Body, Context, Place, Profile
 from ..ir.graph import Block, Graph, Node, Value
 from ..ir.op import LOOP, SET_PLACE
-from ..ops import callees, frame, generic, load_array_ops, load_container_ops
+from ..ops import callees, frame, generic, load_ops
 from ..reasons import NumPyErrors
 from .aliases import forward_aliases
 from .checkpoints import place_checkpoints
 from .common_subexpressions import eliminate_common_subexpressions
 from .counted_loops import count_loops
 from .dead_code import remove_dead_code
+from .detours import add_detours
 from .dissolve_generators import dissolve_generators
 from .dissolve_objects import dissolve_objects
 from .dissolve_tuples import dissolve_tuples
@@ -37,6 +38,7 @@ from .shapes import forget_unused_shapes, widened
 
 #: Dissolving a tuple may bare an object, and the other way round.
 _DISSOLVING_ROUNDS = 3
+_CHECKING = (NumPyErrors.CHECK_RESULTS, NumPyErrors.CHECK_EACH_OP)
 
 
 @dataclass
@@ -65,8 +67,7 @@ def round_one(body: Body, live: Live) -> Graph:
 
 def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool = False) -> Program:
     """Link `body` by its live bindings, deabstract it, and partition it into one region."""
-    load_container_ops()
-    load_array_ops()
+    load_ops()
     lowered = list(body.graph.body.walk())
     rebound = {node.attrs["name"] for node in lowered if node.op in (frame.STORE_GLOBAL, frame.STORE_CELL)}
     vetoed: set[Node] = set()
@@ -88,6 +89,8 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
         if by_host or late:
             live, rebound = replace(live, volatile=live.volatile | by_host), rebound | late
             continue
+        if live.numpy_errors in _CHECKING and add_detours(graph):
+            live = replace(live, numpy_errors=NumPyErrors.CHECK_EACH_OP)
         count_loops(graph.body, links)
         graph.places = links.places
         graph.body.params = [place.value for place in links.places]

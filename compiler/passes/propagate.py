@@ -141,7 +141,10 @@ class _Propagation:
         assert node.origin is not None
         profile, operands = node.origin.context.profile, [value.type for value in node.inputs]
         optional = has_generic_form(node) or "_counts" in node.attrs
-        if profile is not None and optional and (failure := profile.generic.get(node.origin.node)):
+        if "_detour" in node.attrs:
+            return {}, node.attrs["_detour"]
+        tested = "_tested" in node.attrs and all(isinstance(a, Number) for a in itertools.chain(*operands))
+        if profile and optional and not tested and (failure := profile.generic.get(node.origin.node)):
             return {}, failure
         if node.op is frame.LOAD_CELL and profile is not None and not node.output.hint:
             return {}, Reason.UNSEEN.value

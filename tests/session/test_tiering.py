@@ -88,6 +88,31 @@ def test_a_region_that_keeps_exiting_is_made_wider():
     assert [region.early_exits for region in (*spot.retired, *spot.regions)] == [3, 0]
 
 
+def test_a_try_that_did_not_repay_holds_back_only_its_own_cell():
+    ledger = tiering.Ledger()
+    ledger.observed, ledger.wasted = 0.1, 0.3
+    assert not ledger.can_afford(1.0)
+    ledger.begin_cell()
+    assert (ledger.can_afford(0.0), ledger.can_afford(0.5)) == (False, True)
+
+
+def test_a_loop_is_not_compiled_for_the_time_that_its_inner_loop_no_longer_takes():
+    notebook = Notebook("auto")
+    notebook.run(SUM)
+    notebook.run("for n in 9_000_000, 9_000_000, 9_000_000:\n    total(n)")
+    assert [spot.definition.qualname for spot in notebook.session.examined] == ["total"]
+
+
+def test_a_region_that_its_data_has_outgrown_is_replaced_at_once():
+    notebook = Notebook("auto")
+    notebook.run("def total(items):\n    s = 0\n    for x in items:\n        s += x > 0\n    return s")
+    notebook.run("total([1] * 5_000_000)")
+    (first,) = notebook.regions
+    first.seconds = first.compile_seconds = 1000.0
+    assert notebook.run("total([0.5] * 20_000)") == 20_000
+    assert first in notebook.session.examined.pop().retired
+
+
 def test_interpret_mode_makes_no_native_code():
     assert (
         change_in("native_entries", lambda: assert_same_as_cpython(SUM, "total(50)", mode="interpret")) == 0
