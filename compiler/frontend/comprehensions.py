@@ -112,6 +112,8 @@ class Comprehension:
     consumer: Any
     #: The builtin `map` or `filter`, if the consumer is given one of those.
     adapter: Any = None
+    #: As in `list(zip(a, b))`, which is quicker as it is, unless that would be a crossing.
+    only_builtins: bool = False
     #: Set by the session: what it keeps for the function.
     definition: Any = None
     _scope: Scope | None = None
@@ -179,20 +181,21 @@ def _consumer_of(call: ast.AST, scope: Scope) -> tuple[Any] | None:
 
 
 def _over_call(tree: ast.Call, scope: Scope, consumer: Any) -> Comprehension | None:
-    """A consumer of `map`, `filter` or a generator function. On CPython no frame is between the two."""
+    """A consumer of a call that makes an iterator. On CPython no frame is between the two."""
     source: Any = tree.args[0]
     callee, items, adapter = _meaning(source.func, scope), source, None
+    wraps = callee is zip or callee is enumerate or callee is reversed
     if callee is map or callee is filter:
         if len(source.args) != 2 or source.keywords or any(type(a) is ast.Starred for a in source.args):
             return None
         items, adapter = source.args[1], callee
-    elif type(callee) is not FunctionType or not inspect.isgeneratorfunction(callee):
+    elif not wraps and (type(callee) is not FunctionType or not inspect.isgeneratorfunction(callee)):
         return None
     if getattr(source.args and source.args[0], "value", 0) is None and adapter:
         return None
     inner = _placed("(_6 for _6 in 0)", tree, ".", outside=True)[0].value
     inner.generators[0].iter = items
-    return Comprehension(tree, inner, scope, consumer, adapter)
+    return Comprehension(tree, inner, scope, consumer, adapter, only_builtins=wraps)
 
 
 def _recognise(tree: Any, scope: Scope) -> Comprehension | None:

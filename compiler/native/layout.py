@@ -35,6 +35,7 @@ TYPE_DESTROY, TYPE_TRAVERSE, TYPE_WEAK_REFERENCES, TYPE_BASE = 48, 184, 208, 256
 TYPE_DELETE, TYPE_FINALIZE = 376, 392
 BYTES_DATA = bytes.__basicsize__ - 1
 HEAP_TYPE, COLLECTED = 1 << 9, 1 << 14
+STRING_CLASS = 1 << 28
 #: From 3.12, a count whose low half is negative marks an immortal object.
 HAS_IMMORTALS = sys.version_info >= (3, 12)
 INT_DIGITS = 24

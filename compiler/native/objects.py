@@ -66,9 +66,10 @@ def decref(ref: Reg) -> None:
 def dies_quietly(ref: Reg) -> Reg:
     """Whether freeing the object is sure to run no Python code: it is a string or a number."""
     cls = class_of(ref)
-    simple = (cls.load(I32, layout.TYPE_FLAGS) & (layout.HEAP_TYPE | layout.COLLECTED)).eq(0)
-    return simple & (cls.load(I64, layout.TYPE_BASIC_SIZE) <= complex.__basicsize__) | cls.eq(
-        ref.builder.object(str)
+    flags = cls.load(I32, layout.TYPE_FLAGS)
+    small = cls.load(I64, layout.TYPE_BASIC_SIZE) <= complex.__basicsize__
+    return (flags & (layout.HEAP_TYPE | layout.COLLECTED)).eq(0) & (
+        small | (flags & layout.STRING_CLASS).ne(0)
     )
 
 

@@ -42,7 +42,10 @@ def as_wide(number: Native) -> Reg:
 
 
 def as_index(e: Emit, number: Native) -> Reg:
-    """Any bool or integer as a Python int."""
+    """Any bool or integer as a Python int. Also `int | i64`, which sums that start from 0 have."""
+    if number.tag is not None:
+        first, second = (number.payloads[atom][0] for atom in number.type)
+        return number.tag.eq(0).select(first, second)
     if (number.atom.kind, number.atom.bits) == ("u", 64):
         e.exit_if(number.value < 0, Reason.OVERFLOW)
     return number.value.resize(I64, signed=number.atom.kind == "i")

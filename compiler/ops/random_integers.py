@@ -87,10 +87,14 @@ def _position_formula(cls: type) -> Any:
     return _masked_position if is_legacy(cls) else _unmasked_position
 
 
+def draws_positions_alike(cls: type) -> bool:
+    return agrees(cls, "choice", _position_formula(cls), int, (1,), (7,), (1000,))
+
+
 def _choice_type(node: Node, generator: Instance, population: Atom, *_: Atom) -> Type | None:
     if node.inputs[3].constant is False:  # Without replacement, NumPy shuffles.
         return None
-    if not agrees(generator.cls, "choice", _position_formula(generator.cls), int, (1,), (7,), (1000,)):
+    if not draws_positions_alike(generator.cls):
         return None
     if isinstance(population, Array):
         return (population.element,) if population.rank == 1 else None
@@ -100,19 +104,19 @@ def _choice_type(node: Node, generator: Instance, population: Atom, *_: Atom) ->
     return node.output.hint if node.output.hint in ((_INT64,), (_FLOAT64,)) else None
 
 
-def _position(e: Emit, generator: Native, count: Reg, replace: Native) -> Any:
+def draw_position(e: Emit, generator: Native, count: Reg, replace: Native) -> Any:
     e.exit_if((count <= 0) | ~replace.value)
     return _position_formula(generator.atom.cls)(NativeStream(e, generator), count)
 
 
 def _from_range(e: Emit, generator: Native, count: Native, size: Native, replace: Native, p: Native) -> Any:
-    return _position(e, generator, as_index(e, count), replace)
+    return draw_position(e, generator, as_index(e, count), replace)
 
 
 def _from_array(
     e: Emit, generator: Native, array: Native, size: Native, replace: Native, p: Native
 ) -> tuple[Reg, ...]:
-    position = _position(e, generator, array.shape[0], replace)
+    position = draw_position(e, generator, array.shape[0], replace)
     return objects.load_number(array.value.offset(position * array.strides[0]), e.result)
 
 
@@ -131,7 +135,7 @@ def _from_sequence(
     if e.result is _FLOAT64:
         e.exit_if(~has_float.load(BIT), Reason.TYPE)
     # Every item has been read once, so this cannot leave the region.
-    item = item_at(_position(e, generator, count, replace))
+    item = item_at(draw_position(e, generator, count, replace))
     values = [as_float(x) if e.result is _FLOAT64 else x.value for x in map(item.narrowed, allowed)]
     chosen = values[0]
     for atom, value in zip(allowed[1:], values[1:], strict=True):

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...ir import types
 from ...ir.graph import VARIES, Node
-from ...ir.op import Op
+from ...ir.op import PATTERNS, Op
 from ...ir.types import ANY, Atom, Number, Type
 from ...native import container_layout as tables
 from ...native import objects
@@ -99,8 +99,8 @@ def _keyed(rule: Rule, start: int, stop: int | None = None) -> Rule:
 
 def _find(e: Emit, table: Native, key: Key) -> Reg:
     # Places have names, so no other key can meet one.
-    name = key.whole
-    if table.atom.cls is dict and name is not None and {types.STR, ANY} & set(name.type):
+    atoms = key.whole.type if key.whole else ()
+    if table.atom.cls is dict and any(atom is ANY or PATTERNS["text"](atom) for atom in atoms):
         require_unwatched(e, table.ref)
     return find_value(e, table.ref, key)
 

@@ -39,11 +39,30 @@ class Kind(enum.IntEnum):
 _NUMPY_NAMES = ("i64", "f64", "i32", "b8", "u8", "i8", "i16", "u16", "u32", "u64")
 #: NumPy may be imported after the routines are compiled, so they read its classes from here.
 _numpy_classes = (ctypes.c_size_t * len(_NUMPY_NAMES))()
+#: `np.str_`, if it hashes and compares as `str` does.
+_numpy_text = ctypes.c_size_t()
 
 
 def note_numpy() -> None:
     if not _numpy_classes[0] and hasattr(sys.modules.get("numpy"), "dtype"):
         _numpy_classes[:] = [id(types.NUMPY_NUMBERS[name].cls) for name in _NUMPY_NAMES]
+        text = sys.modules["numpy"].dtype("U").type
+        slots = [id(cls) + slot for slot in (tables.TYPE_HASH, tables.TYPE_COMPARE) for cls in (text, str)]
+        if tables.is_known() and [*map(layout.word_at, slots[::2])] == [*map(layout.word_at, slots[1::2])]:
+            _numpy_text.value = id(text)
+
+
+def is_text_class(cls: type) -> bool:
+    return cls is str or id(cls) == _numpy_text.value
+
+
+def is_text(ref: Reg) -> Reg:
+    numpy_text = ref.builder.symbol("numpy.text", ctypes.addressof(_numpy_text)).load(PTR)
+    return is_any(ref, str) | objects.class_of(ref).eq(numpy_text)
+
+
+def _numpy_table(b: Builder) -> Reg:
+    return b.symbol("numpy.classes", ctypes.addressof(_numpy_classes))
 
 
 def give_if(condition: Reg, verdict: Reg | int) -> None:
@@ -67,7 +86,7 @@ def kind_of(b: Builder, ref: Reg) -> None:
         give_if(is_any(ref, cls), kind)
     give_if(_shares(ref, tables.TYPE_COMPARE, tuple), Kind.TUPLE)
     give_if(ref.eq(b.object(None)) | _shares(ref, tables.TYPE_COMPARE, object), Kind.IDENTITY)
-    known = b.symbol("numpy.classes", ctypes.addressof(_numpy_classes))
+    known = _numpy_table(b)
     with b.count(b.constant(I64, len(_NUMPY_NAMES))) as position:
         give_if(known.load(PTR, position * layout.WORD).eq(objects.class_of(ref)), Kind.NUMPY)
     give(b, Kind.OTHER)
@@ -98,6 +117,20 @@ def small_int(ref: Reg, otherwise: str) -> Reg:
     return ref.load(I32, layout.INT_DIGITS).resize(I64) * (-(size & 3) + 1 if layout.INT_HAS_TAG else size)
 
 
+def whole_number(ref: Reg, otherwise: str) -> Reg:
+    """As `small_int`, but also for the bools and `np.int64`s that keys hold. They hash and compare alike."""
+    b, done = ref.builder, ref.builder.label()
+    value = b.variable(I64, small_int(ref, other := b.label()))
+    b.jump(done)
+    b.start(other)
+    value.store(ref.eq(b.object(True)).resize(I64))
+    b.jump_if(is_any(ref, bool), done)
+    b.jump_if(objects.class_of(ref).ne(_numpy_table(b).load(PTR)), otherwise)
+    value.store(ref.load(I64, layout.PAYLOAD))
+    b.start(done)
+    return value.load(I64)
+
+
 def int_hash(value: Reg) -> Reg:
     b = value.builder
     reduced = b.variable(I64, value)
@@ -120,17 +153,24 @@ def finish(mixed: Reg, length: Reg) -> Reg:
 @routines.define(PTR, I64, result=I64)
 def hash_of(b: Builder, ref: Reg, depth: Reg) -> None:
     """No hash is -1, so that is the verdict for an object that is not a plain key."""
-    give(b, int_hash(small_int(ref, other := b.label())))
+    give(b, int_hash(whole_number(ref, other := b.label())))
     b.start(other)
-    kind = kind_of(b, ref)
-    with b.when(kind.eq(Kind.TUPLE)):
+    with b.when(is_text(ref)):
+        give(b, b.call("PyObject_Hash", I64, ref))
+    with b.when(_shares(ref, tables.TYPE_COMPARE, tuple)):
         give_if(~_shares(ref, tables.TYPE_HASH, tuple) | (depth > MAX_DEPTH), UNSURE)
-        mixed = b.variable(I64, tables.TUPLE_SEED)
+        mixed, item_hash = b.variable(I64, tables.TUPLE_SEED), b.variable(I64)
         with b.count(objects.size_of(ref)) as position:
-            item_hash = hash_of(b, objects.tuple_item(ref, position).load(PTR), depth + 1)
-            give_if(item_hash.eq(UNSURE), UNSURE)
-            mixed.store(mix(mixed.load(I64), item_hash))
+            item, known = objects.tuple_item(ref, position).load(PTR), b.label()
+            item_hash.store(int_hash(whole_number(item, other := b.label())))
+            b.jump(known)
+            b.start(other)
+            item_hash.store(hash_of(b, item, depth + 1))
+            give_if(item_hash.load(I64).eq(UNSURE), UNSURE)
+            b.start(known)
+            mixed.store(mix(mixed.load(I64), item_hash.load(I64)))
         give(b, finish(mixed.load(I64), objects.size_of(ref)))
+    kind = kind_of(b, ref)
     by_address = ref.eq(b.object(None)) | _shares(ref, tables.TYPE_HASH, object)
     give_if(kind.eq(Kind.OTHER) | kind.eq(Kind.LIST) | kind.eq(Kind.IDENTITY) & ~by_address, UNSURE)
     give(b, b.call("PyObject_Hash", I64, ref))
@@ -148,14 +188,16 @@ def ask_python(b: Builder, left: Reg, right: Reg, comparison: Reg) -> Reg:
 def equal(b: Builder, left: Reg, right: Reg, depth: Reg) -> None:
     """As containers compare their items, so an object is equal to itself. Gives 0, 1 or `UNSURE`."""
     give_if(left.eq(right), 1)
-    give(b, small_int(left, other := b.label()).eq(small_int(right, other)))
+    give(b, whole_number(left, other := b.label()).eq(whole_number(right, other)))
     b.start(other)
     with b.when(is_any(left, float) & is_any(right, float)):
         give(b, left.load(F64, layout.PAYLOAD).eq(right.load(F64, layout.PAYLOAD)))
-    with b.when(is_any(left, str) & is_any(right, str)):
+    with b.when(is_text(left) & is_text(right)):
         one, two = (text.load(I64, tables.STRING_HASH) for text in (left, right))
         give_if(objects.size_of(left).ne(objects.size_of(right)) | one.ne(two) & one.ne(-1) & two.ne(-1), 0)
         give(b, b.call("PyUnicode_Compare", I32, left, right).eq(0))
+    with b.when(is_any(left, tuple) & is_any(right, tuple)):
+        _equal_rows(b, left, right, b.constant(I64, Kind.TUPLE), depth)
     first, second = kind_of(b, left), kind_of(b, right)
     with b.when(first.eq(Kind.BYTES) & second.eq(Kind.BYTES) | is_numeric(first) & is_numeric(second)):
         give(b, ask_python(b, left, right, b.constant(I64, EQUAL)))
@@ -163,18 +205,31 @@ def equal(b: Builder, left: Reg, right: Reg, depth: Reg) -> None:
     for kind in (Kind.OTHER, Kind.NUMPY, Kind.BYTES):
         give_if(first.eq(kind) | second.eq(kind), UNSURE)
     give_if(first.ne(second) | ~is_sequence(first), 0)
+    _equal_rows(b, left, right, first, depth)
+
+
+def _equal_rows(b: Builder, left: Reg, right: Reg, kind: Reg, depth: Reg) -> None:
     give_if(depth > MAX_DEPTH, UNSURE)
     sizes = objects.size_of(left), objects.size_of(right)
-    give_if(first.eq(Kind.LIST) & sizes[0].ne(sizes[1]), 0)
-    rows = items_of(left, first), items_of(right, first)
+    give_if(kind.eq(Kind.LIST) & sizes[0].ne(sizes[1]), 0)
+    rows = items_of(left, kind), items_of(right, kind)
     with b.count(b.intrinsic("smin", *sizes)) as position:
-        verdict = equal(b, *(row.load(PTR, position * layout.WORD) for row in rows), depth + 1)
+        one, two = (row.load(PTR, position * layout.WORD) for row in rows)
+        same, other = b.label(), b.label()
+        b.jump_if(one.eq(two), same)
+        give_if(whole_number(one, other).ne(whole_number(two, other)), 0)
+        b.jump(same)
+        b.start(other)
+        verdict = equal(b, one, two, depth + 1)
         give_if(verdict.ne(1), verdict)
+        b.start(same)
     give(b, sizes[0].eq(sizes[1]))
 
 
 @routines.define(PTR, I64, result=I64)
 def equals_int(b: Builder, ref: Reg, value: Reg) -> None:
+    give(b, whole_number(ref, other := b.label()).eq(value))
+    b.start(other)
     number = b.call("PyLong_FromLongLong", PTR, value)
     with b.when(number.eq(0), rarely=True):
         b.call("PyErr_Clear", "void")

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ...ir import types
-from ...ir.op import Effect, Op
-from ...ir.types import Number
+from ...ir.op import PATTERNS, Effect, Op
+from ...ir.types import Instance, Number
 from ...native import container_layout as tables
 from ...native import layout, objects
 from ...native.builder import BIT, BYTE, I32, I64, PTR, Reg
@@ -23,6 +23,7 @@ from ..sequences import wrapped_index
 from . import plain, rows
 from .forms import READS, SCANS, WRITES, gives, gives_nothing, is_any, method, owned
 
+PATTERNS["text"] = lambda atom: isinstance(atom, Instance) and plain.is_text_class(atom.cls)
 _ASCII = tuple(map(chr, range(128)))
 _STRINGS = "('ab', 'ab'), ('a', 'ab'), ('é', 'z'), ('', 'a'), ('b', 'a')"
 _PRINTABLE = "int|float|index|f64|None|bigint|str"
@@ -108,7 +109,7 @@ def _store_byte(e: Emit, value: Native, data: Native, index: Native) -> None:
 
 
 def _comparison(op: Op, compare: Callable[[Reg, int], Reg]) -> None:
-    @op.overload("str, str -> bool", rule=gives(bool), samples=_STRINGS, cost=15, **_FIXED)
+    @op.overload("text, text -> bool", rule=gives(bool), samples=_STRINGS, cost=15, **_FIXED)
     def emit(e: Emit, left: Native, right: Native) -> Reg:
         if op not in (generic.EQ, generic.NE):
             return compare(e.call("PyUnicode_Compare", I32, left.ref, right.ref), 0)

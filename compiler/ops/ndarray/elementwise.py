@@ -16,7 +16,7 @@ from ...native.emit import Emit
 from ...native.fusion.terms import Call, Expression, Load, Term
 from ...native.ndarrays import size_of
 from ...native.values import Native
-from .. import derivatives, generic, library, ufuncs
+from .. import derivatives, frame, generic, library, ufuncs
 from ..derivatives import Adjoints, Argument
 from ..inner_loops import Signature
 from . import formulas, operands, powers, stores
@@ -41,6 +41,7 @@ _SEES_REPEATS = ("power", "clip")
 #: Past this stride, as below zero, NumPy's vector routines give way to scalar ones that round differently.
 _MAX_VECTOR_STRIDE = 1 << 20
 _COST = 600
+_VARIABLES = (frame.LOAD_GLOBAL, frame.LOAD_CELL, frame.BOUND)
 
 
 class Recipe(NamedTuple):
@@ -102,10 +103,24 @@ def computed(e: Emit, recipe: Recipe, natives: Sequence[Native], onto: Native | 
         if term.signature.name in _SEES_REPEATS and any(isinstance(x.atom, Array) for x in natives[1:]):
             e.exit_if(size_of(shape).eq(1))
         swaps = e.node.op is generic.MUL and isinstance(natives[1].atom, Array)
-        if swaps and natives[1].atom.element is recipe.element:
+        if swaps and natives[1].atom.element is recipe.element and _may_reuse_right(e, natives[0], recipe):
             # To reuse its right operand NumPy swaps the two, and a complex product is not symmetric.
             operands.exit_if_reused(e, values[1], natives[1], shape)
     return Expression(term, shape)
+
+
+def _may_reuse_right(e: Emit, left: Native, recipe: Recipe) -> bool:
+    """NumPy never reuses a variable's array, and of two temporaries it takes the left."""
+    assert e.node.origin is not None
+    context, lowered = e.node.origin
+    first, second = lowered.inputs
+    if second in lowered.locals or (second.node is not None and second.node.op in _VARIABLES):
+        return False
+    maker = e.node.inputs[0].node
+    if maker is None or maker.origin != (context, first.node) or first in lowered.locals:
+        return True
+    is_temporary = maker.op in _OPERATORS and maker.is_whole_array
+    return not (is_temporary and isinstance(left.atom, Array) and left.atom.element is recipe.element)
 
 
 def _check_route(e: Emit, signature: Signature, arrays: Sequence[Native | None], onto: Native | None) -> None:

@@ -49,7 +49,8 @@ def items_of(value: Value) -> Sequence[Value] | None:
 
 
 def is_index(value: Value) -> bool:
-    return len(value.type) == 1 and isinstance(value.type[0], Number) and value.type[0].kind in "iu"
+    single = len(value.type) == 1 and isinstance(value.type[0], Number) and value.type[0].kind in "iu"
+    return single or set(value.type) == {types.INT, types.NUMPY_NUMBERS["i64"]}
 
 
 def known_extent(value: Value) -> int | None:

@@ -111,7 +111,7 @@ def _hides_base(node: Node) -> bool:
     return _gives_a_view(owner.cls, rank, replace.constant, p.type != (NONE,))
 
 
-def _read_weights(e: Emit, population: Reg, needed: Reg) -> Native:
+def read_weights(e: Emit, population: Reg, needed: Reg) -> Native:
     weights = read_vector(e, e.node.inputs[4], FLOAT64, which=_WEIGHTS)
     e.exit_if(weights.shape[0].ne(population))
     smallest = e.constant(F64, 1e-300 if e.numpy_errors is NumPyErrors.UNDERFLOW_MATTERS else 0)
@@ -141,7 +141,7 @@ def _choose(e: Emit, generator: Native, a: Native, size: Native, replacing: Nati
     result = None if size.atom is NONE else new_array(e, read_shape(e, e.node.inputs[2]))
     count = e.constant(I64, 1) if result is None else size_of(result.shape)
     e.exit_if((count - 1).compare("uge", _LARGEST if replace else population))
-    weights = _read_weights(e, population, e.constant(I64, 1) if replace else count) if weighted else None
+    weights = read_weights(e, population, e.constant(I64, 1) if replace else count) if weighted else None
     # The positions come first, and after them what the method needs in order to find them.
     words = _work_words(e, cls, population, count, replace, weighted)
     positions = workspace(e, INT64, _plus(count, words), _WORK).value

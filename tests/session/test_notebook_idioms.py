@@ -1,0 +1,134 @@
+"""Idioms that held real notebooks back. Each must give CPython's results and stay in native code."""
+
+import pytest
+
+from cellgraph.compiler.reasons import Reason
+from support import assert_same_as_cpython
+
+SETUP = """
+    import warnings
+    import numpy as np
+    np.random.seed(4)
+    rng = np.random.default_rng(4)
+    def occupation(x):
+        return x / (np.exp(x) + 1)
+"""
+
+
+@pytest.mark.parametrize("action", ["always", "default", "ignore", "error"])
+def test_an_op_that_often_warns_crosses_only_when_it_does(action):
+    loop = f"""
+        warnings.simplefilter("{action}")
+        total = np.float64(0)
+        for k in range(60):
+            x = np.float64(k % 10 * 100)
+            total += occupation(x) + occupation(x + 50) + 1 / (1 + np.float64(1) / (k % 7))
+        """
+    arrays = "for k in range(9):\n    total += occupation(np.arange(50.0) * k * 2).sum()\ntotal"
+    if action == "error":
+        loop = loop.replace('warnings.simplefilter("error")', "").replace(
+            "            x = ", '            if k == 45: warnings.simplefilter("error")\n            x = '
+        )
+    ours = assert_same_as_cpython(SETUP, loop, "k, total", arrays)
+    detours = [
+        region
+        for region in ours.regions
+        if sum("_detour" in node.attrs for node in region.program.graph.body.walk()) == 3
+    ]
+    assert detours
+    assert Reason.WARNING not in [left.reason for region in detours for left in region.exits]
+
+
+def test_choices_from_strings_and_ranges_serve_as_keys():
+    ours = assert_same_as_cpython(
+        SETUP,
+        """
+        moves, odds, seen, drawn = ["left", "r\xe9ght", ""], [0.2, 0.5, 0.3], {}, []
+        seen = {(move, k): 0 for move in moves for k in range(-9, 10)} | dict.fromkeys(moves, 0)
+        for i in range(200):
+            move, other = np.random.choice(moves), rng.choice(("left", ""), p=(0.5, 0.5))
+            step = np.random.choice(range(9, -9, -2)) * (np.random.choice(moves, p=odds) == "left")
+            key = (move, rng.choice(range(3), p=odds))
+            seen[move] += move != other
+            seen[key] += step
+            drawn.append(key)
+        seen, drawn, np.random.random(), rng.random()
+        """,
+    )
+    assert not ours.host_ops
+
+
+def test_choices_that_numpy_converts_or_refuses_are_left_to_it():
+    odd = ["['a', 'b\\0']", "['a', 1]", "[]", "range(0)", "range(2**63 - 1, 2**63 + 1)"]
+    cells = [
+        f"""
+        out = []
+        for items in [{"range(3)" if "range" in last else "['a', 'b']"}] * 6 + [{last}] * 9:
+            out.append(np.random.choice(items))
+        """
+        for last in odd
+    ]
+    assert_same_as_cpython(SETUP, *(part for cell in cells for part in (cell, "out, np.random.random()")))
+
+
+def test_keys_of_numpy_integers_and_bools_meet_those_of_python():
+    assert_same_as_cpython(
+        SETUP,
+        """
+        values = [0, 1, -1, -2, 2**61 - 1, 2**61, -2**63, 2**40]
+        kinds = [*values, *map(np.int64, values), True, False, 1.0, np.int32(1), "1", np.str_("1")]
+        keys, counts = [(a, b) for a in kinds for b in kinds[::7]] + kinds, {}
+        for key in keys + keys:
+            counts[key] = counts.get(key, 0) + 1
+        counts
+        """,
+    )
+
+
+def test_sizes_and_bounds_may_be_python_or_numpy_integers_by_turns():
+    ours = assert_same_as_cpython(
+        SETUP,
+        """
+        def spread(a, n):
+            out = []
+            for _ in range(12):
+                a[:n] += np.roll(np.random.random(n), n) + np.ones((n, 2)).sum() + a[n]
+                n = 40 if len(out) % 2 else (np.random.random(n) < 0.5).sum() + 40
+                out.append(n)
+            return out, a
+        spread(np.zeros(200), 50)
+        """,
+    )
+    assert not ours.host_ops
+
+
+def test_builtin_iterators_are_consumed_natively():
+    ours = assert_same_as_cpython(
+        """
+        route, out = list(range(9)), []
+        for i in range(1, 9):
+            route = route[:i] + list(reversed(route[i:]))
+            out.append((route, list(zip(route, route[1:])), max(enumerate(route)), sum(reversed(route))))
+        out
+        """,
+        "for i in range(9):\n    list(zip(route, route[: 16 - i], strict=True))",
+    )
+    assert "list" not in ours.host_ops
+
+
+def test_a_product_of_two_large_complex_temporaries_is_native():
+    ours = assert_same_as_cpython(
+        SETUP,
+        """
+        r = rng.random(20_000) + 1j * rng.random(20_000)
+        z = r / 3
+        for _ in range(5):
+            z = r * z * (1 - z)
+        hash(z.tobytes())
+        """,
+        fully_native=True,
+    )
+    assert "py.mul" in ours.native_ops
+    # Here NumPy does swap the operands.
+    named = "def f(z):\n    for _ in range(5):\n        t = r * z\n        z = t * (1 - z)\n    return z"
+    assert_same_as_cpython(SETUP, "r = rng.random(20_000) * (0.9 + 0.3j)", named, "hash(f(r).tobytes())")
