@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from .session.gradients.stopping import stop_gradient
     from .session.gradients.structure import named_parameters, update_parameters
     from .session.jitted import jit
+    from .session.tasks import fork, wait
     from .session.views.standalone import Graph
 
 __all__ = [
     "CompileError",
     "NotDifferentiableError",
     "counters",
+    "fork",
     "grad",
     "graph",
     "hessian",
@@ -37,6 +39,7 @@ __all__ = [
     "unload_ipython_extension",
     "update_parameters",
     "value_and_grad",
+    "wait",
 ]
 
 #: The public names that are defined further down, by module. Each is imported when it is first used.
@@ -46,7 +49,9 @@ _ELSEWHERE = {
     **dict.fromkeys(("grad", "hessian", "jacobian", "value_and_grad"), "session.gradients.functions"),
     **dict.fromkeys(("named_parameters", "update_parameters"), "session.gradients.structure"),
     "stop_gradient": "session.gradients.stopping",
+    "fork": "session.tasks",
     "jit": "session.jitted",
+    "wait": "session.tasks",
 }
 
 
@@ -133,6 +138,7 @@ def type_of(value: object) -> "Hashable":
     tuple[int, float], Point[int, int] tuples and named tuples; `tuple[int, ...]` past 16 items
     list[Optional[int]]                items of one type, and None
     list[Any]                          empty or mixed; also what contains itself, or lies over 32 deep
+    Future[float]                      from `fork`; `Future[Any]` until it has a result
     type[Point]                        a class
     """
     from .compiler.ir import value_types

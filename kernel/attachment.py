@@ -10,7 +10,7 @@ from types import CodeType
 from typing import Any
 
 from IPython.core.getipython import get_ipython
-from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
+from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 from traitlets import Enum, Int, default, observe
 from traitlets.config import Configurable
 
@@ -21,6 +21,12 @@ from .magics import CellGraphMagics
 from .scripts import Scripts
 
 _TIMEIT = "<magic-timeit>"
+
+
+def _stop_tasks_if_interrupted(result: ExecutionResult | None) -> None:
+    tasks = sys.modules.get(f"{Session.__module__.rpartition('.')[0]}.tasks")
+    if tasks and result and isinstance(result.error_in_exec, KeyboardInterrupt):
+        tasks.interrupt_all()
 
 
 class CellGraph(Configurable):
@@ -128,6 +134,7 @@ class CellGraph(Configurable):
         return [
             ("pre_execute", self._begin_request),
             ("pre_run_cell", self._begin_cell),
+            ("post_run_cell", _stop_tasks_if_interrupted),
             ("post_execute", self.session.end_cell),
         ]
 

@@ -51,7 +51,7 @@ class Jitted(Front):
         update_wrapper(self, function)
         self.function, self.strict = function, strict
         self._session: Session | None = None
-        self._unwatched = self._stands_for = 0
+        self._unwatched, self._stands_for = 0, 1
         #: Whether the session had nothing to watch in it at the last look.
         self._is_plain = False
         #: The codes and argument types for which a strict function has passed.

@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import FunctionType
@@ -21,6 +21,8 @@ _MAX_TUPLE = 16
 #: Containers below this depth, and the parts of a type that would have more names than this, are `Any`.
 _MAX_DEPTH, _MAX_SIZE = 32, 256
 _COLLECTIONS: tuple[Any, ...] = (list, set, frozenset, deque)
+#: For cellgraph's own classes, by address: what an instance holds, if that is known yet.
+PARTS: dict[int, Callable[[Any], list[Any]]] = {}
 # A metaclass can override the attribute, and a class can be given a name that is a subclass of `str`.
 _name_of = vars(type)["__name__"].__get__
 
@@ -109,6 +111,9 @@ class _Reader:
         cls, ndarray = type(value), _ndarray()
         if value is None:
             return _NONE
+        if id(cls) in PARTS:
+            parts = [self.read(part, depth - 1) for part in PARTS[id(cls)](value) if depth]
+            return _named(cls)._with(parts or [_NOTHING])
         if is_front(value):
             return _named(FunctionType)
         if issubclass(cls, ndarray):

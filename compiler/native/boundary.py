@@ -72,6 +72,7 @@ class Boundary:
         e, exits = self.e, list[Exit]()
         e.start(self._raised)
         self.depart(runtime.call("leave", e.activation, e.null, e.null))
+        e.unlocking.begin_exits()
         for landing in self._landings:
             self._land(landing, exits)
         return exits

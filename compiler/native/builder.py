@@ -225,6 +225,15 @@ class Builder:
             address.store(initial if isinstance(initial, Reg) else self.constant(type_, initial))
         return address
 
+    def variable_from_start(self, words: int, zeroed: int) -> Reg:
+        """Stack words, of which the first few are zero when the function starts."""
+        address = self.variable(I64, count=words)
+        self._allocations.append(f"  store [{zeroed} x i64] zeroinitializer, {address}")
+        return address
+
+    def before_counting(self, ref: Reg) -> None:
+        """The object's count of references is about to change."""
+
     def symbol(self, name: str, address: int) -> Reg:
         """The address of something in this process."""
         self.module.declarations[name] = f"@{name} = external global [0 x i8], align 1"
@@ -250,6 +259,10 @@ class Builder:
             return self.compute(result, instruction)
         self.write(instruction)
         return self.null
+
+    def call_unlocked(self, pointer: Reg, result: str, *arguments: Reg) -> Reg:
+        """Call C code that needs no GIL."""
+        return Builder.call(self, pointer, result, *arguments)
 
     def call_shared(self, build: Callable[[], Module], name: str, result: str, *arguments: Reg) -> Reg:
         """Call an export of the module that `build` makes. That is not run until this module is linked."""

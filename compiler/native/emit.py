@@ -20,6 +20,7 @@ from .builder import BIT, I32, I64, PTR, Builder, Module, Reg
 from .layout import CELL_CONTENTS, WORD
 from .ownership import Ownership
 from .spill import Spill, either_words
+from .unlocking import Unlocking
 from .values import Merge, Native
 
 _MAKERS: dict[Type, str] = {(types.INT,): "PyLong_FromLongLong", (types.FLOAT,): "PyFloat_FromDouble"}
@@ -95,6 +96,14 @@ class Emit(Builder):
         self.remembered: dict[tuple[str, ...], list[tuple[Reg, ...]]] = {}
         self.backlog: Backlog | None = None
         self._workspaces: dict[str, int] = {}
+        self.unlocking = Unlocking(self)
+
+    def call(self, callee: str | Reg, result: str, *arguments: Reg, **details: Any) -> Reg:
+        self.unlocking.before_call(callee if isinstance(callee, str) else callee.name[1:])
+        return super().call(callee, result, *arguments, **details)
+
+    def before_counting(self, ref: Reg) -> None:
+        self.unlocking.before_counting(ref)
 
     def workspace(self, name: str, words: int) -> Reg:
         """Stack memory that all who ask for this name share."""

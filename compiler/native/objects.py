@@ -49,12 +49,14 @@ def _adjust_count(ref: Reg, change: int) -> None:
 
 
 def incref(ref: Reg) -> Reg:
+    ref.builder.before_counting(ref)
     _adjust_count(ref, 1)
     return ref
 
 
 def decref(ref: Reg) -> None:
     b = ref.builder
+    b.before_counting(ref)
     onward = b.label()
     with b.when(is_last_reference(ref)):
         b.call("Py_DecRef", "void", ref)

@@ -15,10 +15,10 @@ import os
 import platform
 import signal
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from . import gil
 from .builder import F64, I32, I64, PTR, Builder, Module, Operand, Reg
 from .layout import WORD
 
@@ -59,7 +59,7 @@ _cpus: set[int] = set()
 def run(b: Builder, task: Reg, job: Reg, count: Reg) -> Reg:
     """Call `i64 task(ptr job, i64 index)` for each index below `count`, and give the OR of the results.
 
-    The GIL must be held, and is released meanwhile. Tasks must not touch Python.
+    The GIL is released meanwhile, and held afterwards. Tasks must not touch Python.
     """
     return b.call_shared(_build, "cellgraph.pool.run", I64, task, job, count)
 
@@ -177,22 +177,16 @@ def _pause(b: Builder) -> None:
         b.call("llvm.aarch64.isb", "void", b.constant(I32, 15), traits="willreturn")
 
 
-def _nanoseconds(b: Builder) -> Reg:
-    reading = b.variable(I64, count=2)
-    b.call("clock_gettime", I32, b.constant(I32, time.CLOCK_MONOTONIC), reading)
-    return reading.load(I64) * 10**9 + reading.load(I64, WORD)
-
-
 def _spin(b: Builder, is_over: Callable[[], Reg], then: str, yielding: bool) -> None:
     """Jump to `then` as soon as the wait is over, or carry on when it has lasted too long."""
-    deadline = _nanoseconds(b) + _SPIN_NANOSECONDS
+    deadline = gil.nanoseconds(b) + _SPIN_NANOSECONDS
     with b.repeat() as expired:
         with b.count(_word(b, _LOOKS_BETWEEN_CLOCK_READINGS)):
             b.jump_if(is_over(), then)
             _pause(b)
         if yielding:
             b.call("sched_yield", I32)
-        b.jump_if(_nanoseconds(b) > deadline, expired)
+        b.jump_if(gil.nanoseconds(b) > deadline, expired)
 
 
 def _has_default_arithmetic(b: Builder) -> Reg:
@@ -216,6 +210,7 @@ def _name_thread(b: Builder) -> None:
 
 
 def _run(b: Builder, task: Reg, job: Reg, count: Reg) -> None:
+    gil.regain(b)
     settings = b.symbol("settings", ctypes.addressof(_settings))
     allowed = settings.load(I64, _Settings.threads.offset)
     workers = (count < allowed).select(count, allowed) - 1

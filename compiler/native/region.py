@@ -91,6 +91,7 @@ class Translator:
                 e.catch_up()
                 e.remembered.clear()
                 e.backlog = None
+            e.unlocking.before_node(node)
             self.write(node)
             if writes:
                 e.remembered.clear()
@@ -235,7 +236,9 @@ class Translator:
         self._natives.update(
             zip(body.params, (merge.get(complete=False) for merge in head.merges), strict=True)
         )
+        e.unlocking.begin_loop(node)
         self._block(body)
+        e.unlocking.end_loop(node)
         self._arrive(after, node.outputs)
 
     def _before(self, node: Node) -> None:
@@ -269,7 +272,7 @@ class Translator:
         e = self.e
         with e.when(fuel < 0, rarely=True):
             self.e.fuel.store(e.constant(I64, FUEL))
-            self.boundary.safepoint()
+            e.unlocking.poll(self.boundary.safepoint, lambda value: self._natives[value].ref)
 
     def _exit(self, node: Node) -> None:
         self.e.jump(self.e.exit_label(Reason[node.attrs["reason"]]))

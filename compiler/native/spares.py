@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from . import layout, objects
+from . import gil, layout, objects
 from .builder import BIT, BYTE, I32, I64, PTR, Builder, Module, Reg
 from .layout import WORD
 
@@ -68,6 +68,7 @@ def _allocate(b: Builder, spares: Reg, dtype: Reg, extents: Reg, itemsize: Reg, 
             b.fill_bytes(spare.load(PTR, layout.ARRAY_DATA), b.constant(BYTE, 0), size.load(I64))
         b.end(f"ret {spare}")
         b.start(unfit)
+    gil.regain(b)
     with b.when(large), b.count(b.constant(I64, SPARES)) as index:
         b.call("Py_DecRef", "void", spares.load(PTR, index * WORD))
         spares.store(b.null, index * WORD)
@@ -92,5 +93,6 @@ def _recycle(b: Builder, spares: Reg, ref: Reg) -> None:
         with b.when(displaced.eq(0)):
             b.end("ret i1 true")
         moving.store(displaced)
+    gil.regain(b)
     b.call("Py_DecRef", "void", moving.load(PTR))
     b.end("ret i1 true")

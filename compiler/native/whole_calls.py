@@ -15,7 +15,7 @@ from ..ir.graph import Graph, Node, Value, ingredients, may_be_object
 from ..ir.types import ANY, Type
 from ..ops.self_calls import SELF_CALL, carries_object
 from ..reasons import NumPyErrors, Reason
-from . import layout, objects, runtime, thread_limits
+from . import gil, layout, objects, runtime, thread_limits
 from .boundary import Boundary, Host
 from .builder import BIT, BYTE, F64, I64, PTR, Builder, Module, Reg
 from .emit import FUEL, REGION, Emit
@@ -24,6 +24,7 @@ from .ownership import Ownership
 from .region import Translation, Translator, weight_of
 from .runtime import Argument
 from .spill import Spill, either_words
+from .unlocking import call_if_loose
 from .values import Native, payload_types
 
 #: What a recursive call gives in place of the fuel that is left: it has exited, it could not start, or it
@@ -31,6 +32,7 @@ from .values import Native, payload_types
 _UNWOUND, _REFUSED, _DISTURBED = (types.INT64_MIN + n for n in range(3))
 #: The region's own activation has no slots, and keeps the C stack's floor in their place.
 _FLOOR = runtime.SLOTS
+_GIL_RECORD = _FLOOR + WORD
 
 
 def translate_call(graph: Graph, host: Host, numpy_errors: NumPyErrors, tally: bytearray) -> Translation:
@@ -157,6 +159,7 @@ class _RecursiveBoundary(Boundary):
         e, mismatch, matched = self.e, self.e.label(), self.e.label()
         self.start_activation(self.shared.load(PTR, runtime.ARGUMENTS))
         e.fuel.store(e.arguments[2])
+        e.unlocking.begin_recursion(self._graph.body, self.shared.offset(_GIL_RECORD))
         registers, inputs = iter(e.arguments[3:]), runtime.argument(e.activation, Argument.INPUTS)
         for position, place in enumerate(self._graph.places):
             value = place.value
@@ -265,7 +268,12 @@ class _RecursiveCall(_Call):
 def _write_entry(module: Module, convention: _Convention, tally: bytearray) -> None:
     """The region of a recursive function, which makes its outermost call."""
     e = Builder(module, *REGION)
-    shared, mismatch, failed = e.variable(I64, count=_FLOOR // WORD + 1), e.label(), e.label()
+    shared, mismatch, failed = (
+        e.variable(I64, count=_GIL_RECORD // WORD + gil.RECORD_WORDS),
+        e.label(),
+        e.label(),
+    )
+    gil.start_record(shared.offset(_GIL_RECORD))
     shared.store(e.arguments[1], runtime.ARGUMENTS)
     shared.store(e.constant(F64, 0), runtime.DEADLINE)
     shared.store(thread_limits.stack_floor(e), _FLOOR)
@@ -277,6 +285,7 @@ def _write_entry(module: Module, convention: _Convention, tally: bytearray) -> N
     fuel, result = convention.call(
         shared, thread_limits.calls_to_spare(e) - 1, e.constant(I64, FUEL), arguments
     )
+    call_if_loose(shared.offset(_GIL_RECORD), gil.Routine.HOLD)
     e.jump_if(fuel.eq(_REFUSED), mismatch)
     used = e.object(tally).load(PTR, layout.BYTE_ARRAY_DATA).offset(2 * WORD)
     used.store(used.load(I64) + FUEL - e.intrinsic("smax", fuel, e.constant(I64, 0)))

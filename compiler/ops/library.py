@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
+import weakref
 from collections.abc import Sequence
 from functools import cache
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -15,6 +16,7 @@ from .generic import ITEMS, NAMED
 
 #: Python 3.15 moved the integer functions of `math` into a module of their own.
 _MOVED = {"math.integer": "math", "_math_integer": "math", "numpy._core._multiarray_umath": "numpy"}
+_adopted: weakref.WeakKeyDictionary[FunctionType, Op] = weakref.WeakKeyDictionary()
 
 
 def function(name: str, parameters: str = "*operands") -> Op:
@@ -26,6 +28,11 @@ def function(name: str, parameters: str = "*operands") -> Op:
     return Op(name, parameters=parameters)
 
 
+def adopt(thing: Any, op: Op) -> None:
+    """Make a Python function, which the op has no other way to know, its callable."""
+    _adopted[thing] = op
+
+
 def _registered(owner: str, name: str) -> Op | None:
     op = OPS.get(f"{owner}.{name}".removeprefix("builtins."))
     return op if op is not None and op.parameters else None
@@ -33,6 +40,8 @@ def _registered(owner: str, name: str) -> Op | None:
 
 def identify(thing: Any) -> Op | None:
     """The op for a function or class."""
+    if type(thing) is FunctionType and thing in _adopted:
+        return _adopted[thing]
     return _registered(*found) if (found := true_name(thing)) else None
 
 

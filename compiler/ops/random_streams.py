@@ -57,7 +57,7 @@ def call_shared(b: Builder, write: Callable[..., Reg], result: str, *arguments: 
 
 def _next_double(bits: Reg) -> Reg:
     function = bits.load(PTR, random_layout.BITS_NEXT_DOUBLE)
-    return bits.builder.call(function, F64, bits.load(PTR, random_layout.BITS_STATE))
+    return bits.builder.call_unlocked(function, F64, bits.load(PTR, random_layout.BITS_STATE))
 
 
 def polar_point(bits: Reg) -> tuple[Reg, Reg, Reg]:
@@ -118,14 +118,15 @@ class NativeStream(BitStream):
     """Making one leaves the region if the generator is in use.
 
     A thread marks the lock as held while it has the GIL, before it touches the state. Native code has
-    the GIL throughout a draw, so seeing the lock free is as good as taking it.
+    the GIL throughout a draw, so seeing the lock free is as good as taking it. A loop that lets go of
+    the GIL has really taken it.
     """
 
     def __init__(self, e: Emit, generator: Native) -> None:
         where = random_layout.numpy_generator(generator.atom.cls)
         lock = generator.ref.load(PTR, where.lock)
         e.exit_if(objects.class_of(lock).ne(e.object(where.lock_class)))
-        e.exit_if(lock.load(I64, where.held).ne(0))
+        e.exit_if(lock.load(I64, where.held).ne(0) & ~e.unlocking.is_loose)
         super().__init__(e, generator.ref.offset(where.bits))
         self._generator = generator.ref
 
