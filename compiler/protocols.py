@@ -11,17 +11,21 @@ import ast
 import collections
 import enum
 import gc
+import sys
 import weakref
 from collections.abc import Iterator, Sequence
+from functools import partial
 from types import FunctionType, MethodType, SimpleNamespace, WrapperDescriptorType
 from typing import Any, NamedTuple
 
 from .frontend.scope import bound_names, in_frame, statements_of
 from .ir.context import Body, Manner
 from .ir.op import Op
-from .ir.types import IMMUTABLE_CLASS, UNBOUND_VALUE, tracked_classes
+from .ir.types import IMMUTABLE_CLASS, UNBOUND_VALUE, Number, atom_of, tracked_classes
+from .native import functools_layout
 from .ops import generic
 
+_MAX_HELD = 16
 _PYTHON_NUMBERS = (bool, int, float, complex)
 SEQUENCES = (list, tuple, str, bytes, bytearray, collections.deque)
 _MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -50,6 +54,9 @@ class Role(enum.Enum):
     #: The callee is a function with this code, or a bound method of one.
     FUNCTION = enum.auto()
     METHOD = enum.auto()
+    #: The callee is a `functools.partial` of one of those, or has a cache.
+    PARTIAL = enum.auto()
+    CACHE = enum.auto()
 
 
 class Receiver(NamedTuple):
@@ -57,8 +64,56 @@ class Receiver(NamedTuple):
 
     role: Role
     position: int
-    #: A weak reference to a class, or a code object.
+    #: A code object, a weak reference to a class or a cache, or a partial's `Held` and its own receiver.
     target: Any
+
+
+class Held(NamedTuple):
+    """How many arguments a partial holds, and which keywords."""
+
+    count: int  # type: ignore[assignment]
+    names: tuple[str, ...]
+
+    def merged(
+        self, parts: Sequence[Any], given: Sequence[Any], keywords: Sequence[str]
+    ) -> tuple[list[Any], tuple[str, ...]]:
+        """The operands and keywords that its function gets."""
+        split = len(given) - len(keywords)
+        named = dict(zip((*self.names, *keywords), (*parts[self.count :], *given[split:]), strict=True))
+        return [*parts[: self.count], *given[:split], *named.values()], tuple(named)
+
+
+def parts_of(thing: partial[Any]) -> list[Any]:
+    return [*thing.args, *thing.keywords.values()]
+
+
+def held_by(thing: Any) -> Held | None:
+    if type(thing) is not partial or not functools_layout.is_known():
+        return None
+    has_gaps = functools_layout.PLACEHOLDER and any(x is functools_layout.PLACEHOLDER for x in thing.args)
+    if has_gaps or len(parts_of(thing)) > _MAX_HELD or {*map(type, thing.keywords)} - {str}:
+        return None
+    return Held(len(thing.args), tuple(map(sys.intern, thing.keywords)))
+
+
+def _is_plain_key(thing: Any, depth: int = 3) -> bool:
+    """Whether native code can look it up. Anything else would leave the region each time."""
+    if type(thing) is tuple:
+        return depth > 0 and all(_is_plain_key(item, depth - 1) for item in thing[:_MAX_HELD])
+    atom = atom_of(thing)
+    is_number = isinstance(atom, Number) and (not atom.char or atom.kind in "biu" or atom.name == "f64")
+    by_identity = all(member(type(thing), name) is vars(object)[name] for name in ("__eq__", "__hash__"))
+    return is_number or by_identity or thing is None or any(type(thing) is cls for cls in (int, str, bytes))
+
+
+def _wrapped_receiver(callee: Any, arguments: Sequence[Any]) -> Receiver | None:
+    if held := held_by(callee):
+        inner = receiver_of(generic.CALL, [callee.func])
+        is_function = inner is not None and inner.role in (Role.FUNCTION, Role.METHOD)
+        return Receiver(Role.PARTIAL, 0, (held, inner)) if is_function else None
+    if type(callee) is partial or not functools_layout.is_known() or functools_layout.is_typed(callee):
+        return None
+    return Receiver(Role.CACHE, 0, weakref.ref(callee)) if _is_plain_key(tuple(arguments)) else None
 
 
 def is_user_class(cls: Any) -> bool:
@@ -90,7 +145,7 @@ def member(cls: type, name: str) -> Any:
 
 def is_default_hook(found: Any) -> bool:
     """Whether a `__getattribute__` or `__setattr__` is the ordinary one."""
-    owners = (object, tuple, list, dict, set, SimpleNamespace)
+    owners = (object, FunctionType, tuple, list, dict, set, SimpleNamespace)
     return type(found) is WrapperDescriptorType and any(found.__objclass__ is cls for cls in owners)
 
 
@@ -107,12 +162,16 @@ def receiver_of(op: Op, operands: Sequence[Any]) -> Receiver | None:
             return Receiver(Role.FUNCTION, 0, callee.__code__)
         if type(callee) is MethodType and type(callee.__func__) is FunctionType:
             return Receiver(Role.METHOD, 0, callee.__func__.__code__)
+        if type(callee) is partial or type(callee) is functools_layout.CacheWrapper:
+            return _wrapped_receiver(callee, operands[1:])
         if (callee is super and len(operands) == 3) or (is_asking_builtin(callee) and len(operands) == 2):
             position = -1
     elif op in BINARY and is_python_number(operands[0]):
         position = 1
     thing = operands[position]
-    if is_user_class(type(thing)):
+    if is_user_class(type(thing)) or (
+        type(thing) is FunctionType and op in (generic.GETATTR, generic.SETATTR)
+    ):
         return Receiver(Role.INSTANCE, position, weakref.ref(type(thing)))
     if op in (generic.CALL, generic.GETATTR) and position == 0 and is_user_class(thing):
         return Receiver(Role.CLASS, 0, weakref.ref(thing))

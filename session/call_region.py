@@ -10,10 +10,12 @@ from functools import partial
 from typing import Any
 
 from ..compiler.ir.context import Profile
+from ..compiler.native import functools_layout
 from ..compiler.native.emit import Exit
 from ..compiler.native.layout import WORD
 from ..compiler.native.region import Translation
 from ..compiler.native.whole_calls import translate_call
+from ..compiler.ops.generic import CALL
 from ..compiler.ops.self_calls import SELF_CALL
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
@@ -69,6 +71,10 @@ class CallRegion(Region):
         while reports:
             if calls:
                 waiting = calls[-1][-1]
+                operands = [waiting.values[value] for value in waiting.node.inputs]
+                if waiting.node.op is CALL and type(operands[0]) is functools_layout.CacheWrapper:
+                    functools_layout.count_miss(operands[0])
+                    waiting.miss = operands
                 for value in waiting.body.plans[waiting.node].consumed:
                     del waiting.values[value]
             left, stack = self.unpack(reports.pop())
@@ -83,7 +89,12 @@ class _Waiting(Interpreter):
     def wait_for(self, work: Callable[[], Any], resumed: list[Frame]) -> None:
         """Do the call's work above stand-ins for all the frames, and give its result to the innermost."""
         frame = resumed[-1]
-        self._go(frame, frame.body.plans[frame.node].edges[0], [self._host("caller", [work])])
+        miss, frame.miss = frame.miss, None
+        results = [self._host("caller", [work])]
+        if miss is not None:
+            functools_layout.remember(miss[0], tuple(miss[1:]), results[0])
+            miss.clear()
+        self._go(frame, frame.body.plans[frame.node].edges[0], results)
 
 
 class Resumption:
@@ -103,9 +114,10 @@ class Resumption:
             inner = calls[len(calls) // 2 :]
             del calls[len(calls) // 2 :]
             waiting = [frame for call in calls for frame in call]
+            misses = sum(frame.miss is not None for frame in waiting)
             try:
                 _Waiting(waiting, base, self._body_of, False).wait_for(
-                    partial(self._finish_inner, inner), calls[-1]
+                    partial(self._finish_inner, inner, misses), calls[-1]
                 )
             except unwinding.Unwound:
                 remaining = set(map(id, waiting))
@@ -127,13 +139,18 @@ class Resumption:
             variables.pop()
         return outcome.result
 
-    def _finish_inner(self, calls: list[list[Frame]]) -> Any:
-        base = frames.base_below(sys._getframe())
+    def _finish_inner(self, calls: list[list[Frame]], misses: int) -> Any:
+        """The `misses` that wait below would each have had a cache's own call under way."""
+        base, in_c = frames.base_below(sys._getframe()), functools_layout.c_calls_field()
         with frames.extra_depth():
+            levels, c_levels = (misses * cost for cost in functools_layout.cost_of_a_level())
+            in_c.value -= c_levels
             try:
-                return self.finish(calls, base)
+                return self.finish(calls, base._replace(depth=base.depth + levels))
             except HostError as failure:
                 error = failure.error
+            finally:
+                in_c.value += c_levels
         context = error.__context__
         try:
             raise error

@@ -21,14 +21,28 @@ class Target(NamedTuple):
     #: For an initialiser, the class stands where its new instance will.
     arguments: list[Any]
     manner: Manner
+    keywords: Sequence[str] = ()
 
 
-def target_of(node: Node, operands: list[Any]) -> Target | None:
+def target_of(node: Node, operands: list[Any], keywords: Sequence[str]) -> Target | None:
+    if node.op is generic.CALL and (held := protocols.held_by(operands[0])):
+        callee, *given = operands
+        arguments, keywords = held.merged(protocols.parts_of(callee), given, keywords)
+        found = _target_of(node, [callee.func, *arguments])
+        is_plain = found is not None and found.manner is Manner.CALL
+        return found._replace(manner=Manner.IMPLICIT, keywords=keywords) if found and is_plain else None
+    found = _target_of(node, operands)
+    return found and found._replace(keywords=keywords)
+
+
+def _target_of(node: Node, operands: list[Any]) -> Target | None:
     if node.op is generic.CALL:
         operands = [behind(operands[0]), *operands[1:]]
     if node.op not in protocols.DISPATCHING or not (receiver := protocols.receiver_of(node.op, operands)):
         return None
     thing = operands[receiver.position]
+    if receiver.role in (Role.PARTIAL, Role.CACHE):
+        return None
     if receiver.role is Role.FUNCTION:
         return Target(thing, operands[1:], Manner.CALL)
     if receiver.role is Role.METHOD:

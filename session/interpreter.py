@@ -22,6 +22,7 @@ from ..compiler.ops import frame as frame_ops
 from ..compiler.ops import generators, generic, iteration, library, protection, stars
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.inline import MAX_DEPTH
+from ..compiler.passes.wrapped_calls import hints_of
 from . import crossing, dispatch, frames, progress, unwinding
 from .counters import COUNTERS
 from .foresight import foreseen_profile
@@ -242,7 +243,8 @@ class Interpreter:
         return self._go(frame, plan.edges[0], [self._host("op", [generator or source])])
 
     def _is_under_way(self, body: LinkedBody) -> bool:
-        return body.definition in [outer.body.definition for outer in self._stack]
+        under_way = [outer.body.definition for outer in self._stack].count(body.definition)
+        return under_way >= body.graph.scope.most_at_once
 
     def _new_generator(self, frame: Frame, plan: Plan) -> None:
         self._go(frame, plan.edges[0], [_make(*generators.recipe(frame.node, self._take(frame, plan)))])
@@ -302,11 +304,11 @@ class Interpreter:
             if (spread := _note_spread(frame, stars.spread(operands, keywords))) is None:
                 return False
             operands, keywords, _ = spread
-        target = self._is_patient and dispatch.target_of(node, operands)
+        target = self._is_patient and dispatch.target_of(node, operands, keywords)
         if not target or (body := self._body_of(target.function)) is None:
             return False
         recursive = self._is_under_way(body)
-        arguments = bind_arguments(body, [target.function, *target.arguments], keywords, collects=True)
+        arguments = bind_arguments(body, [target.function, *target.arguments], target.keywords, collects=True)
         if recursive or arguments is None or not protocols.suits(body, target.manner):
             return False
         if target.manner is Manner.CALL and body.definition.is_fused_whole and not self._exhaustive:
@@ -397,6 +399,11 @@ def _note_receiver(frame: Frame, profile: Profile) -> None:
     if receiver := protocols.receiver_of(node.op, [frame.values[value] for value in node.inputs]):
         seen = profile.receivers.setdefault(node, {})
         seen[receiver] = seen.pop(receiver, 0) + 1
+        if receiver.role is protocols.Role.PARTIAL:
+            found = hints_of(frame.values[node.inputs[0]])
+            profile.held[node, receiver] = list(
+                map(types.join, profile.held.get((node, receiver), found), found)
+            )
 
 
 def _make(function: Any, arguments: Sequence[Any]) -> Any:

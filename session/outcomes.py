@@ -22,6 +22,8 @@ class Frame:
     values: dict[Value, Any]
     profile: Profile | None
     manner: Manner = Manner.CALL
+    #: While it waits for a miss that native code began: the cached function and its arguments.
+    miss: list[Any] | None = None
 
     @property
     def cursor(self) -> list[Any]:

@@ -17,7 +17,7 @@ from typing import Any, cast
 
 from ..compiler.frontend.comprehensions import Comprehension
 from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_display, needs_real_frame
-from ..compiler.native import layout, pool
+from ..compiler.native import functools_layout, layout, pool
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
 from . import file_source, frames, progress, redirection
@@ -199,6 +199,8 @@ class Session:
         """The function to call in place of `callee`: a way to native code, or its instrumented copy."""
         function = callee.__func__ if type(callee) is MethodType else callee
         if type(function) is not FunctionType:
+            if self.mode == "eager" and functools_layout.is_cache(callee):
+                self._arm(callee)
             return callee
         if id(function) in REDIRECTED:
             return redirection.through_slot(callee)
@@ -306,10 +308,16 @@ class Session:
     def _arm_arguments(self, scope: Scope, call: ast.Call) -> None:
         """`eager` mode does not wait for a function that is handed to a library to prove hot."""
         for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
-            function = scope.namespace.get(argument.id) if isinstance(argument, ast.Name) else None
-            if type(function) is FunctionType and (spot := self.call_spot(function)):
-                spot.offer(function)
-                spot.arm()
+            if isinstance(argument, ast.Name):
+                self._arm(scope.namespace.get(argument.id))
+        if isinstance(call.func, ast.Name) and functools_layout.is_cache(scope.namespace.get(call.func.id)):
+            self._arm(scope.namespace[call.func.id])
+
+    def _arm(self, callee: Any) -> None:
+        function = functools_layout.function_of(callee) if functools_layout.is_cache(callee) else callee
+        if type(function) is FunctionType and (spot := self.call_spot(function)):
+            spot.offer(function)
+            spot.arm()
 
     def new_call_spot(self, definition: Definition) -> CallSpot:
         return CallSpot(definition)

@@ -124,7 +124,7 @@ def _balance(program: Program) -> tuple[float, float, float, float]:
             if node.origin is None or (profile := node.origin.context.profile) is None:
                 continue
             context, lowered = node.origin
-            runs = profile.counts.get(lowered, 0) * scale
+            runs = profile.counts.get(lowered, 0) * scale * node.attrs.get("_share", 1)
             if context not in contexts and context.caller is not None:
                 contexts.add(context)
                 saved += runs * _CALL_NANOSECONDS

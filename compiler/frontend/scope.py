@@ -11,6 +11,7 @@ from typing import Any
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Loop = ast.For | ast.While
+_MAX_WRAPPERS = 4
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 FUTURE_FLAGS = 0x1FE0000
 _OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -55,6 +56,12 @@ class Scope:
     @property
     def variables(self) -> tuple[str, ...]:
         return self.plain + self.cells
+
+    @property
+    def most_at_once(self) -> int:
+        """How often a chain of inlined calls may have it. One decorator's wrapper serves many functions."""
+        is_wrapper = self.free and self.function and self.function.args.vararg
+        return _MAX_WRAPPERS if is_wrapper else 1
 
     @property
     def parameters(self) -> list[str]:

@@ -62,6 +62,8 @@ class Profile:
     seconds: dict[Node, float] = field(default_factory=dict)
     #: For each call, attribute and operator, how often each `protocols.Receiver` decided it.
     receivers: dict[Node, dict[Any, int]] = field(default_factory=dict)
+    #: For each call and each partial's receiver there, the types of what the partial held.
+    held: dict[tuple[Node, Any], list[Type]] = field(default_factory=dict)
     #: For each call with stars, the types of its operands written out, by `stars.Spread.shape` or None.
     spreads: dict[Node, dict[Any, list[Type]]] = field(default_factory=dict)
 

@@ -25,10 +25,13 @@ def call_c(b: Builder, name: str, result: str, *arguments: Reg) -> Reg:
     return b.call(name, result, *arguments, address=address or 0)
 
 
-def calls_to_spare(b: Builder) -> Reg:
-    """How many frames native code may stand for. Negative near the recursion limit."""
+def calls_to_spare(b: Builder, further: int = 0) -> Reg:
+    """How many frames native code may stand for. Negative near the recursion limit.
+
+    `further` is the distance to another of the thread's counts.
+    """
     state = b.call("PyThreadState_Get", PTR)
-    return state.load(I32, layout.remaining_calls_offset()).resize(I64, signed=True) - HEADROOM
+    return state.load(I32, layout.remaining_calls_offset() + further).resize(I64, signed=True) - HEADROOM
 
 
 @Routines("limits").define(result=I64)

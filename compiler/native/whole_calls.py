@@ -15,7 +15,7 @@ from ..ir.graph import Graph, Node, Value, ingredients, may_be_object
 from ..ir.types import ANY, Type
 from ..ops.self_calls import SELF_CALL, carries_object
 from ..reasons import NumPyErrors, Reason
-from . import gil, layout, objects, runtime, thread_limits
+from . import functools_layout, gil, layout, objects, runtime, thread_limits
 from .boundary import Boundary, Host
 from .builder import BIT, BYTE, F64, I64, PTR, Builder, Module, Reg
 from .emit import FUEL, REGION, Emit
@@ -47,7 +47,8 @@ def translate_call(graph: Graph, host: Host, numpy_errors: NumPyErrors, tally: b
     e = Emit(Module(drafts=True), numpy_errors, ownership, convention.header)
     boundary = _RecursiveBoundary(e, graph, ownership, host, convention)
     translation = _RecursiveCall(graph, ownership, boundary).translate()
-    _write_entry(translation.module, convention, tally)
+    is_cached = any(node.op is SELF_CALL and "cached" in node.attrs for node in graph.body.walk())
+    _write_entry(translation.module, convention, tally, is_cached)
     return translation
 
 
@@ -214,6 +215,7 @@ class _RecursiveCall(_Call):
         assert node.origin is not None
         e, boundary, convention = self.e, self.boundary, self.boundary.convention
         room = boundary.room - (1 + sum(1 for _ in node.origin.context.callers()))
+        room -= functools_layout.cost_of_a_level()[0] if "cached" in node.attrs else 0
         is_low = e.activation.cast("ptrtoint", I64).compare("ult", boundary.shared.load(I64, _FLOOR))
         e.exit_if((room < 0) | is_low, Reason.DEEP)
         self.burn(weight_of(self.graph.body) // 2)
@@ -265,7 +267,7 @@ class _RecursiveCall(_Call):
         boundary.convention.give(boundary.disturbed.load(BIT).select(_DISTURBED, e.fuel.load(I64)), result)
 
 
-def _write_entry(module: Module, convention: _Convention, tally: bytearray) -> None:
+def _write_entry(module: Module, convention: _Convention, tally: bytearray, is_cached: bool) -> None:
     """The region of a recursive function, which makes its outermost call."""
     e = Builder(module, *REGION)
     shared, mismatch, failed = (
@@ -282,9 +284,11 @@ def _write_entry(module: Module, convention: _Convention, tally: bytearray) -> N
         objects.unbox(objects.list_item(inputs, position).load(PTR), type_, mismatch)
         for position, type_ in enumerate(convention.parameters)
     ]
-    fuel, result = convention.call(
-        shared, thread_limits.calls_to_spare(e) - 1, e.constant(I64, FUEL), arguments
-    )
+    room = thread_limits.calls_to_spare(e) - 1
+    if is_cached and (cost := functools_layout.cost_of_a_level()[1]):
+        in_c = thread_limits.calls_to_spare(e, functools_layout.C_CALLS_AFTER)
+        room = e.intrinsic("smin", room, in_c.op("sdiv", cost) - thread_limits.HEADROOM)
+    fuel, result = convention.call(shared, room, e.constant(I64, FUEL), arguments)
     call_if_loose(shared.offset(_GIL_RECORD), gil.Routine.HOLD)
     e.jump_if(fuel.eq(_REFUSED), mismatch)
     used = e.object(tally).load(PTR, layout.BYTE_ARRAY_DATA).offset(2 * WORD)

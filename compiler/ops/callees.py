@@ -64,7 +64,11 @@ def _not_callable_so(node: Node, atom: Atom) -> bool | None:
 def _has_code(e: Emit, callee: Native) -> Reg:
     if _not_callable_so(e.node, callee.atom) is False:
         return e.constant(BIT, False)
-    function, fits, done = callee.ref, e.variable(BIT, 0), e.label()
+    return runs_code(e, callee.ref)
+
+
+def runs_code(e: Emit, function: Reg) -> Reg:
+    fits, done = e.variable(BIT, 0), e.label()
     if e.node.attrs["bound"]:
         e.jump_if(objects.class_of(function).ne(e.object(MethodType)), done)
         function = function.load(PTR, fields.METHOD_FUNCTION)
@@ -100,6 +104,12 @@ def _cell_of(e: Emit, function: Native) -> Native:
 
 @DEFAULT.overload(f"{OBJECT} -> expected", rule=expected, borrows=True, cost=0, **READING)
 def _default_of(e: Emit, function: Native) -> Native:
+    if isinstance(name := e.node.attrs["position"], str):
+        named = function.ref.load(PTR, layout.FUNCTION_KEYWORD_DEFAULTS)
+        e.exit_if(named.eq(0))
+        found = e.call("PyDict_GetItem", PTR, named, e.object(name))
+        e.exit_if(found.eq(0))
+        return e.unbox(found)
     defaults = function.ref.load(PTR, layout.FUNCTION_DEFAULTS)
     e.exit_if(defaults.eq(0))
     position = objects.size_of(defaults) + e.node.attrs["position"]

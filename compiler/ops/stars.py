@@ -6,16 +6,21 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..ir import types
-from ..ir.op import Effect, Op
+from ..ir.graph import Node
+from ..ir.op import Build, Effect, Op
 from ..native import container_layout as tables
 from ..native.builder import I64
 from ..native.emit import Emit
 from ..native.values import Native
+from .frame import made_on_demand
 from .generic import ITEMS, NAMED, UNNAMED
 
 MAX_SPREAD = 16
 #: Leaves the region unless its operand is a dict of `size` items.
 SIZED = Op("star.require_size", effect=Effect.READS)
+#: The dict of a `**` parameter that its function only passes on, from a value for each of `names`.
+COLLECTED = Op("star.collect", effect=Effect.NONE)
+COLLECTED.ignores_types = True
 
 
 class Spread(NamedTuple):
@@ -64,3 +69,13 @@ def _is_short_sequence(thing: Any) -> bool:
 @SIZED.overload("dict -> ", rule=lambda *_: [] if tables.is_known() else None, effect=Effect.READS, cost=5)
 def _require_size(e: Emit, mapping: Native) -> None:
     e.exit_if(mapping.ref.load(I64, tables.DICT_USED).ne(e.node.attrs["size"]))
+
+
+def _recipe(node: Node) -> Build:
+    pairs = zip(node.attrs["names"], node.inputs, strict=True)
+    return Build(dict, [Build(None, [Build(None, pair) for pair in pairs])])
+
+
+COLLECTED.overload(
+    "*any -> dict", rule=lambda *_: (types.instance(dict),), rebuild=_recipe, effect=Effect.NONE, cost=60
+)(made_on_demand)

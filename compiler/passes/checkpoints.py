@@ -14,6 +14,7 @@ from ..ir.graph import Block, Graph, Node, Origin, Value, ingredients, may_be_ob
 from ..ir.op import Effect
 from ..ir.types import ANY, Array, is_object
 from ..ops.self_calls import SELF_CALL
+from ..ops.wrappers import REMEMBER
 
 
 def writes_through(store: Node) -> bool:
@@ -117,8 +118,10 @@ class _Placer:
                     checkpoint,
                     set(filter(self._is_mortal, (raw.get(value, value) for value in state[1]))),
                 )
-            elif node.op is SELF_CALL:
-                state = use(self._after_self_call(node))
+            elif node.op is SELF_CALL and "cached" in node.attrs:
+                pass  # The call is not over until its result is in the cache.
+            elif node.op in (SELF_CALL, REMEMBER):
+                state = use(self._after_self_call(node if node.op is SELF_CALL else placed[-2]))
                 placed.append(node.derive(ops.RECHECK, (), 0))
             elif node.blocks:
                 state = self._structured(node, state)

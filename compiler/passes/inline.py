@@ -13,11 +13,11 @@ from ..ir.op import IF, RETURN, SCOPE, Op
 from ..ir.types import UNBOUND_VALUE
 from ..ops import callees, frame, generators, generic, instances, iteration, library, stars
 from ..reasons import Reason
-from . import polymorphism, recursion
+from . import polymorphism, recursion, wrapped_calls
 from .counted_loops import COUNTABLE, stepped_generator
 from .instantiate import instantiate
 from .link import Links
-from .spread_stars import spread_stars
+from .spread_stars import only_passes_on, spread_stars
 
 MAX_DEPTH = 16
 #: Once a graph has this many nodes, the remaining calls stay calls.
@@ -55,6 +55,10 @@ class Inliner:
         if node.op is generic.CALL and stars.has_stars(node.attrs["keywords"]):
             spread = spread_stars(node, self.links.vetoed)
             return None if spread is None else spread + (self.visit(node) or [node])
+        if node.op is generic.CALL and wrapped_calls.new_partial(node, self):
+            return None
+        if node.op is generic.CALL and (opened := wrapped_calls.library_partial(node, self)):
+            return opened + (self.links.link(node) or [node])
         if (linked := self.links.link(node)) is not None:
             split = polymorphism.split(node, self) if linked[-1] is node else None
             return linked if split is None else linked[:-1] + split
@@ -147,7 +151,7 @@ class Inliner:
         context = call.origin.context
         active = [context.body.graph.scope, *(outer.context.body.graph.scope for outer in context.callers())]
         fits = len(active) <= MAX_DEPTH and self._size + len(body.order) <= MAX_NODES
-        return fits and body.graph.scope not in active
+        return fits and active.count(body.graph.scope) < body.graph.scope.most_at_once
 
     def body(
         self, call: Node, body: Body, arguments: list[Value], manner: Manner
@@ -192,6 +196,10 @@ class Inliner:
                 arguments.append(operands[source])
             elif isinstance(source, list):
                 arguments.append(add(generic.TUPLE, [operands[n] for n in source]))
+            elif isinstance(source, dict) and only_passes_on(body.graph, param):
+                arguments.append(
+                    add(stars.COLLECTED, [operands[n] for n in source.values()], names=(*source,))
+                )
             elif isinstance(source, dict):
                 keys = list(map(call.derive_constant, source))
                 prologue += keys
@@ -206,7 +214,7 @@ class Inliner:
                 ):
                     return None
                 arguments.append(default.value)
-            elif not isinstance(source.key, int) or (made and -source.key > split):
+            elif made and (not isinstance(source.key, int) or -source.key > split):
                 return None
             elif made:
                 arguments.append(made.inputs[split + source.key])

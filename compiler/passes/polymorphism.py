@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import protocols
-from ..ir.context import Manner, Pinned
+from ..ir.context import Body, Manner, Pinned
 from ..ir.graph import Block, Node, Value
 from ..ir.op import IF, YIELD
 from ..ir.types import UNBOUND_VALUE
-from ..native import instance_layout
-from ..ops import callees, generic, instances
+from ..native import container_layout, functools_layout, instance_layout
+from ..ops import callees, generic, instances, wrappers
 from ..protocols import Receiver, Role
+from . import wrapped_calls
 from .link import UNKNOWN
 from .members import Arm, NoWay, asks_a_class
 
@@ -46,6 +47,8 @@ def split(node: Node, inliner: Inliner) -> list[Node] | None:
         return None
     if node.op is generic.TRUTH and (plain := _plain_truth(node, inliner, seen)):
         return plain
+    if all(receiver.role is Role.CACHE for receiver in seen):
+        return _through_cache(node, inliner, [cache for r in seen if (cache := r.target()) is not None])
     cases: list[_Case] = []
     for receiver in sorted(seen, key=seen.__getitem__, reverse=True):
         if receiver.role in (Role.INSTANCE, Role.CLASS) and receiver.target() is None:
@@ -54,6 +57,22 @@ def split(node: Node, inliner: Inliner) -> list[Node] | None:
             cases.append(case)
             runs -= seen[receiver]
     return _assemble(node, inliner, cases, complete=runs <= 0) if cases else None
+
+
+def _through_cache(node: Node, inliner: Inliner, caches: list[Any]) -> list[Node] | None:
+    if node.op is not generic.CALL or node.attrs["keywords"] or not container_layout.is_known():
+        return None
+    hit, miss = _Case(node, inliner), _Case(node, inliner)
+    find, zero = node.derive(wrappers.FIND, node.inputs), node.derive_constant(0)
+    hit.test = [find, zero, node.derive(generic.NE, [find.output, zero.output])]
+    hit.results = hit.add(wrappers.HIT, node.inputs[0], find.output).outputs
+    hit.results[0].hint = node.output.hint
+    try:
+        miss.results, miss.test = [wrapped_calls.own_miss(miss, caches)], [node.derive_constant(True)]
+    except NoWay:
+        node.attrs["_share"] = max(map(functools_layout.share_of_misses, caches), default=1.0)
+        return _assemble(node, inliner, [hit], complete=False)
+    return _assemble(node, inliner, [hit, miss], complete=True)
 
 
 def _receivers(node: Node, inliner: Inliner) -> tuple[dict[Receiver, int], float]:
@@ -116,6 +135,11 @@ def _case(node: Node, inliner: Inliner, receiver: Receiver, through: Node | None
         if receiver.role in (Role.FUNCTION, Role.METHOD):
             case.results = _call(case, receiver)
             return case
+        if receiver.role is Role.PARTIAL:
+            case.results = _call_partial(case, receiver)
+            return case
+        if receiver.role is Role.CACHE:
+            raise NoWay
         cls = receiver.target()
         if through is not None:
             bases, start = protocols.bases_of(cls), inliner.links.object_of(through.inputs[0])
@@ -152,15 +176,43 @@ def _call(case: _Case, receiver: Receiver) -> list[Value]:
         if (known := links.function(option)) and known[0] is body:
             case.tested_by(generic.IS, callee, option)
             return case.call(known[1], operands, Manner.CALL)
-    case.tested_by(
-        callees.HAS_CODE, callee, bound=bound, _code=receiver.target, _namespace=body.graph.scope.namespace
+    case.tested_by(callees.HAS_CODE, callee, **_code_test(receiver.target, body, bound))
+    return _inline(case, callee, operands, node.attrs["keywords"], Manner.CALL, body, bound)
+
+
+def _call_partial(case: _Case, receiver: Receiver) -> list[Value]:
+    node, (held, inner) = case.node, receiver.target
+    assert node.origin is not None
+    if (body := case.links.live.body_of(inner.target)) is None or node.op is not generic.CALL:
+        raise NoWay
+    callee, bound, profile = node.inputs[0], inner.role is Role.METHOD, node.origin.context.profile
+    test = _code_test(inner.target, body, bound)
+    case.tested_by(wrappers.IS_PARTIAL, callee, count=held.count, names=held.names, **test)
+    hints = profile and profile.held.get((node.origin.node, receiver))
+    hints = hints or wrapped_calls.hints_of(case.links.guess(callee))
+    operands, keywords = wrapped_calls.written_out(case, held, hints)
+    return _inline(
+        case, case.add(wrappers.PART, callee).output, operands, keywords, Manner.IMPLICIT, body, bound
     )
+
+
+def _code_test(code: Any, body: Body, bound: bool) -> dict[str, Any]:
+    return {"bound": bound, "_code": code, "_namespace": body.graph.scope.namespace}
+
+
+def _inline(
+    case: _Case,
+    callee: Value,
+    operands: list[Value],
+    keywords: Sequence[str],
+    manner: Manner,
+    body: Body,
+    bound: bool,
+) -> list[Value]:
     if bound:
         operands.insert(0, case.add(callees.METHOD_RECEIVER, callee).output)
         callee = case.add(callees.METHOD_FUNCTION, callee).output
-    if not (
-        inlined := case.inliner.expand(node, callee, operands, node.attrs["keywords"], Manner.CALL, body)
-    ):
+    if not (inlined := case.inliner.expand(case.node, callee, operands, keywords, manner, body)):
         raise NoWay
     case.nodes += inlined[0]
     return [inlined[1]]

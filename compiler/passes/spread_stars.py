@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..ir.graph import Node, Value
+from ..ir.graph import Graph, Node, Value
 from ..ir.op import Op
-from ..ops import generic, stars
+from ..ops import frame, generic, stars
 
 
 def spread_stars(call: Node, vetoed: set[Node]) -> list[Node] | None:
@@ -35,6 +35,11 @@ def spread_stars(call: Node, vetoed: set[Node]) -> list[Node] | None:
                 given += display.inputs
             else:
                 add(generic.UNPACK, [operand], length)
+        elif mark == generic.NAMED and (collected := operand.made_by(stars.COLLECTED)):
+            if collected.attrs["names"] != next(extents):
+                return None
+            keywords += collected.attrs["names"]
+            given += collected.inputs
         elif mark == generic.NAMED:
             keys = next(extents)
             add(stars.SIZED, [operand], 0, size=len(keys))
@@ -49,3 +54,17 @@ def spread_stars(call: Node, vetoed: set[Node]) -> list[Node] | None:
             given.append(operand)
     call.inputs, call.attrs["keywords"] = given, tuple(keywords)
     return nodes
+
+
+def only_passes_on(graph: Graph, parameter: Value) -> bool:
+    """Whether a lowered function does nothing with its `**` parameter but spread it in calls."""
+
+    def spreads(user: Node) -> bool:
+        marks = user.attrs["keywords"] if user.op is generic.CALL else ()
+        marks = [""] * (len(user.inputs) - len(marks)) + [*marks]
+        return all(
+            mark == generic.NAMED for mark, x in zip(marks, user.inputs, strict=True) if x is parameter
+        )
+
+    is_modelled = not any(node.op is frame.OPAQUE for node in graph.body.walk())
+    return is_modelled and all(spreads(node) for node in graph.body.walk() if parameter in node.inputs)

@@ -1,6 +1,7 @@
 """The ops on Python's containers. `ops.load_container_ops` imports this package at the first compilation."""
 
 from . import (
+    caches,
     comparisons,
     deques,
     dicts,
@@ -17,6 +18,7 @@ from . import (
 )
 
 __all__ = [
+    "caches",
     "comparisons",
     "deques",
     "dicts",
