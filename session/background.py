@@ -43,6 +43,10 @@ class Background:
         """LLVM does one thing at a time, and a cell that is starting may need it."""
         self._idle.clear()
 
+    @property
+    def is_busy(self) -> bool:
+        return self._running.locked()
+
     def wait(self) -> None:
         with self._running:
             pass

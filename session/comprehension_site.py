@@ -41,6 +41,12 @@ def _length_of(holder: list[Any]) -> int:
         return 0
 
 
+def _generator_under(thing: Any) -> Any:
+    """The generator that it is, or that it enumerates. Otherwise None."""
+    steps = cast("Any", thing).__reduce__()[1][0] if type(thing) is enumerate else thing
+    return steps if type(steps) is GeneratorType else None
+
+
 class ComprehensionSite:
     """It passes operands and results on the channel, so that the frame needs no variables for them."""
 
@@ -71,7 +77,7 @@ class ComprehensionSite:
         if self._is_long(operands) and self._can_run(frame := sys._getframe(1)):
             passed = self._comprehension.passed(operands)
             del operands
-            if type(passed[0]) is GeneratorType:
+            if _generator_under(passed[0]) is not None:
                 passed[0] = iteration.Handed(passed[:1])
             outcome = self._run(frame, cells, passed)
             CHANNEL.stack.append(outcome)
@@ -88,8 +94,8 @@ class ComprehensionSite:
         # A builtin under `map` is quicker as it is, unless the loop is compiled.
         if not found.suits(operands) or (found.adapter and type(operands[-2]) is not FunctionType):
             return False
-        if type(operands[-1]) is GeneratorType:
-            return self._session.module.generator_definition(operands[-1]) is not None
+        if (generator := _generator_under(operands[-1])) is not None:
+            return self._session.module.generator_definition(generator) is not None
         return _length_of([operands[-1]]) >= self.least
 
     def _can_run(self, frame: FrameType) -> bool:

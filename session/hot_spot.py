@@ -84,6 +84,11 @@ class HotSpot:
     def deletable(self) -> set[str]:
         return unbound_names(self.trees)
 
+    @property
+    def is_run_once(self) -> bool:
+        """Whether it is a statement of a cell that has not been run again, so that only this run can gain."""
+        return False
+
     def sleep(self, verdict: str) -> None:
         self.off, self.verdict = True, verdict
         self.session.sleepers.add(self)
@@ -198,9 +203,13 @@ class HotSpot:
             hopeful = share > tiering.LEAST_SHARE or (share > 0 and not self.verdict)
             self._refuse("too little of its work would be native", for_now=hopeful)
             return None
+        if not at_once and self.is_run_once and 0 < share * ahead < tiering.compile_seconds(program):
+            self._refuse("it would be over before compiling had repaid", for_now=True)
+            return None
         region = Region(program, profile, live)
         region.compile_seconds = time.perf_counter() - started
-        self._load(region, at_once)
+        # While LLVM polishes another region, bytecode gets further than waiting would.
+        self._load(region, at_once and not (self.session.mode == "auto" and BACKGROUND.is_busy))
         return region
 
     def _load(self, region: Region, at_once: bool = True) -> None:
@@ -223,7 +232,12 @@ class HotSpot:
 
     def polish(self, region: Region, urgent: bool) -> None:
         region.patience = math.inf if urgent else region.patience
-        BACKGROUND.submit(partial(self._guarded, region.polish), urgent)
+
+        def unless_retired() -> None:
+            if region in self.regions:
+                region.polish()
+
+        BACKGROUND.submit(partial(self._guarded, unless_retired), urgent)
 
     def _guarded(self, job: Callable[[], None]) -> None:
         try:

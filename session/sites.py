@@ -116,7 +116,6 @@ class LoopSite(Site):
 
     @property
     def is_run_once(self) -> bool:
-        """Whether it is a statement of a cell that has not been run again, so that only this run can gain."""
         return self._is_statement and self._all_runs == 1
 
     def wake(self) -> None:

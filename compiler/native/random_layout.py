@@ -19,6 +19,8 @@ BINOMIAL_SETUP = 64
 #: In a `random.Random`: its attributes, the position of its next word, and its words.
 TWISTER_DICTIONARY, TWISTER_POSITION, TWISTER_WORDS = -3 * WORD, 16, 20
 TWISTER_WORD_COUNT = 624
+#: In the state of NumPy's MT19937, after its words.
+MERSENNE_POSITION = 4 * TWISTER_WORD_COUNT
 #: The instances of a class share one table of keys, and each has only a row of values.
 DICTIONARY_KEYS, DICTIONARY_VALUES = 32, 40
 FIRST_VALUE = WORD if sys.version_info >= (3, 13) else 0
@@ -85,6 +87,17 @@ def numpy_generator(cls: type) -> NumPyGenerator:
         require(cls.__name__, _double_at(address + BINOMIAL_SETUP + WORD) == 0.375)
     lock = _words(scratch).index(id(source.lock)) * WORD
     return NumPyGenerator(bits, lock, type(source.lock), _held_word(source.lock))
+
+
+@cache
+def mersenne_next_double() -> int:
+    """The address of the function by which a `bitgen_t` is known for NumPy's MT19937."""
+    source = sys.modules["numpy.random._mt19937"].MT19937(1)
+    source.random_raw(3)
+    state, address = source.state["state"], source.ctypes.state_address
+    words = list((ctypes.c_uint32 * (TWISTER_WORD_COUNT + 1)).from_address(address))
+    require("MT19937", words == [*state["key"].tolist(), state["pos"]])
+    return ctypes.cast(source.ctypes.next_double, ctypes.c_void_p).value or 0
 
 
 def scratch_twister(cls: Any) -> Any:

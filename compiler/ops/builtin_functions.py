@@ -100,6 +100,18 @@ def _to_bool(e: Emit, number: Native) -> Reg:
     return is_nonzero(number)
 
 
+@BOOL.overload(
+    "instance|None -> bool",
+    rule=lambda node, atom: (types.BOOL,) if generic.TRUTH.select(node, (atom,)) else None,
+    effect=Effect.READS,
+    captures=True,
+    samples="((),), ([0],), ('',), (None,)",
+    cost=30,
+)
+def _truth_of(e: Emit, thing: Native) -> Native:
+    return e.apply(generic.TRUTH, thing)
+
+
 @COMPLEX.overload(
     f"*{REAL} -> complex",
     effect=Effect.NONE,

@@ -191,6 +191,13 @@ def _index_of_unknown(e: Emit, thing: Native) -> Reg:
     return e.unbox(thing.ref).value
 
 
+@INDEX.overload("float -> int", cost=0)
+def _index_of_float(e: Emit, number: Native) -> Reg:
+    """A bound such as `min(n, limit)` may be a float by its type, where `limit` starts as infinity."""
+    e.exit_if(e.constant(BIT, True))
+    return e.constant(I64, 0)
+
+
 @RANGE_LENGTH.overload("int, int, int -> int", cost=100)
 def _range_length(e: Emit, start: Native, stop: Native, step: Native) -> Reg:
     e.exit_if(step.value.eq(0) | step.value.eq(types.INT64_MIN))

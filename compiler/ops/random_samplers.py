@@ -16,6 +16,7 @@ from ..native.values import Native, machine_type
 from . import derivatives, library
 from .derivatives import Adjoints, Argument
 from .numbers import as_float, as_index
+from .random_gamma import legacy_exponential
 from .random_streams import LEGACY, MODERN, Formula, NativeStream, agrees
 
 REAL_NUMBER = "int|float|index|f32|f64"
@@ -148,17 +149,16 @@ def _legacy_normal(stream: Any, loc: Any, scale: Any) -> Any:
     return loc + scale * stream.polar_normal()
 
 
-def _legacy_standard_exponential(stream: Any) -> Any:
-    return -stream.math("log", -stream.uniform() + 1.0)
-
-
 #: `RandomState` is frozen at older algorithms, which NumPy does not export.
 _LEGACY_FORMULAS: dict[str, Formula] = {
     "standard_normal": _legacy_standard_normal,
     "normal": _legacy_normal,
     "lognormal": lambda stream, mean, sigma: stream.math("exp", _legacy_normal(stream, mean, sigma)),
-    "standard_exponential": _legacy_standard_exponential,
-    "exponential": lambda stream, scale: scale * _legacy_standard_exponential(stream),
+    "standard_exponential": legacy_exponential,
+    "exponential": lambda stream, scale: scale * legacy_exponential(stream),
+    "standard_gamma": lambda stream, shape: stream.legacy_gamma(shape),
+    "gamma": lambda stream, shape, scale: scale * stream.legacy_gamma(shape),
+    "chisquare": lambda stream, degrees: stream.legacy_gamma(degrees / 2.0) * 2.0,
 }
 _SAME_IN_BOTH = ("laplace", "gumbel", "logistic", "poisson", "triangular")
 

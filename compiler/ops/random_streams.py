@@ -19,6 +19,7 @@ from ..native.emit import Emit
 from ..native.layout import UnknownLayoutError
 from ..native.values import Native
 from .numbers import libm
+from .random_gamma import native_gamma, plain_gamma
 
 LEGACY, MODERN = "numpy.random.mtrand.RandomState", "numpy.random._generator.Generator"
 Formula = Callable[..., Any]
@@ -99,8 +100,8 @@ class BitStream:
     def uniform(self) -> Reg:
         return _next_double(self.bits)
 
-    def math(self, name: str, operand: Reg) -> Reg:
-        return libm(self._b, name, operand)
+    def math(self, name: str, *operands: Reg) -> Reg:
+        return libm(self._b, name, *operands)
 
     def sampler(self, name: str, result: str, *parameters: Reg) -> Reg:
         address = sampler_address(name)
@@ -132,6 +133,9 @@ class NativeStream(BitStream):
 
     def polar_normal(self) -> Reg:
         return call_shared(self._b, next_polar_normal, F64, self._generator, self.bits)
+
+    def legacy_gamma(self, shape: Reg) -> Reg:
+        return native_gamma(self._b, self, shape)
 
     def binomial(self, trials: Reg, chance: Reg) -> Reg:
         setup = self._generator.offset(random_layout.BINOMIAL_SETUP)
@@ -168,6 +172,9 @@ class ScratchStream:
         arguments = (self._bits, *parameters)
         signature = ctypes.PYFUNCTYPE(_C_TYPES[result], *(_C_TYPES[type(x)] for x in arguments))
         return signature(sampler_address(name))(*arguments)
+
+    def legacy_gamma(self, shape: float) -> Any:
+        return plain_gamma(self, shape)
 
     def binomial(self, trials: int, chance: float) -> Any:
         return self.sampler(

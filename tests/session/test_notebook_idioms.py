@@ -102,6 +102,46 @@ def test_sizes_and_bounds_may_be_python_or_numpy_integers_by_turns():
     assert not ours.host_ops
 
 
+def test_a_bound_that_starts_as_infinity_is_counted_to():
+    loop = """
+        def steps(last):
+            out, end = [], np.inf
+            for t in range(30):
+                end = last if t > 8 else np.inf
+                for i in range(min(t % 5 + 1, end)):
+                    out.append(bool(out[-1:]) + i)
+            return out
+        steps(3)
+        """
+    assert not assert_same_as_cpython(SETUP, loop).host_ops
+    assert_same_as_cpython(SETUP, loop, "steps(3.5)")
+
+
+def test_legacy_gamma_draws_and_long_uniform_ones_follow_numpys_stream():
+    """Lengths and single words between them leave the twister at every kind of position."""
+    loop = """
+        shapes, out = [0.0, 1e-3, 0.3, 0.999, 1.0, 1.001, 2.5, 1e9, np.inf], []
+        for i in range(630):
+            shape = shapes[i % 9]
+            out.append((source.gamma(shape, 1.5), source.chisquare(shape + 0.1), source.randint(9)))
+            out.append((source.rand(40 + i), source.uniform(-3, 0.1, (37, 2))))
+        hash(b"".join(np.nan_to_num(x).tobytes() for row in out for x in row)), source.random()
+        """
+    other = "source = np.random.RandomState(np.random.PCG64(1))"
+    ours = assert_same_as_cpython(SETUP, "source = np.random.RandomState(7)", loop, other, loop)
+    assert any("fill_units" in region.module.text() and region.entries for region in ours.regions)
+
+
+def test_a_comprehension_over_an_enumerated_generator_steps_it_natively():
+    ours = assert_same_as_cpython(
+        "def states(n):\n    for k in range(n):\n        yield 7 // (40 - k)",
+        "[(t, x) for t, x in enumerate(states(30), 2) if t % 3]",
+        "kept = states(30)\n[t for t, x in enumerate(kept) if 1 // (t - 9)]",
+        "next(kept), [t for t, x in enumerate(states(50))]",
+    )
+    assert "py.floordiv" in ours.native_ops
+
+
 def test_builtin_iterators_are_consumed_natively():
     ours = assert_same_as_cpython(
         """

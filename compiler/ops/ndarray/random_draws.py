@@ -20,7 +20,7 @@ from ..c_calls import boxed
 from ..random_integers import INTEGERS, RANDINT, bounds
 from ..random_samplers import REAL_NUMBER, SAMPLERS, Sampler
 from ..random_streams import NativeStream, ScratchStream, agrees, draws_alike, is_legacy
-from . import random_normals
+from . import random_normals, random_units
 from .constructors import FLOAT64, fresh_type
 from .options import dtype_of, is_index, known_extent, read_shape, shape_of
 
@@ -29,6 +29,8 @@ GENERATOR = "RandomState|Generator"
 #: The work of a draw, in additions.
 DRAW_WORK = 16
 _CHECKED = 5
+_FROM_UNITS: dict[str, Callable[..., Any]] = dict.fromkeys(("rand", "random", "random_sample"), lambda u: u)
+_FROM_UNITS["uniform"] = lambda unit, low, high: low + (high - low) * unit
 
 
 def _size_operands(node: Node, sampler: Sampler) -> list[Value]:
@@ -112,9 +114,7 @@ def _draw_array(sampler: Sampler, e: Emit, generator: Native, *operands: Native)
     _for_each(e, checked, lambda index: sampler.check(e, values_at(index)))
     stream, result = NativeStream(e, generator), new_array(e, shape)
     count = size_of(result.shape)
-    rescale = None if result.atom.tiny_size else random_normals.rescaling(generator.atom.cls, sampler)
-    if rescale is not None:
-        random_normals.fill(e, generator, stream, result.value, count)
+    rescale = None if result.atom.tiny_size else _fill_with_noise(e, sampler, generator, stream, result)
 
     def draw_at(target: Reg, values: Sequence[Reg]) -> None:
         target.store(formula(stream, *values) if rescale is None else rescale(target.load(F64), *values))
@@ -127,6 +127,19 @@ def _draw_array(sampler: Sampler, e: Emit, generator: Native, *operands: Native)
             draw_at(result.value.offset(position * layout.WORD), values)
     e.spend(count * DRAW_WORK)
     return result
+
+
+def _fill_with_noise(
+    e: Emit, sampler: Sampler, generator: Native, stream: NativeStream, out: Native
+) -> Callable[..., Any] | None:
+    """Where standard draws can be made in bulk, makes them, and gives what turns one into the sampler's."""
+    cls, count = generator.atom.cls, size_of(out.shape)
+    if (rescale := random_normals.rescaling(cls, sampler)) is not None:
+        random_normals.fill(e, generator, stream, out.value, count)
+    elif is_legacy(cls) and sampler.name in _FROM_UNITS and random_units.is_known():
+        random_units.fill_units(e, stream.bits, out.value, count)
+        return _FROM_UNITS[sampler.name]
+    return rescale
 
 
 def _parameter_at(e: Emit, operand: Native, index: Sequence[Reg]) -> Native:
