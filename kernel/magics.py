@@ -1,7 +1,8 @@
-"""`%graph` and `%%graph`."""
+"""`%explain`, `%graph` and `%%graph`."""
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,7 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
+from IPython.core.magic import (
+    Magics,
+    line_cell_magic,
+    line_magic,
+    magics_class,
+    needs_local_scope,
+    no_var_expand,
+)
 from IPython.display import display
 
 from ..session.session import Session
@@ -39,6 +47,42 @@ class CellGraphMagics(Magics):
         self._session, self._cells = session, cells
         self._matcher = Completer(session).matcher
         shell.Completer.custom_matchers.append(self._matcher)
+
+    @no_var_expand
+    @needs_local_scope
+    @line_magic
+    def explain(self, line: str, local_ns: dict[str, Any] | None = None) -> None:
+        """Say where the time went, what ran as native code, and why the rest did not.
+
+        Usage::
+
+          %explain        the last cell
+          %explain NAME   a function or method, over all the cells that have run it
+
+        The costliest finding comes first. Then each line of the source is marked::
+
+          native    it ran as machine code
+          fused     and its operations on whole arrays share one pass over the data
+          inlined   and a function that it calls was compiled into it
+          host      Python ran it, or a part of it
+        """
+        from ..session.explain import explanation, rendering
+        from ..session.views import requests
+
+        session = self._session
+        if not line.strip():
+            display(rendering.render(explanation.explain_cell(session, self._last.name, self._last.run)))
+            return
+        with _as_usage_errors():
+            if line.strip().startswith("-") or isinstance(
+                tree := requests.parse_request(session, line), ast.Call
+            ):
+                raise UsageError("%explain takes only the name of a function, as in %explain f")
+            definition = session.module.definition_of(requests.find_function(session, tree, local_ns)[0])
+        assert definition is not None
+        if definition.scope.function is None:
+            raise UsageError(f"{line.strip()} cannot be shown: {definition.obstacle}")
+        display(rendering.render(explanation.explain_function(session, definition)))
 
     @no_var_expand
     @needs_local_scope

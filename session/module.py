@@ -363,6 +363,10 @@ class SessionModule:
         )
         return known if known and frame and frame.f_globals is known.namespace else None
 
+    def definitions(self) -> list[Definition]:
+        """The functions and then the remembered statements, each oldest first."""
+        return [*self._by_code.values(), *(statement for _, statement in list(self._recent.values()))]
+
     def reachable(self) -> list[tuple[Definition, list[FunctionType]]]:
         """The cells' definitions that some function object still has, oldest first."""
         codes = [code for known in list(self._by_code.values()) if known.version and (code := known.code())]

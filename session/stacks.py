@@ -77,17 +77,20 @@ def summarise(
     callee: FrameType | None = None
     is_managed = False
     # CPython lets another thread in as a function starts. The time before that was its caller's.
+    starting = None
     if frame is not None and _instruction(frame) == _RESUME:
         is_managed = _stop(frame).is_stand_in
-        frame = frame.f_back
+        starting = frame = frame.f_back
     for _ in range(_MAX_FRAMES):
         if frame is None or len(stops) == _MAX_STOPS:
             break
         if frame.f_globals is namespace or is_users_file(frame.f_code.co_filename, frame.f_globals):
             if (key := (id(frame.f_code), frame.f_lasti)) not in stops:
-                stops[key] = _stop(frame)
+                stops[key] = (
+                    _stop(frame)._replace(instruction="RESUME") if frame is starting else _stop(frame)
+                )
         elif frame.f_code.co_name == "run_code" and _module_of(frame).startswith("IPython."):
-            callee = callee or frame
+            callee = callee if stops else callee or frame
             break  # What started the shell may be a file of the user's.
         elif not stops:
             callee = frame

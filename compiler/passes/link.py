@@ -21,7 +21,7 @@ from ..reasons import NumPyErrors
 #: The value of an argument that is not known, because the graph is only being shown.
 UNKNOWN: Any = object()
 #: These arguments choose a result's type, so a region is made for the values that they have.
-_OPTIONS = frozenset({"axis", "axes", "keepdims", "dtype", "order", "ord", "copy", "endpoint", "replace"})
+OPTIONS = frozenset({"axis", "axes", "keepdims", "dtype", "order", "ord", "copy", "endpoint", "replace"})
 
 
 @dataclass
@@ -211,7 +211,7 @@ class Links:
         pins = []
         for position, operand in enumerate(node.inputs):
             thing, from_end = self.object_of(operand), len(node.inputs) - position
-            is_option = from_end <= len(last_names) and last_names[-from_end] in _OPTIONS
+            is_option = from_end <= len(last_names) and last_names[-from_end] in OPTIONS
             if operand in self.sources and (
                 library.is_dtype(thing) or (is_option and is_plain_option(thing))
             ):

@@ -1,0 +1,1 @@
+"""`%explain`: what the session recorded, in the terms of the user's own source."""

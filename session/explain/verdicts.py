@@ -1,0 +1,120 @@
+"""Why a loop, a function or a statement ran as bytecode."""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+from ...compiler.frontend.scope import Loop, loops_over_set_display, needs_real_frame
+from ...compiler.ir.graph import Node, SourceRange
+from .. import tiering
+from ..hot_spot import HotSpot
+from ..session import Session
+from .passages import Passage, Passages
+from .wording import Cause, host_cause, origin_of, stale_cause
+
+_TOO_LITTLE = "too little of its work would be native"
+#: By the first words of a verdict.
+ADVICE = {
+    "each run of it is too short": "It becomes native if a loop around it does.",
+    "it yields or awaits": "Move the work between two yields into a plain function.",
+    "it is a generator or coroutine": "Move the work between two yields into a plain function.",
+    "it uses its own frame": "Move the loop into a function that does not.",
+    "it starts a debugger": "Remove that call when you have finished with it.",
+    "it is too long to compile": "Split it into several loops or functions.",
+    "its types or paths kept changing": "Give each variable one type throughout.",
+    "before Python 3.12": "Python 3.12 and later do not have this limit.",
+    "the compiler failed": 'This is a bug in cellgraph. `cellgraph.report()["errors"]` has the details.',
+}
+
+
+class Verdict(NamedTuple):
+    cause: Cause
+    #: 2 if the session decided about it or could not, 1 if it was too short, 0 if nothing is known.
+    weight: int
+    #: The host nodes that the decision rested on, costliest first.
+    obstacles: tuple[tuple[Node, Cause], ...] = ()
+
+
+def _plain(text: str, weight: int = 2) -> Verdict:
+    advice = next((advice for start, advice in ADVICE.items() if text.startswith(start)), "")
+    return Verdict(Cause(text, advice), weight)
+
+
+def loop_verdict(session: Session, passages: Passages, passage: Passage, loop: Loop) -> Verdict:
+    definition = passage.definition
+    if definition is not None and passage.function is not None and definition.obstacle:
+        text, advice, _ = _plain(definition.obstacle).cause
+        return Verdict(Cause(f"`{passage.name}` is left to Python, as {text}", advice), 2)
+    if (site := passage.site_of(loop)) is not None:
+        return spot_verdict(session, passages, site)
+    if obstacle := needs_real_frame([loop], passage.function is not None):
+        return _plain(obstacle)
+    if loops_over_set_display(loop):
+        return Verdict(Cause("it loops over a set display", "Loop over a tuple."), 2)
+    if any(isinstance(node, ast.ClassDef) for node in passage.around(SourceRange.of(loop))):
+        return Verdict(Cause("it is in the body of a class", "Move it into a function."), 2)
+    if passage.function is None:
+        return _plain("it was not watched", 0)
+    calls = function_verdict(session, passages, passage)
+    return calls if calls.weight else _plain("no call of its function was seen from a watched cell", 0)
+
+
+def function_verdict(session: Session, passages: Passages, passage: Passage) -> Verdict:
+    assert passage.definition is not None
+    if passage.definition.obstacle:
+        return _plain(passage.definition.obstacle)
+    if (spot := passage.definition.known_calls) is None:
+        return _plain("it is compiled only as part of a hot loop, or once its own calls prove costly", 0)
+    return spot_verdict(session, passages, spot)
+
+
+def spot_verdict(session: Session, passages: Passages, spot: HotSpot) -> Verdict:
+    if session.mode == "interpret":
+        return _plain("the mode is interpret")
+    if spot.verdict == _TOO_LITTLE and spot.considered is not None:
+        return _refusal(passages, spot)
+    if spot.verdict:
+        is_short = spot.verdict.startswith("each run of it is too short")
+        return _plain(spot.verdict, 1 if is_short else 2)._replace(obstacles=_obstacles(passages, spot))
+    if spot.regions:
+        return _plain(_despite_regions(session, spot))
+    if spot.held_back:
+        return _plain(spot.held_back)
+    if spot.kind == "loop" and not spot.runs:
+        return _plain("it was not seen to run for long", 0)
+    return _plain("it had not run for long enough to repay compiling", 1)
+
+
+def _despite_regions(session: Session, spot: HotSpot) -> str:
+    newest = spot.regions[0]
+    if stale := stale_cause(newest.program, session.module):
+        return f"its native code is out of date ({stale}), and it has not run long enough since to repay more"
+    if not newest.entries:
+        return "its native code was not ready in time"
+    return "this is the time before it had native code for these values, and in runs too short to enter it"
+
+
+def _refusal(passages: Passages, spot: HotSpot) -> Verdict:
+    assert spot.considered is not None
+    if obstacles := _obstacles(passages, spot):
+        return Verdict(Cause(_TOO_LITTLE, obstacles[0][1].advice), 2, obstacles)
+    if spot.kind == "loop" and tiering.share_saved(spot.considered, spot.seconds_per_iteration) > 0.5:
+        return _plain("too little of it was left to repay compiling")
+    if spot.kind == "function":
+        return _plain("each call does too little to repay entering native code")
+    return _plain("its time goes inside operations that compiling would not speed up")
+
+
+def _obstacles(passages: Passages, spot: HotSpot) -> tuple[tuple[Node, Cause], ...]:
+    if spot.considered is None:
+        return ()
+    nodes = [node for node in spot.considered.graph.body.walk() if node.host and node.origin]
+    found = [(node, host_cause(node, passages)) for node in nodes]
+    return tuple(sorted(found, key=lambda pair: (pair[1].is_secondary, -measured_seconds(pair[0]))))
+
+
+def measured_seconds(node: Node) -> float:
+    """Its time while the interpreter was profiling."""
+    context, lowered = origin_of(node)
+    return context.profile.seconds.get(lowered, 0.0) if context.profile else 0.0
