@@ -7,7 +7,7 @@ LINKS := build/typecheck
 # Use this environment's kernelspec, even where the user has installed another of the same name.
 export JUPYTER_PREFER_ENV_PATH := 1
 
-.PHONY: demo test lab lint typecheck unit notebooks docs format bytecode clean
+.PHONY: demo test lab lint typecheck unit notebooks browser docs format bytecode clean
 
 demo: $(VENV)/.base bytecode
 	$(BIN)/cellgraph verify notebooks/tour.ipynb
@@ -36,6 +36,10 @@ notebooks: $(VENV)/.test bytecode
 	$(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-kernel-name cellgraph \
 		--nbval-sanitize-with notebooks/sanitize.cfg notebooks
 
+# This needs Chromium on the path, and leaves its screenshots in build/screenshots.
+browser: $(VENV)/.browser bytecode
+	$(BIN)/pytest tests/browser
+
 docs: $(VENV)/.base
 	$(BIN)/python docs/write_ops.py
 
@@ -60,7 +64,7 @@ $(VENV)/.base: pyproject.toml kernel/spec/kernel.json | $(BIN)/python
 	$(BIN)/cellgraph install --sys-prefix
 	touch $@
 
-$(VENV)/.test $(VENV)/.lab: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.test $(VENV)/.lab $(VENV)/.browser: $(VENV)/.%: $(VENV)/.base
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	$(BIN)/cellgraph install --sys-prefix
 	touch $@

@@ -204,15 +204,20 @@ class Sampler:
         self._cell = None
 
     def _work(self) -> None:
+        looked, used = 0.0, time.process_time()
         while True:
             while (cell := self._cell) is not None:
-                started, used = time.perf_counter(), time.process_time()
-                pause = min(max((started - cell.started) * _SHARE, _LEAST_SECONDS), _MOST_SECONDS)
-                time.sleep(pause)
+                # A cell may have begun, and even have held the GIL for long, while this thread waited.
+                since = max(looked, cell.started)
+                pause = min(max((since - cell.started) * _SHARE, _LEAST_SECONDS), _MOST_SECONDS)
+                if (early := since + pause - time.perf_counter()) > 0:
+                    time.sleep(early)
+                    continue
                 # Time spent waiting is none that compiling could save.
-                seconds = min(time.process_time() - used, 2 * pause)
-                if self._cell is cell and not _look(cell, seconds, time.perf_counter() - started):
+                elapsed = time.perf_counter() - since
+                if not _look(cell, min(time.process_time() - used, 2 * pause, elapsed), elapsed):
                     self._cell = None if self._cell is cell else self._cell
+                looked, used = time.perf_counter(), time.process_time()
             self._running.release()
             if self._cell is None or not self._running.acquire(blocking=False):
                 return

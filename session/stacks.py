@@ -51,10 +51,14 @@ def _instruction(frame: FrameType) -> int:
 
 def _stop(frame: FrameType) -> Stop:
     code = frame.f_code
+    positions, count = code.co_positions(), frame.f_lasti // 2 + 1
+    passed = list(itertools.islice(positions, count))
+    # The start of a function has no position of its own, and nor may the jump at the end of a loop.
+    nearest = positions if _instruction(frame) == _RESUME else reversed(passed)
     line, end_line, column, end_column = next(
-        itertools.islice(code.co_positions(), max(frame.f_lasti, 0) // 2, None)
+        (at for at in nearest if at[0] and at[3] is not None), (None,) * 4
     )
-    line = line or frame.f_lineno or code.co_firstlineno
+    line = line or code.co_firstlineno
     return Stop(
         code.co_filename,
         code.co_qualname,
@@ -69,32 +73,39 @@ def _module_of(frame: FrameType) -> str:
     return name if type(name) is str else ""
 
 
+def _is_users(frame: FrameType, namespace: dict[str, Any]) -> bool:
+    return frame.f_globals is namespace or is_users_file(frame.f_code.co_filename, frame.f_globals)
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return _module_of(frame).startswith((f"{_PACKAGE}.session", f"{_PACKAGE}.compiler"))
+
+
 def summarise(
     frame: FrameType | None, namespace: dict[str, Any], active: Sequence[HotSpot], statements: int
 ) -> Stack:
     """`active` has the places whose frames the session has taken over in that thread."""
     stops: dict[tuple[int, int], Stop] = {}
     callee: FrameType | None = None
+    caller: FrameType | None = None
     is_managed = False
-    # CPython lets another thread in as a function starts. The time before that was its caller's.
-    starting = None
+    # CPython lets another thread in as a function starts, so the time before that was not the function's.
     if frame is not None and _instruction(frame) == _RESUME:
-        is_managed = _stop(frame).is_stand_in
-        starting = frame = frame.f_back
+        if _is_users(frame, namespace):
+            is_managed = bool(active) and _stop(frame).is_stand_in
+        elif not _is_ours(frame):
+            caller = frame = frame.f_back
     for _ in range(_MAX_FRAMES):
         if frame is None or len(stops) == _MAX_STOPS:
             break
-        if frame.f_globals is namespace or is_users_file(frame.f_code.co_filename, frame.f_globals):
+        if _is_users(frame, namespace):
             if (key := (id(frame.f_code), frame.f_lasti)) not in stops:
-                stops[key] = (
-                    _stop(frame)._replace(instruction="RESUME") if frame is starting else _stop(frame)
-                )
+                stops[key] = _stop(frame)._replace(instruction="RESUME") if frame is caller else _stop(frame)
         elif frame.f_code.co_name == "run_code" and _module_of(frame).startswith("IPython."):
             callee = callee if stops else callee or frame
             break  # What started the shell may be a file of the user's.
         elif not stops:
-            callee = frame
-            is_managed |= _module_of(frame).startswith((f"{_PACKAGE}.session", f"{_PACKAGE}.compiler"))
+            callee, is_managed = frame, is_managed or _is_ours(frame)
         frame = frame.f_back
     found = tuple(stops.values())
     # The real frame of a region is hidden, so only its stand-in shows that the host is at work.

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from ...compiler.frontend.scope import COMPREHENSIONS
+from ...compiler.frontend.comprehensions import OUTSIDE
 from ...compiler.ir.graph import Node, SourceRange
 from ...compiler.passes.link import UNKNOWN
 from ...compiler.passes.pipeline import Program
@@ -21,7 +21,7 @@ from ..session import Session
 from ..stacks import Stack, Stop
 from .passages import Passage, Passages, quote
 from .verdicts import Verdict, function_verdict, loop_verdict, measured_seconds
-from .wording import Cause, host_cause, origin_of
+from .wording import NO_FORM, Cause, host_cause, origin_of
 
 #: No call in an iteration this short can be told from the code around it.
 _BRIEF_ITERATION_SECONDS = 100e-6
@@ -45,6 +45,11 @@ _BRIEF_CALLEES = frozenset(
 )
 _OPERATORS = ("BINARY_", "COMPARE_OP", "CONTAINS_OP", "STORE_SUBSCR", "STORE_SLICE", "UNARY_")
 _LIBRARY_ADVICE = "cellgraph does not compile libraries. Fewer calls, or calls on less data, are what helps."
+_ADVICE_IN_LOOPS = {
+    "pandas": "Take the columns out first, as with `df[name].to_numpy()`. A loop over arrays can be native.",
+    "fractions": "Floats, and integers within 64 bits, are native.",
+    "decimal": "Floats, and integers within 64 bits, are native.",
+}
 _BLAS_OPS = ("matmul", "dot", "inner")
 _WAITING = frozenset({"sleep", "input", "wait", "acquire", "select"})
 
@@ -58,6 +63,8 @@ class Charge(NamedTuple):
     #: Whether the session was waiting for it, so that it is part of a region's measured time.
     is_inside: bool = False
     obstacles: tuple[tuple[Node, Cause], ...] = ()
+    #: For the user's own code, the part of the cause that says why.
+    verdict: str = ""
 
 
 class Auditor:
@@ -86,9 +93,9 @@ class Auditor:
             passage = self._passages.of_statement(latest)
             if passage.trees and not (frames and frames[0][0] is passage):
                 return self._outside_loops(passage, passage.trees[-1], hindrance)
-        if not frames:
+        if not frames or (stack.function.endswith("_magic") and frames[0][0].is_wrapper):
             return None
-        is_inside = any(stop.is_stand_in for stop in stack.stops)
+        crossings = [self._crossing_at(passage, stop.at) for passage, stop in frames if stop.is_stand_in]
         (passage, stop), top = frames[0], stack.stops[0]
         if stack.module:
             charge: Charge | None = _in_library(passage, stop, stack.module, stack.function)
@@ -99,7 +106,12 @@ class Auditor:
             charge = Charge("host", passage, stop.at.line, Cause(text))
         else:
             charge = _in_compiled_library(frames) or self._in_bytecode(frames, hindrance)
-        return charge._replace(is_inside=is_inside) if charge else None
+        if charge is not None and charge.kind == "library" and stop.is_stand_in and crossings[0]:
+            # Where the user can make it native, that is the better advice.
+            why = host_cause(crossings[0], self._passages)
+            if why.advice not in ("", NO_FORM):
+                charge = charge._replace(cause=Cause(f"{charge.cause.text}: {why.text}", why.advice))
+        return charge._replace(is_inside=any(crossings)) if charge else None
 
     def _in_bytecode(self, frames: list[tuple[Passage, Stop]], hindrance: str) -> Charge | None:
         """The innermost place that the session decided about is the cause, or else the best that is known."""
@@ -111,7 +123,7 @@ class Auditor:
         passage, line, subject, verdict = max(found, key=lambda place: place[3].weight)
         cause = Cause(hindrance) if hindrance else verdict.cause
         text = f"{subject} ran in Python: {cause.text}" if subject else cause.text
-        return Charge("host", passage, line, cause._replace(text=text), obstacles=verdict.obstacles)
+        return Charge("host", passage, line, cause._replace(text=text), False, verdict.obstacles, cause.text)
 
     def _places(self, frames: list[tuple[Passage, Stop]]) -> Iterator[tuple[Passage, int, str, Verdict]]:
         passages = self._passages
@@ -119,7 +131,8 @@ class Auditor:
             crossing = self._crossing_at(passage, stop.at) if stop.is_stand_in else None
             for loop in passage.loops_around(stop.at):
                 if crossing is None or SourceRange.of(loop)[:2] > origin_of(crossing).node.range[:2]:
-                    yield passage, loop.lineno, "the loop", self._once(loop_verdict, passage, loop)
+                    subject = "the loop" if isinstance(loop, ast.stmt) else quote(loop)
+                    yield passage, loop.lineno, subject, self._once(loop_verdict, passage, loop)
             if crossing is not None:
                 text, advice, _ = host_cause(crossing, passages)
                 yield (
@@ -147,20 +160,15 @@ class Auditor:
         around = (node for node in own if node.range[:2] <= at[:2] and at[2:] <= node.range[2:])
         return min(around, key=lambda node: node.range != at, default=None)
 
-    def _outside_loops(self, passage: Passage, statement: ast.stmt, hindrance: str) -> Charge:
-        cause = Cause(hindrance or "it is outside any loop")
-        if not hindrance and any(isinstance(node, COMPREHENSIONS) for node in ast.walk(statement)):
-            cause = Cause("its comprehension was not compiled", "A `for` loop in its place may be.")
-        return Charge(
-            "host",
-            passage,
-            statement.lineno,
-            cause._replace(text=f"{quote(statement)} ran in Python: {cause.text}"),
-        )
+    def _outside_loops(self, passage: Passage, statement: ast.stmt, hindrance: str) -> Charge | None:
+        if any(map(passage.is_loop, ast.walk(statement))):
+            return None  # The session was setting that loop up.
+        text = f"{quote(statement)} ran in Python: {hindrance or 'it is outside any loop'}"
+        return Charge("host", passage, statement.lineno, Cause(text))
 
 
 def borrowed_routines(program: Program, passages: Passages) -> Iterator[tuple[Charge, float]]:
-    """The products for which native code calls BLAS, each with its share of the iteration that was profiled."""
+    """The products that native code leaves to BLAS, each with its share of the profiled iteration."""
     profiles = [context.profile for context in contexts_of(program) if context.profile]
     in_all = sum(sum(profile.seconds.values()) for profile in profiles)
     for node in program.graph.body.walk():
@@ -170,15 +178,15 @@ def borrowed_routines(program: Program, passages: Passages) -> Iterator[tuple[Ch
         runs = context.profile.counts.get(lowered, 0) if context.profile else 0
         if runs and measured_seconds(node) > runs * _BRIEF_ITERATION_SECONDS:
             passage = passages.of_origin(origin_of(node))
-            text = (
-                f"{passage.quote(lowered.range)} ran inside BLAS, which native code calls just as NumPy does"
-            )
+            text = f"{passage.quote(lowered.range)} ran inside BLAS, which native code calls too"
             charge = Charge("library", passage, lowered.range.line, Cause(text, _LIBRARY_ADVICE), True)
             yield charge, measured_seconds(node) / in_all
 
 
 def _in_library(passage: Passage, stop: Stop, module: str, function: str) -> Charge:
     package, source, advice = module.partition(".")[0], passage.quote(stop.at), _LIBRARY_ADVICE
+    if passage.loops_around(stop.at) or isinstance(passage.at(stop.at), ast.For):
+        advice = _ADVICE_IN_LOOPS.get(package, advice)
     text = f"{source} ran inside the library {package}"
     if package in ("importlib", "_frozen_importlib"):
         text, advice = f"{source} was importing", ""
@@ -210,6 +218,8 @@ def _in_compiled_library(frames: list[tuple[Passage, Stop]]) -> Charge | None:
         (site.seconds_per_iteration for site in sites if site and site.seconds_per_iteration), None
     )
     repeats = len(frames) > 1 or bool(passage.loops_around(stop.at))
+    if name == "sorted" and (stop.at.column, stop.at.end_column) == OUTSIDE:
+        iteration, repeats = None, False  # It sorts what a compiled comprehension has gathered.
     if (iteration or 1) < _BRIEF_ITERATION_SECONDS or (
         repeats and (module in _BRIEF_LIBRARIES or name in _BRIEF_CALLEES)
     ):

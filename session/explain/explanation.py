@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import ast
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ...compiler.ir import types
 from ...compiler.ir.graph import Node
+from .. import tiering
 from ..hot_spot import HotSpot
 from ..journal import Attempt, CellRun, Statement, Tally
 from ..module import Definition
@@ -71,7 +71,7 @@ class RegionRow(NamedTuple):
 @dataclass
 class Explanation:
     title: str
-    #: Seconds for "native", "library", "host", "compiling" and "plain", which is the rest.
+    #: Seconds for "native", "library", "host", "compiling", "exit" and "plain", which is the rest.
     shares: dict[str, float]
     samples: int
     remark: str
@@ -87,7 +87,7 @@ class Explanation:
 def explain_cell(session: Session, name: str, run: CellRun) -> Explanation:
     seconds, statements = run.seconds, list(run.statements)
     gatherer = _Gatherer(session, statements, name, run.hindrance)
-    own = [gatherer.passages.of_statement(noted) for noted in statements if _is_users(noted.tree)]
+    own = [p for p in map(gatherer.passages.of_statement, statements) if p.trees and not p.is_wrapper]
     for passage in own:
         gatherer.lines.include(passage)
     gatherer.add_regions(run.tally)
@@ -99,7 +99,7 @@ def explain_cell(session: Session, name: str, run: CellRun) -> Explanation:
                 f"the compiler failed: {error['traceback'].splitlines()[-1]}", ADVICE["the compiler failed"]
             )
             gatherer.findings.append(Finding(0.0, f"{name}, line {error['line']}", cause, is_notable=True))
-    return gatherer.finish(f"{name} took", seconds, {passage.text for passage in own if passage.trees})
+    return gatherer.finish(name, seconds, {passage.text for passage in own})
 
 
 def explain_function(session: Session, definition: Definition) -> Explanation:
@@ -112,12 +112,7 @@ def explain_function(session: Session, definition: Definition) -> Explanation:
     stacks = dict(session.journal.sampled.stacks)
     auditor = gatherer.auditor
     gatherer.add_samples({s: stacks[s] for s in stacks if passage in dict(auditor.frames(s))}, None)
-    return gatherer.finish(f"`{passage.name}`, from {passage.cell}, has taken", None, set())
-
-
-def _is_users(tree: ast.mod) -> bool:
-    """As against a magic's call, where the magic compiles the code that it is given."""
-    return bool(getattr(tree, "body", None)) and "run_cell_magic('time" not in ast.unparse(tree)[:60]
+    return gatherer.finish(f"`{passage.name}`, from {passage.cell},", None, set())
 
 
 def _title(spot: HotSpot, passage: Passage) -> str:
@@ -135,6 +130,7 @@ class _Gatherer:
         self._crossings: list[Node] = []
         self.auditor = Auditor(session, self.passages, statements, self._crossings)
         self.findings: list[Finding] = []
+        self._exits: list[Finding] = []
         self._regions: list[RegionRow] = []
         self._seconds = dict.fromkeys(("native", "library", "host", "compiling"), 0.0)
         self._samples = 0
@@ -192,9 +188,7 @@ class _Gatherer:
         for (inner, line, cause), count in causes.items():
             told = cause._replace(text=f"left native code {_times(count)}: {cause.text}")
             self.lines.at(inner, line).causes[told] = None
-            self.findings.append(
-                Finding(tally.seconds_lost * count / causes.total(), inner.where(line), told)
-            )
+            self._exits.append(Finding(tally.seconds_lost * count / causes.total(), inner.where(line), told))
 
     def add_attempts(self, counts: Callable[[HotSpot, Attempt], bool]) -> None:
         for spot in examined(self._session):
@@ -240,7 +234,10 @@ class _Gatherer:
             self._seconds["native"] -= merged[charge]
         for charge, seconds in merged.items():
             self._seconds[charge.kind] += seconds
-            self.lines.at(charge.passage, charge.line).seconds += seconds
+            line = self.lines.at(charge.passage, charge.line)
+            line.seconds += seconds
+            if charge.verdict and line.mark in ("native", "inlined", "fused"):
+                line.causes[Cause(f"some of its time was in Python: {charge.verdict}")] = None
             where = charge.passage.where(charge.line)
             self.findings.append(Finding(seconds, where, charge.cause, self._details(charge.obstacles)))
 
@@ -259,10 +256,16 @@ class _Gatherer:
         if in_all is not None:
             # Regions may nest, and other threads may run them too.
             shares = {kind: seconds * min(1.0, in_all / known) for kind, seconds in shares.items() if known}
-            shares["plain"] = max(in_all - known, 0.0)
+        # The rest of an iteration may have real work in it, which the samples have charged already.
+        lost, rest = sum(left.seconds for left in self._exits), max((in_all or math.inf) - known, 0.0)
+        shares["exit"] = min(lost, rest)
+        shares["plain"] = rest - shares["exit"] if in_all else 0.0
+        self.findings += (
+            replace(left, seconds=left.seconds * shares["exit"] / lost) for left in self._exits if lost
+        )
         total = sum(shares.values())
         ranked = sorted(self.findings, key=lambda finding: -finding.seconds)
-        costly = [finding for finding in ranked if finding.seconds >= _LEAST_SHARE * total][:_MAX_FINDINGS]
+        costly = [finding for finding in ranked if finding.seconds > _LEAST_SHARE * total][:_MAX_FINDINGS]
         findings = [finding for finding in ranked if finding.is_notable or finding in costly]
         regions = sorted(self._regions, key=lambda region: -region.seconds)
         return Explanation(
@@ -274,7 +277,7 @@ class _Gatherer:
             return f"Nothing was compiled: {self._hindrance}."
         if self._session.mode != "auto":
             return "Time outside native code is sampled only in the mode auto."
-        if not self._regions and not self._samples:
+        if not self._regions and not self._samples and total < tiering.HOT_SECONDS:
             return "It was too brief to sample, or to repay compiling."
         return ""
 

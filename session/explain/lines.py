@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
-from ...compiler.frontend.scope import Loop, bound_names, in_frame
+from ...compiler.frontend.scope import bound_names, in_frame, statements_of
 from ...compiler.ir import op as ops
 from ...compiler.ir import types
 from ...compiler.ir.context import Body, Context
-from ...compiler.ir.graph import Node
+from ...compiler.ir.graph import Node, Value
 from ..hot_spot import HotSpot
 from ..region import Region
 from ..report import contexts_of
@@ -32,13 +33,14 @@ class Line:
     types: dict[str, types.Type] = field(default_factory=dict)
     inlined: dict[str, None] = field(default_factory=dict)
     causes: dict[Cause, None] = field(default_factory=dict)
-    #: Why it is outside any region. That no longer holds once a region is found to have it.
+    #: Why it is outside any region. These two no longer hold once a region is found to have it.
     verdict: str = ""
+    obstacles: dict[Cause, None] = field(default_factory=dict)
 
     @property
     def notes(self) -> list[str]:
-        primary = [cause.text for cause in self.causes if not cause.is_secondary]
-        causes = primary or [cause.text for cause in self.causes][:1]
+        known = self.causes | (self.obstacles if self.mark == "plain" else {})
+        causes = [cause.text for cause in known if not cause.is_secondary] or [c.text for c in known][:1]
         holds = self.verdict and self.mark == "plain" and not (causes and self.verdict == OUTSIDE_LOOPS)
         return [self.verdict] * bool(holds) + [*self.inlined, *causes]
 
@@ -77,8 +79,8 @@ class Lines:
                 self._judge(passage, spot.line, spot_verdict(self._session, self._passages, spot))
 
     def _judge_statements(self, passage: Passage, trees: list[ast.stmt]) -> None:
-        loops = [node for node in in_frame(trees) if isinstance(node, Loop)]
-        for loop in loops:
+        nodes: list[Any] = list(in_frame(trees))
+        for loop in [node for node in nodes if passage.is_loop(node)][::-1]:
             self._judge(passage, loop.lineno, loop_verdict(self._session, self._passages, passage, loop))
         for tree in filter(_does_work, trees):
             if not (line := self.at(passage, tree.lineno)).verdict:
@@ -87,7 +89,7 @@ class Lines:
     def _judge(self, passage: Passage, line: int, verdict: Verdict) -> None:
         self.at(passage, line).verdict = self._hindrance or verdict.cause.text
         for node, cause in verdict.obstacles:
-            self.at(self._passages.of_origin(origin_of(node)), node.range.line).causes[cause] = None
+            self.at(self._passages.of_origin(origin_of(node)), node.range.line).obstacles[cause] = None
         if verdict.obstacles:
             context = origin_of(verdict.obstacles[0][0]).context
             self._add_types([context, *(call.context for call in context.callers())], as_seen=True)
@@ -114,6 +116,8 @@ class Lines:
                     self._mark(passage, lowered.range.line, "native")
             if context.caller is not None and context.caller.context in contexts:
                 caller, line = passages.of_origin(context.caller), context.caller.node.range.line
+                if caller is passage:
+                    continue  # A comprehension.
                 self._mark(caller, line, "inlined")
                 self.at(caller, line).inlined[f"`{passage.name}` inlined from {passage.cell}"] = None
         for node in program.graph.body.walk():
@@ -122,7 +126,8 @@ class Lines:
         self._add_types(contexts, as_seen=False)
         for context in contexts:
             passage = passages.of_body(context.body)
-            for tree in in_frame(spot.trees if context.caller is None else passage.trees):
+            own = spot.trees if context.caller is None else statements_of(context.body.graph.scope.function)
+            for tree in in_frame(own):
                 if isinstance(tree, ast.stmt) and _does_work(tree):
                     self._settle(passage, tree)
 
@@ -156,17 +161,21 @@ class Lines:
                 context.profile.types if context.profile else {},
             )
             self.include(passage)
-            named = [
-                (p, passage.function.lineno)
-                for p in context.body.graph.params
-                if passage.function and p.name in context.body.graph.scope.parameters
-            ]
+            graph, named = context.body.graph, list[tuple[Value, int]]()
+            if passage.function is not None and graph.scope.function is passage.function:
+                plain = set(graph.scope.parameters).intersection(graph.scope.plain)
+                named += ((param, passage.function.lineno) for param in graph.params if param.name in plain)
             for node in context.body.graph.body.walk():
                 statement, _ = self._spans.get((passage, node.range.line), (None, None))
                 if statement is not None and not node.blocks:
                     named += ((v, statement.lineno) for v in node.outputs if v.name in _assigned(statement))
             for value, line in named:
-                held = () if as_seen or value not in context.values else context.values[value].current.type
+                # A generator keeps its variables in cells, whose types say little.
+                held = (
+                    ()
+                    if as_seen or value.name in graph.scope.cells or value not in context.values
+                    else context.values[value].current.type
+                )
                 type_ = tuple(a for a in held if a is not types.ANY) or seen.get(value, ())
                 if type_ := tuple(a for a in type_ if a not in (types.ANY, types.KEPT, types.UNBOUND)):
                     known = self.at(passage, line).types

@@ -11,7 +11,8 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple, cast
 
-from ...compiler.frontend.scope import Loop, all_arguments, bound_names, statements_of
+from ...compiler.frontend.comprehensions import OUTSIDE, Comprehension
+from ...compiler.frontend.scope import COMPREHENSIONS, Loop, all_arguments, bound_names, statements_of
 from ...compiler.ir.context import Body
 from ...compiler.ir.graph import Origin, SourceRange
 from ...compiler.passes.link import UNKNOWN
@@ -19,12 +20,14 @@ from ..journal import Quotation, Statement
 from ..module import Definition
 from ..plans import LinkedBody
 from ..session import Session
+from ..sites import LoopSite
 from ..stacks import Stop
 from ..stretch_marks import top_level_statements
 
 _QUOTE_LENGTH = 44
 #: What IPython makes of a magic.
 _MAGIC = re.compile(r"""get_ipython\(\)\.run_(line|cell)_magic\(.*\)$""")
+_WRAPPER = re.compile(r"get_ipython\(\)\.run_\w+_magic\('(time|timeit|capture|graph)'")
 
 
 class Text(NamedTuple):
@@ -50,6 +53,21 @@ def _contains(tree: Any, at: SourceRange) -> bool:
     return whole[:2] <= at[:2] and at[2:] <= whole[2:]
 
 
+def _machine_step(definition: Definition) -> Definition | None:
+    """Asking for the machine would make it."""
+    machine = vars(definition).get("machine")
+    return machine.step if machine else None
+
+
+def _comprehensions(definition: Definition) -> Iterator[Comprehension]:
+    scope = vars(definition).get("scope")
+    for found in filter(None, list(scope.comprehensions.values()) if scope else ()):
+        yield found
+        yield from _comprehensions(found.definition) if found.definition else ()
+    if step := _machine_step(definition):
+        yield from _comprehensions(step)
+
+
 class Passage:
     def __init__(self, session: Session, noted: Statement, cell: str) -> None:
         self.definition = definition = noted.definition
@@ -63,6 +81,10 @@ class Passage:
             # The rest is IPython's template, whose line numbers are not the user's.
             self.function = None
             self.trees = next(tree.body for tree in self.trees[::-1] if isinstance(tree, ast.For))
+        #: The comprehensions in it that the front end has recognised, nested ones too.
+        self.comprehensions: dict[SourceRange, Comprehension] = {
+            SourceRange.of(found.tree): found for found in (_comprehensions(definition) if definition else ())
+        }
         self.name = definition.qualname if definition and self.function else ""
 
     @cached_property
@@ -86,6 +108,11 @@ class Passage:
     def text(self) -> Text:
         return Text(self.cell, tuple(map(_as_typed, self._quotation.lines)))
 
+    @property
+    def is_wrapper(self) -> bool:
+        """Whether it is a magic that runs code which has a passage of its own."""
+        return len(self.trees) == 1 and bool(_WRAPPER.match(ast.unparse(self.trees[0])))
+
     def shown(self, line: int) -> int:
         """The number in `text` of a line of the syntax tree."""
         return line + self._quotation.shift
@@ -99,21 +126,42 @@ class Passage:
 
     def around(self, at: SourceRange) -> list[Any]:
         """The syntax that contains a range, innermost first."""
-        return [node for node in self._nodes[::-1] if _contains(node, at)]
+        return [node for node in self._nodes[::-1] if _contains(node, self._placed(at))]
+
+    def _placed(self, at: SourceRange) -> SourceRange:
+        """What the consumer of a generator expression does has no columns of its own."""
+        is_outside = (at.column, at.end_column) == OUTSIDE
+        return next((whole for whole in self.comprehensions if is_outside and whole.line == at.line), at)
 
     def at(self, at: SourceRange) -> Any:
+        at = self._placed(at)
         # A method's call may start at its name, on a later line than its receiver.
         ending = [node for node in self.around(at) if SourceRange.of(node)[2:] == at[2:]]
         exact = [node for node in ending if SourceRange.of(node) == at]
         calls = [node for node in ending if isinstance(node, ast.Call)]
         return next(iter(exact or calls or self.around(at)), None)
 
-    def loops_around(self, at: SourceRange) -> list[Loop]:
-        loops = (node for node in self.around(at) if isinstance(node, Loop))
+    def is_loop(self, node: Any) -> bool:
+        if isinstance(node, ast.Call):
+            return SourceRange.of(node) in self.comprehensions
+        if isinstance(node, ast.GeneratorExp):
+            return all(SourceRange.of(c.inner) != SourceRange.of(node) for c in self.comprehensions.values())
+        return isinstance(node, (Loop, *COMPREHENSIONS))
+
+    def loops_around(self, at: SourceRange) -> list[Any]:
+        """Statements and comprehensions, innermost first."""
+        loops = filter(self.is_loop, self.around(at))
         return [loop for loop in loops if not (isinstance(loop, ast.For) and _contains(loop.iter, at))]
 
-    def site_of(self, loop: Loop) -> Any:
-        return self.definition.sites.get(loop) if self.definition else None
+    def site_of(self, loop: Any) -> LoopSite | None:
+        if found := self.comprehensions.get(SourceRange.of(loop)):
+            sites = (
+                [s for s in found.definition.sites.values() if type(s) is LoopSite]
+                if found.definition
+                else []
+            )
+            return max(sites, key=lambda site: (len(site.attempts), site.run_seconds), default=None)
+        return self.definition.sites.get(loop) if self.definition and isinstance(loop, Loop) else None
 
     def quote(self, at: SourceRange) -> str:
         return quote(self.at(at))
@@ -154,13 +202,26 @@ class Passages:
         self._by_file: dict[str, list[Definition]] = {}
         for definition in session.module.definitions()[::-1]:
             self._by_file.setdefault(definition.filename, []).append(definition)
+        #: For each function that the front end wrote, the user's code that it stands for.
+        self._owners: dict[Definition | None, Definition] = {
+            written: definition
+            for definition in session.module.definitions()
+            for written in (_machine_step(definition), *(c.definition for c in _comprehensions(definition)))
+        }
 
     def of_statement(self, noted: Statement) -> Passage:
+        if noted.filename == "<magic-timeit>" and noted.definition and not noted.definition.is_timeit:
+            # The statement only defines the function that has the user's code in it.
+            inner = self._by_file.get(noted.filename, ())
+            return self.of(
+                next(d for d in inner if d.is_timeit and d.statement is noted.definition.statement)
+            )
         if (key := noted.definition or noted.tree) not in self._made:
             self._made[key] = Passage(self._session, noted, self._cell)
         return self._made[key]
 
     def of(self, definition: Definition) -> Passage:
+        definition = self._owners.get(definition, definition)
         return self.of_statement(Statement(definition.filename, definition.statement, definition))
 
     def of_body(self, body: Body) -> Passage:

@@ -17,6 +17,7 @@ _SHARES = {
     "library": "in libraries",
     "host": "in Python",
     "compiling": "compiling",
+    "exit": "after exits",
     "plain": "other",
 }
 _REGION_HEADINGS = ("region", "entries", "time", "compile time", "crossings", "exits")
@@ -40,8 +41,8 @@ def _duration(seconds: float) -> str:
 
 def _headline(explanation: Explanation) -> str:
     if not explanation.seconds:
-        return f"{explanation.title} no time that was measured on its own"
-    return f"{explanation.title} {_duration(explanation.seconds)}"
+        return f"{explanation.title} has no measured time of its own"
+    return f"{explanation.title} took {_duration(explanation.seconds)}"
 
 
 def _shares(explanation: Explanation) -> list[tuple[str, float, str]]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
-from typing import NamedTuple
+import inspect
+from typing import Any, NamedTuple
 
 from ...compiler.frontend.scope import Loop, loops_over_set_display, needs_real_frame
 from ...compiler.ir.graph import Node, SourceRange
 from .. import tiering
 from ..hot_spot import HotSpot
+from ..module import Definition
 from ..session import Session
 from .passages import Passage, Passages
 from .wording import Cause, host_cause, origin_of, stale_cause
@@ -41,13 +43,20 @@ def _plain(text: str, weight: int = 2) -> Verdict:
     return Verdict(Cause(text, advice), weight)
 
 
-def loop_verdict(session: Session, passages: Passages, passage: Passage, loop: Loop) -> Verdict:
-    definition = passage.definition
-    if definition is not None and passage.function is not None and definition.obstacle:
-        text, advice, _ = _plain(definition.obstacle).cause
-        return Verdict(Cause(f"`{passage.name}` is left to Python, as {text}", advice), 2)
+def loop_verdict(session: Session, passages: Passages, passage: Passage, loop: Any) -> Verdict:
+    """`loop` may be a comprehension."""
     if (site := passage.site_of(loop)) is not None:
         return spot_verdict(session, passages, site)
+    if passage.function is not None and passage.definition is not None and passage.definition.obstacle:
+        verdict = function_verdict(session, passages, passage)
+        text = f"`{passage.name}` is left to Python, as {verdict.cause.text}"
+        return verdict._replace(cause=verdict.cause._replace(text=text))
+    if not isinstance(loop, Loop):
+        if SourceRange.of(loop) in passage.comprehensions:
+            return _plain("it had too few items, or items from something whose length is not known", 1)
+        return Verdict(
+            Cause("this kind of comprehension is not compiled", "A `for` loop in its place may be."), 1
+        )
     if obstacle := needs_real_frame([loop], passage.function is not None):
         return _plain(obstacle)
     if loops_over_set_display(loop):
@@ -62,11 +71,20 @@ def loop_verdict(session: Session, passages: Passages, passage: Passage, loop: L
 
 def function_verdict(session: Session, passages: Passages, passage: Passage) -> Verdict:
     assert passage.definition is not None
+    if _is_steppable(passage.definition):
+        text = "it is a generator, which is compiled only as part of a loop that consumes it"
+        return Verdict(Cause(text, "Consume it in a `for` loop or a comprehension."), 1)
     if passage.definition.obstacle:
         return _plain(passage.definition.obstacle)
     if (spot := passage.definition.known_calls) is None:
         return _plain("it is compiled only as part of a hot loop, or once its own calls prove costly", 0)
     return spot_verdict(session, passages, spot)
+
+
+def _is_steppable(definition: Definition) -> bool:
+    """Unless the session has tried to make a machine of it, and could not."""
+    code = definition.code()
+    return bool(code and code.co_flags & inspect.CO_GENERATOR and vars(definition).get("machine", True))
 
 
 def spot_verdict(session: Session, passages: Passages, spot: HotSpot) -> Verdict:
@@ -92,7 +110,9 @@ def _despite_regions(session: Session, spot: HotSpot) -> str:
         return f"its native code is out of date ({stale}), and it has not run long enough since to repay more"
     if not newest.entries:
         return "its native code was not ready in time"
-    return "this is the time before it had native code for these values, and in runs too short to enter it"
+    return "it had no native code yet for these values" + ", or the run was too short to enter it" * (
+        spot.kind == "loop"
+    )
 
 
 def _refusal(passages: Passages, spot: HotSpot) -> Verdict:

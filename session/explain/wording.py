@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 from collections import Counter
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -37,7 +38,8 @@ _BIG_INTEGERS = (
     "intermediate result in range, or use floats."
 )
 _WARNINGS = "NumPy redoes such an operation in order to warn. It need not under `np.errstate(all='ignore')`."
-_NO_FORM = "If it can be done once, before or after the loop, move it there."
+NO_FORM = "If it can be done once, before or after the loop, move it there."
+_DIVISIONS = (generic.TRUEDIV, generic.FLOORDIV, generic.MOD)
 _SYNTAX = {
     "ListComp": "comprehension",
     "SetComp": "comprehension",
@@ -119,11 +121,13 @@ def _call_cause(node: Node, tree: ast.Call, passage: Passage) -> Cause:
     if (definition := module.definition_of(callee)) is None:
         if type(callee) is FunctionType and callee.__globals__ is passage.namespace:
             return Cause(f"{name} was not defined by a cell that cellgraph ran", "Run its cell again.")
+        if module.definition_of(inspect.getattr_static(callee, "__wrapped__", None)):
+            return Cause(f"{name} is not inlined: a library's decorator wraps it")
         is_users = context.profile is not None and lowered in context.profile.receivers
         if callee is UNKNOWN and (is_users or not isinstance(tree.func, ast.Attribute)):
             return Cause(f"what {name} calls could not be inlined")
         return Cause(
-            f"{name} has no native form" + " for these arguments" * bool(library.identify(callee)), _NO_FORM
+            f"{name} has no native form" + " for these arguments" * bool(library.identify(callee)), NO_FORM
         )
     if definition.obstacle:
         return Cause(f"{name} is not inlined: {definition.obstacle}")
@@ -145,7 +149,9 @@ def exit_cause(left: Exit, passages: Passages, changed: set[str] | None = None) 
     source, result = passage.quote(lowered.range), next(iter(lowered.outputs), None)
     native = context.values[result].current.type if result in context.values else ()
     seen = context.profile.types.get(result, ()) if context.profile and result else ()
-    text = f"{reason.value} in {source}"
+    text = f"in {source}, {reason.value}"
+    if reason is Reason.UNUSUAL and generic.PLAIN.get(lowered.op, lowered.op) in _DIVISIONS:
+        text += ", such as a divisor of zero"
     if reason is Reason.OVERFLOW and (types.INT in native or types.BIGINT in seen):
         text = f"{_result(left.origin, passage)} outgrew 64 bits"
     elif reason is Reason.TYPE and (new := tuple(atom for atom in seen if atom not in native)) and native:
@@ -176,7 +182,7 @@ def recompile_cause(attempt: Attempt, passages: Passages) -> Cause:
             exit_cause(left, passages),
             passages.of_origin(left.origin).where(left.origin.node.range.line),
         )
-        return Cause(f"{cause.text} at {where}", cause.advice)
+        return Cause(f"{cause.text} ({where})", cause.advice)
     if changes := [text for before, now in pairs if (text := _value_change(before, now))]:
         return Cause(_listed(changes))
     if old.numpy_errors is not new.numpy_errors:
