@@ -105,9 +105,7 @@ class CallSpot(HotSpot):
 
     @property
     def is_due(self) -> bool:
-        return self.seconds > self._patience and self.session.ledger.can_afford(
-            _EXPECTED_FUTURE * self.seconds
-        )
+        return self.seconds > self._patience and self._can_afford(_EXPECTED_FUTURE * self.seconds)
 
     def arm(self, at_once: bool = False) -> None:
         """From any thread. With `at_once` the caller waits for LLVM to start, which is sooner done so."""

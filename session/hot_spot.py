@@ -113,10 +113,12 @@ class HotSpot:
         if self.session.ledger.is_waiting:
             return False  # That region may well cover this place's work.
         promising = self.seconds > self._patience or ahead > self._patience + tiering.compile_seconds()
-        if promising and not self.session.ledger.can_afford(ahead):
-            self.held_back = "earlier tries at compiling that did not repay had used up their allowance"
-            return False
-        return promising
+        return promising and self._can_afford(ahead)
+
+    def _can_afford(self, ahead: float) -> bool:
+        affordable = self.session.ledger.can_afford(ahead)
+        self.held_back = "" if affordable else "earlier tries at compiling had not repaid their cost"
+        return affordable
 
     def waits_for_a_start(self, ahead: float) -> bool:
         """A short loop that runs often is compiled for the types that it starts with, such as `s = 0`."""

@@ -28,6 +28,8 @@ class Stop(NamedTuple):
     at: SourceRange
     instruction: str
     is_stand_in: bool
+    #: Whether its code is a copy through which the session hears of loops and calls.
+    is_watched: bool
 
 
 class Stack(NamedTuple):
@@ -65,6 +67,7 @@ def _stop(frame: FrameType) -> Stop:
         SourceRange(line, column or 0, end_line or line, end_column or 0),
         dis.opname[_instruction(frame)],
         any(const is CHANNEL for const in code.co_consts),
+        any(type(const).__module__.startswith(_PACKAGE) for const in code.co_consts),
     )
 
 

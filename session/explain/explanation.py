@@ -18,7 +18,9 @@ from ..region import Region
 from ..report import examined
 from ..session import Session
 from ..stacks import Stack
-from .costs import Auditor, Charge, borrowed_routines
+from .charge import Charge
+from .costs import Auditor
+from .libraries import borrowed_routines
 from .lines import Line, Lines
 from .passages import Passage, Passages, Text
 from .verdicts import ADVICE

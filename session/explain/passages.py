@@ -163,6 +163,14 @@ class Passage:
             return max(sites, key=lambda site: (len(site.attempts), site.run_seconds), default=None)
         return self.definition.sites.get(loop) if self.definition and isinstance(loop, Loop) else None
 
+    def is_watchable(self, loop: Any) -> bool:
+        """Whether an instrumented copy would have a site for it."""
+        if self.definition is None or self.definition.obstacle:
+            return False
+        if isinstance(loop, Loop):
+            return self.definition.sites.get(loop, True) is not None
+        return SourceRange.of(loop) in self.comprehensions or not self.definition.copies
+
     def quote(self, at: SourceRange) -> str:
         return quote(self.at(at))
 

@@ -160,15 +160,14 @@ def _listing_html(listing: Listing) -> str:
     html = ""
     code = markup.highlighted("\n".join(row.code for row in listing.rows))
     for row, line in zip(listing.rows, code, strict=False):
-        notes = [f'<code><span class="cg-t">{escape(row.types)}</span></code>'] * bool(row.types)
-        notes += (
-            f'<span class="cg-{"w" if row.mark == "host" else "dim"}">{_prose(n)}</span>' for n in row.notes
-        )
+        typed = f'<code><span class="cg-t">{escape(row.types)}</span></code> &ensp;' * bool(row.types)
+        notes = "<br>".join(map(_prose, row.notes))
+        notes = f'{typed}<span class="cg-{"w" if row.mark == "host" else "dim"}">{notes}</span>'
         html += (
             f'<tr><td class="cg-figure cg-dim">{row.number}</td>'
             f"<td>{markup.badge(row.mark, _mark(row.mark)) if row.mark else ''}</td>"
             f'<td class="cg-figure">{escape(_duration(row.seconds)) if row.seconds else ""}</td>'
-            f'<td class="cg-code">{line}</td><td class="cg-notes">{" &ensp;".join(notes)}</td></tr>'
+            f'<td class="cg-code">{line}</td><td class="cg-notes">{notes}</td></tr>'
         )
     title = f'<div class="cg-title">{_prose(listing.title)}</div>'
     return f'{title}<div class="cg-scroll"><table>{html}</table></div>'

@@ -13,9 +13,10 @@ from ..hot_spot import HotSpot
 from ..module import Definition
 from ..session import Session
 from .passages import Passage, Passages
-from .wording import Cause, host_cause, origin_of, stale_cause
+from .wording import Cause, host_cause, origin_of, recompile_cause, stale_cause
 
 _TOO_LITTLE = "too little of its work would be native"
+_UNSETTLED = "its types or paths kept changing"
 #: By the first words of a verdict.
 ADVICE = {
     "each run of it is too short": "It becomes native if a loop around it does.",
@@ -24,7 +25,6 @@ ADVICE = {
     "it uses its own frame": "Move the loop into a function that does not.",
     "it starts a debugger": "Remove that call when you have finished with it.",
     "it is too long to compile": "Split it into several loops or functions.",
-    "its types or paths kept changing": "Give each variable one type throughout.",
     "before Python 3.12": "Python 3.12 and later do not have this limit.",
     "the compiler failed": 'This is a bug in cellgraph. `cellgraph.report()["errors"]` has the details.',
 }
@@ -92,6 +92,10 @@ def spot_verdict(session: Session, passages: Passages, spot: HotSpot) -> Verdict
         return _plain("the mode is interpret")
     if spot.verdict == _TOO_LITTLE and spot.considered is not None:
         return _refusal(passages, spot)
+    again = [attempt for attempt in spot.attempts if attempt.succeeded and attempt.earlier]
+    if spot.verdict == _UNSETTLED and again:
+        text, advice, _ = recompile_cause(again[-1], passages)
+        return Verdict(Cause(f"it had to be compiled again too often, last because {text}", advice), 2)
     if spot.verdict:
         is_short = spot.verdict.startswith("each run of it is too short")
         return _plain(spot.verdict, 1 if is_short else 2)._replace(obstacles=_obstacles(passages, spot))
@@ -99,6 +103,8 @@ def spot_verdict(session: Session, passages: Passages, spot: HotSpot) -> Verdict
         return _plain(_despite_regions(session, spot))
     if spot.held_back:
         return _plain(spot.held_back)
+    if getattr(spot, "is_armed", False):
+        return _plain("its calls had been noticed, but its native code was not ready", 1)
     if spot.kind == "loop" and not spot.runs:
         return _plain("it was not seen to run for long", 0)
     return _plain("it had not run for long enough to repay compiling", 1)

@@ -47,8 +47,6 @@ _SYNTAX = {
     "GeneratorExp": "generator expression",
     "FunctionDef": "definition",
     "ClassDef": "definition",
-    "Import": "import",
-    "ImportFrom": "import",
     "Call": "way of passing arguments",
 }
 _EXIT_ADVICE = {

@@ -75,7 +75,10 @@ class _Flow:
         elif node.target is not None:
             if node.op is ops.BREAK:
                 box.parts.append(Item(["break"], "plain"))
-            self._pass_on(node.inputs, node.receivers, box, "back" if node.op is ops.CONTINUE else "flow")
+            if node.op is ops.CONTINUE:
+                self._repeat(node)
+            else:
+                self._pass_on(node.inputs, node.receivers, box)
         else:
             self._makers |= dict.fromkeys(node.outputs, self._operation(node, box))
 
@@ -112,14 +115,21 @@ class _Flow:
         else:
             (block,) = node.blocks
             box.parts += self._junctions(block.params)
-            self._pass_on(node.inputs, block.params, outer, "flow")
+            self._pass_on(node.inputs, block.params, outer)
             self._block(block, box, depth)
         (box if node.op is ops.IF else outer).parts.extend(results)
 
-    def _pass_on(self, values: list[Value], receivers: list[Value], box: Box, kind: str) -> None:
+    def _repeat(self, node: Node) -> None:
+        """Arrows back to a loop's head would cross all the others, so the head names its next values."""
+        for value, param in zip(node.inputs, node.receivers, strict=True):
+            line = f"next: {self._writer.name(value)}"
+            if param in self._makers and value is not param and line not in self._makers[param].lines:
+                self._makers[param].lines.append(line)
+
+    def _pass_on(self, values: list[Value], receivers: list[Value], box: Box) -> None:
         for value, receiver in zip(values, receivers, strict=False):
             if receiver not in self._makers or value is receiver:
                 continue
             if (source := self._makers.get(value)) is None:
                 box.parts.append(source := Item([self._writer.name(value)], "plain"))
-            self.edges.append(Edge(source, self._makers[receiver], kind))
+            self.edges.append(Edge(source, self._makers[receiver]))

@@ -53,7 +53,7 @@ class Box:
 class Edge(NamedTuple):
     source: Item
     target: Item
-    #: "flow", "back", "control" or "inlined".
+    #: "flow", "control" or "inlined".
     kind: str = "flow"
 
 
@@ -139,7 +139,6 @@ def _dot(root: Box, edges: list[Edge], direction: str) -> str:
     looks = {
         "flow": "",
         "control": "style=dotted",
-        "back": "style=dashed constraint=false",
         "inlined": 'color="#9a6bf0" penwidth=2',
     }
     font = f"fontname=monospace fontsize={_FONT_POINTS}"
@@ -169,6 +168,6 @@ def _laid_out(dot: str) -> str:
     if done.returncode:
         complaint = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise CannotShow(f"Graphviz failed: {complaint or f'exit status {done.returncode}'}")
-    svg = done.stdout.decode()
+    svg = done.stdout.decode().replace("&#45;", "-")
     # The titles would show Graphviz's own names as tooltips, and the ids would repeat on a page.
     return re.sub(r'<!--.*?-->\n?|<title>.*?</title>\n?|(?<=<g) id="\w+"', "", svg[svg.index("<svg") :])

@@ -21,6 +21,7 @@ from .markup import Shown
 from .requests import named_functions
 
 _HEADINGS = ("name", "version", "cell", "status", "native code")
+_KINDS = {"yes": "native", "inlined": "inlined", "no": "plain"}
 _NOTHING = "No cell has defined a function yet."
 
 
@@ -37,9 +38,7 @@ class _Entry(NamedTuple):
 
     @property
     def kind(self) -> str:
-        if self.status != "current":
-            return "stale"
-        return {"yes": "native", "inlined": "inlined", "no": "plain"}[self.native]
+        return _KINDS[self.native] if self.status == "current" else "stale"
 
 
 def module_view(session: Session, picture: bool = False) -> Shown:
@@ -54,8 +53,15 @@ def module_view(session: Session, picture: bool = False) -> Shown:
         return markup.picture(text, draw(*_call_graph(session, entries), "functions", "LR"), legend)
     html = "<tr>" + "".join(f"<th>{heading}</th>" for heading in _HEADINGS) + "</tr>"
     for entry in entries:
-        name, *rest = map(escape, entry.row)
-        cells = [f"<code>{name}</code>", *rest[:-1], markup.badge(entry.kind, rest[-1])]
+        name, version, cell, status, _ = map(escape, entry.row)
+        status = status if entry.status == "current" else markup.badge("stale", entry.status)
+        cells = [
+            f"<code>{name}</code>",
+            version,
+            cell,
+            status,
+            markup.badge(_KINDS[entry.native], entry.native),
+        ]
         html += "<tr>" + "".join(f"<td>{cell}</td>" for cell in cells) + "</tr>"
     return Shown(text, markup.page(f'<table class="cg-table">{html}</table>'))
 

@@ -97,4 +97,7 @@ def picture(text: str, drawing: Drawing, legend: Mapping[str, str]) -> Shown:
     """`text` is for terminals."""
     key = " ".join(badge(kind, words) for kind, words in legend.items() if f'cg-{kind}"' in drawing.svg)
     note = f' <span class="cg-dim">{escape(drawing.note)}</span>' if drawing.note else ""
-    return Shown(text, page(f'<p>{key}{note}</p><div class="cg-picture">{drawing.svg}</div>'), drawing.svg)
+    # It shrinks to fit the page for as long as it stays legible, and then scrolls.
+    points = int(drawing.svg.split('width="', 1)[1].partition("pt")[0])
+    frame = f'<div style="min-width:{0.7 * points:.0f}pt">{drawing.svg}</div>'
+    return Shown(text, page(f'<p>{key}{note}</p><div class="cg-scroll">{frame}</div>'), drawing.svg)

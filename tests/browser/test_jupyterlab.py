@@ -33,14 +33,16 @@ def address(tmp_path_factory):
     for name in ("PYTEST_CURRENT_TEST", "MPLBACKEND", "CELLGRAPH_MODE"):
         env.pop(name, None)
     (folder / "notebooks").mkdir()
+    # JupyterLab would otherwise ask the internet for news, updates and extensions.
+    settings = folder / homes[1] / "lab" / "user-settings" / "@jupyterlab" / "apputils-extension"
+    settings.mkdir(parents=True)
+    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
     options = [
         "--no-browser",
         "--allow-root",
         "--ip=127.0.0.1",
         "--port=0",
         "--expose-app-in-browser",
-        # JupyterLab would otherwise ask the internet for news, updates and extensions.
-        "--LabApp.news_url=None",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         "--LabApp.extension_manager=readonly",
     ]
@@ -64,7 +66,9 @@ def page(address):
     assert chromium, "this test needs Chromium: apt-get install chromium"
     expect.set_options(timeout=1000 * PATIENCE)
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1200, "height": 1500})
+        page = playwright.chromium.launch(executable_path=chromium).new_page(
+            viewport={"width": 1200, "height": 1500}
+        )
         page.set_default_timeout(1000 * PATIENCE)
         page.goto(address)
         yield page
@@ -75,13 +79,17 @@ class Lab:
 
     def __init__(self, page):
         self.page = page
-        page.locator('.jp-LauncherCard[data-category="Notebook"]', has_text=kernel_dict()["display_name"]).click()
+        page.locator(
+            '.jp-LauncherCard[data-category="Notebook"]', has_text=kernel_dict()["display_name"]
+        ).click()
         expect(page.locator('.jp-Notebook-ExecutionIndicator[data-status="idle"]')).to_be_visible()
         self.command("application:toggle-left-area")
         page.locator(".jp-Cell .cm-content").click()
 
     def command(self, name, **arguments):
-        self.page.evaluate("([name, args]) => void jupyterapp.commands.execute(name, args)", [name, arguments])
+        self.page.evaluate(
+            "([name, args]) => void jupyterapp.commands.execute(name, args)", [name, arguments]
+        )
 
     def start(self, source):
         active = self.page.locator(".jp-Cell.jp-mod-active")
@@ -98,7 +106,9 @@ class Lab:
 
     def run(self, source):
         output = self.wait_for(self.start(source))
-        expect(output.locator('[data-mime-type="application/vnd.jupyter.stderr"]')).to_have_count(0, timeout=1)
+        expect(output.locator('[data-mime-type="application/vnd.jupyter.stderr"]')).to_have_count(
+            0, timeout=1
+        )
         return output
 
     def photograph(self, name, output):
@@ -115,26 +125,41 @@ LEAST_CONTRAST = """root => {
     const canvas = document.createElement('canvas').getContext('2d', {willReadFrequently: true});
     const behind = getComputedStyle(document.querySelector('.jp-Notebook')).backgroundColor;
     const luminance = (...layers) => {
-        for (canvas.fillStyle of layers) canvas.fillRect(0, 0, 1, 1);
-        const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map(c => ((c / 255 + 0.055) / 1.055) ** 2.4);
+        for (canvas.fillStyle of [behind, ...layers]) canvas.fillRect(0, 0, 1, 1);
+        const pixel = [...canvas.getImageData(0, 0, 1, 1).data];
+        const [r, g, b] = pixel.map(c => ((c / 255 + 0.055) / 1.055) ** 2.4);
         return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
     };
-    const texts = [...root.querySelectorAll(':not(style)')].filter(e => !e.children.length && e.textContent.trim());
-    return Math.min(...texts.map(element => {
-        const style = getComputedStyle(element), ink = element.tagName == 'text' ? style.fill : style.color;
-        const ratio = luminance(behind, style.backgroundColor, ink) / luminance(behind, style.backgroundColor);
+    const leaves = [...root.querySelectorAll(':not(style)')].filter(e => !e.children.length);
+    return Math.min(...leaves.filter(e => e.textContent.trim()).map(element => {
+        const {backgroundColor, color, fill} = getComputedStyle(element);
+        const ink = element.tagName == 'text' ? fill : color;
+        const ratio = luminance(backgroundColor, ink) / luminance(backgroundColor);
         return Math.max(ratio, 1 / ratio);
     }));
 }"""
+NEW_GRAVITY = """old = gravity
+def gravity(x, y):
+    r = math.sqrt(x * x + y * y)
+    return (-x, -y) if r < 1 else (-x / r**3, -y / r**3)"""
+ENDLESS = """turns = 0
+while True:
+    turns += 1
+    if turns == 10**9:
+        print('under way', flush=True)"""
 
 
 def test_a_first_session(page):
     lab = Lab(page)
-    tour = [cell.source for cell in nbformat.read(ROOT / "notebooks" / "tour.ipynb", 4).cells if cell.cell_type == "code"]
+    tour = [
+        cell.source
+        for cell in nbformat.read(ROOT / "notebooks" / "tour.ipynb", 4).cells
+        if cell.cell_type == "code"
+    ]
     for source in tour:
         lab.run(source)
 
-    lab.run("old = gravity\ndef gravity(x, y):\n    r = math.hypot(x, y)\n    return (-x, -y) if r < 1 else (-x / r**3, -y / r**3)")
+    lab.run(NEW_GRAVITY)
     lab.run("leapfrog(1.0, 0.0, 0.0, 1.2, dt=1e-3, steps=10_000_000)")
     explained = lab.run("%explain")
     expect(explained).to_contain_text(f"gravity was redefined in cell {len(tour) + 1}")
@@ -142,20 +167,28 @@ def test_a_first_session(page):
     lab.photograph("explain", explained)
 
     drawn = lab.run("%graph --svg leapfrog")
-    expect(drawn.locator("svg .cluster", has_text=f"gravity, inlined from cell {len(tour) + 1}").first).to_be_visible()
+    expect(
+        drawn.locator("svg .cluster", has_text=f"gravity, inlined from cell {len(tour) + 1}").first
+    ).to_be_visible()
     lab.photograph("dataflow", drawn)
     drawn = lab.run("%graph --list --svg")
     expect(drawn.locator("svg .node", has_text="still held as old")).to_be_visible()
     lab.photograph("module", drawn)
-    for name, line in (("list", "--list"), ("graph", "gravity(1.0, 2.0)"), ("diff", "--diff lowered round2 gravity(1.0, 2.0)")):
+    for name, line in (
+        ("list", "--list"),
+        ("graph", "gravity(1.0, 2.0)"),
+        ("diff", "--diff lowered round2 gravity(1.0, 2.0)"),
+    ):
         lab.photograph(name, lab.run(f"%graph {line}"))
 
-    endless = lab.start("turns = 0\nwhile True:\n    turns += 1\n    if turns == 10**9:\n        print('under way', flush=True)")
+    endless = lab.start(ENDLESS)
     expect(endless.locator(".jp-OutputArea")).to_contain_text("under way")
     page.locator('[data-command="notebook:interrupt-kernel"]').click()
     expect(lab.wait_for(endless)).to_contain_text("KeyboardInterrupt")
     page.locator(".jp-Cell.jp-mod-active .cm-content").click()
-    expect(lab.run("%explain").locator("tr", has_text="turns += 1").locator(".cg-badge")).to_have_text("native")
+    expect(lab.run("%explain").locator("tr", has_text="turns += 1").locator(".cg-badge")).to_have_text(
+        "native"
+    )
 
     lab.run(f"import json\ndef tag(n):\n    return json.dumps([n, {HOSTILE!r}])")
     lab.run("state = 1\nfor i in range(100_000):\n    state = state * 48271 % 2**89\n    tag(i)")
