@@ -20,6 +20,7 @@ class Reason(enum.Enum):
     CHANGED = "host code changed something that it relied on"
     HOST = "a recursion reached work that only Python does"
     DEEP = "a recursion came near the limit, or the end of the C stack"
+    FORCED = "a test made it leave"
     WAITING = "a deeper call left native code"
 
     @property

@@ -212,4 +212,5 @@ class Region:
 
     @property
     def early_exits(self) -> int:
-        return sum(count for left, count in list(self.exits.items()) if left.reason.is_early)
+        exits = [(left.reason, count) for left, count in list(self.exits.items())]
+        return sum(count for reason, count in exits if reason.is_early and reason is not Reason.FORCED)

@@ -1,3 +1,4 @@
+import numpy  # noqa: F401 - The modules of array ops, which tests import, take it to be there.
 import pytest
 
 from cellgraph.compiler.frontend.round_trip import check_round_trip

@@ -16,6 +16,10 @@ from cellgraph.session.views import stages
 ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
 
 
+class Bytecode(str):
+    """A cell that only sets up or shows results, and so is kept from the session."""
+
+
 class Notebook:
     """A namespace and a session. Cells are compiled one statement at a time, as IPython does."""
 
@@ -23,16 +27,21 @@ class Notebook:
         self.namespace = {"__name__": "__main__"}
         self.session = Session(self.namespace, mode)
         self.session.describe_cell = lambda filename: filename.strip("<>")
-        self.cells = 0
+        self.cells, self._filenames = 0, {}
 
     def __getitem__(self, name):
         return self.namespace[name]
 
-    def run(self, source):
-        """Run a cell and return the value of its last expression."""
+    def run(self, source, reuse=False):
+        """Run a cell and return the value of its last expression.
+
+        With `reuse`, a source that has run before keeps its file name, as it does in a kernel.
+        """
+        is_watched = self.session.mode != "off" and type(source) is not Bytecode
         source = textwrap.dedent(source).strip("\n") + "\n"
         self.cells += 1
         filename = f"<cell {self.cells}>"
+        filename = self._filenames.setdefault(source, filename) if reuse else filename
         linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
         self.session.begin_cell()
         statements, result = ast.parse(source).body, None
@@ -41,18 +50,18 @@ class Notebook:
             tree = ast.Expression(statement.value) if shown else ast.Module([statement], [])
             mode = "eval" if shown else "exec"
             code = compile(tree, filename, mode, dont_inherit=True)
-            if self.session.mode != "off":
+            if is_watched:
                 code = self.session.prepare(code, tree, mode)
             result = eval(code, self.namespace)
         return result
 
-    def observe(self, source):
+    def observe(self, source, reuse=False):
         """All that a user could see of a cell: prints, warnings, and its result or traceback."""
         printed = io.StringIO()
         with contextlib.redirect_stdout(printed), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                ending = repr(self.run(source))
+                ending = repr(self.run(source, reuse))
             except BaseException as error:
                 frames = traceback.extract_tb(error.__traceback__)[2:]
                 ending = f"{error!r} at {[(frame.filename, frame.name, frame.lineno) for frame in frames]}"
@@ -79,9 +88,13 @@ class Notebook:
 
     @property
     def host_ops(self):
-        return {
-            node.op.name for region in self.regions for node in region.program.graph.body.walk() if node.host
-        }
+        return self.host_ops_in("")
+
+    def host_ops_in(self, function):
+        """Those of the regions whose names start so."""
+        graphs = [region.program.graph for region in self.regions]
+        nodes = [node for graph in graphs if graph.name.startswith(function) for node in graph.body.walk()]
+        return {node.op.name for node in nodes if node.host}
 
 
 def assert_same_as_cpython(*cells, mode="eager", fully_native=False):

@@ -10,7 +10,7 @@ from ..ir.op import Build
 from ..passes.checkpoints import writes_through
 from ..passes.failures import on_failure
 from ..reasons import Reason
-from . import jit, objects, runtime
+from . import forcing, jit, objects, runtime
 from .builder import BIT, BYTE, F64, I32, I64, PTR, Reg
 from .emit import Emit, Exit, Landing
 from .layout import WORD
@@ -61,7 +61,7 @@ class Boundary:
         self.e.end(f"ret {outcome}")
 
     def safepoint(self) -> None:
-        with self.e.when(runtime.call("due", self.clock), rarely=True):
+        with self.e.when(runtime.call("due", self.clock) | forcing.is_on(), rarely=True):
             if self._graph.is_call:
                 self.e.exit_if(Reg(self.e, PTR, f"@{jit.SUPERSEDED}").load(BYTE).ne(0), Reason.SUPERSEDED)
             spill = self.published(self.e.landing.checkpoint)

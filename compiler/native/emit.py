@@ -15,7 +15,7 @@ from ..ir.graph import VARIES, Node, Origin, Value
 from ..ir.op import Build, Form, Op
 from ..ir.types import Atom, Type
 from ..reasons import NumPyErrors, Reason
-from . import lifetimes, objects, runtime, spares
+from . import forcing, lifetimes, objects, runtime, spares
 from .builder import BIT, I32, I64, PTR, Builder, Module, Reg
 from .layout import CELL_CONTENTS, WORD
 from .ownership import Ownership
@@ -134,6 +134,7 @@ class Emit(Builder):
 
     def exit_if(self, condition: Reg, reason: Reason = Reason.UNUSUAL) -> None:
         """Leave the region. The interpreter then does this op, and raises or warns as CPython does."""
+        self.exit_if_forced()
         self.jump_if(
             condition if self.taken is None else condition & self.taken, self.exit_label(reason), rarely=True
         )
@@ -146,6 +147,10 @@ class Emit(Builder):
             yield
         self._catch = None
         self.start(end)
+
+    def exit_if_forced(self) -> None:
+        if forcing.is_on():
+            self.jump_if(forcing.is_due(self), self.exit_label(Reason.FORCED))
 
     def check_flags(self, result: Reg, *operands: Reg, spreads: Sequence[Reg] = ()) -> Reg:
         """Leave the region where NumPy would warn about this floating-point result.

@@ -13,7 +13,7 @@ from ..ir.op import Effect
 from ..ops import iteration
 from ..ops.self_calls import SELF_CALL
 from ..reasons import NumPyErrors, Reason
-from . import jit, layout, objects
+from . import forcing, jit, layout, objects
 from .boundary import Boundary, Host
 from .builder import BYTE, I64, PTR, Module, Reg
 from .emit import FUEL, Emit, Exit
@@ -270,7 +270,7 @@ class Translator:
 
     def _poll(self, fuel: Reg) -> None:
         e = self.e
-        with e.when(fuel < 0, rarely=True):
+        with e.when(forcing.is_due(e) if forcing.is_on() else fuel < 0, rarely=True):
             self.e.fuel.store(e.constant(I64, FUEL))
             e.unlocking.poll(self.boundary.safepoint, lambda value: self._natives[value].ref)
 

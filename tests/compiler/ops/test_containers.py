@@ -53,7 +53,7 @@ def assert_trials(monkeypatch, statements, usual, *unusual):
         f"attempt([(n, {usual}) for _ in range(3) {every}])",
         *(f"attempt([(-1, {usual})] + [(n, {operands}) {every}])" for operands in unusual),
     )
-    assert ours.host_ops <= {"opaque"}
+    assert ours.host_ops_in("run") <= {"opaque"}
 
 
 def test_the_layouts_are_known():
@@ -107,12 +107,13 @@ def test_counters_defaults_displays_and_sets():
                 seen.update(range(i % 3))
                 rows.append((seen & row[i], seen ^ row[i], row[i] <= seen, sorted(seen), set(word) == {word}))
             for word in counts: rows.append(counts[word + "?"])
-            return rows, counts, groups, sums, [gc.is_tracked(row) for row in rows if type(row) is dict]
+            return rows, counts, groups, sums, tracked(rows)
+        def tracked(rows): return [gc.is_tracked(row) for row in rows if type(row) is dict]
         arguments = "ab c abc ab bc c c".split() * 9, Counter(), defaultdict(list), defaultdict(float)
         """,
         "tally(*arguments)",
     )
-    assert ours.host_ops <= {"opaque"}
+    assert ours.host_ops_in("tally") <= {"opaque"}
 
 
 def test_hooks_errors_and_finalizers_of_dicts(monkeypatch):

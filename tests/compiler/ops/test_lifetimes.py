@@ -1,7 +1,7 @@
 """Which deaths stay in native code, and that every finalizer still runs when CPython runs it."""
 
 from cellgraph.session.counters import COUNTERS
-from support import Notebook, assert_same_as_cpython
+from support import Bytecode, Notebook, assert_same_as_cpython
 
 SETUP = """
     import collections, functools, sys, weakref
@@ -49,7 +49,7 @@ def test_containers_of_plain_objects_die_without_an_exit():
     notebook = Notebook()
     notebook.run(SETUP)
     notebook.run("kept = Noisy(); count = sys.getrefcount(kept)")
-    exec("slots = [wrap(x) for wrap in WRAPPERS * 2 for x in (Plain(1), kept)]", notebook.namespace)
+    notebook.run(Bytecode("slots = [wrap(x) for wrap in WRAPPERS * 2 for x in (Plain(1), kept)]"))
     before = dict(COUNTERS)
     notebook.run("clear(slots)")
     assert COUNTERS["native_entries"] > before["native_entries"]

@@ -4,7 +4,7 @@ import pytest
 
 from cellgraph.compiler.ops import random_streams
 from cellgraph.compiler.ops.ndarray import random_picks
-from support import assert_same_as_cpython
+from support import Bytecode, assert_same_as_cpython
 
 LEGACY, MODERN = "np.random.RandomState(5)", "np.random.default_rng(5)"
 both = pytest.mark.parametrize("generator", [LEGACY, MODERN], ids=["legacy", "modern"])
@@ -20,7 +20,7 @@ def run(generator, body, fully_native=True, count=41):
     return assert_same_as_cpython(
         f"{SETUP}\nrng = {generator}",
         f"for i in range({count}):" + "".join(f"\n    {line}" for line in body),
-        f"list(map(shown, out)), tiny, items, long.tolist(), {STATE}",
+        Bytecode(f"list(map(shown, out)), tiny, items, long.tolist(), {STATE}"),
         fully_native=fully_native,
     )
 

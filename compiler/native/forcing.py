@@ -1,0 +1,34 @@
+"""A test setting that makes guards and safepoints fail, so that each way of resuming gets used."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .builder import I64, Builder, Reg
+
+#: How many more guards may pass, and what that starts again from. Zero while nothing is forced.
+_COUNTS = (ctypes.c_int64 * 2)()
+
+
+@contextmanager
+def failing_every(period: int) -> Iterator[None]:
+    """In the code that is compiled and run meanwhile, each `period`th guard or safepoint fails."""
+    _COUNTS[:] = [period, period]
+    try:
+        yield
+    finally:
+        _COUNTS[:] = [0, 0]
+
+
+def is_on() -> bool:
+    return bool(_COUNTS[1])
+
+
+def is_due(b: Builder) -> Reg:
+    """Count one guard, and say whether it is to fail."""
+    counts = b.symbol("forcing.counts", ctypes.addressof(_COUNTS))
+    left = counts.load(I64) - 1
+    counts.store(left.eq(0).select(counts.load(I64, ctypes.sizeof(ctypes.c_int64)), left))
+    return left.eq(0)

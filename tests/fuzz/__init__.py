@@ -1,0 +1,1 @@
+"""Differential fuzzing of whole sessions. `make fuzz` runs it."""
