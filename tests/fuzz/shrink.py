@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import itertools
 import time
 
 
@@ -47,12 +48,13 @@ def shrink(cells, still_fails, seconds=120):
         if still_fails(fewer := cells[:n] + cells[n + 1 :]):
             cells = fewer
     for source in list(dict.fromkeys(cells[1:]))[::-1]:
-        tried = 0
+        start = 0
         while time.monotonic() < deadline:
-            for tried_now, (text, candidate) in enumerate(_smaller_sessions(cells, source)):
-                if tried_now >= tried and time.monotonic() < deadline and still_fails(candidate):
-                    cells, source, tried = candidate, text, tried_now
-                    break
-            else:
+            candidates = itertools.islice(enumerate(_smaller_sessions(cells, source)), start, None)
+            timely = itertools.takewhile(lambda _: time.monotonic() < deadline, candidates)
+            found = next(((n, *pair) for n, pair in timely if still_fails(pair[1])), None)
+            if found is None and start == 0:
                 break
+            # The cuts before this one are tried again only when there are no more after it.
+            start, source, cells = found or (0, source, cells)
     return cells

@@ -57,7 +57,7 @@ PLANTED = {
     _no_warnings: 7,
     _no_overflow_checks: 34,
     _no_recheck_after_crossings: 17,
-    _append_repeated_after_an_exit: 3,
+    _append_repeated_after_an_exit: 19,
 }
 
 
