@@ -93,7 +93,7 @@ class Instrumenter:
         if isinstance(node, ast.Call):
             result = self._handing_over(result)
         if isinstance(node, ast.Return) and self._sites.is_new_function(result.value):
-            result = changed(result, value=self._noted(result.value))
+            result = changed(result, value=self._through_handovers(result.value))
         if isinstance(node, ast.Call) and (site := self._sites.call_site(node)):
             return self._call(result, self._splicer.token(site))
         return self.loop(result, self._splicer.token(loop), guarding) if loop else result
@@ -132,26 +132,24 @@ class Instrumenter:
             asking.body.orelse = other
         return choice
 
-    def _noted(self, value: ast.expr) -> ast.expr:
-        if not self._sites.is_new_function(value):
-            return value
+    def _through_handovers(self, value: ast.expr, opening: str = "note(None") -> ast.expr:
         site = self._splicer.token(self._sites.handovers)
-        wrapper = expression(f"{site}.note(None, 0)", SourceRange.of(value))
-        wrapper.args[1] = value
+        wrapper = expression(f"{site}.{opening}, 0)", SourceRange.of(value))
+        wrapper.args[-1] = value
         return wrapper
 
     def _handing_over(self, call: ast.Call) -> ast.Call:
-        solver = solvers_argument(call, self._sites.scope.namespace)
-        if not solver and not self._sites.scope.children:
+        scope = self._sites.scope
+        solver = solvers_argument(call, scope.namespace)
+        if not solver and not scope.children:
             return call
 
         def handed(value: ast.expr) -> ast.expr:
-            if not solver or value is not solver.function:
-                return self._noted(value)
-            site = self._splicer.token(self._sites.handovers)
-            wrapper = expression(f"{site}.lend({solver.root}, {solver.path}, 0)", SourceRange.of(value))
-            wrapper.args[2] = value
-            return wrapper
+            if solver and value is solver.function:
+                path, where = solver.path, (scope.filename, call.end_lineno)
+                opening = f"lend({path[0]}, {path[1:]}, {where}" if path else f"note({where}"
+                return self._through_handovers(value, opening)
+            return self._through_handovers(value) if self._sites.is_new_function(value) else value
 
         before = [*call.args, *(keyword.value for keyword in call.keywords)]
         if (after := list(map(handed, before))) == before:

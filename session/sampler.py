@@ -11,17 +11,15 @@ import os
 import sys
 import time
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..compiler.native import layout
 from ..compiler.passes.link import contents_of
-from . import frames, redirection, stacks, switching
+from . import redirection, stacks
 from .activation import active_spots
 from .codegen import is_function_code
-from .solvers import names_a_solver
+from .solvers import names_a_plain_caller
 from .user_files import has_loop, is_users_file
 
 if TYPE_CHECKING:
@@ -30,7 +28,6 @@ if TYPE_CHECKING:
 
 #: The pause between two looks is a share of the cell's time so far, within these bounds.
 _LEAST_SECONDS, _MOST_SECONDS, _SHARE = 0.008, 0.1, 1 / 16
-_FAIR_SECONDS = 0.0002
 _MAX_FRAMES = 80
 #: A function with no loop and fewer operators than this could not repay its entry.
 _LEAST_OPERATORS = 6
@@ -39,6 +36,8 @@ _OPERATORS = frozenset(
     for name, code in dis.opmap.items()
     if name in ("BINARY_OP", "BINARY_SUBSCR", "STORE_SUBSCR", "COMPARE_OP")
 )
+#: A solver in Python spends about as long on each call of its function as this many operators take.
+_OPERATORS_PER_SOLVER_STEP = 200
 #: A notebook's loop is given time to get a region of its own, which would have its callees inside.
 _SHARE_UNDER_NOTEBOOK = 0.4
 _OUT_OF_REACH = "before Python 3.12, a plain call from bytecode that is not instrumented cannot be redirected"
@@ -64,7 +63,7 @@ def _operators(function: FunctionType, session: Session, seen: set[int]) -> floa
         return 0
     seen.add(id(code))
     inner = (const for const in code.co_consts if type(const) is CodeType)
-    if has_loop(code) or names_a_solver(code) or any(map(has_loop, inner)):
+    if has_loop(code) or names_a_plain_caller(code) or any(map(has_loop, inner)):
         return math.inf
     named = [
         *map(function.__globals__.get, code.co_names),
@@ -78,39 +77,12 @@ def _operators(function: FunctionType, session: Session, seen: set[int]) -> floa
     return own + by_method + sum(_operators(callee, session, seen) for callee in callees)
 
 
-def _is_users(frame: FrameType, session: Session) -> bool:
-    return frame.f_globals is session.namespace or is_users_file(frame.f_code.co_filename, frame.f_globals)
-
-
 def _may_gain(innermost: FrameType, session: Session) -> bool:
     """Native code would leave the time of any library but NumPy and `random` as it is."""
     name = innermost.f_globals.get("__name__")
     is_known = type(name) is str and name.partition(".")[0] in ("numpy", "random")
-    return is_known or _is_users(innermost, session)
-
-
-def _is_librarys(frame: FrameType | None, session: Session) -> bool:
-    return bool(frame and not _is_users(frame, session) and not frames.is_ours(frame))
-
-
-@contextmanager
-def _frames_at_rest() -> Iterator[None]:
-    """Before 3.12 making a frame object could start a collection, whose finalizers would let frames move."""
-    was_collecting, _ = map(operator.call, (gc.isenabled, gc.disable))
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
-
-
-def _wait_for_a_fair_moment(session: Session, thread: int) -> None:
-    """A library that often lets go of the GIL is always caught doing so, and never in what it calls back."""
-    with _frames_at_rest():
-        is_in_library = _is_librarys(sys._current_frames().get(thread), session)
-    if is_in_library:
-        with switching.quickly():
-            time.sleep(_FAIR_SECONDS * (1 + time.perf_counter_ns() % 7))
+    is_users = is_users_file(innermost.f_code.co_filename, innermost.f_globals)
+    return is_known or is_users or innermost.f_globals is session.namespace
 
 
 def _sightings(frame: FrameType | None, session: Session) -> list[_Sighting]:
@@ -136,14 +108,19 @@ def _sightings(frame: FrameType | None, session: Session) -> list[_Sighting]:
 
 
 def _sample(session: Session, cell: _Cell, seconds: float, elapsed: float) -> None:
-    if session.module.function_names and seconds > elapsed / 4:
-        _wait_for_a_fair_moment(session, cell.thread)
-    with _frames_at_rest():
+    # Before 3.12 making a frame object could start a collection, whose finalizers would let the frames move.
+    was_collecting, _ = map(operator.call, (gc.isenabled, gc.disable))
+    try:
         frame, journal = sys._current_frames().get(cell.thread), session.journal
         stack = stacks.summarise(frame, session.namespace, cell.active, len(journal.run.statements))
         sightings = _sightings(frame, session)
         del frame
+    finally:
+        if was_collecting:
+            gc.enable()
     journal.note_sample(stack, elapsed)
+    if stack.module and stack.stops:
+        _credit_callback(stack.stops[0], session, seconds)
     codes = [id(sighting.function.__code__) for sighting in sightings]
     cycle = [sighting for sighting, code in zip(sightings, codes, strict=True) if codes.count(code) > 1]
     for depth, sighting in enumerate(sightings):
@@ -159,6 +136,14 @@ def _sample(session: Session, cell: _Cell, seconds: float, elapsed: float) -> No
             return
 
 
+def _credit_callback(stop: stacks.Stop, session: Session, seconds: float) -> None:
+    """Of the time in a solver, the function that it was handed gets the share that its size suggests."""
+    function = session.handovers.handed_at((stop.filename, stop.at.end_line))
+    if function is not None and (operators := _operators(function, session, set())) >= _LEAST_OPERATORS:
+        share = min(operators / _OPERATORS_PER_SOLVER_STEP, 1)
+        _credit(_Sighting(function, True, False), session, share * seconds, operators)
+
+
 def _credit(sighting: _Sighting, session: Session, seconds: float, operators: float) -> bool:
     """Returns whether the time is accounted for, so that the functions further in get none of it."""
     if (spot := session.call_spot(sighting.function)) is None or spot.off:
@@ -166,18 +151,24 @@ def _credit(sighting: _Sighting, session: Session, seconds: float, operators: fl
     if spot.is_armed:
         if spot.offer(sighting.function) and sighting.is_reachable:
             session.handovers.listen()
+        if not sighting.is_reachable and spot.profile is None and not (spot.regions or spot.verdict):
+            _report_out_of_reach(spot)
         return not spot.is_open
     session.ledger.observed += seconds
     spot.seconds += seconds * (_SHARE_UNDER_NOTEBOOK if sighting.from_notebook else 1)
     if spot.is_due and not sighting.is_reachable:
-        spot.verdict = _OUT_OF_REACH
-        session.examined.add(spot)
+        _report_out_of_reach(spot)
         return False
     if spot.is_due:
         spot.has_loops = operators == math.inf
         spot.offer(sighting.function)
         spot.arm()
     return True
+
+
+def _report_out_of_reach(spot: HotSpot) -> None:
+    spot.verdict = _OUT_OF_REACH
+    spot.session.examined.add(spot)
 
 
 class Sampler:

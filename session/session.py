@@ -111,6 +111,7 @@ class Session:
         BACKGROUND.drop_idle_jobs()
         pool.refresh()
         self.module.files.begin_cell()
+        self.handovers.begin_cell()
         self.ledger.begin_cell()
         self.expects_arrays = False
         for site in list(self.sleepers):

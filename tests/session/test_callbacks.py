@@ -323,7 +323,7 @@ SPRINGS = """
 
 
 def test_auto_mode_reaches_a_function_under_solve_ivp():
-    """The solver calls it plainly, and lets go of the GIL too often for a simple sample to find it."""
+    """The solver calls it plainly, and lets go of the GIL too often for a sample to find it."""
     notebook = Notebook("auto")
     notebook.run(SPRINGS)
     interval = sys.getswitchinterval()
@@ -334,7 +334,6 @@ def test_auto_mode_reaches_a_function_under_solve_ivp():
     )
     notebook.session.end_cell()
     BACKGROUND.wait()
-    time.sleep(0.01)
     assert sys.getswitchinterval() == interval
 
 
