@@ -23,9 +23,10 @@ from .ir.context import Body, Manner
 from .ir.op import Op
 from .ir.types import IMMUTABLE_CLASS, UNBOUND_VALUE, Number, atom_of, tracked_classes
 from .native import functools_layout
-from .ops import generic
+from .ops import generic, iteration
 
 _MAX_HELD = 16
+_LOOKING_AT_FIRST = (isinstance, sum, min, max, list, tuple, sorted)
 _PYTHON_NUMBERS = (bool, int, float, complex)
 SEQUENCES = (list, tuple, str, bytes, bytearray, collections.deque)
 _MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -40,7 +41,7 @@ SINGLE: dict[Op, tuple[int, str, Manner]] = {
 }
 BUILTINS = {len: ("__len__", Manner.LENGTH), abs: ("__abs__", Manner.IMPLICIT)}
 BINARY = frozenset({*generic.PLAIN, *generic.PLAIN.values(), *generic.COMPARISONS})
-_POSITIONS = {generic.GETATTR: 0, generic.SETATTR: 1, generic.UNPACK: 0} | {
+_POSITIONS = {generic.GETATTR: 0, generic.SETATTR: 1, generic.UNPACK: 0, iteration.ITER: 0} | {
     o: r[0] for o, r in SINGLE.items()
 }
 DISPATCHING = frozenset({generic.CALL, *BINARY, *_POSITIONS})
@@ -118,7 +119,7 @@ def _wrapped_receiver(callee: Any, arguments: Sequence[Any]) -> Receiver | None:
 
 def is_user_class(cls: Any) -> bool:
     """Whether its instances may have attributes and methods that graphs can see into."""
-    if type(cls) is not type and type(cls) is not abc.ABCMeta:
+    if type(cls) is not type and type(cls) is not abc.ABCMeta and type(cls) is not enum.EnumType:
         return False
     if cls in tracked_classes:
         return False
@@ -154,8 +155,13 @@ def is_ordinary_to_make(cls: type) -> bool:
     return plain and not cls.__flags__ & 1 << 20  # That flag marks an abstract class.
 
 
+def position_asked(op: Op) -> int:
+    """The operand whose class has the first say."""
+    return _POSITIONS.get(op, 0)
+
+
 def receiver_of(op: Op, operands: Sequence[Any]) -> Receiver | None:
-    position = _POSITIONS.get(op, 0)
+    position = position_asked(op)
     if op is generic.CALL:
         callee = operands[0]
         if type(callee) is FunctionType:
@@ -166,6 +172,8 @@ def receiver_of(op: Op, operands: Sequence[Any]) -> Receiver | None:
             return _wrapped_receiver(callee, operands[1:])
         if (callee is super and len(operands) == 3) or (is_asking_builtin(callee) and len(operands) == 2):
             position = -1
+        elif len(operands) > 1 and any(callee is builtin for builtin in _LOOKING_AT_FIRST):
+            position = 1
     elif op in BINARY and is_python_number(operands[0]):
         position = 1
     thing = operands[position]
@@ -173,8 +181,12 @@ def receiver_of(op: Op, operands: Sequence[Any]) -> Receiver | None:
         type(thing) is FunctionType and op in (generic.GETATTR, generic.SETATTR)
     ):
         return Receiver(Role.INSTANCE, position, weakref.ref(type(thing)))
-    if op in (generic.CALL, generic.GETATTR) and position == 0 and is_user_class(thing):
-        return Receiver(Role.CLASS, 0, weakref.ref(thing))
+    if (
+        op in (generic.CALL, generic.GETATTR, generic.SETATTR)
+        and position == position_asked(op)
+        and is_user_class(thing)
+    ):
+        return Receiver(Role.CLASS, position, weakref.ref(thing))
     return None
 
 

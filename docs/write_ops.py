@@ -68,6 +68,7 @@ OWNERS = {
     "numpy.random.mtrand.RandomState": ("`np.random` and `RandomState`", ""),
     "numpy.random._generator.Generator": ("NumPy's `Generator`", ""),
     "_heapq": ("`heapq`", ""),
+    "_bisect": ("`bisect`", ""),
     "random.Random": ("`random`", ""),
 }
 SECTIONS = [OPERATORS, *dict.fromkeys(section for section, _ in OWNERS.values())]
@@ -119,6 +120,8 @@ def callables() -> Iterator[Entry]:
     receivers, fused = defaultdict(set), set()
     for op in filter(lambda op: op.parameters, OPS.values()):
         owner, _, name = op.name.rpartition(".")
+        if owner in ("cellgraph", "_collections"):  # Only generated code calls these.
+            continue
         section, prefix = OWNERS.get(owner, (f"`{owner}`", ""))
         if not op.overloads:
             if not owner:

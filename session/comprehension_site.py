@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections import Counter
 from functools import partial
 from types import FrameType, FunctionType, GeneratorType
 from typing import TYPE_CHECKING, Any, cast
@@ -50,7 +49,7 @@ def _generator_under(thing: Any) -> Any:
 class ComprehensionSite:
     """It passes operands and results on the channel, so that the frame needs no variables for them."""
 
-    channel, counter = CHANNEL, Counter
+    channel = CHANNEL
 
     def __init__(self, definition: Definition, comprehension: Comprehension) -> None:
         self._definition, self._comprehension, self._session = definition, comprehension, definition.session
@@ -136,11 +135,6 @@ class ComprehensionSite:
     @property
     def result(self) -> Any:
         return partial(_delivered, CHANNEL.stack.pop())
-
-    def counts(self) -> Any:
-        """What to make a `Counter` of. An error comes from inside it, where CPython would have met it."""
-        outcome = CHANNEL.stack.pop()
-        return outcome[0] if outcome[1] is None else map(_delivered, [outcome])
 
 
 def _delivered(outcome: list[Any]) -> Any:

@@ -62,7 +62,7 @@ def _method_of(node: Node, operands: list[Any], position: int) -> Target | None:
     if op is generic.CALL and position == 0:
         return Target(behind(member(cls, "__call__")), list(operands), Manner.IMPLICIT)
     if op is generic.CALL:
-        if operands[0] is super or node.attrs["keywords"]:
+        if not protocols.is_asking_builtin(operands[0]) or node.attrs["keywords"]:
             return None
         name, manner = protocols.BUILTINS[operands[0]]
         return Target(member(cls, name), [thing], manner)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 import itertools
+from collections import Counter
 from types import TracebackType
 
-from ..compiler.frontend.comprehensions import OUTSIDE
+from ..compiler.frontend.comprehensions import COUNTS, OUTSIDE
 from ..compiler.ops.generators import STATE
 from . import frames
 
@@ -28,8 +29,23 @@ def _chained(entries: list[TracebackType]) -> TracebackType | None:
     return entries[0] if entries else None
 
 
+def _with_counters_frames(entries: list[TracebackType]) -> list[TracebackType]:
+    """On CPython a `Counter` steps its generator from two frames of its own."""
+    whole: list[TracebackType] = []
+    for entry in entries:
+        counts = any(name.endswith(COUNTS) for name in entry.tb_frame.f_code.co_varnames)
+        is_whole = whole and whole[-1].tb_frame.f_code.co_qualname == "Counter.update"
+        if counts and _stands_for_generator(entry) and not is_whole:
+            try:
+                Counter([[]])
+            except TypeError as unhashable:
+                whole += list(frames.entries(unhashable.__traceback__))[1:]
+        whole.append(entry)
+    return whole
+
+
 def as_cpython_raises(error: BaseException) -> BaseException:
-    entries = list(frames.entries(error.__traceback__))
+    entries = _with_counters_frames(list(frames.entries(error.__traceback__)))
     kept = [entry for entry in entries if not (_stands_for_generator(entry) and _is_consumers_step(entry))]
     innermost = max((n for n, entry in enumerate(kept) if _stands_for_generator(entry)), default=None)
     if innermost is None or not isinstance(error, StopIteration):

@@ -7,7 +7,6 @@ acts on whatever a region did to end it.
 from __future__ import annotations
 
 import ast
-from collections import Counter
 from typing import Any, Literal, Protocol
 
 from ..compiler.frontend.comprehensions import Comprehension, comprehension_at
@@ -122,9 +121,6 @@ class Instrumenter:
         asking.body.func = expression(f"{token}.result", SourceRange(at.line, 0, at.line, 0))
         asking.test.args += operands
         asking.orelse, choice.orelse = with_operands(taken), with_operands(operands)
-        if found.consumer is Counter:
-            asking.body = expression(f"0({token}.counts())", at)
-            asking.body.func = expression(f"{token}.counter", SourceRange.of(tree.func))
         for line in range(at.line + 1, at.end_line + 1) if found.is_replica else ():
             # The frame must be at the line that failed.
             source = f"{token}.result() if {token}.failed_at({line}) else 0"

@@ -49,7 +49,7 @@ _QUICK_ENTRY_NANOSECONDS, _PLACE_NANOSECONDS = 300, 25
 _LEAST_RECURSIVE_NANOSECONDS = 20
 _JUDGED_ENTRIES, _SHORT_CALL_SECONDS, _LEAST_FUEL = 1000, 10e-6, 150
 _NEARLY_ALL = 0.9
-#: How often an op that may warn is taken to. When it does, the warning costs more than the crossing.
+#: How often a detour is taken. When it is, its warning or factory costs as much as the crossing.
 _DETOUR_SHARE = 0.05
 _UNDERESTIMATE = 3
 #: Broadcasting can make much of little, so this is far below the size at which fusion repays.

@@ -9,7 +9,7 @@ from cellgraph.session import tiering
 # Every graph that a test makes in this process is verified, printed as Python and read back.
 inspection.inspectors += [verify, check_round_trip]
 inspection.pass_inspectors.append(verify)
-pytest.register_assert_rewrite("golden", "op_harness", "scripts", "support")
+pytest.register_assert_rewrite("container_trials", "golden", "op_harness", "scripts", "support")
 
 
 @pytest.fixture

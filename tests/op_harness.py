@@ -3,12 +3,14 @@
 Compiling is the slow part, so one loop serves many expressions: each case names the one that it wants.
 """
 
+import bisect
 import cmath
 import copy
 import itertools
 import math
 import os
 import random
+import sys
 import warnings
 from collections import Counter, defaultdict, deque
 from functools import partial
@@ -20,6 +22,7 @@ import numpy
 from cellgraph.compiler.ir import inspection, types
 from cellgraph.compiler.ir.op import EXIT
 from cellgraph.compiler.native import jit
+from cellgraph.compiler.passes import inline
 from cellgraph.session import tiering
 from cellgraph.session.hot_spot import HotSpot
 from support import Notebook
@@ -27,6 +30,7 @@ from support import Notebook
 CLASSES = {name: atom.cls for name, atom in types.NUMPY_NUMBERS.items()}
 NAMES = {"math": math, "cmath": cmath, "numpy": numpy, "inf": math.inf, "nan": math.nan, **CLASSES}
 NAMES |= {"arange": numpy.arange, "Counter": Counter, "defaultdict": defaultdict, "deque": deque}
+NAMES |= {"_bisect": sys.modules[bisect.bisect.__module__]}
 NUMBERS = [bool, int, float, complex, *CLASSES.values()]
 #: Set this to try every combination of classes, which takes minutes.
 EXHAUSTIVE = bool(os.environ.get("CELLGRAPH_TEST_EXHAUSTIVE"))
@@ -110,6 +114,8 @@ def _run_loop(expressions, cases, check_each_op, names, differences):
     expected = _observe(stock, [tuple(map(_fresh, case)) for case in cases], [])
     with (
         mock.patch.object(jit, "load", watched),
+        # The first case's items say nothing of the others'.
+        mock.patch.object(inline, "hint_from_examples"),
         mock.patch.object(inspection, "pass_inspectors", []),
         # A region that keeps exiting would be widened, and the later cases would miss the native form.
         mock.patch.object(HotSpot, "review", return_value=True),

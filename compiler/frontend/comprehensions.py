@@ -19,6 +19,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ..ir.types import DONE_VALUE, IMMUTABLE_CLASS
+from ..ops.builtin_functions import in_turn
 from .scope import COMPREHENSIONS, Scope, in_frame, needs_real_frame
 
 #: A constant that stands for `Helpers`.
@@ -34,7 +35,7 @@ class Helpers:
 
     bool, float, int, issubclass, type = bool, float, int, issubclass, type
     abs, dict, min, max, set, sorted, tuple = abs, dict, min, max, set, sorted, tuple
-    StopIteration = StopIteration
+    StopIteration, Counter, in_turn = StopIteration, collections.Counter, staticmethod(in_turn)
     iter, DONE, Moved = iter, DONE_VALUE, type("Moved", (BaseException,), {})
     index, count = sys.modules["_operator"].index, vars(collections)["_count_elements"]
 
@@ -85,9 +86,29 @@ _CONSUMERS: dict[Any, tuple[str, str, str]] = {
     tuple: _gathering("H.tuple(_1)"),
     sorted: _gathering("H.sorted(_1)"),
     set: ("_1 = H.set()", "_1.add(_2)", "return _1"),
-    # Its own Python code is left to make the counter from this.
-    collections.Counter: ("_1 = {}", "H.count(_1, (_2,))", "return _1"),
+    collections.Counter: ("_9 = {}", "H.count(_9, (_2,))", "return H.Counter(_9)"),
 }
+#: Only a `Counter`'s function has this variable.
+COUNTS = ".9"
+_KEY = "_2 if _7 is None else _7(_2)"
+
+
+def _extreme_by_key(name: str, beats: str) -> tuple[str, str, str]:
+    step = f"_5 = {_KEY}\nif not _3 or _5 {beats} _4: _1 = _2; _4 = _5; _3 = True\n_5 = None"
+    return "_1 = _4 = None; _3 = False", step, f"return _1 if _3 else H.{name}(())"
+
+
+#: The same, given `key=_7`. `sorted` has all its items before it asks for a key.
+_BY_KEY: dict[Any, tuple[str, str, str]] = {
+    min: _extreme_by_key("min", "<"),
+    max: _extreme_by_key("max", ">"),
+    sorted: (
+        *_gathering("")[:2],
+        f"_3 = []\nfor _2 in _1: _3.append({_KEY})\nreturn H.sorted(_1, key=H.in_turn(_3), reverse={{}})",
+    ),
+}
+#: These builtins have native forms. Any other would make each key a crossing.
+_NATIVE_KEYS = (abs, len, sum, min, max)
 if sys.version_info < (3, 14):
     _CONSUMERS[sum] = _COMPENSATED_SUM if _HAVE_NO_FRAME else ("_1 = 0", "_1 = _1 + _2", "return _1")
 #: What these do with an item `_6` and their function `_7`. Its `StopIteration` looks like their end.
@@ -112,8 +133,10 @@ class Comprehension:
     consumer: Any
     #: The builtin `map` or `filter`, if the consumer is given one of those.
     adapter: Any = None
-    #: As in `list(zip(a, b))`, which is quicker as it is, unless that would be a crossing.
+    #: As in `list(zip(a, b))` and `min(a, key=f)`, which are quicker as they are, except as crossings.
     only_builtins: bool = False
+    #: The consumer's `key`, which is evaluated after its iterable.
+    key: ast.expr | None = None
     #: Set by the session: what it keeps for the function.
     definition: Any = None
     _scope: Scope | None = None
@@ -126,16 +149,20 @@ class Comprehension:
     @property
     def operands(self) -> list[ast.expr]:
         """What the outer frame evaluates: those expected, an adapter's function, and the first iterable."""
+        if self.key is not None:
+            return [self.tree.func, self.tree.args[0], self.key]
         if self.adapter is not None:
             return [self.tree.func, self.tree.args[0].func, *self.tree.args[0].args]
         return [*([] if self.consumer is None else [self.tree.func]), self.inner.generators[0].iter]
 
     def passed(self, operands: Sequence[Any]) -> list[Any]:
         """The operands that its function takes, in its order."""
-        return list(operands[len(self.expected) :])[::-1]
+        return list(operands[len(self.expected) :])[:: 1 if self.key else -1]
 
     def suits(self, operands: Sequence[Any]) -> bool:
-        return is_plainly_iterable(operands[-1]) and all(map(operator.is_, self.expected, operands))
+        return is_plainly_iterable(self.passed(operands)[0]) and all(
+            map(operator.is_, self.expected, operands)
+        )
 
     @property
     def is_replica(self) -> bool:
@@ -193,12 +220,43 @@ def _over_call(tree: ast.Call, scope: Scope, consumer: Any) -> Comprehension | N
         return None
     if getattr(source.args and source.args[0], "value", 0) is None and adapter:
         return None
-    inner = _placed("(_6 for _6 in 0)", tree, ".", outside=True)[0].value
+    return Comprehension(tree, _over(items, tree), scope, consumer, adapter, only_builtins=wraps)
+
+
+def _over(items: ast.expr, call: ast.Call) -> Any:
+    inner = _placed("(_6 for _6 in 0)", call, ".", outside=True)[0].value
     inner.generators[0].iter = items
-    return Comprehension(tree, inner, scope, consumer, adapter, only_builtins=wraps)
+    return inner
+
+
+def _by_key(call: ast.Call, scope: Scope) -> Comprehension | None:
+    """`min`, `max` or `sorted` with a `key`, and perhaps a literal `reverse`."""
+    meant, options = _meaning(call.func, scope), {keyword.arg: keyword.value for keyword in call.keywords}
+    key, backwards = options.pop("key", None), options.pop("reverse", None) if meant is sorted else None
+    if options or len(call.args) != 1 or not any(meant is known for known in _BY_KEY):
+        return None
+    if backwards is not None and type(getattr(backwards, "value", None)) is not bool:
+        return None
+    if isinstance(call.args[0], ast.Starred | ast.GeneratorExp | ast.Set):
+        return None
+    match key:
+        case ast.Name():
+            # A function that is handed to `sorted` by name is compiled on its own, as any callback is.
+            named = _meaning(key, scope)
+            is_users = type(named) in (FunctionType, type(None)) and meant is not sorted
+            is_foreign = not is_users and not any(named is known for known in _NATIVE_KEYS)
+        case ast.Attribute(owner):
+            is_foreign = issubclass(type(_meaning(owner, scope)), type)
+        case _:
+            is_foreign = not isinstance(key, ast.Lambda)
+    if is_foreign:
+        return None
+    return Comprehension(call, _over(call.args[0], call), scope, meant, only_builtins=True, key=key)
 
 
 def _recognise(tree: Any, scope: Scope) -> Comprehension | None:
+    if isinstance(tree, ast.Call) and tree.keywords:
+        return _by_key(tree, scope)
     consumer = (None,) if type(tree) in _DISPLAYS else _consumer_of(tree, scope)
     if consumer is None:
         return None
@@ -258,6 +316,9 @@ def _scope_of(found: Comprehension) -> Scope:
     is_call = isinstance(tree, ast.Call)
     if is_call and found.consumer is None:
         parts = _gathering(f"{tree.func.value.value!r}.join(_1)")
+    elif found.key is not None:
+        backwards = any(keyword.arg == "reverse" and keyword.value.value for keyword in tree.keywords)
+        parts = (*_BY_KEY[found.consumer][:2], _BY_KEY[found.consumer][2].format(backwards))
     else:
         parts = _CONSUMERS[found.consumer] if is_call else _DISPLAYS[type(tree)]
     start, step, end = (_placed(part, tree, prefix, is_call) for part in parts)
@@ -278,7 +339,7 @@ def _scope_of(found: Comprehension) -> Scope:
         body = [loop]
     (function,) = _placed("def f(): pass", inner, prefix, False)
     function.body = start + body + end
-    passed = [f"{prefix}0", f"{prefix}7"][: 1 + (found.adapter is not None)]
+    passed = [f"{prefix}0", f"{prefix}7"][: 1 + (found.adapter is not None or found.key is not None)]
     given = [*passed, *(name for name in captured if name in outer.plain)]
     scope = Scope(outer.name, outer.qualname, outer.filename, outer.first_line, outer.future, function)
     if found.is_replica:
@@ -298,6 +359,7 @@ def _scope_of(found: Comprehension) -> Scope:
         tuple(n for n in captured if n in outer.cells),
     )
     scope.given, scope.is_replica = (*passed, *captured), found.is_replica
+    scope.passed = len(passed)
     scope.namespace, scope.cell, scope.children = outer.namespace, outer.cell, tuple(_through(outer.children))
     return scope
 
@@ -313,6 +375,8 @@ def _through(codes: tuple[Any, ...]) -> Iterator[CodeType]:
 def is_plainly_iterable(thing: Any) -> bool:
     """Whether starting a loop over it runs no Python code, which would see the wrong frame."""
     cls = type(thing)
+    if cls is collections.Counter:
+        return cls.__iter__ is dict.__iter__
     return bool(type(cls) is type and cls.__flags__ & IMMUTABLE_CLASS and hasattr(cls, "__iter__"))
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import CodeType
@@ -76,9 +75,10 @@ class ExpressionLowering(GraphBuilder):
     def _lower_listcomp(self, tree: ast.expr) -> Value | None:
         """It is opaque until its function of loops is inlined, but for what this frame evaluates."""
         found = comprehension_at(tree, self.scope)
-        if found is None or found.consumer is Counter:
+        if found is None:
             return None
-        operands = [*map(self.expression, found.operands[:-1]), self.collection(found.operands[-1])]
+        items = found.passed(found.operands)[0]
+        operands = [(self.collection if part is items else self.expression)(part) for part in found.operands]
         node = self.opaque(tree, operands=operands)
         node.attrs["_comprehension"] = found
         return node.output

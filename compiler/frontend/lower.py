@@ -23,7 +23,7 @@ def lower_function(scope: Scope) -> Graph:
     lowering = Lowering(scope)
     given = {name: Value(name=name) for name in scope.given or (*scope.parameters, *scope.free)}
     lowering.block.params = list(given.values())
-    lowering.assigned = set(scope.given[:1] or given)
+    lowering.assigned = set(scope.given[: scope.passed] or given)
     variables = {}
     for name in scope.variables:
         value = given.get(name) or lowering.constant(UNBOUND_VALUE, function)

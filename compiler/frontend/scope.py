@@ -48,6 +48,8 @@ class Scope:
     #: For a comprehension's function: its graph's parameters, and whether it takes its caller's place.
     given: tuple[str, ...] = ()
     is_replica: bool = False
+    #: How many of those parameters are operands, and so surely bound.
+    passed: int = 0
 
     @property
     def cells(self) -> tuple[str, ...]:

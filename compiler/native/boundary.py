@@ -143,6 +143,8 @@ class Boundary:
 
     def published(self, checkpoint: Node) -> Spill:
         spill = self.e.spill()
+        for slot in self.e.husks.slots:
+            spill.step(Step.RELEASE, slot)
         for row, value in enumerate(checkpoint.inputs[: len(self._graph.written)]):
             spill.push(value)
             spill.step(Step.PUBLISH, row)

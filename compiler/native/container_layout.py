@@ -23,6 +23,8 @@ ANY_KEYS, STRING_KEYS = 0, 1
 EMPTY_INDEX = -1
 #: A set's entry is (key, hash). A probe also looks at this many entries after each that it lands on.
 SET_USED, SET_MASK, SET_TABLE, SET_RUN = 24, 32, 40, 9
+#: Where `pop` starts to look.
+SET_FINGER = 56
 PERTURBATION_SHIFT = 5
 
 STRING_LENGTH, STRING_HASH, STRING_STATE = 16, 24, 32
@@ -110,6 +112,7 @@ def _tables_agree() -> bool:
         and all(_field(key, STRING_HASH) == hash(key) & _BITS for key in names)
         and _tuple_hash((3, -1, "a")) == hash((3, -1, "a")) & _BITS
         and sys.hash_info.modulus == INT_MODULUS
+        and (few := {3, 5}).pop() + 1 == _field(few, SET_FINGER)
     )
 
 

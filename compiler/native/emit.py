@@ -78,7 +78,7 @@ class Emit(Builder):
         self.numpy_errors = numpy_errors
         self.natives: dict[Value, Native] = {}
         self.slots, self._homes, self.recycles = ownership.slots, ownership.homes, ownership.recycles
-        self._first_spare = len(self.slots) + len(self._homes)
+        self.husks, self._first_spare = ownership.husks, ownership.husks.slots.stop
         self.slot_count = self._first_spare + (spares.SPARES + spares.SCRATCH) * self.recycles
         self.inputs: dict[Value, int] = {}
         self.activation = self.variable(I64, count=runtime.SLOTS // WORD + self.slot_count)
@@ -255,7 +255,10 @@ class Emit(Builder):
         return self.activation.offset(runtime.SLOTS + self._first_spare * WORD)
 
     def jump_if_recycled(self, ref: Reg, type_: Type, label: str) -> None:
-        """Give up a reference to an array by keeping it for reuse, if it is the last."""
+        """Give up a reference to an array or an instance by keeping it for reuse, if it is the last."""
+        if self.husks.slots and type_ == (types.ANY,):
+            with self.when(objects.is_last_reference(ref)):
+                self.jump_if(self.husks.keep(self, ref), label)
         if self.recycles and any(isinstance(atom, types.Array) for atom in type_):
             self.jump_if(spares.recycle(self.spares, ref), label)
 

@@ -7,11 +7,13 @@ holds for all of them. Those keys only grow, so a name keeps its position for th
 from __future__ import annotations
 
 import ctypes
+import gc
 import sys
 from functools import cache
 from types import MemberDescriptorType, MethodType
 from typing import Any, NamedTuple
 
+from .builder import BYTE, I64, PTR, Reg
 from .layout import WORD, UnknownLayoutError, require, word_at
 
 #: Before the object. In 3.12 one word holds either; an odd one is the address of the values, less one.
@@ -23,7 +25,7 @@ CAPACITY, COUNT, VALID, INLINE_VALUES = 16, 17, 19, 24
 COUNT_BEFORE = -2
 KEY_COUNT, _KEY_INDEX_BYTES, _KEY_INDICES, KEY_BYTES = 24, 9, 32, 2 * WORD
 STRING_HASH = 24
-TYPE_GET_ATTRIBUTE, TYPE_NEW, TYPE_MRO = 144, 312, 344
+TYPE_GET_ATTRIBUTE, TYPE_DICTIONARY, TYPE_NEW, TYPE_MRO = 144, 264, 312, 344
 FUNCTION_GLOBALS, FUNCTION_BUILTINS, FUNCTION_CLOSURE = 16, 24, 72
 METHOD_FUNCTION, METHOD_RECEIVER = 16, 24
 _MANAGED_DICTIONARY, _HAS_INLINE_VALUES = 1 << 4, 1 << 2
@@ -47,6 +49,35 @@ class Storage(NamedTuple):
     def may_hold(self) -> bool:
         """Whether any instance is known to have had it."""
         return self.position is not None if self.has_values else bool(self.offset)
+
+    def address(self, ref: Reg, values: Reg) -> Reg:
+        """Of a slot, an item, or one of the values."""
+        return ref.offset(self.offset) if self.position is None else values.offset(self.position * WORD)
+
+
+def values_of(ref: Reg) -> tuple[Reg, Reg]:
+    """The address of an instance's values, and whether it keeps its attributes there."""
+    if VALUES_FOLLOW:
+        in_use = ref.load(PTR, DICTIONARY).eq(0) & ref.load(BYTE, VALID).ne(0)
+        return ref.offset(INLINE_VALUES), in_use
+    if SHARES_A_WORD:
+        word = ref.load(PTR, DICTIONARY)
+        return word.offset(1), (word.cast("ptrtoint", I64) & 1).ne(0)
+    values = ref.load(PTR, VALUES)
+    return values, values.ne(0)
+
+
+def counter_of(ref: Reg, values: Reg) -> Reg:
+    """The address of the byte that counts an instance's values."""
+    return ref.offset(COUNT) if VALUES_FOLLOW else values.offset(COUNT_BEFORE)
+
+
+def is_all_of(cls: type, storages: list[Storage]) -> bool:
+    """Whether an instance can hold nothing beside these, or none that its count of values would not show."""
+    words = (cls.__basicsize__ - object.__basicsize__) // WORD - (cls.__weakrefoffset__ > 0)
+    if storages and all(storage.has_values for storage in storages):
+        return words == 0
+    return not cls.__dictoffset__ and not cls.__itemsize__ and words == len(storages) > 0
 
 
 def _byte_at(address: int) -> int:
@@ -105,6 +136,7 @@ def _check_values() -> None:
     require("instance", word_at(values) == id(first), word_at(values + WORD) == id(second))
     require("instance", id(vars(thing)) == word_at(address + DICTIONARY))
     require("class", word_at(id(probe) + TYPE_MRO) == id(probe.__mro__))
+    require("class", word_at(id(probe) + TYPE_DICTIONARY) == id(gc.get_referents(vars(probe))[0]))
 
 
 def _check_callables() -> None:

@@ -10,6 +10,7 @@ from ..ir.graph import VARIES, Block, Graph, Node, Value, ingredients, may_be_ob
 from ..ir.liveness import Liveness
 from ..ir.op import CHECKPOINT, CONTINUE, LOOP, NARROW, RETURN, on_stack, with_fields
 from ..ops.self_calls import SELF_CALL, carries_object
+from .husks import Husks
 
 _ONE_OF_A_KIND = (on_stack, with_fields)
 
@@ -34,6 +35,7 @@ class Ownership:
         ]
         #: Further slots, for the objects that an exit makes of arrays on the stack and of instances.
         self.homes = {value: index for index, value in enumerate(tiny, len(self.slots))}
+        self.husks = Husks(graph, len(self.slots) + len(self.homes))
         #: Whether the region makes arrays, and so can reuse those that die.
         self.recycles = any(node.is_whole_array for node in graph.body.walk())
         self.releases: dict[Node, list[Value]] = {}

@@ -197,7 +197,7 @@ class Translator:
             node.attrs.get("_erratic", False)
             and 0 < len(work) <= _MAX_SPECULATED
             and all(arm.nodes[-1].op is ops.YIELD for arm in node.blocks)
-            and all(len(inner.forms) == 1 for inner in work)
+            and all(inner.overload for inner in work)
             and all(form.overload.speculable for inner in work for form in inner.forms.values())
             and not any(value in self.e.slots or may_be_object(value) for value in node.outputs)
         )

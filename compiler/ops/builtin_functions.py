@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from ..ir import types
 from ..ir.graph import Node
@@ -14,6 +17,7 @@ from ..native.values import Native, choose
 from ..reasons import Reason
 from . import derivatives, generic, library
 from .c_calls import call_for_number, original, through_c
+from .frame import made_on_demand
 from .numbers import REAL, as_float, as_index, is_nonzero, libm, truncated
 
 LEN = library.function("len", "sized, /")
@@ -34,6 +38,22 @@ POW = library.function("pow", "base, exp, mod=...")
 DIVMOD = library.function("divmod", "x, y, /")
 #: The items of a `divmod` that has made its checks, so that its tuple need not be built.
 DIVMOD_ITEMS = Op("divmod.quotient"), Op("divmod.remainder")
+
+
+def in_turn(keys: list[Any]) -> Callable[[Any], Any]:
+    """A `key` for `sorted` that gives these, one after another, and is all C."""
+    return partial(_NEXT, _ITER(keys))
+
+
+_NEXT, _ITER = next, iter
+IN_TURN = library.function("cellgraph.in_turn", "keys, /")
+library.adopt(in_turn, IN_TURN)
+IN_TURN.overload(
+    "list -> Any",
+    rebuild=lambda node: Build(partial, [_NEXT, Build(_ITER, node.inputs)]),
+    effect=Effect.NONE,
+    cost=0,
+)(made_on_demand)
 
 _REALS = """(True,), (-3,), (-2**63,), (-2.5,), (3.5,), (-0.0,), (1e30,), (nan,), (f32(-0.1),), (i8(-128),),
 (u64(2**63),), (b8(True),)"""

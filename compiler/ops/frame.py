@@ -135,7 +135,8 @@ def _reuse_int(e: Emit, old: Reg, value: Native, done: str) -> None:
         e.start(other)
 
 
-def overwrite(e: Emit, address: Reg, value: Native) -> None:
+def overwrite(e: Emit, address: Reg, value: Native, is_quiet: bool = False) -> None:
+    """`is_quiet` says that the old value is known to die without running Python code."""
     old, done = address.load(PTR), e.label()
     if value.type == (types.FLOAT,) and value.ref.name == "null" and value.constant is VARIES:
         # A float that no one else has can take the new bits.
@@ -147,7 +148,16 @@ def overwrite(e: Emit, address: Reg, value: Native) -> None:
             e.jump(done)
     if value.type == (types.INT,) and value.constant is VARIES:
         _reuse_int(e, old, value, done)
-    exit_if_finalizer_could_run(e, old)
+    if value.type == (types.ANY,) and e.husks.slots:
+        with (
+            e.when(old.ne(0) & old.ne(value.ref)),
+            e.when(objects.is_last_reference(old)),
+            e.when(e.husks.keep(e, old)),
+        ):
+            address.store(e.box(value))
+            e.jump(done)
+    if not is_quiet:
+        exit_if_finalizer_could_run(e, old)
     address.store(e.box(value))
     with e.when(old.ne(0)):
         objects.decref(old)

@@ -6,6 +6,7 @@ it has looked up the descriptors and the layout.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,10 +16,11 @@ from ..ir.op import Build, Effect, Op, with_fields
 from ..ir.types import ANY, Atom, Instance, Type
 from ..native import instance_layout as fields
 from ..native import objects
-from ..native.builder import BIT, BYTE, I32, I64, PTR, Reg
+from ..native.builder import BIT, BYTE, I32, I64, PTR, Builder, Reg
 from ..native.emit import Emit
 from ..native.instance_layout import Storage
 from ..native.layout import WORD
+from ..native.routines import Routines
 from ..native.values import Native
 from ..reasons import Reason
 from .frame import exit_if_finalizer_could_run, overwrite
@@ -44,6 +46,9 @@ AS_TUPLE = Op("object.as_tuple", effect=Effect.NONE)
 IS_SOMETHING = Op("object.truth", effect=Effect.READS)
 #: (class, classes): `isinstance` of an object that is known by its class alone.
 HAS_INSTANCES_OF = Op("class.isinstance")
+#: (class) and (value, class): a number in the class's own dictionary.
+CLASS_VARIABLE = Op("class.load", effect=Effect.READS)
+SET_CLASS_VARIABLE = Op("class.store", effect=Effect.WRITES)
 
 OBJECT = "unknown|instance"
 READING: dict[str, Any] = {"effect": Effect.READS, "captures": True}
@@ -65,21 +70,9 @@ def _require(e: Emit, holds: Native) -> None:
     e.exit_if(~holds.value, e.node.attrs.get("_reason", Reason.TYPE))
 
 
-def _values_of(ref: Reg) -> tuple[Reg, Reg]:
-    """The address of an instance's values, and whether it keeps its attributes there."""
-    if fields.VALUES_FOLLOW:
-        in_use = ref.load(PTR, fields.DICTIONARY).eq(0) & ref.load(BYTE, fields.VALID).ne(0)
-        return ref.offset(fields.INLINE_VALUES), in_use
-    if fields.SHARES_A_WORD:
-        word = ref.load(PTR, fields.DICTIONARY)
-        return word.offset(1), (word.cast("ptrtoint", I64) & 1).ne(0)
-    values = ref.load(PTR, fields.VALUES)
-    return values, values.ne(0)
-
-
 def _note_insertion(ref: Reg, values: Reg, positions: list[int], count: Reg | None = None) -> None:
     b = ref.builder
-    counter = ref.offset(fields.COUNT) if fields.VALUES_FOLLOW else values.offset(fields.COUNT_BEFORE)
+    counter = fields.counter_of(ref, values)
     count = counter.load(BYTE).resize(I64) if count is None else count
     for n, position in enumerate(positions):
         if fields.VALUES_FOLLOW:
@@ -103,6 +96,13 @@ def _hash_of(e: Emit, name: str) -> Reg:
     return e.object(name).load(I64, fields.STRING_HASH)
 
 
+@Routines("instances").define(PTR, PTR, result=PTR)
+def _from_dictionary(b: Builder, dictionary: Reg, name: Reg) -> None:
+    with b.when(dictionary.eq(0)):
+        b.end("ret ptr null")
+    b.end(f"ret {b.call('PyDict_GetItem', PTR, dictionary, name)}")
+
+
 def _stored(e: Emit, ref: Reg) -> Reg:
     """The instance's own attribute, borrowed, or null."""
     storage, name = e.node.attrs["_storage"], e.node.attrs["name"]
@@ -110,7 +110,7 @@ def _stored(e: Emit, ref: Reg) -> Reg:
         return ref.load(PTR, storage.offset) if storage.offset else e.null
     found, done = e.variable(PTR, e.null), e.label()
     if storage.has_values:
-        values, in_use = _values_of(ref)
+        values, in_use = fields.values_of(ref)
         elsewhere = e.label()
         e.jump_if(~in_use, elsewhere, rarely=True)
         if storage.position is None:
@@ -119,9 +119,7 @@ def _stored(e: Emit, ref: Reg) -> Reg:
             found.store(values.load(PTR, storage.position * WORD))
         e.jump(done)
         e.start(elsewhere)
-    dictionary = ref.load(PTR, storage.offset)
-    with e.when(dictionary.ne(0)):
-        found.store(e.call("PyDict_GetItem", PTR, dictionary, e.object(name)))
+    found.store(_from_dictionary(e, ref.load(PTR, storage.offset), e.object(name)))
     e.start(done)
     return found.load(PTR)
 
@@ -148,7 +146,7 @@ def _store(e: Emit, value: Native, thing: Native) -> None:
     if not storage.in_dictionary:
         return overwrite(e, thing.ref.offset(storage.offset), value)
     if storage.has_values:
-        (values, in_use), elsewhere = _values_of(thing.ref), e.label()
+        (values, in_use), elsewhere = fields.values_of(thing.ref), e.label()
         e.jump_if(~in_use, elsewhere, rarely=True)
         address = values.offset(storage.position * WORD)
         is_new = address.load(PTR).eq(0)
@@ -165,6 +163,31 @@ def _store(e: Emit, value: Native, thing: Native) -> None:
     objects.decref(ref)
     e.allocated(status.eq(0).select(dictionary, e.null))
     return e.start(done)
+
+
+def _class_number(e: Emit, cls: Native) -> Reg:
+    found = e.call(
+        "PyDict_GetItem",
+        PTR,
+        cls.ref.load(PTR, fields.TYPE_DICTIONARY),
+        e.object(sys.intern(e.node.attrs["name"])),
+    )
+    e.exit_if(found.eq(0))
+    e.exit_if(objects.class_of(found).ne(e.object(int)) & objects.class_of(found).ne(e.object(float)))
+    return found
+
+
+@CLASS_VARIABLE.overload(f"{OBJECT} -> expected", rule=expected, borrows=True, cost=15, **READING)
+def _load_from_class(e: Emit, cls: Native) -> Native:
+    return e.unbox(_class_number(e, cls))
+
+
+@SET_CLASS_VARIABLE.overload(f"any, {OBJECT} -> ", effect=Effect.WRITES, captures=True, cost=100)
+def _store_in_class(e: Emit, value: Native, cls: Native) -> None:
+    _class_number(e, cls)
+    ref = e.box(value)
+    e.call("PyObject_SetAttr", I32, cls.ref, e.object(sys.intern(e.node.attrs["name"])), ref)
+    objects.decref(ref)
 
 
 def _recipe(node: Node) -> Build:
@@ -185,18 +208,22 @@ def _make(e: Emit, *_: Native) -> Native | None:
         if e.node.attrs.get("as_tuple")
         else e.call(e.object(object).load(PTR, fields.TYPE_NEW), PTR, cls.ref, e.object(()), e.null)
     )
-    made = e.new_container(allocate)
+    if (husk := e.husks.take(e)) is None:
+        made = e.new_container(allocate)
+    else:
+        e.own(husk)
+        with e.when(husk.eq(0), rarely=True):
+            e.new_container(allocate)
+        made = e.slot(e.node.output).load(PTR)
     positions = [storage.position for storage in storages if storage.position is not None]
-    shared, in_use = _values_of(made) if positions else (e.null, None)
+    shared, in_use = fields.values_of(made) if positions else (e.null, None)
     if in_use is not None:
         e.exit_if(~in_use)
     for storage, value in zip(storages, values, strict=True):
-        place = (
-            made.offset(storage.offset)
-            if storage.position is None
-            else shared.offset(storage.position * WORD)
-        )
-        place.store(e.box(value))
+        if husk is None:
+            storage.address(made, shared).store(e.box(value))
+        else:
+            overwrite(e, storage.address(made, shared), value, is_quiet=True)
     if positions:
         _note_insertion(made, shared, positions, e.constant(I64, 0))
     return Native((ANY,), {ANY: ()}, made)
@@ -211,13 +238,6 @@ def _tuple_type(node: Node, atom: Atom) -> Type:
 )
 def _as_tuple(e: Emit, thing: Native) -> Native:
     return Native(e.results[0], {e.result: ()}, thing.ref)
-
-
-@IS_SOMETHING.overload("unknown|None, any -> bool", cost=10, **READING)
-def _is_something(e: Emit, thing: Native, cls: Native) -> Reg:
-    is_none = thing.ref.eq(e.object(None))
-    e.exit_if(~is_none & objects.class_of(thing.ref).ne(cls.ref))
-    return ~is_none
 
 
 @ISINSTANCE.overload("unknown, type|sized_tuple -> bool", rule=plain_classes, cost=40, **READING)

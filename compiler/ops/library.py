@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -51,7 +52,7 @@ def true_name(thing: Any) -> tuple[str, str] | None:
     if cls is BuiltinFunctionType and type(thing.__self__) is ModuleType:
         module = thing.__self__.__name__
         return _MOVED.get(module, module), thing.__name__
-    if cls is type and thing.__flags__ & types.IMMUTABLE_CLASS:
+    if cls is type and (thing.__flags__ & types.IMMUTABLE_CLASS or thing is Counter):
         return thing.__module__, thing.__name__
     if (core := sys.modules.get("numpy._core._multiarray_umath")) is None:
         return None

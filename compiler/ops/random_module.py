@@ -161,12 +161,16 @@ def _item_type(node: Node, sequence: Instance) -> Type:
 
 @draws(CHOICE, "list|tuple", _item_type, from_sequence, ("abcde",), ("abcd",), borrows=True, cost=280)
 def _choose_item(e: Emit, twister: Native, sequence: Native) -> Native:
+    address = objects.list_item if sequence.atom is types.LIST else objects.tuple_item
+    return choose_item(e, twister, sequence, lambda position: address(sequence.ref, position).load(PTR))
+
+
+def choose_item(e: Emit, twister: Native, sequence: Native, item_at: Callable[[Reg], Reg]) -> Native:
     count = objects.size_of(sequence.ref)
     # Only a draw of one word can be put back.
     e.exit_if(count.eq(0) | (count >= 2**32))
     stream, mismatch, done = NativeTwister(e, twister), e.label(), e.label()
-    address = objects.list_item if sequence.atom is types.LIST else objects.tuple_item
-    item = objects.unbox(address(sequence.ref, stream.below(count)).load(PTR), e.results[0], mismatch)
+    item = objects.unbox(item_at(stream.below(count)), e.results[0], mismatch)
     e.jump(done)
     e.start(mismatch)
     stream.put_back()

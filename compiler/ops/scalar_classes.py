@@ -106,6 +106,7 @@ def plain_classes(node: Node, thing: Atom, classes: Atom) -> Type | None:
 @ISINSTANCE.overload(
     "number|None|array|list|tuple|str|dict|set|bigint, type|sized_tuple -> bool",
     rule=plain_classes,
+    decide=lambda node, thing, _: node.attrs["_fact"].verdict(thing) if "_fact" in node.attrs else None,
     captures=True,
     samples="(1, int), (True, int), (1, float), (f64(1), float), (f32(1), (int, float)), ('a', (int, str))",
     cost=40,

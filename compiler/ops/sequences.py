@@ -7,7 +7,7 @@ from typing import Any
 
 from ..ir import types
 from ..ir.graph import VARIES, Node
-from ..ir.op import Build, Effect
+from ..ir.op import Build, Effect, Op
 from ..ir.types import ANY, Atom, Instance, Tuple, Type
 from ..native import layout, objects
 from ..native.builder import I32, I64, Reg
@@ -23,6 +23,10 @@ from .numbers import as_index
 types.tracked_classes.add(Counter)
 
 APPEND = library.function("list.append", "self, item, /")
+#: (table, key): the value of a `defaultdict` if it has the key already, or else `UNBOUND_VALUE`.
+PRESENT = Op("dict.present", effect=Effect.READS)
+#: What that gave, as the type that the lookup expects.
+FOUND = Op("dict.found", effect=Effect.EXITS)
 
 
 def wrapped_index(e: Emit, index: Native, length: Reg) -> Reg:

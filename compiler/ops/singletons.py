@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from types import MethodDescriptorType
 from typing import Any
 
@@ -29,6 +30,9 @@ def class_of(atom: Atom) -> type | None:
 def _known_identity(node: Node, left: Atom, right: Atom) -> bool | None:
     if node.inputs[0] is node.inputs[1] or (left is NONE and right is NONE):
         return True
+    lookup = node.inputs[0].made_by(generic.GETATTR)
+    if right is NONE and lookup and lookup.overload and lookup.overload.rule is _method_type:
+        return False
     first, second = (value.constant for value in node.inputs)
     if first is not VARIES and second is not VARIES and _has_identity(left) and _has_identity(right):
         return first is second
@@ -39,10 +43,13 @@ def _has_identity(atom: Atom) -> bool:
     return not isinstance(atom, Number) or atom.kind == "b"
 
 
+def _decided_identity(same: bool, node: Node, left: Atom, right: Atom) -> bool | None:
+    known = _known_identity(node, left, right)
+    return None if known is None else known == same
+
+
 def _identity(op: Op, same: bool) -> None:
-    def decide(node: Node, left: Atom, right: Atom) -> bool | None:
-        known = _known_identity(node, left, right)
-        return None if known is None else known == same
+    decide = partial(_decided_identity, same)
 
     def rule(node: Node, left: Atom, right: Atom) -> Type | None:
         # Whether two numbers are one object is CPython's to say.
@@ -123,6 +130,7 @@ def _class_equality(op: Op, same: bool) -> None:
     @op.overload(
         "instance, instance -> bool",
         rule=lambda node, *atoms: (BOOL,) if set(atoms) == {_CLASS} else None,
+        decide=partial(_decided_identity, same),
         effect=Effect.NONE,
         captures=True,
         samples="(int, int), (int, bool)",
@@ -143,7 +151,7 @@ def _method_type(node: Node, atom: Atom) -> Type | None:
     found: Any = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
     compiled = type(found) is MethodDescriptorType or type(found).__name__ == "cython_function_or_method"
     fixed = compiled and not cls.__dictoffset__ and not issubclass(cls, type)
-    called_at_once = not node.output.name
+    called_at_once = node.output.name[:1] in ("", ".")
     return (ANY,) if fixed or (called_at_once and library.method(cls, name)) else None
 
 

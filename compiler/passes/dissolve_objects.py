@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from ..ir.graph import Block, Graph, Node, Value
 from ..ir.op import LOOP, PLACE_READ, SET_PLACE, Effect
+from ..native.instance_layout import is_all_of
 from ..ops import callees, generic
 from ..ops.instances import AS_TUPLE, FIELD, HAS_INSTANCES_OF, IS_OF_CLASS, MAKE, NO_FIELD, REQUIRE, SET_FIELD
 from ..ops.scalar_classes import ISINSTANCE
@@ -98,6 +99,7 @@ class _Dissolver:
         made.inputs.append(value)
         made.attrs["names"] += (store.attrs["name"],)
         made.attrs["_storages"] = [*made.attrs["_storages"], storage]
+        made.attrs["_reusable"] = is_all_of(made.attrs["_class"](), made.attrs["_storages"])
         kept.append(made)
         opened[:] = [other for other in opened if other.output is not value]
         self._folded.add(store)

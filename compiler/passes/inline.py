@@ -14,7 +14,9 @@ from ..ir.types import UNBOUND_VALUE
 from ..ops import callees, frame, generators, generic, instances, iteration, library, stars
 from ..reasons import Reason
 from . import polymorphism, recursion, wrapped_calls
+from .conditions import pin_classes
 from .counted_loops import COUNTABLE, stepped_generator
+from .examples import hint_from_examples
 from .instantiate import instantiate
 from .link import Links
 from .spread_stars import only_passes_on, spread_stars
@@ -59,7 +61,11 @@ class Inliner:
             return None
         if node.op is generic.CALL and (opened := wrapped_calls.library_partial(node, self)):
             return opened + (self.links.link(node) or [node])
-        if (linked := self.links.link(node)) is not None:
+        linked = self.links.link(node)
+        hint_from_examples(node, self.links)
+        if pins := pin_classes(node, self.links):
+            return [*pins, node]
+        if linked is not None:
             split = polymorphism.split(node, self) if linked[-1] is node else None
             return linked if split is None else linked[:-1] + split
         if node.op is generic.CALL and (

@@ -113,6 +113,10 @@ class Links:
         #: The lowered `step` nodes of loops whose parts turned out to have no native form.
         self.vetoed: set[Node] = set()
         self.guesses: dict[Value, Any] = {}
+        #: Looser than those: an object like the one that the value will hold. See `examples.py`.
+        self.examples: dict[Value, Any] = {}
+        #: The variables of classes that the graph assigns, which therefore can be no places.
+        self.assigned_members: set[str] = set()
         #: The function that the graph may call as itself.
         self.whole_call: Body | None = None
         self._by_key: dict[Any, Place] = {}

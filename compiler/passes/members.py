@@ -6,9 +6,11 @@ class becomes places, so patching the class takes effect at once.
 
 from __future__ import annotations
 
+import enum
 import weakref
 from collections import namedtuple
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -21,14 +23,18 @@ from ..ir.types import UNBOUND_VALUE, atom_of
 from ..native import instance_layout, layout
 from ..native.instance_layout import Storage
 from ..ops import builtin_functions, callees, generic, instances
+from ..ops.scalar_classes import ISINSTANCE
 from ..protocols import member
-from .link import Links
+from .examples import attribute_of, example_of
+from .link import UNKNOWN, Links
 
 if TYPE_CHECKING:
     from .inline import Inliner
 
 _ASKING = {builtin_functions.LEN: protocols.BUILTINS[len], builtin_functions.ABS: protocols.BUILTINS[abs]}
 _TUPLE_FIELD = type(vars(namedtuple("Probe", "field"))["field"])
+_OWN_CLASS = vars(object)["__class__"]
+_ENUM_PARTS = {name: vars(enum.Enum)[name] for name in ("name", "value")}
 
 
 class NoWay(Exception):
@@ -36,7 +42,7 @@ class NoWay(Exception):
 
 
 def asks_a_class(op: Op) -> bool:
-    return op in protocols.DISPATCHING or op in _ASKING
+    return op in protocols.DISPATCHING or op in _ASKING or op is ISINSTANCE
 
 
 def _lacks(*names: str) -> Callable[[Any], bool]:
@@ -49,6 +55,14 @@ def _is_a(kind: type) -> Callable[[Any], bool]:
 
 def _is_absent(found: Any) -> bool:
     return found is UNBOUND_VALUE
+
+
+def _is_present(found: Any) -> bool:
+    return found is not UNBOUND_VALUE
+
+
+def _is_own_class(found: Any) -> bool:
+    return found is _OWN_CLASS
 
 
 def _is_alive(cls: Any) -> bool:
@@ -119,6 +133,10 @@ class Arm:
             return self.call_member(cls, "__call__", node.inputs, Manner.IMPLICIT)
         if op in protocols.BINARY:
             return self._operator(cls, position)
+        if op is ISINSTANCE:
+            return self._is_instance(cls)
+        if op is builtin_functions.LEN and member(cls, "__len__") is vars(tuple)["__len__"]:
+            return self._as_tuple(cls, "__len__")
         if op in _ASKING:
             return self.call_member(cls, _ASKING[op][0], [thing], _ASKING[op][1])
         inherited = "__iter__" if op is generic.UNPACK else "__getitem__" if op is generic.GETITEM else ""
@@ -128,6 +146,24 @@ class Arm:
         indices = node.inputs[position + 1 :]
         indices = [self.add(generic.TUPLE, *indices).output] if node.attrs.get("as_tuple") else indices
         return self.call_member(cls, name, [thing, *indices, *node.inputs[:position]], manner)
+
+    def _is_instance(self, cls: type) -> list[Value]:
+        display = self.node.inputs[1].made_by(generic.TUPLE)
+        named, weak = display.inputs if display else self.node.inputs[1:], weakref.ref(cls)
+        if not all(
+            value in self.links.sources and type(self.links.object_of(value)) is type for value in named
+        ):
+            raise NoWay
+        self.rely(cls, "__getattribute__", protocols.is_default_hook)
+        self.rely(cls, "__class__", _is_own_class)
+        verdicts = [_inherits(weak, self.links.object_of(value)) for value in named]
+        for value, verdict in zip(named, verdicts, strict=True):
+            self.links.expect(self.links.sources[value], partial(_inherits, weak, expected=verdict))
+        return [self.constant(any(verdicts))]
+
+    def constant(self, value: Any) -> Value:
+        self.nodes.append(self.node.derive_constant(value))
+        return self.nodes[-1].output
 
     def _as_tuple(self, cls: type, method: str) -> list[Value]:
         if not issubclass(cls, tuple):
@@ -180,6 +216,12 @@ class Arm:
         found = member(cls, name)
         self._check_sees_into(found)
         self.rely(cls, "__getattribute__", protocols.is_default_hook)
+        if found is _OWN_CLASS:
+            self.rely(cls, name, _is_own_class)
+            return [self.class_place(cls).value]
+        if name in _ENUM_PARTS and found is _ENUM_PARTS[name]:
+            self.rely(cls, name, lambda other: other is _ENUM_PARTS[name])
+            return [self._field(cls, [thing], self._storage(cls, f"_{name}_"), name=f"_{name}_")]
         if type(found) is property:
             self.rely_on_absence(cls, "__getattr__")
             return self.call(self._part(self.rely(cls, name), "fget"), [thing], Manner.IMPLICIT)
@@ -202,16 +244,15 @@ class Arm:
             raise NoWay
 
     def _field(self, cls: type, operands: list[Value], storage: Storage, **attrs: Any) -> Value:
-        name, hint = self.node.attrs["name"], self.node.output.hint
+        name, hint = attrs.pop("name", self.node.attrs["name"]), self.node.output.hint
         if not storage.may_hold:
             raise NoWay
         result = self.add(instances.FIELD, *operands, name=name, _storage=storage, **attrs).output
-        if type(thing := self.links.guess(operands[0])) is cls:
-            try:
-                self.links.guesses[result] = object.__getattribute__(thing, name)
-                hint = hint or (atom_of(self.links.guesses[result]),)
-            except AttributeError:
-                pass
+        thing = example_of(operands[0], self.links)
+        if type(thing) is cls and (held := attribute_of(thing, name)) is not UNKNOWN:
+            is_known = self.links.guess(operands[0]) is thing
+            (self.links.guesses if is_known else self.links.examples)[result] = held
+            hint = hint or (atom_of(held),)
         result.hint = hint
         return result
 
@@ -241,16 +282,37 @@ class Arm:
         self.rely(cls, "__setattr__", protocols.is_default_hook)
         if type(found) is property:
             return self.call(self._part(self.rely(cls, name), "fset"), [thing, value], Manner.IMPLICIT)
-        if type(found) is _TUPLE_FIELD or not (storage := self._storage(cls, name)).may_hold:
-            raise NoWay
-        self.add(instances.SET_FIELD, value, thing, outputs=0, name=name, _storage=storage)
+        self.set_field(cls, thing, name, value)
         return []
 
+    def set_field(self, cls: type, thing: Value, name: str, value: Value) -> None:
+        if type(member(cls, name)) is _TUPLE_FIELD or not (storage := self._storage(cls, name)).may_hold:
+            raise NoWay
+        self.add(instances.SET_FIELD, value, thing, outputs=0, name=name, _storage=storage)
+
+    def _class_variable(self, cls: type) -> list[Value]:
+        """One that the graph assigns, such as a count of instances. It stays in the class."""
+        node, name = self.node, self.node.attrs["name"]
+        if type(cls) is not type or name.startswith("__"):
+            raise NoWay
+        if node.op is generic.SETATTR:
+            self.links.assigned_members.add(name)
+            self.add(instances.SET_CLASS_VARIABLE, *node.inputs, outputs=0, name=name)
+            return []
+        result = self.add(instances.CLASS_VARIABLE, *node.inputs, name=name).output
+        result.hint = node.output.hint or (atom_of(member(cls, name)),)
+        return [result]
+
     def on_class(self, cls: type) -> list[Value]:
-        if self.node.op is generic.GETATTR:
-            if member(type(cls), self.node.attrs["name"]) is not UNBOUND_VALUE:
+        if self.node.op is not generic.CALL:
+            name = self.node.attrs["name"]
+            if member(type(cls), name) is not UNBOUND_VALUE:
                 raise NoWay
-            return self.from_class(cls, None)
+            if self.node.op is generic.GETATTR and name not in self.links.live.volatile:
+                return self.from_class(cls, None)
+            if not protocols.is_python_number(protocols.own_dictionary(cls).get(name)):
+                raise NoWay
+            return self._class_variable(cls)
         if not protocols.is_ordinary_to_make(cls):
             raise NoWay
         place = self.class_place(cls)
@@ -259,22 +321,34 @@ class Arm:
         if issubclass(cls, tuple):
             return self._named_tuple(cls, place)
         self.rely(cls, "__new__", lambda found: found is object.__new__)
-        made = self.add(instances.MAKE, place.value, names=(), _storages=[]).output
+        made = self.add(instances.MAKE, place.value, names=(), _storages=[], _class=place.key).output
         self.call_member(cls, "__init__", [made, *self.node.inputs[1:]], Manner.INITIALISER)
         return [made]
 
     def _named_tuple(self, cls: type, place: Place) -> list[Value]:
         names = _tuple_fields(member(cls, "__new__"))
-        self.rely(cls, "__new__", lambda found: bool(names) and _tuple_fields(found) == names)
+        new = self.rely(cls, "__new__", lambda found: bool(names) and _tuple_fields(found) == names)
         self.rely(cls, "__init__", lambda found: found is vars(object)["__init__"])
         given, keywords = self.node.inputs[1:], self.node.attrs["keywords"]
         order = [*names[: len(given) - len(keywords)], *keywords]
+        for distance, name in enumerate(names, -len(names)):
+            if name not in order:
+                if -distance > len(member(cls, "__new__").__func__.__defaults__ or ()):
+                    raise NoWay
+                default = self.links.place("default", self._part(new, "__func__"), distance, name)
+                self.links.expect(default, _is_present)
+                order, given = [*order, name], [*given, default.value]
         if sorted(order) != sorted(names) or len(given) != len(names) or cls.__dictoffset__:
             raise NoWay
         storages = [Storage(layout.TUPLE_ITEMS + layout.WORD * n) for n in range(len(names))]
         items = [given[order.index(name)] for name in names]
         made = self.add(instances.MAKE, place.value, *items, names=names, as_tuple=True, _storages=storages)
         return [made.output]
+
+
+def _inherits(weak: Callable[[], Any], base: Any, expected: bool = True) -> bool:
+    cls = weak()
+    return cls is not None and type(base) is type and (base in protocols.bases_of(cls)) == expected
 
 
 def _is_plain_value(found: Any) -> bool:

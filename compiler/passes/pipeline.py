@@ -17,6 +17,7 @@ from ..reasons import NumPyErrors
 from .aliases import forward_aliases
 from .checkpoints import place_checkpoints
 from .common_subexpressions import eliminate_common_subexpressions
+from .conditions import refine
 from .counted_loops import count_loops
 from .dead_code import remove_dead_code
 from .detours import add_detours
@@ -84,6 +85,7 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
             | _aliased_cells(graph)
             | shared_by_calls(graph)
             | _resized_by_host(links)
+            | links.assigned_members
         ) - live.volatile
         late = {place.name for place in stored_places(graph.body) if not place.rebound}
         if by_host or late:
@@ -97,12 +99,12 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
         _run(graph, dissolve_generators, promote, dissolve_tuples)
         _type_parameters(graph, links)
         signature.impose(graph, links)
-        propagate(graph, live.numpy_errors)
+        reached = propagate(graph, live.numpy_errors)
         _run(graph, fold_branches)
         for _ in range(_DISSOLVING_ROUNDS):
-            if not flatten_scopes(graph) | dissolve_objects(graph) | dissolve_tuples(graph):
+            if not refine(graph) | flatten_scopes(graph) | dissolve_objects(graph) | dissolve_tuples(graph):
                 break
-            propagate(graph, live.numpy_errors)
+            reached = propagate(graph, live.numpy_errors, reached)
             _run(graph, fold_branches)
         if failed := {
             n.attrs["_counts"] for n in graph.body.walk() if {"_counts", "_exit"} <= n.attrs.keys()

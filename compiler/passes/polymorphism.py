@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import is_
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from .. import protocols
 from ..ir.context import Body, Manner, Pinned
 from ..ir.graph import Block, Node, Value
-from ..ir.op import IF, YIELD
+from ..ir.op import CONST, IF, YIELD
 from ..ir.types import UNBOUND_VALUE
 from ..native import container_layout, functools_layout, instance_layout
-from ..ops import callees, generic, instances, wrappers
+from ..ops import callees, frame, generic, instances, iteration, wrappers
+from ..ops.builtin_functions import LIST, MAX, MIN, SORTED, SUM, TUPLE
+from ..ops.scalar_classes import ISINSTANCE
+from ..ops.sequences import FOUND, PRESENT
 from ..protocols import Receiver, Role
+from ..reasons import Reason
 from . import wrapped_calls
+from .examples import example_of
 from .link import UNKNOWN
 from .members import Arm, NoWay, asks_a_class
 
@@ -22,6 +31,7 @@ if TYPE_CHECKING:
     from .inline import Inliner
 
 MAX_ARMS = 4
+_ITERATING = (iteration.ITER, SUM, MIN, MAX, LIST, TUPLE, SORTED)
 
 
 class _Case(Arm):
@@ -37,13 +47,21 @@ class _Case(Arm):
 def split(node: Node, inliner: Inliner) -> list[Node] | None:
     assert node.origin is not None
     profile, lowered = node.origin.context.profile, node.origin.node
+    if node.op is generic.GETITEM and _may_call_factory(node, inliner):
+        return _lookup_then_factory(node, inliner)
+    if node.op in _ITERATING:
+        return _as_plain_tuple(node, inliner)
     if not asks_a_class(node.op) or (profile is not None and lowered in profile.generic):
         return None
     if node.op is generic.CALL and inliner.links.object_of(node.inputs[0]) is super:
         return _super(node, inliner)
+    if node.op is generic.CALL and (store := _plain_store(node, inliner)):
+        return store
     through = node.inputs[0].made_by(callees.SUPER) if node.op is generic.GETATTR else None
     seen, runs = _receivers(through or node, inliner)
     if not seen or not instance_layout.is_known():
+        return None
+    if node.op is ISINSTANCE and (len(seen) > 1 or sum(seen.values()) < runs):
         return None
     if node.op is generic.TRUTH and (plain := _plain_truth(node, inliner, seen)):
         return plain
@@ -81,14 +99,95 @@ def _receivers(node: Node, inliner: Inliner) -> tuple[dict[Receiver, int], float
     profile, lowered = node.origin.context.profile, node.origin.node
     if profile is not None and lowered in profile.receivers:
         return profile.receivers[lowered], profile.counts[lowered]
-    if node.op not in protocols.DISPATCHING and node.op is not callees.SUPER:
+    if profile is not None and profile.has_run(lowered) and node.op is ISINSTANCE:
         return {}, 0
     callee = node.inputs[0].made_by(callees.BIND) if node.op is generic.CALL else None
     if callee and (function := inliner.links.object_of(callee.inputs[0])) is not UNKNOWN:
         return {Receiver(Role.METHOD, 0, function.__code__): 1}, 1
-    operands = list(map(inliner.links.guess, node.inputs))
+    has_run = profile is not None and profile.has_run(lowered)
+    position = protocols.position_asked(node.op)
+    if not has_run and (cls := _class_made(node.inputs[position], inliner)):
+        return {Receiver(Role.INSTANCE, position, weakref.ref(cls)): 1}, 1
+    operands = [inliner.links.guess(v) if has_run else example_of(v, inliner.links) for v in node.inputs]
     op, operands = (generic.CALL, [super, *operands]) if node.op is callees.SUPER else (node.op, operands)
     return ({found: 1}, 1) if (found := protocols.receiver_of(op, operands)) else ({}, 0)
+
+
+def _class_made(value: Value, inliner: Inliner) -> type | None:
+    made = value.made_by(instances.MAKE) or (
+        (bound := value.made_by(frame.BOUND)) and bound.inputs[0].made_by(instances.MAKE)
+    )
+    return inliner.links.object_of(made.inputs[0]) if made else None
+
+
+def _plain_store(call: Node, inliner: Inliner) -> list[Node] | None:
+    """`object.__setattr__(self, "x", x)`, by which a frozen class initialises a new instance."""
+    lookup, links = call.inputs[0].made_by(generic.GETATTR), inliner.links
+    if not lookup or lookup.attrs["name"] != "__setattr__" or lookup.inputs[0] not in links.sources:
+        return None
+    if links.object_of(lookup.inputs[0]) is not object or len(call.inputs) != 4 or call.attrs["keywords"]:
+        return None
+    (thing, name, value), arm = call.inputs[1:], Arm(call, inliner)
+    if type(name.constant) is not str or not (cls := _class_made(thing, inliner)):
+        return None
+    result = arm.constant(None)
+    arm.add(
+        instances.REQUIRE, arm.add(instances.IS_OF_CLASS, thing, arm.class_place(cls).value).output, outputs=0
+    )
+    try:
+        arm.set_field(cls, thing, name.constant, value)
+    except NoWay:
+        return None
+    links.sources[lookup.inputs[0]].expected = Pinned(object)
+    lookup.op, lookup.inputs, lookup.attrs = CONST, [], {"value": object.__setattr__}
+    lookup.output.constant = object.__setattr__
+    call.forward(result)
+    return arm.nodes
+
+
+def _may_call_factory(node: Node, inliner: Inliner) -> bool:
+    assert node.origin is not None
+    profile, table = node.origin.context.profile, example_of(node.inputs[0], inliner.links)
+    if profile is not None and node.origin.node in profile.generic:
+        return False
+    return type(table) is defaultdict and type(table.default_factory) is FunctionType
+
+
+def _lookup_then_factory(node: Node, inliner: Inliner) -> list[Node]:
+    """A `defaultdict` is searched natively, and only a missing key is left to the host."""
+    case, missing = _Case(node, inliner), node.derive_constant(UNBOUND_VALUE)
+    lookup = node.derive(PRESENT, node.inputs, **node.attrs)
+    case.test = [lookup, missing, node.derive(generic.IS_NOT, [lookup.output, missing.output])]
+    case.results = case.add(FOUND, lookup.output).outputs
+    case.results[0].hint = node.output.hint
+    example = example_of(node.output, inliner.links)
+    node.attrs["_detour"] = "a missing key calls the factory"
+    nodes = _assemble(node, inliner, [case], complete=False)
+    inliner.links.examples[node.output.current] = example
+    return nodes
+
+
+def _as_plain_tuple(node: Node, inliner: Inliner) -> list[Node] | None:
+    """Going through a named tuple is going through a tuple."""
+    assert node.origin is not None
+    profile, arm = node.origin.context.profile, Arm(node, inliner)
+    if not node.inputs or (node.op in (MIN, MAX) and len(node.inputs) > 1):
+        return None
+    seen, runs = _receivers(node, inliner)
+    cls = next((r.target() for r, count in seen.items() if r.role is Role.INSTANCE and count >= runs), None)
+    if cls is None or not issubclass(cls, tuple):
+        return None
+    if profile is not None and node.origin.node in profile.generic:
+        return None
+    try:
+        for name in ("__iter__", "__len__"):
+            arm.rely(cls, name, partial(is_, vars(tuple)[name]))
+    except NoWay:
+        return None
+    test = arm.add(instances.IS_OF_CLASS, node.inputs[0], arm.class_place(cls).value)
+    arm.add(instances.REQUIRE, test.output, outputs=0, _reason=Reason.UNUSUAL)
+    node.inputs[0] = arm.add(instances.AS_TUPLE, node.inputs[0]).output
+    return [*arm.nodes, node]
 
 
 def _super(call: Node, inliner: Inliner) -> list[Node] | None:
@@ -130,7 +229,8 @@ def _plain_truth(node: Node, inliner: Inliner, seen: dict[Receiver, int]) -> lis
 
 
 def _case(node: Node, inliner: Inliner, receiver: Receiver, through: Node | None) -> _Case | None:
-    case, thing = _Case(node, inliner), (through or node).inputs[receiver.position]
+    position = 0 if node.op is ISINSTANCE else receiver.position
+    case, thing = _Case(node, inliner), (through or node).inputs[position]
     try:
         if receiver.role in (Role.FUNCTION, Role.METHOD):
             case.results = _call(case, receiver)
@@ -152,7 +252,7 @@ def _case(node: Node, inliner: Inliner, receiver: Receiver, through: Node | None
         elif node.op is generic.CALL and receiver.position:
             raise NoWay
         else:
-            case.results = case.on_instance(cls, receiver.position)
+            case.results = case.on_instance(cls, position)
     except NoWay:
         return None
     is_class = receiver.role is Role.CLASS

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..ir import op as ops
 from ..ir import types
@@ -16,6 +16,7 @@ from ..ir.graph import VARIES, Block, Graph, Node, Value
 from ..ir.op import Effect, Form
 from ..ir.types import ANY, Array, Atom, Instance, Number, Type
 from ..ops import frame, generic, iteration, library
+from ..ops.refinement import REFINE
 from ..ops.singletons import class_of
 from ..reasons import NumPyErrors, Reason
 from .link import as_library_call
@@ -25,14 +26,44 @@ _MAX_FOLDED_EXPONENT = 256
 _MOVES_DATA = (generic.GETITEM, generic.GETATTR, iteration.AT, frame.BOUND, generic.TUPLE, generic.UNPACK)
 
 
-def propagate(graph: Graph, numpy_errors: NumPyErrors) -> None:
-    for node in graph.body.walk():
-        for block in node.blocks:
-            for param in block.params:
-                param.type = types.NEVER
-    propagation = _Propagation(numpy_errors)
-    propagation.block(graph.body)
+class Reached(NamedTuple):
+    """The jumps that control can get to, and the type and constant that they give each merge."""
+
+    jumps: set[Node]
+    merges: dict[Value, tuple[Type, Any]]
+
+
+def propagate(graph: Graph, numpy_errors: NumPyErrors, earlier: Reached | None = None) -> Reached:
+    """`earlier` is what the last propagation over this graph gave."""
+    while True:
+        for node in graph.body.walk():
+            for block in node.blocks:
+                for param in block.params:
+                    param.type = types.NEVER
+        propagation = _Propagation(numpy_errors)
+        propagation.block(graph.body)
+        if earlier is None or not _close_new_paths(graph, propagation.reached, earlier):
+            break
+    reached = propagation.reached
     graph.body.rewrite(propagation.simplify)
+    return reached
+
+
+def _close_new_paths(graph: Graph, now: Reached, earlier: Reached) -> bool:
+    """Tests may have been folded because a path ended in an exit. If so, it must still end in one."""
+    widened = any(
+        types.join(type_, value.type) != type_ or (constant is not VARIES and value.constant is not constant)
+        for value, (type_, constant) in earlier.merges.items()
+        if value in now.merges
+    )
+    opened = {
+        jump for jump in now.jumps - earlier.jumps if not earlier.merges.keys().isdisjoint(jump.receivers)
+    }
+    if not widened or not opened:
+        return False
+    leave = lambda jump: [jump.derive(ops.EXIT, (), 0, reason=Reason.UNSEEN.name, **jump.attrs)]  # noqa: E731
+    graph.body.rewrite(lambda node: leave(node) if node in opened else None)
+    return True
 
 
 def has_generic_form(node: Node) -> bool:
@@ -52,6 +83,11 @@ class _Propagation:
         self._numpy_errors = numpy_errors
         self._arrivals: dict[tuple[Node, bool], list[Node]] = {}
         self._visited: set[Node] = set()
+
+    @property
+    def reached(self) -> Reached:
+        jumps = {jump for arriving in self._arrivals.values() for jump in arriving}
+        return Reached(jumps, {value: (value.type, value.constant) for j in jumps for value in j.receivers})
 
     def block(self, block: Block) -> None:
         position = 0
@@ -113,6 +149,18 @@ class _Propagation:
         receiver = lookup.inputs[0]
         atom = receiver.type[0] if len(receiver.type) == 1 else None
         cls = class_of(atom) if isinstance(atom, Instance | Number | Array) else None
+        if (
+            cls in (list, dict)
+            and lookup.attrs["name"] == "__getitem__"
+            and len(call.inputs) == 2
+            and not call.attrs["keywords"]
+        ):
+            call.op, call.inputs, call.attrs = (
+                generic.GETITEM,
+                [receiver, call.inputs[1]],
+                {"as_tuple": False},
+            )
+            return [call]
         op = cls and library.method(cls, lookup.attrs["name"])
         return as_library_call(call, op, [receiver, *call.inputs[1:]]) if op else None
 
@@ -156,7 +204,7 @@ class _Propagation:
         for atoms in itertools.product(*operands):
             if (form := node.op.select(node, atoms)) is not None:
                 forms[atoms] = form
-            elif {types.NONE, types.UNBOUND, types.DONE}.isdisjoint(atoms):
+            elif {types.NONE, types.UNBOUND, types.DONE}.isdisjoint(atoms) and node.op is not REFINE:
                 return {}, _why_not(node)
         if not _can_merge(list(forms.values())):
             return {}, "its result has too many types"

@@ -2,7 +2,9 @@
 
 from . import (
     caches,
+    combinatorics,
     comparisons,
+    counting,
     deques,
     dicts,
     heaps,
@@ -11,15 +13,19 @@ from . import (
     plain,
     random_picks,
     ranges,
+    searches,
     sets,
     slices,
     summaries,
     text,
+    unknowns,
 )
 
 __all__ = [
     "caches",
+    "combinatorics",
     "comparisons",
+    "counting",
     "deques",
     "dicts",
     "heaps",
@@ -28,8 +34,10 @@ __all__ = [
     "plain",
     "random_picks",
     "ranges",
+    "searches",
     "sets",
     "slices",
     "summaries",
     "text",
+    "unknowns",
 ]

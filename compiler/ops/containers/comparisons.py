@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ...ir import types
-from ...ir.graph import Node
+from ...ir.graph import VARIES, Node
 from ...ir.op import Effect, Op
 from ...ir.types import Atom, Number, Type
 from ...native import objects
@@ -19,7 +19,7 @@ from . import keys, order, plain, rows
 from .forms import READS, SCANS, gives, is_any
 from .keys import Key
 
-_CODES = {
+ORDERS = {
     generic.LT: plain.LESS,
     generic.LE: plain.AT_MOST,
     generic.GT: plain.GREATER,
@@ -58,7 +58,7 @@ def _equal(e: Emit, left: Native, right: Native) -> Reg:
             e.start(other)
     with keys.as_objects(e, left, right) as refs:
         verdict.store(plain.equal(e, *refs, e.constant(I64, 0)))
-    e.exit_if(verdict.load(I64).eq(plain.UNSURE), Reason.TYPE)
+    e.exit_if(verdict.load(I64).eq(plain.UNSURE))
     e.start(done)
     return verdict.load(I64).ne(0)
 
@@ -67,8 +67,8 @@ def _ordered(e: Emit, op: Op, left: Native, right: Native) -> Reg:
     if _are_numbers(e, op, left, right) and (result := e.apply(op, left, right)).type == (types.BOOL,):
         return result.value
     with keys.as_objects(e, left, right) as refs:
-        verdict = order.ordered(e, *refs, e.constant(I64, _CODES[op]), e.constant(I64, 0))
-    e.exit_if(verdict.compare("uge", order.BY_NUMPY), Reason.TYPE)
+        verdict = order.ordered(e, *refs, e.constant(I64, ORDERS[op]), e.constant(I64, 0))
+    e.exit_if(verdict.compare("uge", order.BY_NUMPY))
     return verdict.ne(0)
 
 
@@ -82,7 +82,7 @@ def _items(e: Emit, key: Key, count: int) -> Sequence[Key]:
     ref = key.whole.ref
     e.exit_if(ref.eq(0), Reason.TYPE)
     with e.when(~is_any(ref, tuple), rarely=True):
-        e.exit_if(plain.kind_of(e, ref).ne(plain.Kind.TUPLE), Reason.TYPE)
+        e.exit_if(plain.kind_of(e, ref).ne(plain.Kind.TUPLE))
     e.exit_if(objects.size_of(ref).ne(count))
     return [keys.of_object(objects.tuple_item(ref, position).load(PTR)) for position in range(count)]
 
@@ -98,12 +98,12 @@ def _at_first_difference(e: Emit, left: Key, right: Key, leave: Callable[[Native
 
 
 def _compare(e: Emit, op: Op, left: Key, right: Key) -> Reg:
-    if op in _CODES and left.whole is not None and right.whole is not None:
+    if op in ORDERS and left.whole is not None and right.whole is not None:
         return _ordered(e, op, left.whole, right.whole)
     result, done = e.variable(BIT, op in (generic.EQ, generic.LE, generic.GE)), e.label()
 
     def leave(one: Native, other: Native) -> None:
-        result.store(_ordered(e, op, one, other) if op in _CODES else e.constant(BIT, op is generic.NE))
+        result.store(_ordered(e, op, one, other) if op in ORDERS else e.constant(BIT, op is generic.NE))
         e.jump(done)
 
     _at_first_difference(e, left, right, leave)
@@ -155,7 +155,7 @@ def position_in(e: Emit, row: rows.Row, item: Native, counts: bool = False) -> R
     """Or `order.ABSENT`. If it `counts`, the number of equal items."""
     with keys.as_objects(e, item) as (ref,):
         found = order.search(e, *row, ref, e.constant(I64, counts))
-    e.exit_if(found.eq(plain.UNSURE), Reason.TYPE)
+    e.exit_if(found.eq(plain.UNSURE))
     e.spend(found.eq(order.ABSENT).select(row.size, row.size if counts else found) * 2)
     return found
 
@@ -165,7 +165,12 @@ def _searchable(node: Node, item: Atom, container: Atom) -> Type | None:
 
 
 def _in_display(node: Node, item: Atom, container: Atom) -> Type | None:
-    return _searchable(node, item, container) if node.inputs[1].made_by(generic.TUPLE) else None
+    display = node.inputs[1]
+    return (
+        _searchable(node, item, container)
+        if display.made_by(generic.TUPLE) and display.constant is VARIES
+        else None
+    )
 
 
 def _membership(op: Op, negated: bool) -> None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import builtins
 import collections
 import gc
 from collections import Counter
 from functools import partial
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from ...ir.types import UNBOUND_VALUE
@@ -18,11 +19,13 @@ from ...native.values import Native
 
 #: Native code needs the real dictionary that is behind the class's read-only view.
 _MEMBERS: dict[str, Any] = gc.get_referents(vars(Counter))[0]
+_OWN = ("__missing__", "__init__", "__delitem__", "update", "most_common", "total")
+_BUILTINS = ("isinstance", "sorted", "sum", "super")
 _rows: dict[tuple[str, ...], list[tuple[Any, Any, Any]]] = {}
 
 
 def _is_original(method: Any, name: str) -> bool:
-    if name != "__missing__":
+    if name not in _OWN:
         return method is UNBOUND_VALUE
     code = method.__code__ if type(method) is FunctionType else None
     return code is not None and (code.co_filename, code.co_qualname) == (
@@ -37,17 +40,21 @@ def _is_unpatched(names: tuple[str, ...]) -> bool:
         if Counter.__bases__ != (dict,) or not all(_is_original(method, name) for _, name, method in found):
             return False
         codes = [(f, layout.FUNCTION_CODE, f.__code__) for *_, f in found if type(f) is FunctionType]
-        _rows[names] = [*found, *codes, (Counter, tables.TYPE_MRO, Counter.__mro__)]
+        used = {name for *_, code in codes for name in code.co_names}.intersection(_BUILTINS)
+        called = [(vars(builtins), name, vars(builtins).get(name, UNBOUND_VALUE)) for name in sorted(used)]
+        if not all(type(f) in (type, BuiltinFunctionType) and f.__name__ == name for _, name, f in called):
+            return False
+        _rows[names] = [*found, *codes, *called, (Counter, tables.TYPE_MRO, Counter.__mro__)]
     return all(
         holder.get(key, UNBOUND_VALUE) is expected
-        if holder is _MEMBERS
+        if type(holder) is dict
         else layout.word_at(id(holder) + key) == id(expected)
         for holder, key, expected in _rows[names]
     )
 
 
 def relying_on(*names: str) -> dict[str, Any]:
-    """The traits of a form that needs the class to leave these methods to `dict`."""
+    """The traits of a form that needs these methods to be what the standard library gives it."""
     names += ("__getattribute__",)
     return {"assumes": partial(_is_unpatched, names), "watches": lambda: _rows[names]}
 

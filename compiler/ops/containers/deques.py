@@ -6,15 +6,17 @@ from collections import deque
 
 from ...native import container_layout as tables
 from ...native import objects
-from ...native.builder import I64, PTR, Reg
+from ...native.builder import I32, I64, PTR, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.values import Native
 from ...reasons import Reason
 from .. import generic, library
 from ..builtin_functions import LEN
-from ..c_calls import call_object
+from ..c_calls import boxed, call_object
 from ..sequences import wrapped_index
+from . import order, rows
+from .comparisons import position_in
 from .forms import (
     READS,
     REARRANGES,
@@ -22,14 +24,18 @@ from .forms import (
     WRITES,
     gives,
     gives_item,
+    gives_nothing,
     method,
     owned,
     require_quiet_drop,
+    succeeded,
     taken,
 )
 
 _LEFT = tables.DEQUE_LEFT, tables.DEQUE_LEFT_INDEX
 _RIGHT = tables.DEQUE_RIGHT, tables.DEQUE_RIGHT_INDEX
+#: Extending a bounded deque may drop any item, so all are looked at.
+_MAX_LOOKED_THROUGH = 32
 _NONE = gives(type(None))
 
 
@@ -66,11 +72,63 @@ def _truth(e: Emit, queue: Native) -> Reg:
     **READS,
 )
 def _load(e: Emit, queue: Native, index: Native) -> Native:
-    item = e.allocated(
-        e.call("PySequence_GetItem", PTR, queue.ref, wrapped_index(e, index, _length(e, queue)))
-    )
+    return e.unbox(item_of(e, queue.ref, wrapped_index(e, index, _length(e, queue))))
+
+
+def item_of(e: Emit, queue: Reg, position: Reg) -> Reg:
+    """Borrowed. The position must be within bounds."""
+    item = e.call("PySequence_GetItem", PTR, queue, position)
     objects.decref(item)
-    return e.unbox(item)
+    return item
+
+
+@generic.SETITEM.overload("any, deque, bool|index -> ", rule=gives_nothing, cost=35, **WRITES)
+def _store(e: Emit, value: Native, queue: Native, index: Native) -> None:
+    position = wrapped_index(e, index, _length(e, queue))
+    require_quiet_drop(e, item_of(e, queue.ref, position))
+    with boxed(e, value) as (ref,):
+        e.call("PySequence_SetItem", I32, queue.ref, position, ref)
+
+
+@method(deque, "clear").overload(
+    "deque -> None", rule=_NONE, samples="(deque([1, []]),)", cost=30, **REARRANGES
+)
+def _clear(e: Emit, queue: Native) -> None:
+    e.exit_if(~e.frees_quietly(queue.ref))
+    e.spend(_length(e, queue) * 8)
+    objects.decref(call_object(e, deque.clear, queue))
+
+
+@method(deque, "copy").overload(
+    "deque -> deque", rule=gives(deque), samples="(deque('ab', 3),)", cost=150, **SCANS
+)
+def _copy(e: Emit, queue: Native) -> Native:
+    e.spend(_length(e, queue) * 8)
+    return owned(e, call_object(e, deque.copy, queue, collects=True))
+
+
+@method(deque, "count", "item").overload(
+    "deque, any -> int", rule=gives(int), hands_over=True, samples="(deque([1, 1.0, 2]), 1)", cost=70, **SCANS
+)
+def _count(e: Emit, queue: Native, item: Native) -> Reg:
+    with rows.row_of(e, queue) as row:
+        return position_in(e, row, item, counts=True)
+
+
+@method(deque, "remove", "item").overload(
+    "deque, any -> None",
+    rule=_NONE,
+    hands_over=True,
+    samples="(deque([1, 2]), 2.0), (deque(), 0)",
+    cost=70,
+    **REARRANGES,
+)
+def _remove(e: Emit, queue: Native, item: Native) -> None:
+    with rows.row_of(e, queue) as row:
+        position = position_in(e, row, item)
+    e.exit_if(position.eq(order.ABSENT), Reason.BOUNDS)
+    require_quiet_drop(e, item_of(e, queue.ref, position))
+    succeeded(e, e.call("PySequence_DelItem", I32, queue.ref, position))
 
 
 def _end(side: str, near: tuple[int, int], far: tuple[int, int]) -> None:
@@ -105,7 +163,10 @@ def _end(side: str, near: tuple[int, int], far: tuple[int, int]) -> None:
         "deque, list|tuple|set -> None", rule=_NONE, cost=70, **REARRANGES
     )
     def extend(e: Emit, queue: Native, source: Native) -> None:
-        e.exit_if(queue.ref.load(I64, tables.DEQUE_LIMIT) >= 0)
+        limit = queue.ref.load(I64, tables.DEQUE_LIMIT)
+        with e.when(limit >= 0):
+            e.exit_if(limit > _MAX_LOOKED_THROUGH)
+            e.exit_if(~e.frees_quietly(queue.ref))
         e.spend(objects.size_of(source.ref) * 8)
         objects.decref(call_object(e, getattr(deque, f"extend{side}"), queue, source, collects=True))
 

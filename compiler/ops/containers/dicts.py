@@ -6,6 +6,7 @@ import sys
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FunctionType
 from typing import Any
 
 from ...ir import types
@@ -14,7 +15,7 @@ from ...ir.op import PATTERNS, Op
 from ...ir.types import ANY, Atom, Number, Type
 from ...native import container_layout as tables
 from ...native import objects
-from ...native.builder import BYTE, I32, I64, PTR, Reg
+from ...native.builder import BIT, BYTE, I32, I64, PTR, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.values import Merge, Native
@@ -23,7 +24,8 @@ from .. import generic, iteration, library
 from ..builtin_functions import DICT, LEN
 from ..c_calls import call_object
 from ..frame import overwrite
-from . import counters, iterators, keys
+from ..sequences import FOUND, PRESENT
+from . import counters, iterators, keys, plain, rows
 from .forms import (
     ITEMS,
     KEYS,
@@ -33,6 +35,7 @@ from .forms import (
     VALUES,
     WRITES,
     gives,
+    is_any,
     made,
     method,
     owned,
@@ -114,8 +117,9 @@ def _insert(e: Emit, table: Reg, key: Key, value: Reg) -> None:
     succeeded(e, status)
 
 
-def _store(e: Emit, table: Native, key: Key, value: Native) -> None:
-    address, done = _find(e, table, key), e.label()
+def store_at(e: Emit, table: Native, address: Reg, key: Key, value: Native) -> None:
+    """`address` is what the search for the key gave."""
+    done = e.label()
     with e.when(address.ne(0)):
         # Only CPython may store a container, since the collector may not be tracking the dict yet.
         if all(isinstance(atom, Number) or atom in (types.STR, types.NONE) for atom in value.type):
@@ -130,7 +134,7 @@ def _store(e: Emit, table: Native, key: Key, value: Native) -> None:
     e.start(done)
 
 
-def _delete(e: Emit, table: Reg, address: Reg) -> None:
+def delete_at(e: Emit, table: Reg, address: Reg) -> None:
     key = address.load(PTR, -WORD)
     keys.require_plain(e, key)
     require_quiet_drops(e, address.offset(-WORD), e.constant(I64, 2))
@@ -207,6 +211,31 @@ def _load_or_make(e: Emit, table: Native, *parts: Native) -> Native:
     return e.unbox(value.load(PTR))
 
 
+@PRESENT.overload(
+    "defaultdict, *any -> Any",
+    rule=_keyed(lambda *_: (ANY,), 1),
+    looks_up=(1,),
+    borrows=True,
+    cost=40,
+    **READS,
+)
+def _present(e: Emit, table: Native, *key: Native) -> Native:
+    address, value = _find(e, table, keys.key_from(e, 1, key)), e.variable(PTR, e.object(types.UNBOUND_VALUE))
+    with e.when(address.ne(0)):
+        value.store(address.load(PTR))
+    return e.unbox(value.load(PTR))
+
+
+@PRESENT.overload("*any -> Any", borrows=True, **READS)
+def _never_present(e: Emit, *_: Native) -> Native:
+    return e.unbox(e.object(types.UNBOUND_VALUE))
+
+
+@FOUND.overload("unknown -> expected", rule=generic.expected, borrows=True, cost=0, **READS)
+def _found(e: Emit, value: Native) -> Native:
+    return e.unbox(value.ref)
+
+
 @_forms(
     generic.SETITEM,
     "any, table, *any -> ",
@@ -216,8 +245,9 @@ def _load_or_make(e: Emit, table: Native, *parts: Native) -> Native:
     cost=40,
     **WRITES,
 )
-def _set_item(e: Emit, value: Native, table: Native, *key: Native) -> None:
-    _store(e, table, keys.key_from(e, 2, key), value)
+def _set_item(e: Emit, value: Native, table: Native, *parts: Native) -> None:
+    key = keys.key_from(e, 2, parts)
+    store_at(e, table, _find(e, table, key), key, value)
 
 
 @_forms(
@@ -232,7 +262,7 @@ def _set_item(e: Emit, value: Native, table: Native, *key: Native) -> None:
 def _delete_item(e: Emit, table: Native, *key: Native) -> None:
     address = _find(e, table, keys.key_from(e, 1, key))
     e.exit_if(address.eq(0), Reason.BOUNDS)
-    _delete(e, table.ref, address)
+    delete_at(e, table.ref, address)
 
 
 def _membership(op: Op, negated: bool) -> None:
@@ -347,7 +377,7 @@ def _pop(e: Emit, table: Native, key: Native, default: Native | None = None) -> 
         e.own(objects.incref(address.load(PTR)))
     result = e.unbox(e.slot(e.node.output).load(PTR))
     with e.when(address.ne(0)):
-        _delete(e, table.ref, address)
+        delete_at(e, table.ref, address)
     return result
 
 
@@ -383,7 +413,7 @@ def _display(e: Emit, *_: Native) -> Native:
 
 @library.function("collections.defaultdict", "factory, /").overload(
     "instance -> defaultdict",
-    rule=lambda node, factory: gives(defaultdict)(node) if factory.cls is type else None,
+    rule=lambda node, factory: gives(defaultdict)(node) if factory.cls in (type, FunctionType) else None,
     cost=120,
     **READS,
 )
@@ -392,24 +422,90 @@ def _new_with_factory(e: Emit, factory: Native) -> Native:
 
 
 @contextmanager
-def _each_key(e: Emit, table: Reg) -> Iterator[Reg]:
+def each_entry(e: Emit, table: Reg) -> Iterator[tuple[Reg, Reg]]:
     require_unwatched(e, table)
     e.spend(table.load(I64, tables.DICT_USED) * 16)
-    position, key = e.variable(I64, 0), e.variable(PTR)
+    position, key, value = e.variable(I64, 0), e.variable(PTR), e.variable(PTR)
     with e.repeat() as done:
-        e.jump_if(e.call("PyDict_Next", I32, table, position, key, e.null).eq(0), done)
-        yield key.load(PTR)
+        e.jump_if(e.call("PyDict_Next", I32, table, position, key, value).eq(0), done)
+        yield key.load(PTR), value.load(PTR)
 
 
-@DICT.overload("dict -> dict", rule=gives(dict), samples="({1: 2, 'a': []},)", cost=100, **SCANS)
-@method(dict, "copy").overload("dict -> dict", rule=gives(dict), samples="({1: 2},), ({},)", cost=70, **SCANS)
-def _copy(e: Emit, table: Native) -> Native:
+def require_copyable(e: Emit, table: Native) -> None:
     require_unwatched(e, table.ref)
     e.spend(_length(e, table) * 8)
     kind = table.ref.load(PTR, tables.DICT_KEYS).load(BYTE, tables.KEYS_KIND)
-    with e.when(kind.eq(tables.ANY_KEYS)), _each_key(e, table.ref) as key:
+    with e.when(kind.eq(tables.ANY_KEYS)), each_entry(e, table.ref) as (key, _):
         keys.require_plain(e, key)
-    return owned(e, call_object(e, dict if e.node.op is DICT else dict.copy, table, collects=True))
+
+
+@DICT.overload(
+    "dict|defaultdict|Counter -> dict", rule=gives(dict), samples="({1: 2, 'a': []},)", cost=100, **SCANS
+)
+@method(dict, "copy").overload("dict -> dict", rule=gives(dict), samples="({1: 2},), ({},)", cost=70, **SCANS)
+@method(defaultdict, "copy").overload(
+    "defaultdict -> defaultdict", rule=gives(defaultdict), cost=200, **SCANS
+)
+def _copy(e: Emit, table: Native) -> Native:
+    rows.require_current(e, table)
+    require_copyable(e, table)
+    if e.node.op is DICT and table.atom.cls is Counter:
+        counters.require_plain_instance(e, table, calls_method=True)
+    return owned(e, call_object(e, dict if e.node.op is DICT else table.atom.cls.copy, table, collects=True))
+
+
+@DICT.overload(
+    "list|tuple -> dict", rule=gives(dict), samples="([(1, 2), (1.0, 3)],), ([(1,)],)", cost=150, **SCANS
+)
+def _from_pairs(e: Emit, pairs: Native) -> Native:
+    with rows.row_of(e, pairs) as row, rows.each(e, row) as pair:
+        e.exit_if(~is_any(pair, tuple) | objects.size_of(pair).ne(2))
+        keys.require_plain(e, objects.tuple_item(pair, 0).load(PTR))
+    return owned(e, call_object(e, dict, pairs, collects=True))
+
+
+@generic.OR.overload(
+    "dict, dict -> dict", rule=gives(dict), samples="({1: 2}, {1.0: 3, 'a': 4})", cost=120, **SCANS
+)
+def _union(e: Emit, left: Native, right: Native) -> Native:
+    for table in (left, right):
+        with each_entry(e, table.ref) as (key, _):
+            keys.require_plain(e, key)
+    return owned(e, call_object(e, dict.__or__, left, right, collects=True))
+
+
+def _equality(op: Op) -> None:
+    samples = "({1: 2}, {1.0: 2.0}), ({1: [2]}, {1: [3]}), ({}, {1: 2}), ({'a': 1}, {'b': 1})"
+
+    @op.overload(
+        "dict|defaultdict, dict|defaultdict -> bool", rule=gives(bool), samples=samples, cost=60, **SCANS
+    )
+    def emit(e: Emit, left: Native, right: Native) -> Reg:
+        same, done = e.variable(BIT, False), e.label()
+        require_unwatched(e, right.ref)
+        e.jump_if(_length(e, left).ne(_length(e, right)), done)
+        with each_entry(e, left.ref) as (key, value):
+            e.jump_if((address := find_value(e, right.ref, keys.of_object(key))).eq(0), done)
+            verdict = plain.equal(e, value, address.load(PTR), e.constant(I64, 0))
+            e.exit_if(verdict.eq(plain.UNSURE))
+            e.jump_if(verdict.eq(0), done)
+        same.store(e.constant(BIT, True))
+        e.start(done)
+        return same.load(BIT) ^ (op is generic.NE)
+
+
+_equality(generic.EQ)
+_equality(generic.NE)
+
+
+def _pair_type(node: Node, table: Atom) -> Type | None:
+    return (types.instance(tuple),) if tables.is_known() else None
+
+
+@_forms(("popitem", ""), "table -> tuple", _pair_type, samples="({1: 2, 3: 4},), ({},)", cost=50, **WRITES)
+def _pop_item(e: Emit, table: Native) -> Native:
+    require_unwatched(e, table.ref)
+    return owned(e, call_object(e, dict.popitem, table, collects=True))
 
 
 @_forms(
@@ -422,7 +518,7 @@ def _copy(e: Emit, table: Native) -> Native:
 )
 def _update(e: Emit, table: Native, other: Native) -> None:
     require_unwatched(e, table.ref)
-    with _each_key(e, other.ref) as key:
+    with each_entry(e, other.ref) as (key, _):
         address = find_value(e, table.ref, keys.of_object(key))
         with e.when(address.ne(0)):
             # Several of the old values could hold the last references to one object between them.

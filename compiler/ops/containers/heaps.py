@@ -15,7 +15,7 @@ from .lists import remove_at
 
 def _is_less(e: Emit, left: Reg, right: Reg) -> Reg:
     verdict = order.ordered(e, left, right, e.constant(I64, plain.LESS), e.constant(I64, 0))
-    e.exit_if(verdict.eq(plain.UNSURE), Reason.TYPE)
+    e.exit_if(verdict.eq(plain.UNSURE))
     return (verdict & 1).ne(0)
 
 

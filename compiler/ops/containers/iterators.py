@@ -7,6 +7,7 @@ lets go of the container, and any step of `enumerate`, `zip` or `items()` may le
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from itertools import combinations, combinations_with_replacement, permutations, product
 from types import GeneratorType
 from typing import Any
 
@@ -43,8 +44,12 @@ _BACK_OVER_LIST: type = type(reversed([]))
 _OVER_TEXT = [cls for text in (str, bytes, bytearray) for cls in _ITERATORS_OF[text]]
 _OVER_RANGE = _ITERATORS_OF[range]
 _OVER_DICT = (_OVER_KEYS, _OVER_VALUES, _OVER_ITEMS)
-_MAKE_TUPLES = (enumerate, zip, _OVER_ITEMS)
-ITERATORS = {_OVER_ARRAY, _BACK_OVER_LIST, reversed, enumerate, zip}.union(*_ITERATORS_OF.values())
+#: These hold all their items from the start.
+_FROM_POOLS = (product, combinations, combinations_with_replacement, permutations)
+_MAKE_TUPLES = (enumerate, zip, _OVER_ITEMS, *_FROM_POOLS)
+ITERATORS = {*_FROM_POOLS, _OVER_ARRAY, _BACK_OVER_LIST, reversed, enumerate, zip}.union(
+    *_ITERATORS_OF.values()
+)
 #: With these bounds, one step of the outermost iterator takes fewer than `_MARGIN` from any other.
 _MAX_ZIPPED, _MAX_DEPTH, _MARGIN = 8, 3, 8**3 + 1
 
@@ -128,7 +133,7 @@ def _steps_quietly(b: Builder, iterator: Reg, array_class: Reg, names: Reg, step
     with b.when(is_any(iterator, _OVER_DEQUE)):
         state = iterator.load(PTR, tables.QUEUE).load(I64, tables.DEQUE_STATE)
         b.end(f"ret {state.eq(iterator.load(I64, tables.QUEUE_STATE))}")
-    _accept_if(is_any(iterator, *_OVER_RANGE))
+    _accept_if(is_any(iterator, *_OVER_RANGE, *_FROM_POOLS))
     _refuse_if(~is_any(iterator, enumerate, zip) | (depth >= _MAX_DEPTH))
     _require_quiet(iterator.load(PTR, tables.REUSED), array_class)
     inner = iterator.load(PTR, tables.INNER)
@@ -223,7 +228,7 @@ def _step(e: Emit, iterator: Native, position: Native) -> Native:
         _take_from_dict(e, iterator, names, item, done)
     if cls in (_OVER_LIST, _OVER_TUPLE):
         _take_from_sequence(e, iterator, item, done)
-    if cls not in _OVER_RANGE:
+    if cls not in (*_OVER_RANGE, *_FROM_POOLS):
         once, outermost = e.constant(I64, 1), e.constant(I64, 0)
         e.exit_if(~_steps_quietly(e, iterator.ref, objects.array_class(e), names, once, outermost))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...ir import types
 from ...ir.graph import Node
+from ...ir.op import Effect
 from ...ir.types import Atom, Instance, Type
 from ...native import layout, objects
 from ...native.builder import I32, I64, PTR, Reg
@@ -15,8 +16,8 @@ from ...native.layout import WORD
 from ...native.values import Native
 from ...reasons import Reason
 from .. import generic, library
-from ..builtin_functions import LIST, SORTED, TUPLE
-from ..c_calls import boxed, call_object, unless_failed
+from ..builtin_functions import IN_TURN, LIST, SORTED, TUPLE
+from ..c_calls import boxed, call_object, call_recipe, original, unless_failed
 from ..numbers import as_index
 from ..sequences import wrapped_index
 from . import order, rows
@@ -110,7 +111,10 @@ def _remove(e: Emit, items: Native, item: Native) -> None:
     "list, bool|index, any -> None", rule=_NONE, samples="([1], -5, 2.5)", cost=45, **WRITES
 )
 def _insert(e: Emit, items: Native, index: Native, item: Native) -> None:
-    position = as_index(e, index)
+    insert_at(e, items, as_index(e, index), item)
+
+
+def insert_at(e: Emit, items: Native, position: Reg, item: Native) -> None:
     with boxed(e, item) as (ref,):
         status = e.call("PyList_Insert", I32, items.ref, position, ref)
     succeeded(e, status)
@@ -184,7 +188,7 @@ _conversion(TUPLE, tuple)
 def _sorted_copy(e: Emit, source: Native, reverse: Native) -> Reg:
     """It is a copy that is sorted, since an error would leave the list half done."""
     backwards, copy = as_index(e, reverse), rows.listed(e, source)
-    e.exit_if(backwards.compare("ugt", 1) | order.is_sortable(e, *rows.of_list(copy)).eq(0), Reason.TYPE)
+    e.exit_if(backwards.compare("ugt", 1) | order.is_sortable(e, *rows.of_list(copy)).eq(0))
     e.spend(objects.size_of(copy) * 100)
     # Reversing before and after keeps equal items in their order.
     with e.when(backwards.ne(0)):
@@ -200,6 +204,29 @@ def _sorted_copy(e: Emit, source: Native, reverse: Native) -> Reg:
 )
 def _sorted(e: Emit, source: Native, key: Native, reverse: Native) -> Native:
     return owned(e, _sorted_copy(e, source, reverse))
+
+
+def _keyed_type(node: Node, *_: Atom) -> Type | None:
+    keys = node.inputs[1].made_by(IN_TURN)
+    return gives(list)(node) if keys and keys.forms and original(SORTED) else None
+
+
+@SORTED.overload("list, unknown, bool -> list", rule=_keyed_type, effect=Effect.READS, lengthy=True, cost=250)
+def _sorted_by(e: Emit, items: Native, key: Native, reverse: Native) -> Native:
+    """The keys are computed already. It draws on them afresh, so that an exit finds `key` unused."""
+    feeding = e.node.inputs[1].node
+    assert feeding is not None
+    e.exit_if(order.is_sortable(e, *rows.of_list(e.natives[feeding.inputs[0].current].ref)).eq(0))
+    e.spend(objects.size_of(items.ref) * 100)
+    recipe = next(iter(feeding.forms.values())).overload.rebuild
+    assert recipe is not None
+    own_key, arguments = call_recipe(e, recipe(feeding)), e.variable(PTR, count=3)
+    for position, ref in enumerate((items.ref, own_key, e.object(reverse.constant))):
+        arguments.store(ref, position * WORD)
+    call = (e.object(original(SORTED)), arguments, e.constant(I64, 1), e.object(("key", "reverse")))
+    result = e.without_collection(lambda: e.call("PyObject_Vectorcall", PTR, *call))
+    objects.decref(own_key)
+    return owned(e, unless_failed(e, result))
 
 
 @library.function("list.sort", "self, /, *, key=None, reverse=False").overload(

@@ -8,6 +8,8 @@ from __future__ import annotations
 import ctypes
 import enum
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ...ir import types
 from ...native import container_layout as tables
@@ -75,7 +77,7 @@ def give(b: Builder, verdict: Reg | int) -> None:
     b.end(f"ret i64 {verdict.resize(I64).name if isinstance(verdict, Reg) else int(verdict)}")
 
 
-def _shares(ref: Reg, slot: int, cls: type) -> Reg:
+def shares(ref: Reg, slot: int, cls: type) -> Reg:
     return objects.class_of(ref).load(PTR, slot).eq(ref.builder.object(cls).load(PTR, slot))
 
 
@@ -84,8 +86,8 @@ def kind_of(b: Builder, ref: Reg) -> None:
     give_if(is_any(ref, int, float, bool, complex), Kind.NUMBER)
     for cls, kind in ((str, Kind.STRING), (list, Kind.LIST), (bytes, Kind.BYTES)):
         give_if(is_any(ref, cls), kind)
-    give_if(_shares(ref, tables.TYPE_COMPARE, tuple), Kind.TUPLE)
-    give_if(ref.eq(b.object(None)) | _shares(ref, tables.TYPE_COMPARE, object), Kind.IDENTITY)
+    give_if(shares(ref, tables.TYPE_COMPARE, tuple), Kind.TUPLE)
+    give_if(ref.eq(b.object(None)) | shares(ref, tables.TYPE_COMPARE, object), Kind.IDENTITY)
     known = _numpy_table(b)
     with b.count(b.constant(I64, len(_NUMPY_NAMES))) as position:
         give_if(known.load(PTR, position * layout.WORD).eq(objects.class_of(ref)), Kind.NUMPY)
@@ -106,6 +108,14 @@ def items_of(ref: Reg, kind: Reg) -> Reg:
     with ref.builder.when(kind.eq(Kind.LIST)):
         first.store(objects.list_item(ref, 0))
     return first.load(PTR)
+
+
+@contextmanager
+def each_member(b: Builder, members: Reg) -> Iterator[Reg]:
+    with b.count(members.load(I64, tables.SET_MASK) + 1) as position:
+        entry = members.load(PTR, tables.SET_TABLE).offset(position * (2 * layout.WORD))
+        with b.when(entry.load(PTR).ne(0) & entry.load(I64, layout.WORD).ne(UNSURE)):
+            yield entry.load(PTR)
 
 
 def small_int(ref: Reg, otherwise: str) -> Reg:
@@ -157,8 +167,8 @@ def hash_of(b: Builder, ref: Reg, depth: Reg) -> None:
     b.start(other)
     with b.when(is_text(ref)):
         give(b, b.call("PyObject_Hash", I64, ref))
-    with b.when(_shares(ref, tables.TYPE_COMPARE, tuple)):
-        give_if(~_shares(ref, tables.TYPE_HASH, tuple) | (depth > MAX_DEPTH), UNSURE)
+    with b.when(shares(ref, tables.TYPE_COMPARE, tuple)):
+        give_if(~shares(ref, tables.TYPE_HASH, tuple) | (depth > MAX_DEPTH), UNSURE)
         mixed, item_hash = b.variable(I64, tables.TUPLE_SEED), b.variable(I64)
         with b.count(objects.size_of(ref)) as position:
             item, known = objects.tuple_item(ref, position).load(PTR), b.label()
@@ -171,7 +181,11 @@ def hash_of(b: Builder, ref: Reg, depth: Reg) -> None:
             mixed.store(mix(mixed.load(I64), item_hash.load(I64)))
         give(b, finish(mixed.load(I64), objects.size_of(ref)))
     kind = kind_of(b, ref)
-    by_address = ref.eq(b.object(None)) | _shares(ref, tables.TYPE_HASH, object)
+    with b.when(is_any(ref, frozenset) & (depth <= MAX_DEPTH)):
+        with each_member(b, ref) as member:
+            give_if(hash_of(b, member, depth + 1).eq(UNSURE), UNSURE)
+        give(b, b.call("PyObject_Hash", I64, ref))
+    by_address = ref.eq(b.object(None)) | shares(ref, tables.TYPE_HASH, object)
     give_if(kind.eq(Kind.OTHER) | kind.eq(Kind.LIST) | kind.eq(Kind.IDENTITY) & ~by_address, UNSURE)
     give(b, b.call("PyObject_Hash", I64, ref))
 
@@ -198,6 +212,9 @@ def equal(b: Builder, left: Reg, right: Reg, depth: Reg) -> None:
         give(b, b.call("PyUnicode_Compare", I32, left, right).eq(0))
     with b.when(is_any(left, tuple) & is_any(right, tuple)):
         _equal_rows(b, left, right, b.constant(I64, Kind.TUPLE), depth)
+    with b.when(is_any(left, frozenset) & is_any(right, frozenset)):
+        give_if(hash_of(b, left, depth).eq(UNSURE) | hash_of(b, right, depth).eq(UNSURE), UNSURE)
+        give(b, ask_python(b, left, right, b.constant(I64, EQUAL)))
     first, second = kind_of(b, left), kind_of(b, right)
     with b.when(first.eq(Kind.BYTES) & second.eq(Kind.BYTES) | is_numeric(first) & is_numeric(second)):
         give(b, ask_python(b, left, right, b.constant(I64, EQUAL)))

@@ -14,7 +14,6 @@ from ...native.builder import BYTE, I32, I64, PTR, Builder, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.routines import Routines
-from ...reasons import Reason
 from . import plain
 from .forms import is_any
 from .keys import INTEGER, OBJECT, Key, Shape, shape_of, words_of
@@ -143,7 +142,7 @@ def _routine(search: Search, shape: Shape) -> Callable[..., Reg]:
 def _find(e: Emit, search: Search, table: Reg, key: Key) -> Reg:
     with words_of(e, key) as words:
         found = _routine(search, shape_of(key))(e, table, *words)
-    e.exit_if(found.eq(UNSURE), Reason.TYPE)
+    e.exit_if(found.eq(UNSURE))
     return found.cast("inttoptr", PTR)
 
 

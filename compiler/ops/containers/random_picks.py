@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import random
+from collections import deque
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -17,15 +18,14 @@ from ...native.builder import F64, I64, PTR, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.values import Native
-from ...reasons import Reason
 from .. import library
 from ..numbers import as_index
-from ..random_module import CHOICE, draws, from_sequence
+from ..random_module import CHOICE, choose_item, draws, from_sequence
 from ..random_twister import NativeTwister, ScratchTwister
-from . import plain, ranges, rows, text
-from .forms import gives, is_any, made, owned
+from . import deques, plain, ranges, rows, text
+from .forms import gives, gives_item, is_any, made, owned
 
-_POPULATION = "list|tuple|range|str"
+_POPULATION = "list|tuple|range|str|deque"
 _F64 = types.NUMPY_NUMBERS["f64"]
 _MAX_PICKS = 1 << 24
 #: `sample` keeps a pool of what is left, unless the population is larger than a set of the picks would be.
@@ -44,6 +44,8 @@ def _pick(e: Emit, population: Native, position: Reg) -> Reg:
         return e.box(e.make(INT, ranges.item(e, population, position)))
     if population.atom.cls is str:
         return text.character_at(e, population.ref, position)
+    if population.atom.cls is deque:
+        return objects.incref(deques.item_of(e, population.ref, position))
     return objects.incref(rows.of_sequence(population).address(position).load(PTR))
 
 
@@ -61,6 +63,11 @@ def _choice(e: Emit, twister: Native, population: Native) -> Any:
         if e.result is types.STR
         else ranges.item(e, population, position)
     )
+
+
+@draws(CHOICE, "deque", gives_item, from_sequence, ("abcde",), borrows=True, cost=300)
+def _choice_of_deque(e: Emit, twister: Native, queue: Native) -> Native:
+    return choose_item(e, twister, queue, lambda position: deques.item_of(e, queue.ref, position))
 
 
 def _shuffled(stream: Any, items: Sequence[int]) -> list[int]:
@@ -200,7 +207,7 @@ def _weight(e: Emit, weights: Native, position: Reg) -> Reg:
     e.jump(done)
     e.start(other)
     floats = [float, _F64.cls] if objects.array_class(e) is not e.null else [float]
-    e.exit_if(~is_any(item, *floats), Reason.TYPE)
+    e.exit_if(~is_any(item, *floats))
     weight.store(item.load(F64, layout.PAYLOAD))
     e.start(done)
     return weight.load(F64)

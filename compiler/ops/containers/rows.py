@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from ...ir import types
 from ...ir.graph import Node
+from ...ir.op import PATTERNS
 from ...ir.types import Array, Atom, Instance, Type
 from ...native import container_layout as tables
 from ...native import objects
@@ -20,7 +22,9 @@ from .forms import ITEMS, VALUES
 from .namespaces import require_unwatched
 
 #: Going through these runs no Python code and changes nothing.
-ITERABLE = "list|tuple|set|frozenset|dict|defaultdict|dict_keys|dict_values|dict_items|deque|range|str|array"
+ITERABLE = (
+    "list|tuple|set|frozenset|dict|defaultdict|Counter|dict_keys|dict_values|dict_items|deque|range|str|array"
+)
 #: A longer range is left to CPython, which need not list it.
 _MAX_RANGE = 1 << 16
 
@@ -42,6 +46,10 @@ def of_rows(rule: Callable[..., Type | None], position: int = 0) -> Callable[...
     return narrower
 
 
+def is_iterable(atom: Atom) -> bool:
+    return any(PATTERNS[word](atom) for word in ITERABLE.split("|"))
+
+
 def is_row(atom: Atom) -> bool:
     return isinstance(atom, Instance) and atom.cls in (list, tuple)
 
@@ -59,6 +67,10 @@ def of_sequence(sequence: Native) -> Row:
 def require_current(e: Emit, source: Native) -> None:
     if not isinstance(source.atom, Array) and source.atom.cls in (VALUES, ITEMS):
         require_unwatched(e, source.ref.load(PTR, tables.VIEWED))
+    if getattr(source.atom, "cls", None) is Counter:
+        for name in ("__iter__", "__len__"):
+            found = e.call("_PyType_Lookup", PTR, objects.class_of(source.ref), e.object(name))
+            e.exit_if(found.ne(e.object(vars(dict)[name])))
 
 
 def listed(e: Emit, source: Native) -> Reg:
@@ -70,10 +82,10 @@ def listed(e: Emit, source: Native) -> Reg:
 
 
 @contextmanager
-def row_of(e: Emit, source: Native) -> Iterator[Row]:
+def row_of(e: Emit, source: Native, spends: bool = True) -> Iterator[Row]:
     """A temporary list lies in the node's slot, where an exit finds it. So the form needs `hands_over`."""
     if is_row(source.atom):
-        e.spend(objects.size_of(source.ref) * 2)
+        e.spend(objects.size_of(source.ref) * (2 * spends))
         yield of_sequence(source)
         return
     if getattr(source.atom, "cls", None) is range:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from ...ir import types
@@ -18,11 +18,25 @@ from ...native.builder import I32, I64, PTR, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.values import Native
+from ...reasons import Reason
 from .. import generic
 from ..builtin_functions import FROZENSET, LEN, SET
 from ..c_calls import call_for_number, call_object
 from . import keys, plain, rows
-from .forms import READS, REARRANGES, SCANS, WRITES, gives, made, method, owned, require_quiet_drop, succeeded
+from .forms import (
+    READS,
+    REARRANGES,
+    SCANS,
+    WRITES,
+    gives,
+    gives_item,
+    made,
+    method,
+    owned,
+    require_quiet_drop,
+    succeeded,
+    taken,
+)
 from .probing import find_member
 
 ADD = method(set, "add", "item")
@@ -117,13 +131,9 @@ def _display(e: Emit, *_: Native) -> Native:
     return members
 
 
-@contextmanager
-def _each_member(e: Emit, members: Reg) -> Iterator[Reg]:
-    e.spend(size := members.load(I64, tables.SET_MASK) + 1)
-    with e.count(size) as position:
-        entry = members.load(PTR, tables.SET_TABLE).offset(position * (2 * WORD))
-        with e.when(entry.load(PTR).ne(0) & entry.load(I64, WORD).ne(plain.UNSURE)):
-            yield entry.load(PTR)
+def _each_member(e: Emit, members: Reg) -> AbstractContextManager[Reg]:
+    e.spend(members.load(I64, tables.SET_MASK) + 1)
+    return plain.each_member(e, members)
 
 
 def _require_plain_meeting(e: Emit, visitor: Reg, host: Reg) -> None:
@@ -180,6 +190,60 @@ for _op in generic.COMPARISONS:
     _relation(_op, _op.reference)
 _relation(method(set, "issubset", "other"), operator.le)
 _relation(method(set, "issuperset", "other"), operator.ge)
+_relation(method(set, "isdisjoint", "other"), set.isdisjoint)
+
+
+def _narrowing(syntax: type, name: str) -> None:
+    @method(set, name, "other").overload(
+        "set, set|frozenset -> None", rule=gives(type(None)), samples="({1, 2}, {2.0})", cost=60, **REARRANGES
+    )
+    def emit(e: Emit, members: Native, other: Native) -> None:
+        _require_plain_pair(e, members, other, adds_right=False)
+        with _each_member(e, other.ref if syntax is ast.Sub else members.ref) as member:
+            # What goes is the stored member, which may be the last reference to it.
+            found = find_member(e, members.ref, keys.of_object(member))
+            with e.when(found.ne(0)):
+                e.exit_if(~objects.dies_quietly(found.load(PTR)) & ~e.frees_quietly(found.load(PTR)))
+        objects.decref(call_object(e, getattr(set, name), members, other, collects=True))
+
+    @generic.IN_PLACE[syntax].overload(
+        "set, set|frozenset -> set", rule=gives(set), borrows=True, cost=60, **REARRANGES
+    )
+    def in_place(e: Emit, members: Native, other: Native) -> Native:
+        emit(e, members, other)
+        return members
+
+
+_narrowing(ast.Sub, "difference_update")
+_narrowing(ast.BitAnd, "intersection_update")
+
+
+@method(set, "clear").overload(
+    "set -> None", rule=gives(type(None)), samples="({1, 'a'},)", cost=30, **REARRANGES
+)
+def _clear(e: Emit, members: Native) -> None:
+    e.exit_if(~e.frees_quietly(members.ref))
+    e.spend(_length(e, members) * 8)
+    e.call("PySet_Clear", I32, members.ref)
+
+
+@method(set, "pop").overload(
+    "set -> item", rule=gives_item, hands_over=True, samples="({1},), (set(),)", cost=35, **WRITES
+)
+def _pop(e: Emit, members: Native) -> Native:
+    """The member is found first, as CPython would find it, so that its type can still be refused."""
+    e.exit_if(_length(e, members).eq(0), Reason.BOUNDS)
+    mask, position = (
+        members.ref.load(I64, tables.SET_MASK),
+        e.variable(I64, members.ref.load(I64, tables.SET_FINGER)),
+    )
+    with e.repeat() as found:
+        entry = members.ref.load(PTR, tables.SET_TABLE).offset((position.load(I64) & mask) * (2 * WORD))
+        e.jump_if(entry.load(PTR).ne(0) & entry.load(I64, WORD).ne(plain.UNSURE), found)
+        position.store(position.load(I64) + 1)
+    member = taken(e, entry.load(PTR))
+    objects.decref(e.call("PySet_Pop", PTR, members.ref))
+    return member
 
 
 def _require_addable(e: Emit, members: Reg | None, source: Native) -> None:

@@ -14,6 +14,7 @@ from ...native.builder import BIT, F64, I32, I64, PTR, Reg
 from ...native.emit import Emit
 from ...native.values import Merge, Native
 from ...reasons import Reason
+from .. import library
 from ..builtin_functions import ALL, ANY, MAX, MIN, SUM
 from ..c_calls import call_object, original
 from ..numbers import as_exact_float, as_index, checked
@@ -22,13 +23,18 @@ from .forms import SCANS, gives, gives_item, is_any
 
 _F64, _I64, _B8 = (types.NUMPY_NUMBERS[name] for name in ("f64", "i64", "b8"))
 _COMPENSATES = sys.version_info >= (3, 12)
+_MAX_LISTED = 64
 _TRAITS: dict[str, Any] = {"hands_over": True, "cost": 150, **SCANS}
 _ROWS = "([2, 1, 2.0],), ((0.5, nan, 0.1),), ([],), ({3: 0},), ([f64(1), 0],), (arange(3),), (range(4),)"
 
 
 def _sum_type(node: Node, source: Atom, start: Atom) -> Type | None:
     seen = gives_item(node)
-    return seen if seen and original(SUM) and (_F64 not in seen or _I64 not in seen) else None
+    return (
+        seen
+        if seen and original(SUM) and start is not types.BOOL and (_F64 not in seen or _I64 not in seen)
+        else None
+    )
 
 
 def _sum_of_ints(e: Emit, row: rows.Row, start: Native, otherwise: str) -> Native:
@@ -94,7 +100,7 @@ def _sum(e: Emit, source: Native, start: Native) -> Native:
             e.jump(done)
             e.start(otherwise)
         with rows.each(e, row) as item:
-            e.exit_if(~is_any(item, int, float, bool, complex), Reason.TYPE)
+            e.exit_if(~is_any(item, int, float, bool, complex))
         answered.store(e.constant(BIT, False))
         e.start(done)
     with e.when(~answered.load(BIT)):
@@ -102,12 +108,16 @@ def _sum(e: Emit, source: Native, start: Native) -> Native:
     return result.get()
 
 
+def _extreme_type(node: Node, source: Atom) -> Type | None:
+    return None if source is types.tuple_of(()) else gives_item(node)
+
+
 def _extreme(op: Op, comparison: int) -> None:
-    @op.overload(f"{rows.ITERABLE} -> item", rule=rows.of_rows(gives_item), samples=_ROWS, **_TRAITS)
+    @op.overload(f"{rows.ITERABLE} -> item", rule=rows.of_rows(_extreme_type), samples=_ROWS, **_TRAITS)
     def emit(e: Emit, source: Native) -> Native:
         with rows.row_of(e, source) as row:
             position = order.extreme(e, *row, e.constant(I64, comparison))
-            e.exit_if(position.eq(plain.UNSURE), Reason.TYPE)
+            e.exit_if(position.eq(plain.UNSURE))
             item = objects.incref(row.address(position).load(PTR))
         return e.unbox(e.own(item))
 
@@ -116,26 +126,49 @@ _extreme(MIN, plain.LESS)
 _extreme(MAX, plain.GREATER)
 
 
+def _measure(name: str, parameters: str, samples: str) -> None:
+    op = library.function(f"math.{name}", parameters)
+
+    def rule(node: Node, *_: Atom) -> Type | None:
+        return gives_item(node) if original(op) else None
+
+    @op.overload("*list|tuple -> number", rule=rule, samples=samples, **_TRAITS)
+    def emit(e: Emit, *sequences: Native) -> Native:
+        for sequence in sequences:
+            with rows.row_of(e, sequence) as row, rows.each(e, row) as item:
+                e.exit_if(~is_any(item, int, float))
+        return e.unbox(e.own(call_object(e, original(op), *sequences, collects=True)))
+
+
+_measure("dist", "p, q, /", "((0, 1.5), [3, 0.1]), ((1,), (1, 2))")
+_measure("fsum", "iterable, /", "([0.1] * 10,), ([inf, -inf],)")
+_measure("prod", "iterable, /", "([2, 3],), ((0.1, 3),)")
+
+
 def _quantifier(op: Op, decisive: bool) -> None:
-    # Only these two, since listing another container first would lose the gain of stopping early.
     @op.overload(
-        "list|tuple -> bool",
+        "list|tuple|set|dict_values|deque -> bool",
         rule=gives(bool),
+        hands_over=True,
         samples="([0, 0.0, ''],), ((1, None),), ([],), ([b8(1), [0]],)",
         cost=70,
         **SCANS,
     )
     def emit(e: Emit, source: Native) -> Reg:
         result, done = e.variable(BIT, decisive), e.label()
-        with rows.each(e, rows.of_sequence(source)) as item:
-            e.spend(e.constant(I64, 2))
-            e.jump_if(item.eq(e.object(decisive)), done)
-            with e.when(item.ne(e.object(not decisive))):
-                with e.when(~is_any(item, int, float, str, list, tuple, set, dict, type(None))):
-                    e.exit_if(~plain.is_numeric(plain.kind_of(e, item)), Reason.TYPE)
-                e.jump_if(e.call("PyObject_IsTrue", I32, item).eq(int(decisive)), done)
-        result.store(e.constant(BIT, not decisive))
-        e.start(done)
+        if not rows.is_row(source.atom):
+            # Listing a long one first would lose the gain of stopping early.
+            e.exit_if(e.call("PyObject_Size", I64, source.ref) > _MAX_LISTED)
+        with rows.row_of(e, source, spends=False) as row:
+            with rows.each(e, row) as item:
+                e.spend(e.constant(I64, 2))
+                e.jump_if(item.eq(e.object(decisive)), done)
+                with e.when(item.ne(e.object(not decisive))):
+                    with e.when(~is_any(item, int, float, str, list, tuple, set, dict, type(None))):
+                        e.exit_if(~plain.is_numeric(plain.kind_of(e, item)))
+                    e.jump_if(e.call("PyObject_IsTrue", I32, item).eq(int(decisive)), done)
+            result.store(e.constant(BIT, not decisive))
+            e.start(done)
         return result.load(BIT)
 
 

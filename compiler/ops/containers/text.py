@@ -145,7 +145,7 @@ def _interpolate(e: Emit, template: Native, values: Native) -> Native:
             rows.each(e, rows.of_sequence(values)) as item,
             e.when(~is_any(item, int, float, str, type(None))),
         ):
-            e.exit_if(~plain.is_numeric(plain.kind_of(e, item)), Reason.TYPE)
+            e.exit_if(~plain.is_numeric(plain.kind_of(e, item)))
     return owned(e, call_object(e, str.__mod__, template, values))
 
 

@@ -187,7 +187,7 @@ HELPERS = """
         ("sorted([square(x)], key=square)", ["square"], ["square"]),
         ("fib(x)", ["fib"], ["fib"]),
         ("(lambda g: g(x))(square)", ["f.<locals>.<lambda>", "square"], []),
-        ("sorted([x], key=lambda v: -v)", [], ["f.<locals>.<lambda>"]),
+        ("[x].sort(key=lambda v: -v)", [], ["f.<locals>.<lambda>"]),
     ],
 )
 def test_function_of_an_earlier_cell_is_inlined_or_still_referred_to(expression, inlined, referred):
