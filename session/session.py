@@ -20,7 +20,7 @@ from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_disp
 from ..compiler.native import functools_layout, layout, pool
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
-from . import file_source, frames, progress, redirection
+from . import file_source, frames, progress, redirection, switching
 from .background import BACKGROUND
 from .call_site import CallSite, is_under_way
 from .call_spot import CallSpot
@@ -109,6 +109,7 @@ class Session:
 
     def begin_cell(self) -> None:
         BACKGROUND.drop_idle_jobs()
+        switching.restore()
         pool.refresh()
         self.module.files.begin_cell()
         self.handovers.begin_cell()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 _QUICK_SECONDS = 0.0002
 #: The interval is kept in whole microseconds, and setting it rounds down.
@@ -14,9 +14,9 @@ _ROUNDING = 5e-7
 _changes: list[tuple[float, float]] = []
 
 
-def _restore() -> None:
+def restore() -> None:
     """An interval that the user has set meanwhile stays."""
-    while _changes:
+    with suppress(IndexError):
         usual, quick = _changes.pop()
         if sys.getswitchinterval() == quick:
             sys.setswitchinterval(usual + _ROUNDING)
@@ -30,8 +30,8 @@ def quickly() -> Iterator[None]:
     try:
         yield
     finally:
-        _restore()
+        restore()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_restore)
+    os.register_at_fork(after_in_child=restore)

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import threading
 import time
 
 import pytest
@@ -326,15 +327,22 @@ def test_auto_mode_reaches_a_function_under_solve_ivp():
     """The solver calls it plainly, and lets go of the GIL too often for a sample to find it."""
     notebook = Notebook("auto")
     notebook.run(SPRINGS)
-    interval = sys.getswitchinterval()
     run_until(
         notebook,
         "while going():\n    integrate.solve_ivp(springs, (0, 20), [1.0, 0.0])",
         is_native(notebook, "springs"),
     )
-    notebook.session.end_cell()
+
+
+def test_a_new_cell_has_the_usual_switch_interval_while_a_job_runs():
     BACKGROUND.wait()
-    assert sys.getswitchinterval() == interval
+    usual, started, finish = sys.getswitchinterval(), threading.Event(), threading.Event()
+    BACKGROUND.submit(lambda: started.set() or finish.wait(60))
+    started.wait(60)
+    during, in_cell = sys.getswitchinterval(), Notebook().run("import sys\nsys.getswitchinterval()")
+    finish.set()
+    BACKGROUND.wait()
+    assert during < in_cell == sys.getswitchinterval() == usual
 
 
 def test_only_the_real_solver_is_handed_anything_but_the_function():
