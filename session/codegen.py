@@ -79,7 +79,7 @@ class Splicer:
         code = self.compile(ast.Module([outer], []), scope, "exec")
         for _ in range(2):
             code = next(const for const in reversed(code.co_consts) if isinstance(const, CodeType))
-        return _renamed(code, code.co_qualname, scope.qualname).replace(co_name=scope.name)
+        return renamed(code, code.co_qualname, scope.qualname).replace(co_name=scope.name)
 
     def _link(self, code: CodeType, originals: dict[Any, CodeType]) -> CodeType:
         def linked(const: Any) -> Any:
@@ -95,11 +95,11 @@ def _fingerprint(code: CodeType) -> Any:
     return code.co_name, code.co_firstlineno, code.co_linetable, code.co_freevars
 
 
-def _renamed(code: CodeType, old: str, new: str) -> CodeType:
+def renamed(code: CodeType, old: str, new: str) -> CodeType:
     if not code.co_qualname.startswith(old):
         return code
     consts = tuple(
-        _renamed(const, old, new) if isinstance(const, CodeType) else const for const in code.co_consts
+        renamed(const, old, new) if isinstance(const, CodeType) else const for const in code.co_consts
     )
     return code.replace(co_qualname=new + code.co_qualname.removeprefix(old), co_consts=consts)
 

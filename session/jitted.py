@@ -15,6 +15,7 @@ from ..compiler.ir.types import atom_of
 from ..compiler.passes.pipeline import round_two
 from . import frames, scripts, strictness
 from .call_region import Resumption
+from .counters import COUNTERS
 from .errors import CompileError
 from .interpreter import bind_arguments
 from .module import Definition
@@ -38,7 +39,10 @@ def jit(function: Any = None, /, *, strict: bool = False) -> Any:
         return MethodType(jit(function.__func__, strict=strict), function.__self__)
     if type(function) in (staticmethod, classmethod):
         return type(function)(jit(function.__func__, strict=strict))
-    if type(function) is not FunctionType and type(function) is not Jitted:
+    gradients = sys.modules.get(f"{__package__}.gradients.functions")
+    if gradients and type(function) is gradients.Gradient:
+        return gradients.Gradient(function.kind, jit(function.primal, strict=strict), function.argnums)
+    if type(function) is not FunctionType and not isinstance(function, Jitted):
         raise TypeError(
             f"jit takes a Python function or method, not {type(function).__name__!r}; "
             "wrap the call in a function of your own"
@@ -49,7 +53,11 @@ def jit(function: Any = None, /, *, strict: bool = False) -> Any:
 class Jitted(Front):
     def __init__(self, function: FunctionType, strict: bool = False) -> None:
         update_wrapper(self, function)
-        self.function, self.strict = function, strict
+        self.function = function
+        self._start(strict)
+
+    def _start(self, strict: bool) -> None:
+        self.strict = strict
         self._session: Session | None = None
         self._unwatched, self._stands_for = 0, 1
         #: Whether the session had nothing to watch in it at the last look.
@@ -58,7 +66,18 @@ class Jitted(Front):
         self._passed: set[Any] = set()
 
     def __repr__(self) -> str:
-        return f"<jit function {self.function.__qualname__}>"
+        return f"<jit function {vars(self)['__qualname__']}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from . import shipping
+
+        return shipping.reduce(self)
+
+    def __copy__(self) -> Jitted:
+        return self
+
+    def __deepcopy__(self, _: Any) -> Jitted:
+        return self
 
     @property
     def __call__(self) -> Callable[..., Any]:
@@ -98,13 +117,14 @@ class Jitted(Front):
         linked = session.link(function)
         callee = partial(linked, *arguments, **keywords)
         self._is_plain = linked is function and id(function) not in REDIRECTED
-        started, managed = time.perf_counter(), session.ledger.managed
+        started, entries = time.perf_counter(), COUNTERS["native_entries"]
         result = frames.call_above(base, callee)
         seconds = time.perf_counter() - started
-        if spot is not None and not spot.is_armed:
-            in_bytecode = max(seconds - (session.ledger.managed - managed), 0.0) * self._stands_for
-            spot.seconds += in_bytecode
-            session.ledger.observed += in_bytecode
+        # A long call whose loops are native already has no more to gain.
+        is_served = seconds > _SECONDS_PER_LOOK and COUNTERS["native_entries"] > entries
+        if spot is not None and not spot.is_armed and not is_served:
+            spot.seconds += seconds * self._stands_for
+            session.ledger.observed += seconds * self._stands_for
         self._unwatched = 0 if self.strict else min(int(_SECONDS_PER_LOOK / (seconds or 1)), _MAX_UNWATCHED)
         self._stands_for = self._unwatched + 1
         return result

@@ -337,10 +337,14 @@ class SessionModule:
         if (tree := (dataclass_source if is_generated else file_source).tree_of(code)) is None:
             self._refused[id(code)] = code
             return
+        cell = "@dataclass" if is_generated else os.path.basename(code.co_filename)
+        self.add_functions(code, tree, namespace, cell)
+
+    def add_functions(self, code: CodeType, tree: ast.mod, namespace: dict[str, Any], cell: str) -> None:
+        """Register a function that no cell defined, and those inside it."""
         for inner in filter(is_function_code, descendants([code])):
             if id(inner) not in self._by_code:
-                definition = self._add_function(inner, tree, namespace)
-                definition.cell = "@dataclass" if is_generated else os.path.basename(code.co_filename)
+                self._add_function(inner, tree, namespace).cell = cell
 
     def scope_of(self, thing: Any) -> Scope | None:
         definition = self.find(thing)

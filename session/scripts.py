@@ -67,9 +67,16 @@ def current_session() -> Session:
     return session
 
 
-def session_for(function: FunctionType) -> Session:
+def owner_of(function: FunctionType) -> Session:
+    """The session whose cell defined it, or else the current one."""
     for session in list(SESSIONS):
         if (definition := session.module.definition_of(function)) and definition.version:
             return session
-    user_files.count_as_users(function)
     return current_session()
+
+
+def session_for(function: FunctionType) -> Session:
+    """For a function that the user hands over, whose source is then looked for wherever it may be."""
+    if (session := owner_of(function)).module.definition_of(function) is None:
+        user_files.count_as_users(function)
+    return session

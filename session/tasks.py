@@ -52,13 +52,13 @@ class Future(concurrent.futures.Future[T]):
 
     def _run(self, call: list[Callable[[], T]]) -> None:
         _is_task.set(True)
-        allow_unlocking()
         try:
-            try:
-                self._thread.append(threading.get_ident())
-                result = call.pop()()
-            finally:
-                self._thread.clear()
+            with unlocking():
+                try:
+                    self._thread.append(threading.get_ident())
+                    result = call.pop()()
+                finally:
+                    self._thread.clear()
         except BaseException as error:
             self._thread.clear()
             frames.remove_outer_own_frames(error)
@@ -80,10 +80,15 @@ class Future(concurrent.futures.Future[T]):
         return super().result()
 
 
-def allow_unlocking() -> None:
-    """From now on native code may let go of the GIL, in this context."""
-    gil.MAY_LET_GO.set(True)
-    _load_routines()
+class unlocking:  # noqa: N801 - It is used as a function.
+    """Lets native code go without the GIL, on this thread."""
+
+    def __enter__(self) -> None:
+        self._token = gil.MAY_LET_GO.set(True)
+        _load_routines()
+
+    def __exit__(self, *_: object) -> None:
+        gil.MAY_LET_GO.reset(self._token)
 
 
 @cache

@@ -1,0 +1,57 @@
+"""Functions made from a syntax tree alone, as they are after a journey to a worker or through an archive."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import dis
+from collections.abc import Iterator, Sequence
+from types import CodeType
+from typing import Any
+
+from ..compiler.frontend.scope import Function, all_arguments
+from ..compiler.ir.graph import SourceRange
+from .codegen import descendants, quietly, renamed, statements
+
+
+def stripped(function: Function) -> Function:
+    """A copy without the decorators, defaults and annotations, which have run already."""
+    function = copy.deepcopy(function)
+    arguments = function.args
+    arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
+    for argument in all_arguments(arguments):
+        argument.annotation = None
+    if not isinstance(function, ast.Lambda):
+        vars(function).update(decorator_list=[], returns=None, type_params=[])
+    return function
+
+
+def compile_alone(
+    function: Function, free: Sequence[str], filename: str, qualname: str, future: int = 0
+) -> tuple[CodeType, ast.Module]:
+    """Its code, in which those of `free` that it uses are cells, and a tree to know it by. Nothing is run."""
+    name = getattr(function, "name", None)
+    head = f"global {name}" if name and name not in free else "pass"
+    outer: Any = statements(f"def outer({', '.join(free)}): {head}", SourceRange.of(function))[0]
+    outer.name = "<outer>"
+    outer.body.append(function if name else ast.copy_location(ast.Expr(function), function))  # type: ignore[arg-type]
+    tree = ast.Module([outer], [])
+    with quietly():
+        code = compile(tree, filename, "exec", future, dont_inherit=True)
+    for _ in range(2):
+        code = next(const for const in reversed(code.co_consts) if isinstance(const, CodeType))
+    return renamed(code, code.co_qualname, qualname), tree
+
+
+def global_uses(code: CodeType) -> Iterator[tuple[str, bool]]:
+    """Each use of a global in it or in its inner functions: the name, and whether that rebinds it."""
+    for inner in descendants([code]):
+        for step in dis.get_instructions(inner):
+            if step.opname.endswith("_GLOBAL"):
+                yield step.argval, step.opname != "LOAD_GLOBAL"
+
+
+def local_names(code: CodeType) -> set[str]:
+    """Those of its inner functions too."""
+    inner = descendants([code])
+    return {name for part in inner for name in (*part.co_varnames, *part.co_cellvars, *part.co_freevars)}
