@@ -66,6 +66,8 @@ class HotSpot:
         self.profile: Profile | None = None
         #: Time lost on first iterations whose types no region took.
         self.seconds_unmatched = 0.0
+        #: What its time in bytecode counts for, in deciding on a first region.
+        self.weight = 1.0
         self._patience = tiering.HOT_SECONDS
         self._compilations = 0
         self._lessons = tiering.Lessons()
@@ -112,7 +114,8 @@ class HotSpot:
             return True
         if self.session.ledger.is_waiting:
             return False  # That region may well cover this place's work.
-        promising = self.seconds > self._patience or ahead > self._patience + tiering.compile_seconds()
+        weight = 1.0 if self.regions or self.retired else self.weight
+        promising = max(weight * self.seconds, weight * ahead - tiering.compile_seconds()) > self._patience
         return promising and self._can_afford(ahead)
 
     def _can_afford(self, ahead: float) -> bool:
@@ -198,14 +201,15 @@ class HotSpot:
         ):
             self.give_up_on_recursion()
             return None
+        price = tiering.region_price(program, time.perf_counter() - started)
         share = tiering.share_saved(program, self.seconds_per_iteration)
-        at_once = self.session.mode != "auto" or share * ahead > 1.2 * tiering.compile_seconds(program)
+        at_once = self.session.mode != "auto" or share * ahead > 1.2 * price
         if not at_once and share * max(ahead, self.seconds) < tiering.HOT_SECONDS / 2:
             # The first iterations may have been unlike the rest, so a loop with some gain is seen again.
             hopeful = share > tiering.LEAST_SHARE or (share > 0 and not self.verdict)
             self._refuse("too little of its work would be native", for_now=hopeful)
             return None
-        if not at_once and self.is_run_once and 0 < share * ahead < tiering.compile_seconds(program):
+        if not at_once and self.is_run_once and 0 < share * ahead < price:
             self._refuse("it would be over before compiling had repaid", for_now=True)
             return None
         region = Region(program, profile, live)

@@ -177,7 +177,8 @@ class _Feed:
 
     def __init__(self, site: LoopSite, source: Any, position: int, cells: Cells) -> None:
         self._site, self._source, self._position, self._cells = site, source, position, cells
-        self._chunk, self._started, self._seconds, self._delivered = 0, 0.0, 0.0, 0
+        self._chunk, self._started, self._seconds = 0, 0.0, 0.0
+        self._managed, self._delivered = 0.0, 0
         self._items: Iterator[Any] | None = None
         #: Emptied, without running any Python, when the items run out.
         self._unfinished: list[None] = [None]
@@ -207,7 +208,8 @@ class _Feed:
         # Until an iteration has been timed, even an innermost loop's may be long.
         least = 16 if site.innermost and site.seconds_per_iteration else 1
         self._chunk = max(min(max(self._chunk * 4, least), fitting, _MAX_CHUNK), 1)
-        self._started, self._delivered = site.session.ledger.clock(), site.session.ledger.delivered
+        ledger = site.session.ledger
+        self._started, self._managed, self._delivered = ledger.clock(), ledger.managed, ledger.delivered
         return itertools.islice(self._items, self._chunk)
 
     def _account(self) -> None:
@@ -221,10 +223,12 @@ class _Feed:
             self._position += self._chunk
             # One chunk may have been preempted, so the figure rises only by steps.
             site.seconds_per_iteration = min(seconds / self._chunk, 2 * site.seconds_per_iteration or seconds)
+        is_mostly_native = site.session.ledger.managed - self._managed > seconds
+        site.weight = tiering.AROUND_NATIVE_SHARE if is_mostly_native else 1.0
         if self._delivered != site.session.ledger.delivered and not site.regions:
             # Something inside it has gone native, so its time so far says nothing of what is left to gain.
             self._seconds = site.seconds = 0.0
-        if site.regions and site.regions[0].function is None:
+        if site.session.ledger.is_waiting:
             time.sleep(0)  # LLVM's thread needs the GIL for a moment between its steps.
 
     def _ahead(self) -> float | None:

@@ -32,6 +32,8 @@ MAX_REGIONS = 8
 LEAST_SHARE = 0.1
 #: The share of running time that may go on work that did not repay.
 WASTE_SHARE = 0.05
+#: A region replaces the polished code of the loops inside it with a draft, so its gain counts for less.
+AROUND_NATIVE_SHARE = 0.25
 #: One such iteration is profile enough, since a second would cost as much as compiling.
 LONG_ITERATION_SECONDS = 0.002
 #: A draft that has run for less than this in all is not worth polishing.
@@ -40,6 +42,8 @@ NEGLIGIBLE_SECONDS = 0.001
 _LLVM_START_SECONDS = 0.07
 _CARRIED_WASTE_SECONDS = 0.005
 _SECONDS_PER_COMPILED_NODE = 0.2e-3
+#: A first round 2 also probes libraries, so it is believed only up to a point.
+_DRAFT_PER_ROUND_TWO, _SLOWEST_MACHINE = 3, 4
 #: About half of what polishing takes. That runs on another thread, but holds up any other compilation.
 _PATIENCE_PER_NODE = 0.3e-3
 _KERNEL_BOUND_SECONDS = 300e-6
@@ -65,6 +69,12 @@ _STAND_IN_SECONDS = 5e-6
 def compile_seconds(program: Program | None = None) -> float:
     size = 60 if program is None else sum(1 for _ in program.graph.body.walk())
     return 0.01 + size * _SECONDS_PER_COMPILED_NODE + _LLVM_START_SECONDS * (not jit.is_loaded())
+
+
+def region_price(program: Program, round_two_seconds: float) -> float:
+    """What is still to pay after round 2. Its time shows how fast this machine is just now."""
+    forecast = compile_seconds(program)
+    return min(max(forecast, _DRAFT_PER_ROUND_TWO * round_two_seconds), _SLOWEST_MACHINE * forecast)
 
 
 def draft_patience(program: Program, seconds_per_iteration: float) -> float:

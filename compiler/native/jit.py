@@ -18,6 +18,8 @@ from .builder import Module
 #: A byte that tells a draft to leave at its loop's head. In any other code it is a constant zero.
 SUPERSEDED = "superseded"
 _FAST_CALL = 0x80
+#: In characters. Past this the peepholes would take a third of a draft's time, to spare a tenth of its code.
+_LARGE_DRAFT = 150_000
 _lock = threading.RLock()
 _library_numbers = itertools.count()
 if hasattr(os, "register_at_fork"):
@@ -72,7 +74,8 @@ class _Engine:
 
     def optimise(self, module: Module, draft: bool = False) -> Any:
         flag = f"\n@{SUPERSEDED} = {'external global i8' if draft else 'internal constant i8 0'}"
-        parsed = self.llvm.parse_assembly(module.text() + flag)
+        text = module.text() + flag
+        parsed = self.llvm.parse_assembly(text)
         parsed.triple, parsed.data_layout = self.machine.triple, str(self.machine.target_data)
         parsed.verify()
         options = self.llvm.create_pipeline_tuning_options(speed_level=2)
@@ -86,7 +89,8 @@ class _Engine:
             passes = self.llvm.create_new_module_pass_manager()
             passes.add_sroa_pass()
         if effort == 1:
-            passes.add_instruction_combine_pass()
+            if not draft or len(text) < _LARGE_DRAFT:
+                passes.add_instruction_combine_pass()
             passes.add_simplify_cfg_pass()
         passes.run(parsed, builder)
         return parsed
