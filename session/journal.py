@@ -124,5 +124,7 @@ class Journal:
         return statement
 
     def note_sample(self, stack: Stack, seconds: float) -> None:
+        if self.run.ended is not None:
+            return  # The cell ended while the sampler waited for the GIL.
         self.run.sampled.add(stack, seconds)
         self.sampled.add(stack._replace(statements=0), seconds)

@@ -38,7 +38,8 @@ class Stack(NamedTuple):
     #: The module and name of the library's Python function that the innermost stop had called.
     module: str = ""
     function: str = ""
-    #: Whether the time was the session's: in native code, the interpreter or the compiler.
+    #: Whether the time was the session's: in native code, the interpreter or the compiler. With a `module` it
+    #: may be the library's too, whose compiled code lets no thread in until it calls native code back.
     is_managed: bool = False
     #: How many of the cell's statements had been started.
     statements: int = 0
@@ -114,6 +115,6 @@ def summarise(
     # The real frame of a region is hidden, so only its stand-in shows that the host is at work.
     for spot in active[-1:]:
         is_managed |= not any(s.is_stand_in and s.qualname == spot.definition.qualname for s in found)
-    if callee is None or is_managed:
+    if callee is None or (is_managed and (active or _is_ours(callee))):
         return Stack(found, is_managed=is_managed, statements=statements)
-    return Stack(found, _module_of(callee), callee.f_code.co_qualname, False, statements)
+    return Stack(found, _module_of(callee), callee.f_code.co_qualname, is_managed, statements)

@@ -43,14 +43,14 @@ class Auditor:
 
     def charge(self, stack: Stack, hindrance: str) -> Charge | None:
         """None if the time was the session's or the shell's."""
-        if stack.is_managed:
+        if stack.is_managed and not stack.module:
             return None
         frames = self.frames(stack)
         latest = (
             self._statements[stack.statements - 1] if 0 < stack.statements <= len(self._statements) else None
         )
         is_between = stack.function.endswith(("run_code", "_magic")) or not (frames or stack.module)
-        if latest is not None and is_between:
+        if latest is not None and is_between and not stack.is_managed:
             # One long operator holds the GIL to the end of its statement, so the sample came just after.
             passage = self._passages.of_statement(latest)
             if passage.trees and not (frames and frames[0][0] is passage):

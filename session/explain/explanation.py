@@ -18,7 +18,7 @@ from ..region import Region
 from ..report import examined
 from ..session import Session
 from ..stacks import Stack
-from .charge import Charge
+from .charge import Charge, Sample, apportion
 from .costs import Auditor
 from .libraries import borrowed_routines
 from .lines import Line, Lines
@@ -29,8 +29,7 @@ from .wording import Cause, exit_cause, origin_of, recompile_cause
 #: Findings under this share of the time are left to the listing, as are those past this many.
 _LEAST_SHARE, _MAX_FINDINGS = 0.02, 6
 _MAX_DETAILS = 3
-#: Samples that cover this much of a cell are taken to stand for all of it.
-_COVERAGE = 0.6
+_WATCHING = Cause("cellgraph was timing and profiling the code, or waiting for its compiler's thread")
 
 
 @dataclass
@@ -73,7 +72,7 @@ class RegionRow(NamedTuple):
 @dataclass
 class Explanation:
     title: str
-    #: Seconds for "native", "library", "host", "compiling", "exit" and "plain", which is the rest.
+    #: Seconds for "native", "library", "host", "compiling", "exit", "watching" and "plain", which is the rest.
     shares: dict[str, float]
     samples: int
     remark: str
@@ -136,6 +135,8 @@ class _Gatherer:
         self._regions: list[RegionRow] = []
         self._seconds = dict.fromkeys(("native", "library", "host", "compiling"), 0.0)
         self._samples = 0
+        #: The session's own time that nothing measured.
+        self._managed = 0.0
         #: Parts of the regions' time that no sample can see.
         self._borrowed: dict[Charge, float] = {}
 
@@ -209,28 +210,13 @@ class _Gatherer:
                 self.findings.append(Finding(seconds, passage.where(spot.line), cause, is_notable=is_again))
 
     def add_samples(self, stacks: dict[Stack, tuple[float, int]], in_all: float | None) -> None:
-        """The regions' time is measured, so the samples only share out what is inside it and what is left."""
-        charges: dict[Charge, float] = {}
-        for stack, (seconds, count) in stacks.items():
-            self._samples += count
-            if (charge := self.auditor.charge(stack, self._hindrance)) is not None:
-                charges[charge] = charges.get(charge, 0.0) + seconds
-        sampled = sum(seconds for seconds, _ in stacks.values())
-        scale = in_all / sampled if in_all and sampled > _COVERAGE * in_all else 1.0
-        native, total = self._seconds["native"], in_all or math.inf
-        wanted = {
-            side: scale * sum(s for c, s in charges.items() if c.is_inside is side) for side in (False, True)
-        }
-        outside = min(wanted[False], max(total - native - self._seconds["compiling"], 0.0))
-        inside = min(wanted[True], max(total - outside - self._seconds["compiling"], 0.0))
-        # The interpreter waits for the host too, and then the regions have that much more of their own.
-        unclaimed = (in_all or 0.0) - outside - inside - self._seconds["compiling"]
-        self._seconds["native"] = max(native - inside, min(native, unclaimed), 0.0)
-        merged: dict[Charge, float] = {}
-        for charge, seconds in charges.items():
-            key = charge._replace(is_inside=False)
-            share = scale * seconds / wanted[charge.is_inside]
-            merged[key] = merged.get(key, 0.0) + share * (inside if charge.is_inside else outside)
+        self._samples = sum(count for _, count in stacks.values())
+        samples = [
+            Sample(self.auditor.charge(stack, self._hindrance), stack.is_managed, seconds)
+            for stack, (seconds, _) in stacks.items()
+        ]
+        measured = self._seconds["native"], self._seconds["compiling"]
+        merged, self._seconds["native"], self._managed = apportion(samples, *measured, in_all)
         for charge, seconds in self._borrowed.items():
             merged[charge] = min(seconds, self._seconds["native"])
             self._seconds["native"] -= merged[charge]
@@ -261,7 +247,10 @@ class _Gatherer:
         # The rest of an iteration may have real work in it, which the samples have charged already.
         lost, rest = sum(left.seconds for left in self._exits), max((in_all or math.inf) - known, 0.0)
         shares["exit"] = min(lost, rest)
-        shares["plain"] = rest - shares["exit"] if in_all else 0.0
+        if in_all:
+            shares["watching"] = max(min(self._managed, rest) - shares["exit"], 0.0)
+            shares["plain"] = rest - shares["exit"] - shares["watching"]
+            self.findings.append(Finding(shares["watching"], title, _WATCHING))
         self.findings += (
             replace(left, seconds=left.seconds * shares["exit"] / lost) for left in self._exits if lost
         )

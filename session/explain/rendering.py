@@ -18,6 +18,7 @@ _SHARES = {
     "host": "in Python",
     "compiling": "compiling",
     "exit": "after exits",
+    "watching": "profiling",
     "plain": "other",
 }
 _REGION_HEADINGS = ("region", "entries", "time", "compile time", "crossings", "exits")

@@ -8,6 +8,7 @@ from collections import Counter
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ...compiler.frontend.scope import Scope
 from ...compiler.ir import types
 from ...compiler.ir.context import Body, Pinned, Place
 from ...compiler.ir.graph import VARIES, Node, Origin, Value
@@ -118,7 +119,9 @@ def _call_cause(node: Node, tree: ast.Call, passage: Passage) -> Cause:
     module = passage.definition.session.module
     if (definition := module.definition_of(callee)) is None:
         if type(callee) is FunctionType and callee.__globals__ is passage.namespace:
-            return Cause(f"{name} was not defined by a cell that cellgraph ran", "Run its cell again.")
+            return Cause(
+                f"cellgraph has no source for {name}", "If its cell ran before `%load_ext`, run it again."
+            )
         if module.definition_of(inspect.getattr_static(callee, "__wrapped__", None)):
             return Cause(f"{name} is not inlined: a library's decorator wraps it")
         is_users = context.profile is not None and lowered in context.profile.receivers
@@ -152,8 +155,13 @@ def exit_cause(left: Exit, passages: Passages, changed: set[str] | None = None) 
         text += ", such as a divisor of zero"
     if reason is Reason.OVERFLOW and (types.INT in native or types.BIGINT in seen):
         text = f"{_result(left.origin, passage)} outgrew 64 bits"
-    elif reason is Reason.TYPE and (new := tuple(atom for atom in seen if atom not in native)) and native:
-        text = f"{_result(left.origin, passage)} changed from {types.show(native)} to {types.show(new)}"
+    elif (
+        reason is Reason.TYPE
+        and (new := tuple(atom for atom in seen if atom not in native))
+        and native
+        and types.ANY not in native
+    ):
+        text = f"{_result(left.origin, passage)} changed from {types.show(native)} to {_in_words(new)}"
     elif reason is Reason.UNSEEN:
         text = f"{source} had not run before it was compiled"
     elif reason is Reason.RAISES:
@@ -181,7 +189,7 @@ def recompile_cause(attempt: Attempt, passages: Passages) -> Cause:
             passages.of_origin(left.origin).where(left.origin.node.range.line),
         )
         return Cause(f"{cause.text} ({where})", cause.advice)
-    if changes := [text for before, now in pairs if (text := _value_change(before, now))]:
+    if changes := [text for before, now in pairs if (text := _value_change(before, now, new.graph.scope))]:
         return Cause(_listed(changes))
     if old.numpy_errors is not new.numpy_errors:
         return Cause("NumPy's error settings had changed")
@@ -195,6 +203,10 @@ def stale_cause(program: Program, module: SessionModule) -> str:
     )
     changes = (_callee_change(place, module.body_of(place.namespace.get(place.key))) for place in places)
     return _listed([change for change in changes if change])
+
+
+def _in_words(type_: types.Type) -> str:
+    return "another type" if types.ANY in type_ else types.show(type_)
 
 
 def _listed(texts: list[str]) -> str:
@@ -213,7 +225,7 @@ def _callee_change(before: Place, now: Any) -> str:
     return f"`{before.name}` is now `{new.qualname}`, from {new.cell}"
 
 
-def _value_change(before: Place, now: Place) -> str:
+def _value_change(before: Place, now: Place, scope: Scope) -> str:
     if isinstance(before.expected, Pinned) and isinstance(now.expected, Pinned):
         same = before.expected.admits(now.expected.value)
         return (
@@ -223,4 +235,9 @@ def _value_change(before: Place, now: Place) -> str:
     if set(new) <= set(old) or {types.ANY, types.KEPT} & {*old}:
         return ""
     old, new = (tuple(atom for atom in type_ if atom is not types.UNBOUND) for type_ in (old, new))
-    return f"`{now.name}` changed from {types.show(old)} to {types.show(new)}" if old != new else ""
+    root = now
+    while root.parent is not None:
+        root = root.parent
+    is_variable = root.kind != "argument" or root.key < len(scope.variables)
+    name = f"`{now.name}`" if is_variable else "what it loops over"
+    return f"{name} changed from {types.show(old)} to {_in_words(new)}" if old != new else ""
