@@ -7,7 +7,7 @@ LINKS := build/typecheck
 # Use this environment's kernelspec, even where the user has installed another of the same name.
 export JUPYTER_PREFER_ENV_PATH := 1
 
-.PHONY: demo test lab lint typecheck unit notebooks browser fuzz docs format bytecode clean
+.PHONY: demo test lab lint typecheck unit notebooks browser picture fuzz docs format bytecode clean
 
 demo: $(VENV)/.base bytecode
 	$(BIN)/cellgraph verify notebooks/tour.ipynb
@@ -39,6 +39,9 @@ notebooks: $(VENV)/.test bytecode
 # This needs Chromium on the path, and leaves its screenshots in build/screenshots.
 browser: $(VENV)/.browser bytecode
 	$(BIN)/pytest tests/browser
+
+picture: $(VENV)/.browser bytecode
+	$(BIN)/python docs/draw_explain.py
 SESSIONS ?= 2000
 fuzz: $(VENV)/.test bytecode
 	PYTHONPATH=tests $(BIN)/python -m fuzz --sessions $(SESSIONS)

@@ -72,7 +72,7 @@ class RegionRow(NamedTuple):
 @dataclass
 class Explanation:
     title: str
-    #: Seconds for "native", "library", "host", "compiling", "exit", "watching" and "plain", which is the rest.
+    #: Seconds for "native", "library", "host", "compiling", "exit" and "watching". "plain" has the rest.
     shares: dict[str, float]
     samples: int
     remark: str

@@ -64,6 +64,8 @@ def loop_verdict(session: Session, passages: Passages, passage: Passage, loop: A
     if any(isinstance(node, ast.ClassDef) for node in passage.around(SourceRange.of(loop))):
         return Verdict(Cause("it is in the body of a class", "Move it into a function."), 2)
     if passage.function is None:
+        if passage.definition is not None and isinstance(passage.definition.statement, ast.Interactive):
+            return _plain("IPython is set to display the value of each expression in it")
         return _plain("it was not watched", 0)
     calls = function_verdict(session, passages, passage)
     return calls if calls.weight else _plain("no call of its function was seen from a watched cell", 0)

@@ -117,6 +117,8 @@ def _call_cause(node: Node, tree: ast.Call, passage: Passage) -> Cause:
     (context, lowered), name, callee = origin_of(node), quote(tree.func), passage.value_of(tree.func)
     assert passage.definition is not None
     module = passage.definition.session.module
+    if node.inputs[0].made_by(frame.LOAD_GLOBAL):
+        return Cause(f"{name} is not inlined: the name kept being rebound")
     if (definition := module.definition_of(callee)) is None:
         if type(callee) is FunctionType and callee.__globals__ is passage.namespace:
             return Cause(
@@ -135,8 +137,6 @@ def _call_cause(node: Node, tree: ast.Call, passage: Passage) -> Cause:
     bodies = [context.body, *(call.context.body for call in context.callers())]
     if definition.scope in [body.graph.scope for body in bodies]:
         return Cause(f"{name} is not inlined: it is recursive")
-    if node.inputs[0].made_by(frame.LOAD_GLOBAL):
-        return Cause(f"{name} is not inlined: the name kept being rebound")
     if len(definition.body.order) > MAX_NODES // 2:
         return Cause(f"{name} is not inlined: it is too long")
     if definition.scope.function is not None and definition.scope.function.args.kwarg:

@@ -213,6 +213,14 @@ def test_the_cause_of_a_small_gain_comes_first(setup, cell, signs):
     assert not re.search(r"faster|speed-up|\dx\b", render(explanation).text)
 
 
+def test_a_native_loop_that_waits_for_blas_says_so():
+    setup = "import numpy as np\nmatrix = np.full((300, 300), 1 / 300)"
+    explanation = explained(Notebook(), setup, "v = matrix\nfor _ in range(20):\n    v = matrix @ v")
+    assert row(explanation, "matrix @ v").mark == "native"
+    assert "`matrix @ v` ran inside BLAS, which native code calls too" in causes(explanation)
+    assert explanation.shares["library"] > explanation.shares["native"]
+
+
 def test_the_shares_add_up_to_the_cells_time():
     notebook = Notebook("auto")
     explanation = explained(notebook, HELPER, CALLER, "import time; run(10**7); time.sleep(0.1)")
