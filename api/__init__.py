@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
     from IPython.core.interactiveshell import InteractiveShell
 
-    from .session.errors import CompileError, NotDifferentiableError
+    from .session.archives.files import load, save
+    from .session.errors import ArchiveError, CompileError, NotDifferentiableError
     from .session.gradients.functions import grad, hessian, jacobian, value_and_grad
     from .session.gradients.stopping import stop_gradient
     from .session.gradients.structure import named_parameters, update_parameters
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from .session.views.standalone import Graph
 
 __all__ = [
+    "ArchiveError",
     "CompileError",
     "NotDifferentiableError",
     "counters",
@@ -31,9 +33,11 @@ __all__ = [
     "hessian",
     "jacobian",
     "jit",
+    "load",
     "load_ipython_extension",
     "named_parameters",
     "report",
+    "save",
     "stop_gradient",
     "type_of",
     "unload_ipython_extension",
@@ -44,7 +48,9 @@ __all__ = [
 
 #: The public names that are defined further down, by module. Each is imported when it is first used.
 _ELSEWHERE = {
+    "ArchiveError": "session.errors",
     "CompileError": "session.errors",
+    **dict.fromkeys(("load", "save"), "session.archives.files"),
     "NotDifferentiableError": "session.errors",
     **dict.fromkeys(("grad", "hessian", "jacobian", "value_and_grad"), "session.gradients.functions"),
     **dict.fromkeys(("named_parameters", "update_parameters"), "session.gradients.structure"),

@@ -33,3 +33,9 @@ class NotDifferentiableError(Exception):
 
     def __str__(self) -> str:
         return f"{self.op} ({self.cell}, line {self.line}) {self.reason}"
+
+
+class ArchiveError(Exception):
+    """Something cannot be saved, an archive cannot be loaded, or its code tried what it may not."""
+
+    __module__ = "cellgraph"

@@ -100,7 +100,7 @@ def link(callee: Any) -> Any:
             getattr(member(callee, "__new__"), "__func__", None)
         ):
             return partial(_construct, callee)
-    elif _is_open(method := member(type(callee), "__call__")):
+    elif _is_open(method := behind(member(type(callee), "__call__"))):
         return MethodType(link(method), callee)
     name = name or getattr(callee, "__qualname__", None) or getattr(callee, "__name__", type(callee).__name__)
     return partial(opaque.call, name, _NO_RULE, callee)

@@ -5,6 +5,8 @@ import sys
 import nbformat
 import pytest
 
+from support import Notebook
+
 
 @pytest.fixture
 def command(tmp_path):
@@ -36,3 +38,11 @@ def notebook(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def host(monkeypatch):
+    """An `eager` session that takes the functions which are loaded or unpickled in this process."""
+    host = Notebook()
+    monkeypatch.setattr(host.session, "has_shell", True)
+    return host

@@ -46,15 +46,7 @@ def made_in(notebook):
     return notebook["run"]
 
 
-@pytest.fixture
-def worker(monkeypatch):
-    """A session that takes what is unpickled in this process."""
-    worker = Notebook()
-    monkeypatch.setattr(worker.session, "has_shell", True)
-    return worker
-
-
-def test_each_copy_has_its_own_values_and_all_share_one_compilation(worker):
+def test_each_copy_has_its_own_values_and_all_share_one_compilation(host):
     notebook = Notebook()
     parcel, plain = pickle.dumps(cellgraph.jit(made_in(notebook))), made_in(Notebook("off"))
     expected = [plain(50, start=2.0), plain(50)]
@@ -64,12 +56,12 @@ def test_each_copy_has_its_own_values_and_all_share_one_compilation(worker):
         assert [arrived(50, start=2.0), arrived(50)] == expected
         compiled.append(cellgraph.counters()["regions_compiled"])
     assert compiled[1] == compiled[-1]
-    assert "Model.push" in {body.graph.name for region in worker.regions for body in region.program.inlined}
+    assert "Model.push" in {body.graph.name for region in host.regions for body in region.program.inlined}
     assert (notebook["calls"], arrived.__name__) == (0, "run")
     assert pickle.loads(pickle.dumps(arrived))(50) == plain(50)
 
 
-def test_a_new_value_needs_no_new_code(worker):
+def test_a_new_value_needs_no_new_code(host):
     notebook = Notebook()
     notebook.run(
         "def f(n): return n if n < 2 else f(n - 1) + K * f(n - 2)\nf = __import__('cellgraph').jit(f)"
@@ -79,7 +71,7 @@ def test_a_new_value_needs_no_new_code(worker):
         notebook.run(f"K = {k}")
         assert cloudpickle.loads(cloudpickle.dumps(notebook["f"]))(10) == expected
         compiled.append(cellgraph.counters()["regions_compiled"])
-    assert worker.regions
+    assert host.regions
     assert compiled[0] == compiled[-1]
     assert copy.deepcopy(notebook["f"]) is notebook["f"]
 
@@ -95,13 +87,13 @@ def test_a_new_value_needs_no_new_code(worker):
         "import math\ndef bump():\n global math\n math = 2\ndef f():\n bump()\n return math",
     ],
 )
-def test_code_that_could_tell_a_cell_from_a_global_keeps_its_meaning(worker, source):
+def test_code_that_could_tell_a_cell_from_a_global_keeps_its_meaning(host, source):
     notebook = Notebook()
     notebook.run(f"n = 1\n{source}")
     assert pickle.loads(pickle.dumps(cellgraph.jit(notebook["f"])))() == 2
 
 
-def test_a_gradient_and_a_method_travel_with_their_source(worker):
+def test_a_gradient_and_a_method_travel_with_their_source(host):
     notebook = Notebook()
     notebook.run("class Cube:\n    def at(self, x): return K * x**3\nK = 2")
     gradient = cellgraph.jit(cellgraph.grad(notebook["Cube"]().at))

@@ -1,0 +1,1 @@
+"""`cellgraph.save` and `cellgraph.load`. docs/archives.md specifies the format, which must open for ever."""
