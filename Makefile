@@ -42,6 +42,7 @@ browser: $(VENV)/.browser bytecode
 
 picture: $(VENV)/.browser bytecode
 	$(BIN)/python docs/draw_explain.py
+
 SESSIONS ?= 2000
 fuzz: $(VENV)/.test bytecode
 	PYTHONPATH=tests $(BIN)/python -m fuzz --sessions $(SESSIONS)

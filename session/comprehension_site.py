@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import sys
+import time
 from functools import partial
-from types import FrameType, FunctionType, GeneratorType
+from itertools import combinations, combinations_with_replacement, permutations, product
+from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
 from ..compiler.frontend.comprehensions import Comprehension, calls_in, has_inner_loops, is_plainly_iterable
@@ -13,6 +15,7 @@ from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import iteration
 from . import frames
 from .generator_errors import as_cpython_raises
+from .machines import reaches_generator
 from .sites import Cells, closure_of
 from .stand_ins import CHANNEL
 
@@ -24,6 +27,10 @@ _ITEMS = 20_000
 #: What an item is taken to cost, in simple ones, if it calls the user's code or has loops of its own.
 _CALL_WEIGHT, _NESTED_WEIGHT = 100, 10_000
 _SHORT_RUNS = 20
+#: These are taken to be long until a run proves short.
+_OF_UNKNOWN_LENGTH = (product, combinations, combinations_with_replacement, permutations)
+#: A run that is quicker than this is mostly the cost of starting it here.
+_LEAST_SECONDS = 250e-6
 
 
 def _length_of(holder: list[Any]) -> int:
@@ -34,16 +41,12 @@ def _length_of(holder: list[Any]) -> int:
         del thing
         recipe = iteration.recipe_of(holder, owners=3)
         return iteration.items_left(recipe, 0) if recipe else 0
+    if type(thing) in _OF_UNKNOWN_LENGTH:
+        return _ITEMS
     try:
         return len(thing)
     except (TypeError, OverflowError):
         return 0
-
-
-def _generator_under(thing: Any) -> Any:
-    """The generator that it is, or that it enumerates. Otherwise None."""
-    steps = cast("Any", thing).__reduce__()[1][0] if type(thing) is enumerate else thing
-    return steps if type(steps) is GeneratorType else None
 
 
 class ComprehensionSite:
@@ -76,25 +79,32 @@ class ComprehensionSite:
         if self._is_long(operands) and self._can_run(frame := sys._getframe(1)):
             passed = self._comprehension.passed(operands)
             del operands
-            if _generator_under(passed[0]) is not None:
+            length = _length_of(passed[:1])
+            if reaches_generator(passed[0], self._session.module):
                 passed[0] = iteration.Handed(passed[:1])
-            outcome = self._run(frame, cells, passed)
-            CHANNEL.stack.append(outcome)
+            started = time.perf_counter()
+            CHANNEL.stack.append(self._run(frame, cells, passed))
+            if time.perf_counter() - started < _LEAST_SECONDS and self._session.mode == "auto":
+                self.least = max(self.least, 2 * length)
+                self._note_short_run()
             return True
+        self._note_short_run()
+        CHANNEL.stack += operands[::-1]
+        return False
+
+    def _note_short_run(self) -> None:
         self._credit -= 1
         if self._credit <= 0:
             self.on = False
             self._session.sleepers.add(self)
-        CHANNEL.stack += operands[::-1]
-        return False
 
     def _is_long(self, operands: tuple[Any, ...]) -> bool:
         found = self._comprehension
         # A builtin under `map` is quicker as it is, unless the loop is compiled.
         if not found.suits(operands) or (found.adapter and type(operands[-2]) is not FunctionType):
             return False
-        if (generator := _generator_under(operands[-1])) is not None:
-            return self._session.module.generator_definition(generator) is not None
+        if reaches_generator(operands[-1], self._session.module):
+            return True
         return _length_of([operands[-1]]) >= self.least
 
     def _can_run(self, frame: FrameType) -> bool:

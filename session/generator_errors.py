@@ -9,7 +9,7 @@ from types import TracebackType
 
 from ..compiler.frontend.comprehensions import COUNTS, OUTSIDE
 from ..compiler.ops.generators import STATE
-from . import frames
+from . import frames, lazy_calls
 
 
 def _stands_for_generator(entry: TracebackType) -> bool:
@@ -44,7 +44,12 @@ def _with_counters_frames(entries: list[TracebackType]) -> list[TracebackType]:
     return whole
 
 
+def hide_lazy_library(error: BaseException) -> None:
+    frames.keep_frames(error, lambda frame: frame.f_code.co_filename != lazy_calls.FILENAME)
+
+
 def as_cpython_raises(error: BaseException) -> BaseException:
+    hide_lazy_library(error)
     entries = _with_counters_frames(list(frames.entries(error.__traceback__)))
     kept = [entry for entry in entries if not (_stands_for_generator(entry) and _is_consumers_step(entry))]
     innermost = max((n for n, entry in enumerate(kept) if _stands_for_generator(entry)), default=None)

@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any, NamedTuple
 
 from . import frames
+from .generator_errors import hide_lazy_library
 
 
 class Thrown(NamedTuple):
@@ -39,6 +40,7 @@ class Guard:
             frames.set_traceback(error, pending.traceback)
             frames.set_context(error, pending.context)
             return
+        hide_lazy_library(error)
         outer = error.__traceback__
         if outer and outer.tb_next and frames.is_ours(outer.tb_next.tb_frame):
             frames.keep_users_frames(error, outer.tb_frame.f_globals)

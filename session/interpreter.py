@@ -23,7 +23,7 @@ from ..compiler.ops import generators, generic, iteration, library, protection, 
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.inline import MAX_DEPTH
 from ..compiler.passes.wrapped_calls import hints_of
-from . import crossing, dispatch, frames, progress, unwinding
+from . import crossing, dispatch, frames, lazy_calls, progress, unwinding
 from .counters import COUNTERS
 from .foresight import foreseen_profile
 from .outcomes import Frame, HostError, Outcome, host_failure
@@ -304,6 +304,10 @@ class Interpreter:
             if (spread := _note_spread(frame, stars.spread(operands, keywords))) is None:
                 return False
             operands, keywords, _ = spread
+        if node.op is generic.CALL and not keywords and self._is_patient:
+            consumers = node.attrs.get("_consumers")
+            callees = consumers and [frame.values[value] for value in consumers]
+            operands[0] = lazy_calls.restatement(operands, callees) or operands[0]
         target = self._is_patient and dispatch.target_of(node, operands, keywords)
         if not target or (body := self._body_of(target.function)) is None:
             return False

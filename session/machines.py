@@ -5,15 +5,18 @@ from __future__ import annotations
 import gc
 import itertools
 import sys
-from types import CellType, FunctionType, GeneratorType
-from typing import TYPE_CHECKING, Any
+import weakref
+from collections.abc import Iterable
+from types import CellType, FrameType, FunctionType, GeneratorType
+from typing import TYPE_CHECKING, Any, cast
 
 from ..compiler.frontend.generators import Machine
 from ..compiler.frontend.lower import lower_function
+from ..compiler.frontend.scope import Scope
 from ..compiler.ir.graph import SourceRange
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import generators, iteration
-from . import frames
+from . import frames, lazy_calls
 from .plans import LinkedBody
 from .stand_ins import whole_generator
 
@@ -35,7 +38,14 @@ class LinkedMachine:
         if type(function) is not FunctionType or code.co_cellvars or not (state := self._place_of(running)):
             return None
         state |= zip(code.co_varnames, frames.read_variables(running.gi_frame, code.co_varnames), strict=True)
-        self._convert_sources(state)
+        if (
+            delegate := next((name for name in state if state[name] is running.gi_yieldfrom), "")
+        ) and hasattr(state[delegate], "close"):
+            # Closing this one closes that one, so that must be replaced.
+            self._convert_sources(state, [delegate])
+            if state[delegate] is running.gi_yieldfrom:
+                return None
+        self._convert_sources(state, state)
         running.close()
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         closure = tuple(
@@ -62,26 +72,75 @@ class LinkedMachine:
             return None
         return dict(zip(names, stack, strict=True)) | {generators.STATE: places.index(at) + 1}
 
-    def _convert_sources(self, state: dict[str, Any]) -> None:
+    def _convert_sources(self, state: dict[str, Any], names: Iterable[str]) -> None:
         """The earlier stages of a pipeline become machines too, where nothing else has them."""
-        for name in [name for name in state if type(state[name]) is GeneratorType]:
+        for name in names:
             holders = [other for other in state if state[other] is state[name]]
             # Each holder has one reference here and one in the frame.
-            is_private = sys.getrefcount(state[name]) == 2 * len(holders) + 1
-            if is_private and (made := _as_machine(state[name], self.step.session.module)):
+            hidden = all(other[0] == generators.DOT for other in holders)
+            if made := _replacement([state[name]], 2 * len(holders), hidden, self.step.session.module):
                 state.update(dict.fromkeys(holders, made))
 
 
-def _as_machine(running: Any, module: SessionModule) -> Any:
-    known = module.generator_definition(running) if type(running) is GeneratorType else None
-    return known.machine.generator_from(running) if known and known.machine else None
+def _replacement(holder: list[Any], others: int, is_hidden: bool, module: SessionModule) -> Any:
+    """A machine to carry on for an iterator that has just `others` references beside the holder's.
+
+    A lazy builtin is replaced only if it `is_hidden` from the user, who could tell by its class.
+    """
+    if sys.getrefcount(holder[0]) != others + 2 or weakref.getweakrefcount(holder[0]):
+        return None
+    if type(holder[0]) is GeneratorType:
+        known = module.generator_definition(holder[0])
+        return known.machine.generator_from(holder[0]) if known and known.machine else None
+    if not is_hidden or not (found := lazy_calls.taken_apart(holder[0])):
+        return None
+    (function, parts), definition = found, module.find(found[0])
+    if definition is None or definition.machine is None:
+        return None
+    for n in range(len(parts)):
+        parts[n] = _replacement([parts[n]], 2, True, module) or parts[n]
+    if not any(type(part) is FunctionType or generators.machine_function(part) for part in parts):
+        return None
+    return definition.machine.generator_from(function(*parts))
 
 
-def with_machine(source: Any, module: SessionModule) -> Any:
-    """A loop's source, with a generator that only the loop has made into a machine if it can be."""
-    if type(source) is not iteration.Parked or not (
-        made := _as_machine(iteration.generator_in(source), module)
-    ):
+def reaches_generator(thing: Any, module: SessionModule) -> bool:
+    """Whether a loop over it would step one of the user's generators, or call their function."""
+    if type(thing) is GeneratorType:
+        return module.generator_definition(thing) is not None
+    if type(thing) is enumerate:
+        return reaches_generator(cast("Any", thing).__reduce__()[1][0], module)
+    parts = (lazy_calls.taken_apart(thing) or (None, []))[1]
+    return any(module.definition_of(part) or reaches_generator(part, module) for part in parts)
+
+
+def with_machine(holder: list[Any], module: SessionModule) -> Any:
+    """A loop's source, as a machine if it can be one and only the loop has it."""
+    if type(holder[0]) is not iteration.Parked:
+        made = _replacement(holder, 0, True, module) or holder[0]
+        return iteration.Parked(("generator", made)) if generators.machine_function(made) else made
+    source = holder[0]
+    if not iteration.generator_in(source):
         return source
-    leaf = ("generator", made)
-    return iteration.Parked((*source[:2], leaf) if source[0] == "enumerate" else leaf)
+    # Once it has been stepped, the recipe keeps an iterator too.
+    source.forget_iterator()
+    leaf = ("generator", _replacement([iteration.generator_in(source)], 1, True, module))
+    return iteration.Parked((*source[:2], leaf) if source[0] == "enumerate" else leaf) if leaf[1] else source
+
+
+def convert_variables(
+    frame: FrameType, scope: Scope, names: list[str], holder: list[Any], module: SessionModule
+) -> None:
+    """Give these variables machines for the generators that only they, and the loop's source, have."""
+    for name in names:
+        is_local = name in scope.plain
+        thing = frames.read_variables(frame, [name]) if is_local else [scope.namespace.get(name)]
+        if type(thing[0]) is not GeneratorType or name in scope.cells:
+            continue
+        is_source = thing[0] is holder[0]
+        if made := _replacement(thing, 1 + is_source, False, module):
+            holder[0] = made if is_source else holder[0]
+            if is_local:
+                frames.write_variables(frame, {name: made})
+            else:
+                scope.namespace[name] = made

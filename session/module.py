@@ -30,7 +30,7 @@ from ..compiler.frontend.scope import (
     statements_of,
 )
 from ..compiler.native import generator_layout
-from . import dataclass_source, file_source
+from . import dataclass_source, file_source, lazy_calls
 from .codegen import Splicer, descendants, is_function_code, may_hold_work
 from .handovers import fresh_function_names
 from .instrument import Instrumenter
@@ -318,10 +318,19 @@ class SessionModule:
         if type(thing) is Comprehension:
             thing.definition = thing.definition or WrittenDefinition(self._session, thing.scope)
             return cast("Definition", thing.definition)
-        if self.is_unread(thing):
+        if type(thing) is FunctionType and thing.__code__.co_filename == lazy_calls.FILENAME:
+            self._link_lazy_library()
+        elif self.is_unread(thing):
             with self._lock:
                 self._adopt(thing.__code__, thing.__globals__)
         return self.definition_of(thing)
+
+    def _link_lazy_library(self) -> None:
+        code, tree, namespace = lazy_calls.library()
+        with self._lock:
+            for inner in filter(is_function_code, descendants(code.co_consts)):
+                if id(inner) not in self._by_code:
+                    self._add_function(inner, tree, namespace).cell = "Python's library"
 
     def is_unread(self, thing: Any) -> bool:
         """Whether it is a function from outside the cells whose source may yet be found."""

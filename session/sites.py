@@ -8,21 +8,21 @@ import sys
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from threading import get_ident
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from ..compiler.frontend.lower import lower_loop
-from ..compiler.frontend.scope import Loop, Scope, is_inside_try, statements_of
+from ..compiler.frontend.scope import Loop, Scope, in_frame, is_inside_try, statements_of
 from ..compiler.ir.types import IMMUTABLE_CLASS
 from ..compiler.ops import iteration
 from ..compiler.ops.frame import Ending
-from . import frames, progress, tiering
+from . import frames, machines, progress, tiering
 from .activation import Activation
 from .counters import COUNTERS
 from .guard import Thrown
 from .hot_spot import HotSpot
-from .machines import with_machine
 from .outcomes import HostError, Outcome
 
 if TYPE_CHECKING:
@@ -117,6 +117,14 @@ class LoopSite(Site):
     @property
     def is_run_once(self) -> bool:
         return self._is_statement and self._all_runs == 1
+
+    @cached_property
+    def stepped(self) -> list[str]:
+        """The variables that it loops over or hands to a call, which may hold generators."""
+        nodes = list(in_frame(self.trees))
+        parts = [node.iter for node in nodes if isinstance(node, ast.For)]
+        parts += [argument for node in nodes if isinstance(node, ast.Call) for argument in node.args]
+        return list({part.id: None for part in parts if isinstance(part, ast.Name)})
 
     def wake(self) -> None:
         super().wake()
@@ -252,11 +260,16 @@ class _Feed:
         forecast = ahead if ahead and self._seconds > tiering.SAMPLE_SECONDS else 0.0
         return (self._chunk == 0 if waiting else self._chunk > 0) and site.should_profile(forecast)
 
+    def _use_machines(self, frame: FrameType) -> None:
+        site, module = self._site, self._site.session.module
+        holder, self._source, self._items = [self._source], None, None
+        if site.is_at_home(frame):
+            machines.convert_variables(frame, site.definition.scope, site.stepped, holder, module)
+        self._source = machines.with_machine(holder, module)
+
     def _take_over(self, frame: FrameType) -> None:
         site, entries = self._site, COUNTERS["native_entries"]
-        if (source := with_machine(self._source, site.session.module)) is not self._source:
-            self._source, self._items = source, None
-        del source
+        self._use_machines(frame)
         cursor = [] if site.is_while else [self._source, self._position]
         outcome = site.take_over(frame, self._cells, cursor, self._ahead() or 0.0, at_start=self._chunk == 0)
         if COUNTERS["native_entries"] > entries:

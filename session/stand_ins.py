@@ -17,6 +17,7 @@ from types import CodeType, FunctionType
 from typing import Any, Literal
 
 from ..compiler.frontend.scope import Scope, all_arguments, in_frame
+from ..compiler.frontend.spelling import attributes
 from ..compiler.ir.graph import Node, SourceRange, Value
 from ..compiler.ir.op import LOOP
 from ..compiler.ir.types import UNBOUND_VALUE
@@ -87,7 +88,9 @@ class StandIns(dict[tuple[Node, Role], StandIn]):
             found = _Writer(self._sites, node, self._linker).write(role)
         else:
             attrs = (
-                (node.op, len(node.inputs), len(node.outputs), *node.attrs.items()) if role == "op" else role
+                (node.op, len(node.inputs), len(node.outputs), *attributes(node).items())
+                if role == "op"
+                else role
             )
             if attrs not in self._by_source:
                 self._by_source[attrs] = _Writer(self._sites, node, self._linker).write(role)

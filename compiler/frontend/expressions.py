@@ -48,6 +48,14 @@ def at_attribute(tree: ast.expr, attribute: ast.expr) -> SourceRange:
     return at
 
 
+def _mark_iterated(value: Value, consumers: tuple[Value, ...]) -> None:
+    """Tell each call in a nest of them which callees its result passes on its way to a loop."""
+    if (call := value.made_by(generic.CALL)) and not value.name:
+        call.attrs["_consumers"] = consumers
+        for operand in call.inputs[1:]:
+            _mark_iterated(operand, (*consumers, call.inputs[0]))
+
+
 class ExpressionLowering(GraphBuilder):
     def expression(self, tree: ast.expr) -> Value:
         lower: Callable[[Any], Value | None] | None = getattr(
@@ -78,7 +86,7 @@ class ExpressionLowering(GraphBuilder):
         if found is None:
             return None
         items = found.passed(found.operands)[0]
-        operands = [(self.collection if part is items else self.expression)(part) for part in found.operands]
+        operands = [(self.iterated if part is items else self.expression)(part) for part in found.operands]
         node = self.opaque(tree, operands=operands)
         node.attrs["_comprehension"] = found
         return node.output
@@ -118,6 +126,12 @@ class ExpressionLowering(GraphBuilder):
         if isinstance(tree, ast.List):
             tree = ast.copy_location(ast.Tuple(tree.elts, ast.Load()), tree)
         return self.expression(tree)
+
+    def iterated(self, tree: ast.expr) -> Value:
+        """Lower what only a loop is given."""
+        value = self.collection(tree)
+        _mark_iterated(value, ())
+        return value
 
     def subscript(self, tree: ast.Subscript) -> tuple[list[Value], bool]:
         """The container and its indices, and whether the indices form a tuple."""
@@ -221,6 +235,8 @@ class ExpressionLowering(GraphBuilder):
         if not self._can_spread_last(tree, parts[first:], keywords):
             return None
         operands = [self.expression(part) for part in (tree.func, *parts)]
+        if operands[0].constant is Helpers.iter:
+            _mark_iterated(operands[1], ())
         return self.value(generic.CALL, operands, at_attribute(tree, tree.func), keywords=keywords)
 
     def _can_spread_last(self, call: ast.Call, parts: list[ast.expr], marks: Sequence[str]) -> bool:

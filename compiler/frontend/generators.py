@@ -25,6 +25,16 @@ _YIELDING = (
     "{item} = [0]\n{state} = {number}\nyield {item}.pop()\n"
     "if {state} != {number}: raise H.Moved\n{goal} = {number}\n{state} = -1"
 )
+_PASSING_ON = (
+    "if {goal} == 0 or {goal} == {number}:\n"
+    " for {item} in {name}:\n  {state} = {number}\n  return {item}\n {goal} = 0\n {name} = None"
+)
+_DELEGATING = (
+    "if {goal} == 0 or {goal} == {number}:\n"
+    " {item} = {name}\n {state} = {number}\n yield from {item}\n"
+    " if {state} != {number} or {item} is not {name}: raise H.Moved\n"
+    " {state} = -1\n {goal} = 0\n {item} = {name} = None"
+)
 
 
 class UnsuitableError(Exception):
@@ -58,8 +68,8 @@ class Machine:
         self._statements = statements_of(original.function)
         self.yields = _yields_in(self._statements)
         #: For each yield, the cells of the iterators around it, outermost first.
-        self.iterators: dict[ast.Yield, list[str]] = {}
-        self._loops: dict[ast.For, str] = {}
+        self.iterators: dict[ast.expr, list[str]] = {}
+        self._loops: dict[ast.stmt, str] = {}
         self._plain = original.plain
         function: Any = copy.copy(original.function)
         function.body = self._body(is_real=False)
@@ -135,6 +145,14 @@ class Machine:
                     made[0].body[0].value.elts = [value]
                 else:
                     made[0].body[0].value = value
+                return made
+            case ast.Expr(ast.YieldFrom(items) as found) if not _yields_in([items]):
+                name = self._loops.setdefault(statement, f"{DOT}{len(self._loops)}")
+                self.iterators[found], number = [*around, name], self.yields.index(found) + 1
+                names = {"item": _ITEM, "state": STATE, "goal": _GOAL, "number": number, "name": name}
+                source = (_DELEGATING if self._is_real else _PASSING_ON).format(**names)
+                made = _placed(f"if {_GOAL} == 0: {name} = H.iter(0)\n{source}", found)
+                made[0].body[0].value.args = [items]
                 return made
             case ast.If(test, body, orelse):
                 branch = ast.If(self._test(test, body, statement), self._block(body, around), [])

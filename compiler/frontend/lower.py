@@ -257,7 +257,7 @@ class Lowering(HandlerLowering):
         cursor = []
         if isinstance(tree, ast.For):
             cursor = [
-                self.value(iteration.ITER, [self.collection(tree.iter)], tree.iter),
+                self.value(iteration.ITER, [self.iterated(tree.iter)], tree.iter),
                 self.constant(0, tree),
             ]
         loop = self.loop(tree, cursor, with_flag=bool(tree.orelse))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+from itertools import islice, takewhile
 from types import FunctionType, GeneratorType
 from typing import Any
 
@@ -33,6 +34,11 @@ FUNCTION_OF = Op("generator.function", effect=Effect.READS)
 STEPPED = Op("generator.stepped", effect=Effect.NONE)
 #: What a step gave, given that it was not the end.
 YIELDED = Op("generator.item", effect=Effect.NONE)
+
+
+def is_lazy(callee: Any) -> bool:
+    """Whether it only wraps the iterators that it is given."""
+    return any(callee is known for known in (map, filter, zip, enumerate, iter, islice, takewhile))
 
 
 def machine_function(thing: Any) -> Any:

@@ -64,6 +64,9 @@ class Parked(tuple[Any, ...]):
             self._iterator = iterator_at(self, position)
         return self._iterator
 
+    def forget_iterator(self) -> None:
+        self._iterator = None
+
 
 def iterator_at(recipe: Recipe, position: int) -> Iterator[Any]:
     match recipe:

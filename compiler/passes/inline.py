@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, cast
 
 from .. import protocols
-from ..ir.context import Body, Context, Manner, Place, Profile
+from ..ir.context import Body, Context, Manner, Pinned, Place, Profile
 from ..ir.graph import Block, Node, Value
 from ..ir.op import IF, RETURN, SCOPE, Op
 from ..ir.types import UNBOUND_VALUE
@@ -57,6 +57,8 @@ class Inliner:
         if node.op is generic.CALL and stars.has_stars(node.attrs["keywords"]):
             spread = spread_stars(node, self.links.vetoed)
             return None if spread is None else spread + (self.visit(node) or [node])
+        if node.op is generic.CALL and (restated := self._restated(node)):
+            return restated
         if node.op is generic.CALL and wrapped_calls.new_partial(node, self):
             return None
         if node.op is generic.CALL and (opened := wrapped_calls.library_partial(node, self)):
@@ -74,6 +76,31 @@ class Inliner:
             node.forward(inlined[1])
             return inlined[0]
         return polymorphism.split(node, self)
+
+    def _restated(self, call: Node) -> list[Node] | None:
+        """Inline the function that the interpreter ran in place of `next` or a lazy builtin."""
+        assert call.origin is not None
+        (context, lowered), links = call.origin, self.links
+        callee = links.object_of(call.inputs[0])
+        if context.profile is None or lowered in context.profile.generic or call.attrs["keywords"]:
+            return None
+        if callee is not next and not ("_consumers" in call.attrs and generators.is_lazy(callee)):
+            return None
+        consumers = [context.values[value].current for value in call.attrs.get("_consumers", ())]
+        consumers = [] if callee is next else consumers
+        name = f"{callee.__name__}_{len(call.inputs) - 1}"
+        bodies = [
+            body for node, body in context.profile.callees if node is lowered and body.graph.name == name
+        ]
+        if not bodies or not all(generators.is_lazy(links.object_of(value)) for value in consumers):
+            return None
+        if not self._has_room_for(call, bodies[0]):
+            return None
+        for place in filter(None, map(links.sources.get, (call.inputs[0], *consumers))):
+            place.expected = place.expected or Pinned(links.objects[place])
+        nodes, result = self.body(call, bodies[0], call.inputs[1:], Manner.CALL)
+        call.forward(result)
+        return nodes
 
     def _step(self, step: Node) -> list[Node] | None:
         """Inline the step of the one machine that the interpreter saw."""

@@ -37,6 +37,11 @@ GENERATORS = """
     def draining(items):
         while True:
             yield next(items)
+    def chained(n):
+        yield from range(3)
+        for k in range(n):
+            yield from halves([k, 2 * k])
+    def double(x): return 2 * x
     class Grid:
         def __init__(self, n):
             self.n = n
@@ -62,6 +67,12 @@ def placed(*lines):
         ["for x in halves(naturals()):", "    s += x", "    if x > 20: break"],
         ["for x in Grid(i + 9).cells():", "    s += x", "else:", "    s += 1"],
         ["s += sum(x * x for x in halves([1, 2.5] * 9))"],
+        ["g = naturals(i)", "for k in range(9):", "    s += next(g) * next(g, 1)"],
+        ["for x in itertools.islice(naturals(i), 12):", "    s += x"],
+        ["for x, y in zip(itertools.count(i), halves(range(12))):", "    s += x * y"],
+        ["for x, y in zip(range(12), naturals(i)):", "    s += x * y"],
+        ["for x in map(double, itertools.islice(naturals(), 12)):", "    s += x"],
+        ["s += sum(x for x in filter(double, range(i + 9)))"],
         ["s += max(halves([1, 2.5] * 9))"],
     ],
 )
@@ -92,6 +103,16 @@ def test_steps_are_inlined(lines, drafts):
         ["for x in draining(iter(range(20 if i > 7 else 99))):", "    if x > 30: break"],
         ["try:", "    for x in draining(iter(range(i))): s += x", "except RuntimeError as e: log.append(e)"],
         ["try: s += [sum(map(lambda x: 1 // (x - i), range(7))) for _ in 'ab'][0]", "except: s += 1"],
+        ["g = chained(4)", "for x in g:", "    log.append((x, next(g, None) if x % 3 else 0))"],
+        ["for x in chained(i):", "    s += x / (x - 14)"],
+        ["g = halves(range(9 - i))", "for k in range(7): s += next(g)"],
+        ["g = failing(i + 3)", "for x in itertools.takewhile(double, g): s += x"],
+        ["for x in map(lambda x: 1 / (x - 14), naturals(i)):", "    if x > 0 or x == -1 / 6: break"],
+        [
+            "for x in itertools.islice(naturals(), 9 if i < 7 else None if i < 8 else -1):",
+            "    if x > 9: break",
+        ],
+        ["zip = lambda *parts: [type(parts[0])]", "for x in zip(map(double, [1])): log.append(x)"],
         ["for x in halves([1] * 12 + [None] * (i > 7)):", "    s += x"],
     ],
 )

@@ -6,8 +6,9 @@ lets go of the container, and any step of `enumerate`, `zip` or `items()` may le
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict, deque
-from itertools import combinations, combinations_with_replacement, permutations, product
+from itertools import combinations, combinations_with_replacement, count, permutations, product
 from types import GeneratorType
 from typing import Any
 
@@ -21,7 +22,7 @@ from ...native.builder import BIT, BYTE, I32, I64, PTR, Builder, Reg
 from ...native.emit import Emit
 from ...native.routines import Routines
 from ...native.values import Native
-from .. import iteration
+from .. import iteration, library
 from ..c_calls import call_object
 from .forms import ITEMS, KEYS, READS, VALUES, WRITES, is_any
 
@@ -47,13 +48,20 @@ _OVER_DICT = (_OVER_KEYS, _OVER_VALUES, _OVER_ITEMS)
 #: These hold all their items from the start.
 _FROM_POOLS = (product, combinations, combinations_with_replacement, permutations)
 _MAKE_TUPLES = (enumerate, zip, _OVER_ITEMS, *_FROM_POOLS)
-ITERATORS = {*_FROM_POOLS, _OVER_ARRAY, _BACK_OVER_LIST, reversed, enumerate, zip}.union(
+ITERATORS = {count, *_FROM_POOLS, _OVER_ARRAY, _BACK_OVER_LIST, reversed, enumerate, zip}.union(
     *_ITERATORS_OF.values()
 )
 #: With these bounds, one step of the outermost iterator takes fewer than `_MARGIN` from any other.
 _MAX_ZIPPED, _MAX_DEPTH, _MARGIN = 8, 3, 8**3 + 1
+_COUNTED = object.__basicsize__
 
 _routines = Routines("iterators")
+
+
+def _counts_in_a_word() -> bool:
+    """Whether a `count` keeps its next int in a word, which is the largest if it has to add objects."""
+    probes = count(7), count(0.5)
+    return [layout.word_at(id(probe) + _COUNTED) for probe in probes] == [7, sys.maxsize]
 
 
 def _refuse_if(condition: Reg) -> None:
@@ -134,6 +142,8 @@ def _steps_quietly(b: Builder, iterator: Reg, array_class: Reg, names: Reg, step
         state = iterator.load(PTR, tables.QUEUE).load(I64, tables.DEQUE_STATE)
         b.end(f"ret {state.eq(iterator.load(I64, tables.QUEUE_STATE))}")
     _accept_if(is_any(iterator, *_OVER_RANGE, *_FROM_POOLS))
+    with b.when(is_any(iterator, count)):
+        b.end(f"ret {iterator.load(I64, _COUNTED).ne(sys.maxsize) & _counts_in_a_word()}")
     _refuse_if(~is_any(iterator, enumerate, zip) | (depth >= _MAX_DEPTH))
     _require_quiet(iterator.load(PTR, tables.REUSED), array_class)
     inner = iterator.load(PTR, tables.INNER)
@@ -184,6 +194,13 @@ def _wrapping(op: Op, cls: type, schema: str, rule: Any) -> None:
 _wrapping(iteration.ENUMERATE, enumerate, "any, bool|index", _wrapper_type)
 _wrapping(iteration.ZIP, zip, "*any", _wrapper_type)
 _wrapping(iteration.REVERSED, reversed, "list|tuple|str|range|array", _reversed_type)
+
+
+@library.function("itertools.count", "start=0").overload(
+    "int -> iterator", rule=lambda *_: (types.instance(count),), cost=60, **READS
+)
+def _count(e: Emit, start: Native) -> Native:
+    return e.unbox(e.own(call_object(e, count, start, collects=True)))
 
 
 def _step_type(node: Node, iterator: Instance, position: Atom) -> Type | None:
