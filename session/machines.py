@@ -16,12 +16,15 @@ from ..compiler.frontend.scope import Scope
 from ..compiler.ir.graph import SourceRange
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import generators, iteration
+from ..compiler.passes.link import contents_of
 from . import frames, lazy_calls
 from .plans import LinkedBody
 from .stand_ins import whole_generator
 
 if TYPE_CHECKING:
     from .module import Definition, SessionModule
+
+_MAX_STAGES = 8
 
 
 class LinkedMachine:
@@ -104,6 +107,20 @@ def _replacement(holder: list[Any], others: int, is_hidden: bool, module: Sessio
     return definition.machine.generator_from(function(*parts))
 
 
+def _convert_stages(generator: Any, module: SessionModule, depth: int = _MAX_STAGES) -> None:
+    """While bytecode stepped a machine, the generators that it started were ordinary ones."""
+    cells = getattr(generators.machine_function(generator), "__closure__", ()) if depth else ()
+    for cell in cells:
+        if type((holder := [contents_of(cell)])[0]) is GeneratorType:
+            sharing = [other for other in cells if contents_of(other) is holder[0]]
+            # A frame that is in a `yield from` has it in a variable and on its stack.
+            others = len(sharing) + 2 * (generator.gi_yieldfrom is holder[0])
+            made = _replacement(holder, others, False, module)
+            for other in sharing if made else ():
+                other.cell_contents = made
+            _convert_stages(cell.cell_contents, module, depth - 1)
+
+
 def reaches_generator(thing: Any, module: SessionModule) -> bool:
     """Whether a loop over it would step one of the user's generators, or call their function."""
     if type(thing) is GeneratorType:
@@ -124,6 +141,7 @@ def with_machine(holder: list[Any], module: SessionModule) -> Any:
         return source
     # Once it has been stepped, the recipe keeps an iterator too.
     source.forget_iterator()
+    _convert_stages(iteration.generator_in(source), module)
     leaf = ("generator", _replacement([iteration.generator_in(source)], 1, True, module))
     return iteration.Parked((*source[:2], leaf) if source[0] == "enumerate" else leaf) if leaf[1] else source
 
