@@ -1,3 +1,5 @@
+import gc
+
 import numpy  # noqa: F401 - The modules of array ops, which tests import, take it to be there.
 import pytest
 
@@ -10,6 +12,13 @@ from cellgraph.session import tiering
 inspection.inspectors += [verify, check_round_trip]
 inspection.pass_inspectors.append(verify)
 pytest.register_assert_rewrite("container_trials", "golden", "op_harness", "scripts", "support")
+
+
+@pytest.fixture(autouse=True)
+def _small_heap():
+    """What earlier tests left would slow every collection and every search for referrers."""
+    yield
+    gc.freeze()
 
 
 @pytest.fixture

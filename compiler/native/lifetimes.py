@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 from collections import OrderedDict, defaultdict, deque
 from functools import partial
-from itertools import combinations, combinations_with_replacement, permutations, product
+from itertools import combinations, combinations_with_replacement, count, permutations, product
 from types import BuiltinFunctionType, CellType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
@@ -36,7 +36,7 @@ def _harmless_classes() -> list[type]:
         *(type(iter(iterable)) for iterable in iterables),
         *(enumerate, zip, reversed, type(reversed([])), type(iter(int, 0)), map, filter, slice, partial),
         type(iter(type("Indexed", (), {"__getitem__": id})())),
-        *(product, combinations, combinations_with_replacement, permutations),
+        *(product, combinations, combinations_with_replacement, permutations, count),
         *(type(mapping.items()), deque, defaultdict, OrderedDict, bytes, bytearray, int, float, complex, str),
     ]
 

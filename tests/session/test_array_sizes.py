@@ -75,7 +75,7 @@ def test_any_number_of_threads_gives_numpys_bits(work, set_threads):
 )
 def test_another_size_needs_no_new_code(body):
     shapes = [(90, 70), (91, 70), (90, 301), (1000, 33), (257, 511)]
-    calls = [f"show(*[work(a) for a in [rng.random({shape})]])" for shape in shapes]
+    calls = [f"show(*(work(a) for a in [rng.random({shape})]))" for shape in shapes]
     ours = assert_same_arrays(f"def work(a):\n    {body}", *calls, fully_native=True)
     assert [region.entries for region in ours.regions] == [len(shapes)]
 

@@ -145,7 +145,7 @@ def test_auto_mode_adds_up_the_runs_of_a_cheaper_stretch():
     notebook.run(HELPERS)
     notebook.run("c = wave(a)")
     assert spots(notebook) == []
-    notebook.run("sums = [wave(a)[0] for _ in range(200)]")
+    notebook.run("sums = [*(wave(a)[0] for _ in range(200))]")
     assert ("wave", 5, "native") in spots(notebook)
 
 

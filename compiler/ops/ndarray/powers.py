@@ -34,6 +34,8 @@ def _bases(element: Number) -> Any:
     if element.kind == "c":
         bases = bases[:500]
         bases.imag = reals[-500:] - 3
+        edges = (0.0, -0.0, 1.5, numpy.inf, -numpy.inf, numpy.nan)
+        bases[-(len(edges) ** 2) :] = [complex(x, y) for x in edges for y in edges]
     return bases
 
 
@@ -47,8 +49,11 @@ def _agrees(name: str, element: Number, exponent: Number, value: Any, is_operato
             ours = inner_loops.ufunc(name)(bases, *{"power": [power], "multiply": [bases]}.get(name, ()))
     except (TypeError, ValueError, OverflowError):
         return False
+    if ours.dtype != theirs.dtype:
+        return False
+    ours, theirs = (result.view(result.real.dtype) for result in (ours, theirs))
     both_nan = (ours != ours) & (theirs != theirs)
-    return ours.dtype == theirs.dtype and ours[~both_nan].tobytes() == theirs[~both_nan].tobytes()
+    return ours[~both_nan].tobytes() == theirs[~both_nan].tobytes()
 
 
 def route(element: Number, exponent: Number, constant: Any, is_operator: bool) -> Route | None:

@@ -6,7 +6,7 @@ from array_checks import assert_all_native, check_over, listed, run
 from array_strategies import laid_out, operand_rows
 
 from op_harness import compare, random_cases
-from support import assert_same_as_cpython
+from support import Bytecode, assert_same_as_cpython
 
 ON_MATRICES = listed("""numpy.sort(a) | a.sort(axis=0); a | a.argsort() | numpy.repeat(a, 2, axis=0)
 numpy.searchsorted(numpy.sort(a[0]), b) | numpy.bincount(a[0].astype(int)) | numpy.tile(a[0], 3)
@@ -83,8 +83,8 @@ def test_lists_are_reduced_and_serve_as_indices():
         out = []
         run([0.1, 2], [0], np.ones((40, 40)))
         run([3], [1], np.ones((40, 40)))
-        [(*numbers, row.tolist()) for *numbers, row in out]"""
-    ours = assert_same_as_cpython(source)
+        """
+    ours = assert_same_as_cpython(source, Bytecode("[(*numbers, row.tolist()) for *numbers, row in out]"))
     assert {"numpy.mean", "numpy.sum", "numpy.std", "numpy.argmax"} <= ours.native_ops
     assert ours.host_ops <= {"numpy.sum"}
 
@@ -111,5 +111,7 @@ def test_what_notebooks_commonly_call_needs_no_crossing():
         m, v = np.random.rand(n, n) * 2, np.random.rand(n) * 3"""
     batches = [COMMON[start : start + 16] for start in range(0, len(COMMON), 16)]
     loops = ["for i in range(9):" + "".join(f"\n out.append({x})" for x in batch) for batch in batches]
-    ours = assert_same_as_cpython(setup, *loops, "[pickle.dumps(x) for x in out]", fully_native=True)
+    ours = assert_same_as_cpython(
+        setup, *loops, Bytecode("[pickle.dumps(x) for x in out]"), fully_native=True
+    )
     assert len([region for region in ours.regions if region.entries]) == len(loops)

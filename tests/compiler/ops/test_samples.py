@@ -2,6 +2,8 @@
 
 from types import SimpleNamespace
 
+from array_strategies import EXHAUSTIVE
+
 from cellgraph.compiler.ir.op import OPS
 from cellgraph.compiler.ops import generic, iteration, load_container_ops
 from cellgraph.session import tiering
@@ -32,8 +34,9 @@ def test_every_sample_agrees_with_cpython_and_every_overload_runs_natively(both_
         if module == "math" and not hasattr(NAMES[module], op.name.partition(".")[2]):
             continue
         for overload in filter(lambda overload: overload.samples, op.overloads):
-            # These are many, and most of their work is in routines that the other tests run polished.
-            if ".containers." in overload.emit.__module__ and "eager" not in tiering.DRAFTING_MODES:
+            # Most of the containers' work is in routines that the other tests run polished.
+            is_for_draft = ".containers." in overload.emit.__module__
+            if is_for_draft != ("eager" in tiering.DRAFTING_MODES) and not EXHAUSTIVE:
                 continue
             overloads[overload] = f"{op}: {overload.schema}"
             rows = eval(f"[{overload.samples}]", dict(NAMES))

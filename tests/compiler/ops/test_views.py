@@ -5,7 +5,7 @@ import pytest
 from array_checks import assert_all_native, check_over, listed
 from array_strategies import laid_out, operand_rows
 
-from support import assert_same_as_cpython
+from support import Bytecode, assert_same_as_cpython
 
 VIEWS = listed("""a.reshape(-1) | a.reshape(len(a), -1, 1) | numpy.reshape(a, (-1, 2))
 a.reshape(a.shape) | a.ravel() | a.flatten() | a.T.ravel() | a.T.reshape(-1) | a.T | numpy.transpose(a)
@@ -61,6 +61,6 @@ def test_views_that_had_no_object_are_rebuilt_at_an_exit(shape):
                 {names} = {", ".join(views)}
                 (left, right), (top, second) = numpy.hsplit(a, 2), a[:2]
             return a, [{names}, left, right, top, second]
-        a, views = run(numpy.arange({shape[0] * shape[1]}.0).reshape{shape})
-        [(v.tolist(), v.strides, v.flags.num, v.base is a, v is a) for v in views]"""
-    assert_same_as_cpython(source, fully_native=True)
+        a, views = run(numpy.arange({shape[0] * shape[1]}.0).reshape{shape})"""
+    shown = Bytecode("[(v.tolist(), v.strides, v.flags.num, v.base is a, v is a) for v in views]")
+    assert_same_as_cpython(source, shown, fully_native=True)

@@ -118,3 +118,8 @@ def test_ordinary_arrays_stay_in_native_code(expressions, shape):
         if case.quiet and not (case.native and case.overloads)
     ]
     assert set(left) <= {"a.conj()", "numpy.roll(a, 1)", "numpy.sin(a[1:], out=a[:-1]); a"}
+
+
+def test_complex_powers_keep_the_signs_of_zeros():
+    zeros = numpy.array([complex(x, y) for x in (0.0, -0.0, 2.0) for y in (0.0, -0.0, 1.0)] * 9)
+    assert run(["a ** 1", "a ** 2", "a ** 0.5"], [(zeros,), (zeros,)])
