@@ -14,7 +14,7 @@ from .charge import Charge
 from .libraries import in_compiled_library, in_library
 from .passages import Passage, Passages, quote
 from .verdicts import Verdict, function_verdict, loop_verdict
-from .wording import NO_FORM, Cause, host_cause, origin_of
+from .wording import NO_FORM, NO_SOURCE, Cause, host_cause, origin_of
 
 
 class _Place(NamedTuple):
@@ -57,15 +57,15 @@ class Auditor:
                 return self._outside_loops(passage, passage.trees[-1], hindrance)
         if not frames or (stack.function.endswith("_magic") and frames[0][0].is_wrapper):
             return None
+        if frames[-1][0].magic in ("prun", "lprun", "debug"):
+            hindrance = f"nothing is compiled under `%{frames[-1][0].magic}`"
         crossings = [self._crossing_at(passage, stop.at) for passage, stop in frames if stop.is_stand_in]
         (passage, stop), top = frames[0], stack.stops[0]
         if stack.module:
             charge: Charge | None = in_library(passage, stop, stack.module, stack.function)
         elif top is not stop:
-            text = (
-                f"`{top.qualname}` ran in Python: cellgraph did not compile the cell or file that defines it"
-            )
-            charge = Charge("host", passage, stop.at.line, Cause(text))
+            text = f"`{top.qualname}` ran in Python: cellgraph had not read its source"
+            charge = Charge("host", passage, stop.at.line, Cause(text, NO_SOURCE))
         else:
             charge = in_compiled_library(frames) or self._in_bytecode(frames, hindrance)
         if charge is not None and charge.kind == "library" and stop.is_stand_in and crossings[0]:

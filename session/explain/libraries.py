@@ -79,7 +79,9 @@ def in_library(passage: Passage, stop: Stop, module: str, function: str) -> Char
         text, advice = f"the result of {source} was being displayed", ""
     elif module == "ipykernel.iostream":
         text, advice = f"{source} was sending output to the notebook", "Print less often."
-    elif function.rpartition(".")[2] in _WAITING:
+    elif package == "IPython":
+        text, advice = f"{source} ran inside IPython", ""
+    elif function.rpartition(".")[2] in _WAITING or function == "Thread.join":
         text, advice = f"{source} was waiting", ""
     return Charge("library", passage, stop.at.line, Cause(text, advice))
 

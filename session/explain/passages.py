@@ -27,7 +27,7 @@ from ..stretch_marks import top_level_statements
 _QUOTE_LENGTH = 44
 #: What IPython makes of a magic.
 _MAGIC = re.compile(r"""get_ipython\(\)\.run_(line|cell)_magic\(.*\)$""")
-_WRAPPER = re.compile(r"get_ipython\(\)\.run_\w+_magic\('(time|timeit|capture|graph)'")
+_MAGIC_NAME = re.compile(r"get_ipython\(\)\.run_\w+_magic\('(\w+)'")
 
 
 class Text(NamedTuple):
@@ -109,9 +109,15 @@ class Passage:
         return Text(self.cell, tuple(map(_as_typed, self._quotation.lines)))
 
     @property
+    def magic(self) -> str:
+        """The name of the magic that it calls, if that is all that it does."""
+        found = _MAGIC_NAME.match(ast.unparse(self.trees[0])) if len(self.trees) == 1 else None
+        return found[1] if found else ""
+
+    @property
     def is_wrapper(self) -> bool:
-        """Whether it is a magic that runs code which has a passage of its own."""
-        return len(self.trees) == 1 and bool(_WRAPPER.match(ast.unparse(self.trees[0])))
+        """Whether it only asks about other code, or runs code that has a passage of its own."""
+        return self.magic in ("time", "timeit", "capture", "graph", "explain")
 
     def shown(self, line: int) -> int:
         """The number in `text` of a line of the syntax tree."""

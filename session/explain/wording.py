@@ -39,6 +39,7 @@ _BIG_INTEGERS = (
     "intermediate result in range, or use floats."
 )
 _WARNINGS = "NumPy redoes such an operation in order to warn. It need not under `np.errstate(all='ignore')`."
+NO_SOURCE = "If its cell ran before `%load_ext`, run it again."
 NO_FORM = "If it can be done once, before or after the loop, move it there."
 _DIVISIONS = (generic.TRUEDIV, generic.FLOORDIV, generic.MOD)
 _SYNTAX = {
@@ -121,9 +122,7 @@ def _call_cause(node: Node, tree: ast.Call, passage: Passage) -> Cause:
         return Cause(f"{name} is not inlined: the name kept being rebound")
     if (definition := module.definition_of(callee)) is None:
         if type(callee) is FunctionType and callee.__globals__ is passage.namespace:
-            return Cause(
-                f"cellgraph has no source for {name}", "If its cell ran before `%load_ext`, run it again."
-            )
+            return Cause(f"cellgraph has no source for {name}", NO_SOURCE)
         if module.definition_of(inspect.getattr_static(callee, "__wrapped__", None)):
             return Cause(f"{name} is not inlined: a library's decorator wraps it")
         is_users = context.profile is not None and lowered in context.profile.receivers

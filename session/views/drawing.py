@@ -145,7 +145,9 @@ def _dot(root: Box, edges: list[Edge], direction: str) -> str:
     return "\n".join(
         [
             f"digraph cellgraph {{ graph [{font} rankdir={direction} style=rounded labeljust=l",
-            f"nodesep=0.16 ranksep={0.24 if direction == 'TB' else 0.6}]",
+            # Several graphs go one under another.
+            "nodesep=0.16 "
+            + ("ranksep=0.24 pack=12 packmode=array_lu1]" if direction == "TB" else "ranksep=0.6]"),
             f'node [{font} shape=box style="rounded,filled" height=0.26 margin="0.06,0.03"]',
             f'edge [color="{_GREY[0]}" arrowsize=0.55]',
             *map(written, root.parts),

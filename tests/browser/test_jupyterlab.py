@@ -22,6 +22,11 @@ SCREENSHOTS = ROOT / "build" / "screenshots"
 PATIENCE = 180
 THEMES = ("Light", "Dark")
 HOSTILE = "<script>document.title = 1</script> &amp; $x$"
+#: A cell that is run any sooner is ignored.
+KERNEL_IS_READY = """() => {
+    const context = jupyterapp.shell.currentWidget?.sessionContext, kernel = context?.session?.kernel;
+    return context?.isReady && kernel?.name == 'cellgraph' && context.kernelDisplayStatus == 'idle';
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +87,7 @@ class Lab:
         page.locator(
             '.jp-LauncherCard[data-category="Notebook"]', has_text=kernel_dict()["display_name"]
         ).click()
-        expect(page.locator('.jp-Notebook-ExecutionIndicator[data-status="idle"]')).to_be_visible()
+        page.wait_for_function(KERNEL_IS_READY)
         self.command("application:toggle-left-area")
         page.locator(".jp-Cell .cm-content").click()
 

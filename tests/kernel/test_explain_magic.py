@@ -37,6 +37,12 @@ def test_a_magic_is_listed_as_it_was_typed(kernel, line):
     assert marks(kernel) == found
 
 
+def test_a_profiler_is_named_as_the_cause(kernel):
+    kernel.run(SPIN + "\n%config CellGraph.mode = 'auto'")
+    kernel.run("%prun -q spin(2_000_000)")
+    assert "ran in Python: nothing is compiled under `%prun`" in kernel.run("%explain").shown
+
+
 def test_a_function_is_explained_by_name(kernel):
     kernel.run(SPIN + "\nspin(50)")
     assert [mark for _, mark, _ in marks(kernel, "%explain spin")] == ["", "host", "native", "native", "host"]
