@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .session.gradients.structure import named_parameters, update_parameters
     from .session.jitted import jit
     from .session.tasks import fork, wait
+    from .session.user_ops import op
     from .session.views.standalone import Graph
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "load",
     "load_ipython_extension",
     "named_parameters",
+    "op",
     "report",
     "save",
     "stop_gradient",
@@ -57,6 +59,7 @@ _ELSEWHERE = {
     "stop_gradient": "session.gradients.stopping",
     "fork": "session.tasks",
     "jit": "session.jitted",
+    "op": "session.user_ops",
     "wait": "session.tasks",
 }
 

@@ -17,6 +17,10 @@ class Front:
         return self if instance is None else MethodType(self, instance)
 
 
+#: Where a front keeps its function, for native code to watch.
+FUNCTION_OFFSET = object.__basicsize__
+
+
 def is_front(thing: Any) -> bool:
     """Unlike `isinstance`, this asks the object nothing."""
     return issubclass(type(thing), Front)

@@ -5,6 +5,9 @@ from __future__ import annotations
 import ast
 import copy
 import dis
+import hashlib
+import linecache
+import weakref
 from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any
@@ -12,6 +15,9 @@ from typing import Any
 from ..compiler.frontend.scope import Function, all_arguments
 from ..compiler.ir.graph import SourceRange
 from .codegen import descendants, quietly, renamed, statements
+
+#: By the address of their code, the functions that cellgraph wrote.
+OFFERED: dict[int, tuple[ast.Module, str, Any]] = {}
 
 
 def stripped(function: Function) -> Function:
@@ -41,6 +47,19 @@ def compile_alone(
     for _ in range(2):
         code = next(const for const in reversed(code.co_consts) if isinstance(const, CodeType))
     return renamed(code, code.co_qualname, qualname), tree
+
+
+def offer(code: CodeType, tree: ast.Module, label: str) -> None:
+    """Let any session that meets the function compile it. `label` stands for its cell."""
+    address, table = id(code), OFFERED
+    table[address] = tree, label, weakref.ref(code, lambda _: table.pop(address, None))
+
+
+def remembered(text: str, label: str) -> str:
+    """A file name under which tracebacks find the text. No such name is looked for on the disk."""
+    filename = f"<{label} {hashlib.sha256(text.encode()).hexdigest()[:8]}>"
+    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
+    return filename
 
 
 def global_uses(code: CodeType) -> Iterator[tuple[str, bool]]:

@@ -30,7 +30,7 @@ from ..compiler.frontend.scope import (
     statements_of,
 )
 from ..compiler.native import generator_layout
-from . import dataclass_source, file_source, lazy_calls
+from . import dataclass_source, detached, file_source, lazy_calls
 from .codegen import Splicer, descendants, is_function_code, may_hold_work
 from .handovers import fresh_function_names
 from .instrument import Instrumenter
@@ -337,11 +337,16 @@ class SessionModule:
         if type(thing) is not FunctionType:
             return False
         code = thing.__code__
+        if id(code) in detached.OFFERED:
+            return id(code) not in self._by_code
         if id(code) in self._by_code or not (is_users_function(thing) or dataclass_source.is_generated(code)):
             return False
         return id(code) not in self._refused and type(thing.__globals__) is dict and is_function_code(code)
 
     def _adopt(self, code: CodeType, namespace: dict[str, Any]) -> None:
+        if written := detached.OFFERED.get(id(code)):
+            self.add_functions(code, written[0], namespace, written[1])
+            return
         is_generated = dataclass_source.is_generated(code)
         if (tree := (dataclass_source if is_generated else file_source).tree_of(code)) is None:
             self._refused[id(code)] = code

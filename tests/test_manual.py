@@ -14,7 +14,7 @@ from cellgraph.kernel.verify.runner import OURS, start_kernel
 
 TESTS = Path(__file__).parent
 DOCS = TESTS.parent / "docs"
-NOTEBOOK_PAGES = ["ir", "start", "contract", "faster", "manual", "seeing"]
+NOTEBOOK_PAGES = ["ir", "start", "contract", "faster", "manual", "seeing", "custom-ops"]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 PLAIN = re.compile("stdout|stderr|result|display|error")
 
@@ -59,6 +59,6 @@ def test_every_public_name_and_counter_is_mentioned():
 
 @pytest.mark.parametrize("name", [*NOTEBOOK_PAGES, "verify", "extending"])
 def test_links_lead_somewhere(name):
-    for target, anchor in re.findall(r"\]\((\w+)\.md(?:#([\w-]+))?\)", page(name)):
+    for target, anchor in re.findall(r"\]\(([\w-]+)\.md(?:#([\w-]+))?\)", page(name)):
         headings = re.findall(r"^#+ (.*)", page(target), re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings)]

@@ -9,7 +9,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from .. import protocols
-from ..fronts import is_front
+from ..fronts import FUNCTION_OFFSET, is_front
 from ..ir.context import Body, Pinned, Place, Satisfying, is_plain_option
 from ..ir.graph import Node, Value
 from ..ir.op import PLACE_READ, Op
@@ -59,6 +59,7 @@ def read(place: Place, parent: Any, live: Live, watch: list[Any]) -> Any:
     if kind == "member":
         return _member(parent, key[0], key[1], watch)
     if kind == "part":
+        watch += (parent, FUNCTION_OFFSET, parent.function) if is_front(parent) else ()
         return getattr(parent, key)
     if kind == "contents":
         watch += (parent, layout.CELL_CONTENTS, contents_of(parent))

@@ -12,7 +12,6 @@ from ...compiler.ir.types import IMMUTABLE_CLASS
 from ...compiler.protocols import bases_of
 from .. import detached
 from ..errors import ArchiveError
-from ..session import Session
 from ..user_files import is_users_module
 
 #: The `__name__` of archived globals, and so the module of archived classes. An archive cannot choose it.
@@ -62,18 +61,12 @@ def own_class(thing: Any) -> Any:
 
 
 @cache
-def _own() -> tuple[FunctionType, ast.Module]:
+def own() -> FunctionType:
     definition: Any = ast.parse(_SOURCE).body[0]
-    code, tree = detached.compile_alone(definition, (), "<archive guard>", "own")
+    code, tree = detached.compile_alone(definition, (), detached.remembered(_SOURCE, "archive guard"), "own")
+    detached.offer(code, tree, "an archive's guard")
     names = {"Archived": Archived, "SimpleNamespace": SimpleNamespace, "require_users": require_users}
-    return FunctionType(code, {"__name__": HOME, **names}), tree
-
-
-def install(namespace: dict[str, Any], session: Session | None) -> None:
-    own, tree = _own()
-    namespace.update({OF_OBJECT: own, OF_CLASS: own_class})
-    if session is not None:
-        session.module.add_functions(own.__code__, tree, own.__globals__, "an archive's guard")
+    return FunctionType(code, {"__name__": HOME, **names})
 
 
 class _Remover(ast.NodeTransformer):

@@ -9,10 +9,8 @@ from __future__ import annotations
 import ast
 import builtins
 import dataclasses
-import hashlib
 import importlib
 import keyword
-import linecache
 import unicodedata
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable
@@ -31,6 +29,7 @@ from ..errors import ArchiveError
 from ..gradients.functions import Gradient
 from ..jitted import Jitted
 from ..session import Session
+from ..user_ops import Overload, Schema, UserOp
 from . import arrays, guards, vocabulary
 from .admission import Admission, Refusal, check_syntax
 
@@ -39,6 +38,8 @@ DATACLASS_OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
 FIELD_OPTIONS = ("init", "repr", "hash", "compare", "kw_only")
 
 _MAX_KEY, _MAX_BASES, _LEAST_CODE, _MAX_RANGE_BITS = 1000, 16, 256, 128
+#: An op is compiled from text that is about this many times as long as its schemas.
+_OP_EXPANSION = 10
 _NONE = type(None)
 _INLINE = (_NONE, bool, int, float, str)
 _FAULTS = (
@@ -148,7 +149,7 @@ class Reader:
         for self._position, record in found.items():
             namespace, values = vars(self._namespaces[self._position]), {}
             namespace["__builtins__"] = builtins
-            guards.install(namespace, self._session)
+            namespace.update({guards.OF_OBJECT: guards.own(), guards.OF_CLASS: guards.own_class})
             for name, value in _a(record["globals"], dict).items():
                 namespace[_name(name)] = module = self._module(value)
                 if module is None:
@@ -286,6 +287,14 @@ class Reader:
             raise ValueError("it is no kind of gradient")
         return Gradient(name, self._value(of), argnums)
 
+    def _op(self, overloads: Any) -> UserOp:
+        """It joins no other op of its name."""
+        made = []
+        for text, reference, derivative in map(self._values, _a(overloads, list)):
+            self._spend("bytes of code", _OP_EXPANSION * max(len(_a(text, str)), _LEAST_CODE))
+            made.append(Overload(Schema.read(text), reference, derivative, None))
+        return UserOp(made)
+
     def _function(self, name: Any, file: Any, namespace: Any, closure: Any, defaults: Any) -> Any:
         home, free = vars(self._namespaces[namespace["ref"]]), tuple(_a(closure, dict))
         if (key := (_a(file, str), _a(name, str), id(home), free)) not in self._codes:
@@ -317,8 +326,7 @@ class Reader:
         if not (file + qualname).isprintable() or len(file + qualname) > 400:
             raise ValueError("a function's name is not printable, or is too long")
         text = data.decode()
-        # Nothing with such a name is looked for on the disk.
-        filename = f"<archive {hashlib.sha256(data).hexdigest()[:8]} {file}>"
+        filename = detached.remembered(text, f"archive {file}")
         with quietly():
             (statement,) = ast.parse(text, "<archive>").body
         function: Function = _a(getattr(statement, "value", statement), ast.FunctionDef, ast.Lambda)
@@ -333,7 +341,6 @@ class Reader:
         except Refusal as refusal:
             raise ArchiveError(f"{file}, line {refusal.line}: {refusal.reason}") from None
         if self._session is not None:
-            linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
             self._session.module.add_functions(code, tree, namespace, file)
         return code, function.args
 
@@ -459,6 +466,7 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "method": lambda r, function, receiver: MethodType(r._plain_function(function), r._value(receiver)),
     "partial": _partial,
     "gradient": Reader._gradient,
+    "op": Reader._op,
     "class": Reader._class,
     "staticmethod": lambda r, function: staticmethod(_a(r._value(function), FunctionType, Jitted, np.ufunc)),
     "classmethod": lambda r, function: classmethod(r._plain_function(function)),

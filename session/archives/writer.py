@@ -24,6 +24,7 @@ from .. import detached, scripts
 from ..errors import ArchiveError
 from ..gradients.functions import Gradient
 from ..jitted import Jitted
+from ..user_ops import UserOp
 from . import arrays, container, guards, vocabulary
 from .admission import Admission, Refusal
 from .reader import DATACLASS_OPTIONS, FIELD_OPTIONS, is_plain_name, key_size
@@ -178,6 +179,9 @@ class Writer:
         if cls is partial:
             keywords = self._named(thing.keywords, "keyword")
             return {"kind": "partial", "items": self._items([thing.func, *thing.args]), "keywords": keywords}
+        if cls is UserOp:
+            parts = [(str(x.schema), x.reference, x.derivative) for x in thing.overloads]
+            return {"kind": "op", "overloads": [self._items(overload) for overload in parts]}
         if cls is Gradient:
             function = self._part(thing.primal, "the function")
             return {"kind": "gradient", "of": function, "name": thing.kind, "argnums": thing.argnums}
