@@ -76,7 +76,8 @@ RULES = {
         *_lines("""
         np.amax(u); np.amin(A, 0); A.var(0, ddof=1); np.cumsum(A); A.cumsum(1); np.cumprod(A); A.cumprod(0)
         np.prod(u * [1, 0, 1] + [0, 1, 0] * (v - v)); np.nansum(A + [0, np.nan, 0, 0], 1); np.nanmean(A, 0)
-        np.sum([s, t]); np.ptp(A, 1); np.trace(A); T.trace(); np.diff(A); np.diff(w, 2)
+        np.sum([s, t]); np.ptp(A, 1)
+        np.polyval(w, u); np.trace(A); T.trace(); np.diff(A); np.diff(w, 2)
         """),
     ],
     "products": _lines("""
@@ -100,7 +101,7 @@ RULES = {
         T.transpose(1, 2, 0); np.transpose(T); np.swapaxes(T, 0, 2); T.swapaxes(1, 2); np.squeeze(A[:1])
         A[:, :1].squeeze(1); A.copy(); np.expand_dims(u, 0); np.flip(A, 1); np.flipud(A); np.fliplr(A)
         np.roll(A, 1); np.roll(A, (1, -1), (0, 1)); np.diag(u, 1); np.diag(A, -1); np.diagonal(T, 0, 1, 2)
-        Q.diagonal(); np.tile(u, (2, 2)); np.repeat(A, 2, 0); u.repeat(np.array([1, 0, 2])); np.take(A, I)
+        Q.diagonal(); np.tile(u, (2, 2)); np.repeat(A, 2, 0); u.repeat([1, 0, 2]); np.take(A, I)
         A.take(I, 1); np.sort(A); np.tril(A); np.triu(A, 1); np.rot90(A); np.delete(w, 1); np.resize(u, 5)
         np.take_along_axis(A, I[:3, None], 1); np.moveaxis(T, 0, 2); np.broadcast_to(u, (2, 3)); np.pad(u, 2)
         np.pad(A, 1, "wrap"); np.lib.stride_tricks.sliding_window_view(w, 2); np.full(3, s)
@@ -119,7 +120,7 @@ RULES = {
         sp.logsumexp(A, 1); sp.softmax(A, 0); sp.log_softmax(A)
     """),
     "by their source": _lines("""
-        np.polyval(w, u); np.average(A, 1, w); np.trapezoid(u, v); np.gradient(w); np.kron(Q, u)
+        np.average(A, 1, w); np.trapezoid(u, v); np.gradient(w); np.kron(Q, u)
         np.atleast_2d(u); np.meshgrid(u, w)[0]; np.dstack([u, v]); np.linalg.matrix_power(Q, 3)
         np.linalg.multi_dot([A, B, Q, u]); copy.deepcopy([u, s])[0]; copy.copy(u); operator.mul(s, u)
     """),

@@ -2,17 +2,33 @@
 
 import contextlib
 import copy
+from unittest import mock
 
 import numpy as np
 
 import cellgraph
+from cellgraph.session.gradients.entries import TAPE
+from cellgraph.session.gradients.specialised import Versions
 
 STEP = 1e-6
 
 
-@contextlib.contextmanager
 def tape_only():
-    yield
+    return mock.patch.object(Versions, "call", return_value=TAPE)
+
+
+@contextlib.contextmanager
+def graphs_only():
+    """Fails, with the reason, where a call is left to the tape."""
+    call = Versions.call
+
+    def checked(versions, *details):
+        answer = call(versions, *details)
+        assert answer is not TAPE, versions.versions[0].refusal or versions.versions[0].text
+        return answer
+
+    with mock.patch.object(Versions, "call", checked):
+        yield
 
 
 def flat(structure):

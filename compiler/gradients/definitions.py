@@ -150,6 +150,15 @@ def _meshgrid(*xi: Any, indexing: str = "xy") -> Any:
     return tuple([np.broadcast_to(line, shape).copy() for line in lines])
 
 
+@_defines("numpy.polyval")
+def _polyval(p: Any, x: Any) -> Any:
+    x = np.asarray(x)
+    y = np.zeros_like(x)
+    for coefficient in np.asarray(p):
+        y = y * x + coefficient
+    return y
+
+
 @_defines("numpy.ptp")
 def _ptp(a: Any, axis: Any = None) -> Any:
     return np.max(a, axis) - np.min(a, axis)

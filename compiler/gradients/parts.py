@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from types import MemberDescriptorType
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,11 @@ import numpy as np
 def is_parameter(thing: Any) -> bool:
     """Whether it is a real float, or a plain array of them."""
     return thing.dtype.kind == "f" if type(thing) is np.ndarray else isinstance(thing, float | np.floating)
+
+
+def slot_names(cls: type) -> list[str]:
+    members = (item for base in cls.__mro__[::-1] for item in vars(base).items())
+    return [name for name, member in members if type(member) is MemberDescriptorType and name != "__dict__"]
 
 
 @dataclass(eq=False, slots=True)

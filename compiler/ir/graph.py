@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .op import CONST, CONTINUE, TERMINATORS, Build, Effect, Form, Op, Overload
+from .op import CONST, CONTINUE, LOOP, SET_PLACE, TERMINATORS, Build, Effect, Form, Op, Overload
 from .types import ANY, Array, Atom, Type, atom_of, is_object
 
 if TYPE_CHECKING:
@@ -225,6 +225,17 @@ class Block:
             if node.target is not None and node.op is not CONTINUE:
                 found.setdefault(node.target, []).append(node)
         return found
+
+    def read_values(self) -> set[Value]:
+        """The values that some op reads, as against those that are only passed on or overwritten."""
+        read: set[Value] = set()
+        for node in self.walk():
+            if node.op is not SET_PLACE and node.op is not LOOP and node.target is None:
+                read.update(node.inputs)
+        flows = list(self.flows())
+        while grown := [source for source, target in flows if target in read and source not in read]:
+            read.update(grown)
+        return read
 
     def flows(self) -> Iterator[tuple[Value, Value]]:
         """Each (value, parameter or result) pair along which a value passes between blocks."""

@@ -10,8 +10,8 @@ from typing import Any
 from ..frontend.scope import bound_names, statements_of
 from ..ir import inspection, types
 from ..ir.context import Body, Context, Place, Profile
-from ..ir.graph import Block, Graph, Node, Value
-from ..ir.op import LOOP, SET_PLACE
+from ..ir.graph import Graph, Node
+from ..ir.op import LOOP
 from ..ops import callees, frame, generic, load_ops
 from ..reasons import NumPyErrors
 from .aliases import forward_aliases
@@ -174,22 +174,8 @@ def _aliased_cells(graph: Graph) -> set[str]:
     return stored & {node.attrs["name"] for node in accesses if node.inputs[-1].made_by(callees.CLOSURE_CELL)}
 
 
-def _read_values(block: Block) -> set[Value]:
-    """The values that some op reads, as against those that are only passed on or overwritten."""
-    read: set[Value] = set()
-    for node in block.walk():
-        if node.op is SET_PLACE:
-            continue
-        if node.op is not LOOP and node.target is None:
-            read.update(node.inputs)
-    flows = list(block.flows())
-    while grown := [source for source, target in flows if target in read and source not in read]:
-        read.update(grown)
-    return read
-
-
 def _type_parameters(graph: Graph, links: Links) -> None:
-    read = _read_values(graph.body)
+    read = graph.body.read_values()
 
     def type_of(place: Place) -> types.Type:
         thing = links.objects[place]

@@ -11,11 +11,14 @@ import numpy as np
 from ...compiler.gradients.adjoints import ONE
 from ...compiler.gradients.parts import is_parameter
 from .. import frames
-from . import backward, sources
+from . import backward, sources, specialised
+from .entries import TAPE
+from .specialised import Versions, Writer
 from .structure import Structure
-from .tape import SelfTaping
+from .tape import RECORDING, SelfTaping
 from .taped import link
 from .taping import TapedCall
+from .world import SessionWorld
 
 Argnums = int | Sequence[int]
 
@@ -69,6 +72,7 @@ class Gradient(SelfTaping):
         )
         self.__name__ = self.__qualname__ = f"{kind}({getattr(primal, '__name__', type(primal).__name__)})"
         self._differentiated = Gradient("grad", primal, argnums) if kind == "hessian" else primal
+        self._versions: dict[Any, Versions] = {}
 
     def __repr__(self) -> str:
         return f"<function {self.__name__}>"
@@ -81,12 +85,33 @@ class Gradient(SelfTaping):
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         try:
+            if not RECORDING.tapes:
+                operands = (self._differentiated, *arguments, *keywords.values())
+                versions = self.versions(len(arguments), tuple(keywords))
+                answer = versions.call(operands, lambda: self.writer(arguments, keywords))
+                if answer is not TAPE:
+                    return answer
             structures = self._structures(arguments)
             call = TapedCall(self._session(), self._differentiated, arguments, keywords, structures)
             return self._answer(call, list(structures.values()))
         except BaseException as error:
             frames.remove_own_frames(error)
             raise
+
+    @property
+    def identity(self) -> Any:
+        return self.kind, self.argnums, specialised.identity_of(self.primal)
+
+    def versions(self, count: int, keywords: tuple[str, ...]) -> Versions:
+        if (found := self._versions.get((count, keywords))) is None:
+            found = specialised.versions_of(self._session(), (self.identity, count, keywords), self.__name__)
+            self._versions[count, keywords] = found
+        return found
+
+    def writer(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Writer:
+        home = SessionWorld(self._session(), self._structures(arguments))
+        operands = (self._differentiated, *arguments, *keywords.values())
+        return Writer(home, self.kind, isinstance(self.argnums, tuple), operands, tuple(keywords))
 
     def _session(self) -> Any:
         return (

@@ -17,7 +17,7 @@ from ..errors import NotDifferentiableError
 from ..user_files import is_users_module
 from . import backward, memory
 from .sources import is_users_class, is_users_code
-from .structure import is_plain_object
+from .structure import is_plain_class
 from .tape import RECORDING, Tape, recording
 
 #: These can hold no float, or change only by steps.
@@ -32,7 +32,7 @@ _UNLIMITED = 1 << 30
 def _is_transparent(thing: Any) -> bool:
     """Whether all that it holds can be found, so that it need not be distrusted as a whole."""
     kinds = (*_CONTAINERS, *_STREAMS, FunctionType, MethodType, BuiltinFunctionType, type, ModuleType)
-    return isinstance(thing, kinds) or is_plain_object(thing)
+    return isinstance(thing, kinds) or is_plain_class(type(thing))
 
 
 def _inside(thing: Any) -> Iterable[Any]:

@@ -21,7 +21,7 @@ from ..user_files import is_users_function, is_users_module
 _OWN = __name__.partition(".")[0]
 #: These are differentiated by their source, as are the private functions that they call.
 _OPEN_NUMPY = frozenset(
-    """atleast_1d atleast_2d atleast_3d average polyval trapezoid gradient kron dstack matrix_power
+    """atleast_1d atleast_2d atleast_3d average trapezoid gradient kron dstack matrix_power
     multi_dot unstack""".split()  # noqa: SIM905
 )
 _OPEN_FUNCTIONS = (copy.copy, copy.deepcopy, dataclasses.replace)
@@ -30,6 +30,7 @@ _OPEN_MODULES = frozenset(
     for name in (
         "compiler.gradients.adjoints",
         "compiler.gradients.definitions",
+        "compiler.gradients.inlined",
         "session.gradients.backward",
     )
 )

@@ -11,23 +11,34 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler.gradients.parts import Part, is_parameter
+from ...compiler.gradients.parts import Part, is_parameter, slot_names
 from ...compiler.passes.link import contents_of
 from .sources import is_users_class
 
 _ABSENT = object()
 
 
-def is_plain_object(thing: Any) -> bool:
-    cls: Any = type(thing)
+def is_plain_class(cls: Any) -> bool:
     if cls is SimpleNamespace:
         return True
     return cls.__new__ is object.__new__ and (is_users_class(cls) or dataclasses.is_dataclass(cls))
 
 
-def _slots(cls: type) -> list[str]:
-    members = (item for base in cls.__mro__[::-1] for item in vars(base).items())
-    return [name for name, member in members if type(member) is MemberDescriptorType and name != "__dict__"]
+def filled(cls: type, children: dict[str, Any]) -> Any:
+    thing = _blank(cls)
+    for key, child in children.items():
+        set_child(thing, key, child)
+    return thing
+
+
+def parts_under(root: Part) -> Iterator[Part]:
+    """Each container, once."""
+    seen, pending = {root}, [root]
+    for part in pending:  # It grows as this goes.
+        yield part
+        fresh = dict.fromkeys(x for x in (part.children or {}).values() if x.children and x not in seen)
+        seen.update(fresh)
+        pending += fresh
 
 
 def children_of(thing: Any) -> dict[Any, Any] | None:
@@ -36,9 +47,9 @@ def children_of(thing: Any) -> dict[Any, Any] | None:
         return dict(enumerate(thing))
     if isinstance(thing, dict):
         return dict(thing)
-    if not is_plain_object(thing):
+    if not is_plain_class(type(thing)):
         return None
-    slots = {name: getattr(thing, name, _ABSENT) for name in _slots(type(thing))}
+    slots = {name: getattr(thing, name, _ABSENT) for name in slot_names(type(thing))}
     return {name: value for name, value in slots.items() if value is not _ABSENT} | getattr(
         thing, "__dict__", {}
     )
@@ -47,7 +58,7 @@ def children_of(thing: Any) -> dict[Any, Any] | None:
 def set_child(holder: Any, key: Any, value: Any) -> None:
     if isinstance(holder, list | dict):
         holder[key] = value
-    elif key in _slots(type(holder)):
+    elif type(getattr(type(holder), key, None)) is MemberDescriptorType:
         object.__setattr__(holder, key, value)
     else:
         vars(holder)[key] = value
@@ -61,19 +72,11 @@ class Structure:
         self.containers: dict[int, Part] = {}
         self.root = self._take_apart(whole, None, None)
         # Through a cycle, a container may prove to hold parameters after it has been left.
-        while len(self.containers) > 1 and (late := [part for part in self._parts() if _now_holds(part)]):
+        while len(self.containers) > 1 and (
+            late := [part for part in parts_under(self.root) if _now_holds(part)]
+        ):
             for part in late:
                 part.holds_parameters = True
-
-    def _parts(self) -> Iterator[Part]:
-        seen, pending = {id(self.root)}, [self.root]
-        for part in pending:  # It grows as this goes.
-            yield part
-            fresh = [
-                child for child in (part.children or {}).values() if child.children and id(child) not in seen
-            ]
-            seen.update(map(id, fresh))
-            pending += fresh
 
     def _take_apart(self, thing: Any, parent: Part | None, key: Any) -> Part:
         if id(thing) in self.containers:

@@ -80,6 +80,5 @@ class TapedCall:
             seed if self._tape.has(result) else None for result, seed in zip(results, seeds, strict=True)
         ]
         shadows = Shadows()
-        with np.errstate(all="ignore"):
-            link(backward.sweep)(self._tape.entries, shadows, results, seeds)
+        link(backward.sweep)(self._tape.entries, shadows, results, seeds)
         return [link(backward.gradient_of)(shadows, parameter) for parameter in self._parameters]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gradient_checks import assert_gradient, tape_only
+from gradient_checks import assert_gradient, graphs_only, tape_only
 
 from support import Notebook
 
@@ -402,7 +402,8 @@ ARGUMENTS = 0.7, np.array([0.31, 0.83, 0.57, 0.22, 0.68])
 @pytest.mark.parametrize("name", ON_GRAPHS)
 def test_both_ways_agree_with_finite_differences(notebook, name):
     function = define(notebook, ON_GRAPHS[name])
-    assert_gradient(function, *ARGUMENTS)
+    with graphs_only():
+        assert_gradient(function, *ARGUMENTS)
     with tape_only():
         assert_gradient(function, *ARGUMENTS, second_order=True)
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from gradient_cases import PRELUDE, RULES, example, parameters_of, random_program
-from gradient_checks import assert_gradient, tape_only
+from gradient_checks import assert_gradient, graphs_only, tape_only
 
 from cellgraph.compiler.gradients import rules
 from cellgraph.compiler.ops.derivatives import DERIVATIVES
@@ -25,16 +25,20 @@ def notebook():
 def test_every_rule_agrees_with_finite_differences(notebook, monkeypatch):
     used, terms_of = set(), rules.terms_of
     monkeypatch.setattr(rules, "terms_of", lambda rule, *rest: used.add(rule.write) or terms_of(rule, *rest))
-    for number, case in enumerate(case for cases in RULES.values() for case in cases):
+    for number, (group, case) in enumerate((name, text) for name in RULES for text in RULES[name]):
         names = parameters_of(case)
         notebook.run(f"def f({', '.join(names)}): return mixed({case})")
         with tape_only():
             assert_gradient(
                 notebook["f"], *example(names), second_order=EXHAUSTIVE or not number % 8, label=case
             )
+        if group != "by their source":
+            with graphs_only():
+                assert_gradient(notebook["f"], *example(names), label=case)
     # `math.fma` is new in Python 3.13.
-    unused = {name for name, rule in DERIVATIVES.items() if rule.write and rule.write not in used}
-    assert {name for name in unused if not DERIVATIVES[name].may_alias} <= {"math.fma"}
+    assert {name for name, rule in DERIVATIVES.items() if rule.write and rule.write not in used} <= {
+        "math.fma"
+    }
 
 
 @pytest.mark.parametrize("seed", range(1500 if EXHAUSTIVE else 12))
