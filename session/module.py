@@ -10,7 +10,7 @@ import os
 import threading
 import weakref
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, cast
@@ -385,11 +385,14 @@ class SessionModule:
         """The functions and then the remembered statements, each oldest first."""
         return [*self._by_code.values(), *(statement for _, statement in list(self._recent.values()))]
 
-    def reachable(self) -> list[tuple[Definition, list[FunctionType]]]:
-        """The cells' definitions that some function object still has, oldest first."""
+    def reachable(self, named: Iterable[FunctionType] = ()) -> list[tuple[Definition, list[FunctionType]]]:
+        """The cells' definitions that some function object still has, oldest first.
+
+        After `gc.freeze()` no search finds a function, so the caller gives those that it knows of.
+        """
         codes = [code for known in list(self._by_code.values()) if known.version and (code := known.code())]
         holders: dict[int, list[FunctionType]] = {id(code): [] for code in codes}
-        for thing in gc.get_referrers(*codes):
+        for thing in {id(thing): thing for thing in (*named, *gc.get_referrers(*codes))}.values():
             if type(thing) is FunctionType and id(thing.__code__) in holders:
                 holders[id(thing.__code__)].append(thing)
         return [(self._by_code[address], functions) for address, functions in holders.items() if functions]

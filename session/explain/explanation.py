@@ -20,6 +20,7 @@ from ..session import Session
 from ..stacks import Stack
 from .charge import Charge, Sample, apportion
 from .costs import Auditor
+from .habits import slow_habits
 from .libraries import borrowed_routines
 from .lines import Line, Lines
 from .passages import Passage, Passages, Text
@@ -184,6 +185,8 @@ class _Gatherer:
         self.lines.at(passage, line).seconds += tally.seconds
         for charge, share in borrowed_routines(region.program, self.passages):
             self._borrowed[charge] = self._borrowed.get(charge, 0.0) + share * tally.seconds
+        if tally.seconds > tiering.HOT_SECONDS:
+            self._add_habits(region)
         causes = Counter[tuple[Passage, int, Cause]]()
         for left, count in exits.items():
             cause = exit_cause(left, self.passages, region.changed_names)
@@ -192,6 +195,15 @@ class _Gatherer:
             told = cause._replace(text=f"left native code {_times(count)}: {cause.text}")
             self.lines.at(inner, line).causes[told] = None
             self._exits.append(Finding(tally.seconds_lost * count / causes.total(), inner.where(line), told))
+
+    def _add_habits(self, region: Region) -> None:
+        """Their time is part of the region's, and is not known on its own."""
+        for node, cause in slow_habits(region.program, self.passages):
+            passage, line = self.passages.of_origin(origin_of(node)), node.range.line
+            if cause not in (causes := self.lines.at(passage, line).causes):
+                causes[cause] = None
+                told = cause._replace(text=f"the loop is native, but {cause.text}")
+                self.findings.append(Finding(0.0, passage.where(line), told, is_notable=True))
 
     def add_attempts(self, counts: Callable[[HotSpot, Attempt], bool]) -> None:
         for spot in examined(self._session):

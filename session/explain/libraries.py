@@ -17,8 +17,8 @@ from ...compiler.passes.pipeline import Program
 from ..report import contexts_of
 from ..stacks import Stop
 from .charge import Charge
+from .habits import measured_seconds
 from .passages import Passage, Passages, quote
-from .verdicts import measured_seconds
 from .wording import Cause, origin_of
 
 #: No call in an iteration this short can be told from the code around it.
@@ -45,6 +45,10 @@ _OPERATORS = ("BINARY_", "COMPARE_OP", "CONTAINS_OP", "STORE_SUBSCR", "STORE_SLI
 _LIBRARY_ADVICE = "cellgraph does not compile libraries. Fewer calls, or calls on less data, are what helps."
 _ADVICE_IN_LOOPS = {
     "pandas": "Take the columns out first, as with `df[name].to_numpy()`. A loop over arrays can be native.",
+    "numpy.matrixlib": "Only plain arrays are native. Use `np.array` and `@` in place of `np.matrix`.",
+    "numpy.ma": "Only plain arrays are native. Keep the mask in an array of its own.",
+    "scipy.stats": "Most of `scipy.stats` takes whole arrays, so one call may do for the loop.",
+    "copy": "Copy only what changes, as with `[row[:] for row in rows]`. That can be native.",
     "fractions": "Floats, and integers within 64 bits, are native.",
     "decimal": "Floats, and integers within 64 bits, are native.",
 }
@@ -71,8 +75,8 @@ def borrowed_routines(program: Program, passages: Passages) -> Iterator[tuple[Ch
 def in_library(passage: Passage, stop: Stop, module: str, function: str) -> Charge:
     package, source, advice = module.partition(".")[0], passage.quote(stop.at), _LIBRARY_ADVICE
     if passage.loops_around(stop.at) or isinstance(passage.at(stop.at), ast.For):
-        advice = _ADVICE_IN_LOOPS.get(package, advice)
-    text = f"{source} ran inside the library {package}"
+        advice = _ADVICE_IN_LOOPS.get(".".join(module.split(".")[:2]), _ADVICE_IN_LOOPS.get(package, advice))
+    text = f"{source} ran inside the library {package.lstrip('_')}"
     if package in ("importlib", "_frozen_importlib"):
         text, advice = f"{source} was importing", ""
     elif module.endswith("displayhook"):

@@ -28,6 +28,11 @@ def render(explanation: Explanation) -> Shown:
     return Shown("\n".join(_text(explanation)), markup.page("".join(_html(explanation))))
 
 
+def _cost(seconds: float) -> str:
+    """Blank where nothing was measured."""
+    return _duration(seconds) if seconds else ""
+
+
 def _duration(seconds: float) -> str:
     if seconds >= 0.9995:
         return f"{seconds:.2f} s" if seconds < 100 else f"{seconds:.0f} s"
@@ -86,15 +91,13 @@ def _text(explanation: Explanation) -> Iterator[str]:
     yield from filter(None, [explanation.remark])
     yield from [""] * bool(explanation.findings)
     for finding, advice in _with_new_advice(explanation.findings):
-        yield _wrapped(f"{finding.where}: {finding.cause.text}", f"{_duration(finding.seconds):>8}  ")
+        yield _wrapped(f"{finding.where}: {finding.cause.text}", f"{_cost(finding.seconds):>8}  ")
         yield from (_wrapped(detail, " " * 10 + "- ") for detail in finding.details)
         yield from [_wrapped(advice, " " * 10)] * bool(advice)
     for listing in explanation.listings:
         yield from ("", listing.title)
         for row in listing.rows:
-            head = (
-                f"{row.number:>4} {_mark(row.mark):<7} {_duration(row.seconds) if row.seconds else '':>7} | "
-            )
+            head = f"{row.number:>4} {_mark(row.mark):<7} {_cost(row.seconds):>7} | "
             yield (head + row.code + f"  # {row.types}" * bool(row.types)).rstrip()
             margin = " " * (len(head) - 2) + "| " + " " * (len(row.code) - len(row.code.lstrip()))
             yield from (f"{margin}^ {note}" for note in row.notes)
@@ -138,7 +141,7 @@ def _html(explanation: Explanation) -> Iterator[str]:
         more = [f"<br>&bull; {_prose(detail)}" for detail in finding.details]
         more += [f'<br><span class="cg-dim">{_prose(advice)}</span>'] * bool(advice)
         yield (
-            f'<tr><td class="cg-figure"><b>{escape(_duration(finding.seconds))}</b></td>'
+            f'<tr><td class="cg-figure"><b>{escape(_cost(finding.seconds))}</b></td>'
             f'<td class="cg-dim cg-unbroken">{escape(finding.where)}</td>'
             f"<td>{_prose(finding.cause.text)}{''.join(more)}</td></tr>"
         )
@@ -167,7 +170,7 @@ def _listing_html(listing: Listing) -> str:
         html += (
             f'<tr><td class="cg-figure cg-dim">{row.number}</td>'
             f"<td>{markup.badge(row.mark, _mark(row.mark)) if row.mark else ''}</td>"
-            f'<td class="cg-figure">{escape(_duration(row.seconds)) if row.seconds else ""}</td>'
+            f'<td class="cg-figure">{escape(_cost(row.seconds))}</td>'
             f'<td class="cg-code">{line}</td><td class="cg-notes">{notes}</td></tr>'
         )
     title = f'<div class="cg-title">{_prose(listing.title)}</div>'

@@ -12,10 +12,12 @@ from .. import tiering
 from ..hot_spot import HotSpot
 from ..module import Definition
 from ..session import Session
+from .habits import costliest_step, measured_seconds, slow_habits
 from .passages import Passage, Passages
 from .wording import Cause, host_cause, origin_of, recompile_cause, stale_cause
 
 _TOO_LITTLE = "too little of its work would be native"
+_NO_FASTER = "its time goes inside operations that compiling would not speed up"
 _UNSETTLED = "its types or paths kept changing"
 #: By the first words of a verdict.
 ADVICE = {
@@ -127,11 +129,16 @@ def _refusal(passages: Passages, spot: HotSpot) -> Verdict:
     assert spot.considered is not None
     if obstacles := _obstacles(passages, spot):
         return Verdict(Cause(_TOO_LITTLE, obstacles[0][1].advice), 2, obstacles)
+    if habits := tuple(slow_habits(spot.considered, passages)):
+        return Verdict(Cause(_NO_FASTER, habits[0][1].advice), 2, habits)
     if spot.kind == "loop" and tiering.share_saved(spot.considered, spot.seconds_per_iteration) > 0.5:
         return _plain("too little of it was left to repay compiling")
     if spot.kind == "function":
         return _plain("each call does too little to repay entering native code")
-    return _plain("its time goes inside operations that compiling would not speed up")
+    if (step := costliest_step(spot.considered)) is None:
+        return _plain(_NO_FASTER)
+    source = passages.of_origin(origin_of(step)).quote(origin_of(step).node.range)
+    return Verdict(Cause(_NO_FASTER), 2, ((step, Cause(f"{source} took longest when it was profiled")),))
 
 
 def _obstacles(passages: Passages, spot: HotSpot) -> tuple[tuple[Node, Cause], ...]:
@@ -140,9 +147,3 @@ def _obstacles(passages: Passages, spot: HotSpot) -> tuple[tuple[Node, Cause], .
     nodes = [node for node in spot.considered.graph.body.walk() if node.host and node.origin]
     found = [(node, host_cause(node, passages)) for node in nodes]
     return tuple(sorted(found, key=lambda pair: (pair[1].is_secondary, -measured_seconds(pair[0]))))
-
-
-def measured_seconds(node: Node) -> float:
-    """Its time while the interpreter was profiling."""
-    context, lowered = origin_of(node)
-    return context.profile.seconds.get(lowered, 0.0) if context.profile else 0.0

@@ -68,12 +68,13 @@ def module_view(session: Session, picture: bool = False) -> Shown:
 
 def _entries(session: Session) -> list[_Entry]:
     gc.collect()  # A class that was redefined is a cycle, and would still hold its methods.
-    reachable = session.module.reachable()
+    named = list(named_functions(session))
+    reachable = session.module.reachable(function for _, function in named)
     loaded = [(spot, r) for spot in examined(session) for r in spot.regions if r.function is not None]
     own = {spot.definition for spot, _ in loaded}
     inlined = {body.graph.scope for _, region in loaded for body in region.program.inlined}
     newest = {definition.qualname: definition for definition, _ in reachable}
-    named, entries = list(named_functions(session)), []
+    entries = []
     for definition, functions in reachable:
         status = "current"
         if not _is_current(definition, newest[definition.qualname]):

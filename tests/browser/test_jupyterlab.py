@@ -72,7 +72,7 @@ def page(address):
     expect.set_options(timeout=1000 * PATIENCE)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page(
-            viewport={"width": 1200, "height": 1500}
+            viewport={"width": 1200, "height": 2000}
         )
         page.set_default_timeout(1000 * PATIENCE)
         page.goto(address)

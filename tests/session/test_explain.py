@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import cellgraph.session
-from cellgraph.session import hot_spot
+from cellgraph.session import hot_spot, tiering
 from cellgraph.session.explain.explanation import explain_cell, explain_function
 from cellgraph.session.explain.rendering import render
 from cellgraph.session.explain.verdicts import ADVICE
@@ -189,6 +189,16 @@ GAIN_LITTLE = {
         "results = model(5_000_000)",
         ["`model` is left to Python, as it uses its own frame through locals"],
     ),
+    "a search of a list": (
+        "seen = [str(i) for i in range(20_000)]",
+        "for i in range(1500):\n    word = str(-i)\n    if word not in seen:\n        seen.append(word)",
+        ["the loop ran in Python", "`word not in seen` searches a list item by item", "A set or a dict"],
+    ),
+    "a subclass of arrays": (
+        "import numpy as np\nvalues = np.ma.array([1.0, 2.0], mask=[0, 1])",
+        "for _ in range(8000):\n    values = values * values",
+        ["ran inside the library numpy", "Only plain arrays are native"],
+    ),
     "waiting": (
         "import time",
         "for _ in range(4):\n    time.sleep(0.05)",
@@ -219,6 +229,23 @@ def test_a_native_loop_that_waits_for_blas_says_so():
     assert row(explanation, "matrix @ v").mark == "native"
     assert "`matrix @ v` ran inside BLAS, which native code calls too" in causes(explanation)
     assert explanation.shares["library"] > explanation.shares["native"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "copies"),
+    [
+        ("xs = np.append(xs, 1.0)", True),
+        ("xs = np.concatenate([xs, xs[:2]])", True),
+        ("ys = np.append(xs, 1.0)", False),
+        ("xs = np.append(xs[1:], 1.0)", False),
+    ],
+)
+def test_a_native_loop_that_regrows_an_array_says_so(statement, copies, monkeypatch):
+    monkeypatch.setattr(tiering, "HOT_SECONDS", 0.0)
+    loop = f"for _ in range(50):\n    {statement}"
+    explanation = explained(Notebook(), "import numpy as np\nxs = np.zeros(100)", loop)
+    assert row(explanation, statement).mark in ("native", "fused")
+    assert ("copies all of `xs` each time" in first_screen(explanation)) == copies
 
 
 def test_the_shares_add_up_to_the_cells_time():

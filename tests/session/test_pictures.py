@@ -1,6 +1,7 @@
 """The pictures and differences of `%graph`, and `cellgraph.graph`."""
 
 import ast
+import gc
 import html
 import itertools
 import re
@@ -98,6 +99,11 @@ def test_the_module_shows_callers_and_stale_versions():
         ("plain", "Body.step"),
     }
     assert shown.svg.count('class="edge"') == 2
+
+
+def test_the_list_has_functions_that_the_collector_has_frozen(notebook):
+    gc.freeze()
+    assert "orbit" in module_view(notebook.session).text
 
 
 def test_a_layout_that_fails_or_takes_too_long_is_one_line(notebook, monkeypatch):
