@@ -103,6 +103,12 @@ class HotSpot:
         if self.definition.code() is not None and self.definition.is_function:
             self.definition.calls.arm(at_once=True)
 
+    def release(self) -> None:
+        """Its code can no longer be reached."""
+        self.regions, self.retired, self.attempts = [], [], ()
+        self.considered = self.profile = self.troubled = None
+        vars(self).pop("body", None)
+
     def wake(self) -> None:
         self.off, self._compilations = False, 0
         self.runs, self.run_seconds = 0, 0.0

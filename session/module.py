@@ -163,6 +163,27 @@ class Definition:
             return False
         return any(self.loop_site(node) for node in nodes if isinstance(node, Loop))
 
+    def release(self) -> None:
+        """Cut the cycles that pass through the constants of code objects, which the collector cannot see.
+
+        A copy that is still running makes again whatever it needs.
+        """
+        made, sites = vars(self), [*self.sites.values(), self.known_calls]
+        self.copies, self.sites, self.known_calls = {}, {}, None
+        for site in filter(None, sites):
+            if hasattr(site, "release"):
+                site.release()
+        written = (
+            [found.definition for found in self.scope.comprehensions.values() if found]
+            if "scope" in made
+            else []
+        )
+        written += [made["machine"].step] if made.get("machine") else []
+        for name in ("body", "machine", "_whole"):
+            made.pop(name, None)
+        for definition in filter(None, written):
+            definition.release()
+
     def expect_arrays(self) -> None:
         """A caller makes arrays for it. Only a copy can see their sizes, even if it has no loop or call."""
         if not self.may_hold_work:
@@ -262,6 +283,8 @@ class SessionModule:
         #: Code from outside the cells for which there is no source.
         self._refused: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
         self._recent: OrderedDict[tuple[str, CodeType, int], tuple[CodeType, Definition]] = OrderedDict()
+        #: The definitions that can no longer be reached, until they are released.
+        self._dead: list[Definition | None] = []
         #: Subshells run cells at once.
         self._lock = threading.RLock()
         self._versions: Counter[str] = Counter()
@@ -292,15 +315,21 @@ class SessionModule:
                 definition.cell = name(code.co_filename)
             self._recent[key] = known
             if len(self._recent) > REMEMBERED_STATEMENTS:
-                self._recent.popitem(last=False)
+                self._dead.append(self._recent.popitem(last=False)[1][1])
         return known
+
+    def release_dead(self) -> None:
+        with self._lock:
+            while self._dead:
+                if (definition := self._dead.pop()) is not None:
+                    definition.release()
 
     def _add_function(
         self, code: CodeType, statement: ast.mod, namespace: dict[str, Any] | None = None
     ) -> Definition:
-        address, table = id(code), self._by_code
+        address, table, dead = id(code), self._by_code, self._dead
         definition = table[address] = Definition(self._session, code, statement, namespace)
-        definition.code = weakref.ref(code, lambda _: table.pop(address, None))
+        definition.code = weakref.ref(code, lambda _: dead.append(table.pop(address, None)))
         self.function_names.add(code.co_name)
         return definition
 

@@ -112,6 +112,7 @@ class Session:
         switching.restore()
         pool.refresh()
         self.module.files.begin_cell()
+        self.module.release_dead()
         self.handovers.begin_cell()
         self.ledger.begin_cell()
         self.expects_arrays = False

@@ -1,6 +1,7 @@
 """Lowering of expressions, in the order that CPython evaluates them."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import sys
@@ -14,10 +15,11 @@ from ..ops import frame, generators, generic
 from .builder import GraphBuilder
 from .comprehensions import HELPERS, Helpers, comprehension_at
 from .generators import NewGenerator
-from .scope import all_arguments, bound_names, is_code_of, unbound_names
+from .scope import bound_names, is_code_of, unbound_names
 
 #: CPython's bound on the operands of one display.
 _MAX_ON_STACK = 30
+_DEFERS_ANNOTATIONS = __future__.annotations.compiler_flag
 
 
 def _has_star(items: list[ast.expr]) -> bool:
@@ -46,6 +48,13 @@ def at_attribute(tree: ast.expr, attribute: ast.expr) -> SourceRange:
     if isinstance(attribute, ast.Attribute) and (name := SourceRange.of(attribute)).end_line != at.line:
         return at._replace(line=name.end_line, column=max(name.end_column - len(attribute.attr), 0))
     return at
+
+
+def _annotations_of(tree: ast.Lambda | ast.FunctionDef) -> dict[str, ast.expr]:
+    given = tree.args
+    arguments = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
+    found = {arg.arg: arg.annotation for arg in arguments if arg} | {"return": getattr(tree, "returns", None)}
+    return {name: note for name, note in found.items() if note}
 
 
 def _mark_iterated(value: Value, consumers: tuple[Value, ...]) -> None:
@@ -261,14 +270,24 @@ class ExpressionLowering(GraphBuilder):
         return None if code is None else self.function(tree, code, ast.unparse(tree))
 
     def code_of(self, tree: ast.Lambda | ast.FunctionDef) -> CodeType | None:
-        """None unless its code, defaults and closure are all that the function is made of."""
+        """None unless its code, defaults, closure and evaluated annotations are all that it is made of."""
         codes = [code for code in self.scope.children if is_code_of(code, tree)]
-        annotated = getattr(tree, "returns", None) or any(arg.annotation for arg in all_arguments(tree.args))
-        is_plain = not (annotated or any(tree.args.kw_defaults) or getattr(tree, "type_params", None))
+        is_deferred = self.scope.future & _DEFERS_ANNOTATIONS or sys.version_info >= (3, 14)
+        notes = _annotations_of(tree).values()
+        if notes and (is_deferred or tree.args.posonlyargs or _has_star([*notes])):
+            return None
+        is_plain = not (any(tree.args.kw_defaults) or getattr(tree, "type_params", None))
         return codes[0] if is_plain and len(codes) == 1 else None
 
     def function(self, tree: ast.Lambda | ast.FunctionDef, code: CodeType, source: str) -> Value:
         defaults = list(map(self.expression, tree.args.defaults))
         cells = [self.variables[name] for name in code.co_freevars]
         attrs = {"_code": code, "_namespace": self.scope.namespace, "defaults": len(defaults)}
-        return self.value(frame.FUNCTION, defaults + cells, tree, source=source, **attrs)
+        notes = [
+            (self.constant(name, tree), self.expression(note)) for name, note in _annotations_of(tree).items()
+        ]
+        made = self.value(frame.FUNCTION, defaults + cells, tree, source=source, **attrs)
+        if notes:
+            table = self.value(generic.DICT, [part for pair in notes for part in pair], tree)
+            self.add(generic.SETATTR, [table, made], tree, 0, name="__annotations__")
+        return made

@@ -93,6 +93,9 @@ class _Engine:
                 passes.add_instruction_combine_pass()
             passes.add_simplify_cfg_pass()
         passes.run(parsed, builder)
+        # llvmlite's own `close` reaches a base class that frees nothing, and a pipeline holds some 170 kB.
+        self.llvm.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
         return parsed
 
     def _image(self, module: Module, draft: bool) -> bytes:

@@ -15,7 +15,7 @@ from ..native import layout, objects
 from ..native.builder import I32, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native
-from .generic import expected
+from .generic import SETATTR, expected
 
 _FIRST_UNSHARED = 257 if sys.version_info < (3, 15) else 1025
 
@@ -67,6 +67,16 @@ def function_recipe(node: Node, operands: list[Any]) -> Build:
 )
 def made_on_demand(e: Emit, *operands: Native) -> None:
     """The whole of an op whose `rebuild` does the work."""
+
+
+def _annotates_new_function(node: Node, *_: Atom) -> list[Type] | None:
+    made = node.inputs[1].made_by(FUNCTION)
+    return [] if made and made.range == node.range and node.attrs["name"] == "__annotations__" else None
+
+
+@SETATTR.overload("dict, function -> ", rule=_annotates_new_function, effect=Effect.WRITES, captures=True)
+def _annotate(e: Emit, table: Native, function: Native) -> None:
+    e.call("PyFunction_SetAnnotations", I32, function.ref, table.ref)
 
 
 @ENDED_BY.overload("int -> bool", effect=Effect.NONE)

@@ -22,7 +22,7 @@ HELPERS = """
     wrapped = counted(add3)
     def accumulate(n):
         total = 0
-        def push(x, weight=2):
+        def push(x: float, weight=2) -> None:
             "Adds."
             nonlocal total
             total += x * weight
@@ -79,6 +79,7 @@ def test_calls_are_inlined(drafts):
         ["s += wrapped(i, 1 if i < 9 else None)"],
         ["log.append(make_counter(i))", "log[-1] = log[-1](), log[-1].__qualname__, log[-1].__defaults__"],
         ["@counted", "def f(x=i): 'Doc.'; return 1 / (9 - x)", "log.append((f.__name__, f.__doc__, f()))"],
+        ["def f(a: i, *b: int, c: 1 / (9 - i)) -> 'x': pass", "log.append(f.__annotations__)"],
         ["def f(): return late", "if i == 9: del late", "else: late = i", "s += f()"],
     ],
 )

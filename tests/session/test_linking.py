@@ -6,6 +6,7 @@ import weakref
 import pytest
 
 import cellgraph
+from cellgraph.session import module
 from support import Notebook, assert_same_as_cpython
 
 HELPER = "RATE = 2\ndef helper(x, bias=1, *, power=1):\n    return abs(x * RATE + bias) ** power"
@@ -152,3 +153,15 @@ def test_regions_hold_no_user_objects():
     notebook.run("del table, pick")
     gc.collect()
     assert [ref() for ref in watched] == [None, None]
+
+
+def test_old_versions_and_their_regions_are_freed(monkeypatch, drafts):
+    monkeypatch.setattr(module, "REMEMBERED_STATEMENTS", 2)
+    notebook, regions = Notebook(), weakref.WeakSet()
+    for version in range(8):
+        notebook.run(f"def f():\n    for i in range(9): id([x + {version} for x in range(i)])")
+        notebook.run("f()")
+        regions.update(notebook.regions)
+    assert len(regions) > 0
+    gc.collect()
+    assert {region.program.graph.scope.filename for region in regions} <= {"<cell 13>", "<cell 15>"}

@@ -2,12 +2,10 @@
 
 from types import SimpleNamespace
 
-from array_strategies import EXHAUSTIVE
-
 from cellgraph.compiler.ir.op import OPS
 from cellgraph.compiler.ops import generic, iteration, load_container_ops
 from cellgraph.session import tiering
-from op_harness import NAMES, compare, missed
+from op_harness import EXHAUSTIVE, NAMES, compare, missed
 
 # An int's power that is a float, a real's that is complex, and a shift past the word's end.
 LEFT_TO_PYTHON = [("a ** b", (2, -1)), ("a ** b", (-8.0, 1 / 3)), ("a << b", (0, 64))]
