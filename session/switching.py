@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from ..compiler.native import runtime
+
 _QUICK_SECONDS = 0.0002
 #: The interval is kept in whole microseconds, and setting it rounds down.
 _ROUNDING = 5e-7
@@ -16,6 +18,7 @@ _changes: list[tuple[float, float]] = []
 
 def restore() -> None:
     """An interval that the user has set meanwhile stays."""
+    runtime.SAFEPOINT_PAUSE.value = runtime.SECONDS_BETWEEN_SAFEPOINTS
     with suppress(IndexError):
         usual, quick = _changes.pop()
         if sys.getswitchinterval() == quick:
@@ -27,6 +30,7 @@ def quickly() -> Iterator[None]:
     usual = sys.getswitchinterval()
     sys.setswitchinterval(min(usual, _QUICK_SECONDS) + _ROUNDING)
     _changes.append((usual, sys.getswitchinterval()))
+    runtime.SAFEPOINT_PAUSE.value = 2 * _QUICK_SECONDS
     try:
         yield
     finally:

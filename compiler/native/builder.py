@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 BIT, BYTE, I32, I64, I128, F32, F64, PTR = "i1", "i8", "i32", "i64", "i128", "float", "double", "ptr"
+_UNPREDICTABLE = ", !unpredictable !1"
 _RARELY = ", !prof !0"
 _METADATA = """
 !0 = !{!"branch_weights", i32 1, i32 100000}
@@ -113,7 +114,7 @@ class Reg:
     def select(self, chosen: Operand, otherwise: Operand, unpredictable: bool = False) -> Reg:
         model = chosen if isinstance(chosen, Reg) else otherwise
         model = model if isinstance(model, Reg) else self.builder.constant(I64, 0)
-        note = ", !unpredictable !1" if unpredictable else ""
+        note = _UNPREDICTABLE * unpredictable
         return self.builder.compute(
             model.type, f"select {self}, {model._like(chosen)}, {model._like(otherwise)}{note}"
         )
@@ -311,8 +312,12 @@ class Builder:
         """`as_written` marks the back edge of a loop that LLVM is not to transform."""
         self.end(f"br label %{label}" + ", !llvm.loop !2" * as_written)
 
-    def branch(self, condition: Reg, then: str, otherwise: str, rarely: bool = False) -> None:
-        self.end(f"br {condition}, label %{then}, label %{otherwise}{_RARELY * rarely}")
+    def branch(
+        self, condition: Reg, then: str, otherwise: str, rarely: bool = False, whole: bool = False
+    ) -> None:
+        """With `whole`, LLVM does not split it into a branch for each part of its condition."""
+        notes = _RARELY * rarely + _UNPREDICTABLE * whole
+        self.end(f"br {condition}, label %{then}, label %{otherwise}{notes}")
 
     def jump_if(self, condition: Reg, label: str, rarely: bool = False) -> None:
         onward = self.label()

@@ -179,10 +179,11 @@ class Translator:
 
     def _if(self, node: Node) -> None:
         e, condition = self.e, self._natives[node.inputs[0]].value
-        if self._is_worth_speculating(node):
+        if e.taken is not None or self._is_worth_speculating(node):
             return self._speculate(node, condition)
         junction, labels, landing = self._junction(node, node.outputs), [e.label(), e.label()], e.landing
-        e.branch(condition, labels[0], labels[1])
+        chain = node.inputs[0].made_by(ops.IF)
+        e.branch(condition, labels[0], labels[1], whole=bool(chain and self._is_worth_speculating(chain)))
         for label, arm in zip(labels, node.blocks, strict=True):
             e.start(label)
             e.landing = landing
@@ -192,21 +193,26 @@ class Translator:
 
     def _is_worth_speculating(self, node: Node) -> bool:
         """Guards stop LLVM from making a short, erratic branch into a select, so that is done here."""
-        work = [inner for arm in node.blocks for inner in arm.nodes[:-1] if inner.op is not ops.CONST]
+        if not node.attrs.get("_erratic", False):
+            return False
+        inside = [inner for arm in node.blocks for inner in arm.walk()]
+        branches = [node, *(inner for inner in inside if inner.op is ops.IF)]
+        work = [inner for inner in inside if inner.op not in (ops.CONST, ops.YIELD, ops.IF)]
+        results = [value for branch in branches for value in branch.outputs]
         return (
-            node.attrs.get("_erratic", False)
-            and 0 < len(work) <= _MAX_SPECULATED
-            and all(arm.nodes[-1].op is ops.YIELD for arm in node.blocks)
+            0 < len(work) <= _MAX_SPECULATED
+            and all(arm.nodes[-1].target is branch for branch in branches for arm in branch.blocks)
             and all(inner.overload for inner in work)
             and all(form.overload.speculable for inner in work for form in inner.forms.values())
-            and not any(value in self.e.slots or may_be_object(value) for value in node.outputs)
+            and not any(value in self.e.slots or may_be_object(value) for value in results)
         )
 
     def _speculate(self, node: Node, condition: Reg) -> None:
+        outer = self.e.taken
         for arm, taken in zip(node.blocks, (condition, ~condition), strict=True):
-            self.e.taken = taken
+            self.e.taken = taken if outer is None else taken & outer
             self._block(Block([], arm.nodes[:-1]))
-        self.e.taken = None
+        self.e.taken = outer
         for value, *options in zip(node.outputs, *(arm.nodes[-1].inputs for arm in node.blocks), strict=True):
             first, second = (self._natives[option] for option in options)
             self._natives[value] = choose(condition, first, second, unpredictable=True).widened(value.type)

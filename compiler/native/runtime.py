@@ -6,6 +6,7 @@ exit down to a few stores, and finishes before any Python code, so any signal ha
 
 from __future__ import annotations
 
+import ctypes
 import enum
 import time
 
@@ -15,6 +16,8 @@ from .builder import BIT, F64, I32, I64, PTR, Builder, Module, Reg
 from .layout import WORD
 
 SECONDS_BETWEEN_SAFEPOINTS = 0.004
+#: What native code goes by. It is lowered while the background thread keeps needing the GIL.
+SAFEPOINT_PAUSE = ctypes.c_double(SECONDS_BETWEEN_SAFEPOINTS)
 
 
 class Argument(enum.IntEnum):
@@ -331,5 +334,6 @@ def _due(b: Builder, activation: Reg) -> None:
     _decref(reading)
     with b.when(now < deadline):
         b.end("ret i1 false")
-    activation.store(now + SECONDS_BETWEEN_SAFEPOINTS, DEADLINE)
+    pause = b.symbol("safepoint_pause", ctypes.addressof(SAFEPOINT_PAUSE)).load(F64)
+    activation.store(now + pause, DEADLINE)
     b.end(f"ret {deadline.ne(0)}")

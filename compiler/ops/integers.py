@@ -102,7 +102,11 @@ def _negative_power(e: Emit, base: Native, exponent: Native) -> Reg:
 def _shift_left(e: Emit, left: Native, right: Native) -> Reg:
     value, count = as_index(e, left), as_index(e, right)
     shifted = value.op("shl", count & 63)
-    e.exit_if(count.compare("ugt", 63) | shifted.op("ashr", count & 63).ne(value), Reason.OVERFLOW)
+    if value.name.isdigit():
+        overflows = count.compare("ugt", 63 - int(value.name).bit_length())
+    else:
+        overflows = count.compare("ugt", 63) | shifted.op("ashr", count & 63).ne(value)
+    e.exit_if(overflows, Reason.OVERFLOW)
     return shifted
 
 

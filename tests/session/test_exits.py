@@ -279,3 +279,24 @@ def test_the_failed_frame_reports_the_line_that_cpython_would(opening, closing):
             entry = error.__traceback__.tb_next
             print(entry.tb_lineno, entry.tb_frame.f_lineno)
         """)
+
+
+def test_chains_of_erratic_tests_keep_their_guards_and_their_short_circuits():
+    assert_same_as_cpython(
+        """
+        def run(big, count):
+            hits = 0
+            for i in range(count):
+                a, b = i * 7 % 3, i % 2
+                if a == 0 or b and 12 // a > 7:
+                    hits += 1
+                if b or a > 1 and big * a:
+                    hits += 1 << i % 63
+                hits ^= (3 << i % 62) if a else 0
+                hits %= 1009
+            return hits
+        """,
+        "run(1, 200), run(2**62, 200)",
+        "[1 << n for n in range(55, 70)], [5 << n for n in range(55, 70)], [0 << n for n in range(55, 70)]",
+        "[1 << n for n in range(9, -2, -1)]",
+    )
