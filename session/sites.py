@@ -35,6 +35,7 @@ _MAX_CHUNK = 8192
 #: Items of short sequences that pass unwatched between two watched runs of an innermost loop.
 _UNWATCHED_ITEMS = 400
 _SHORT_RUNS = 48
+_MANY_ITEMS = 100
 
 
 def closure_of(cells: Cells, scope: Scope) -> tuple[Any, ...]:
@@ -227,6 +228,7 @@ class _Feed:
         site.seconds += seconds
         site.run_seconds += seconds
         site.session.ledger.observed += seconds
+        is_first = not site.seconds_per_iteration
         if self._unfinished:
             self._position += self._chunk
             # One chunk may have been preempted, so the figure rises only by steps.
@@ -235,6 +237,9 @@ class _Feed:
         site.weight = tiering.AROUND_NATIVE_SHARE if is_mostly_native else 1.0
         if self._delivered != site.session.ledger.delivered and not site.regions:
             # Something inside it has gone native, so its time so far says nothing of what is left to gain.
+            self._seconds = site.seconds = 0.0
+        if is_first and seconds < tiering.HOT_SECONDS and (self._ahead() or 0) > _MANY_ITEMS * seconds:
+            # The first item also paid for linking its callees, and one more is a small price for the truth.
             self._seconds = site.seconds = 0.0
         if site.session.ledger.is_waiting:
             time.sleep(0)  # LLVM's thread needs the GIL for a moment between its steps.

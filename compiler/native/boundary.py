@@ -10,7 +10,7 @@ from ..ir.op import Build
 from ..passes.checkpoints import writes_through
 from ..passes.failures import on_failure
 from ..reasons import Reason
-from . import forcing, jit, objects, runtime
+from . import forcing, jit, lifetimes, objects, runtime
 from .builder import BIT, BYTE, F64, I32, I64, PTR, Reg
 from .emit import Emit, Exit, Landing
 from .layout import WORD
@@ -124,15 +124,19 @@ class Boundary:
         for value in dead:
             ref, onward = e.slot(value).load(PTR), e.label()
             e.jump_if(ref.eq(0), onward)
-            e.slot(value).store(e.null)
             if noisy is not None and may_be_object(value):
                 with e.when(objects.is_last_reference(ref)):
-                    e.jump_if_recycled(ref, value.type, onward)
-                    with e.when(~e.frees_quietly(ref), rarely=True):
+                    if any(isinstance(atom, types.Array) for atom in value.type):
+                        # This needs no GIL.
+                        e.slot(value).store(e.null)
+                        e.jump_if_recycled(ref, value.type, onward)
                         e.slot(value).store(ref)
-                        noisy.store(e.constant(BIT, 1))
-                        e.jump(onward)
-            objects.decref(ref)
+                    noisy.store(noisy.load(BIT) | self._bury(e.slot(value)))
+                    e.jump(onward)
+                objects.adjust_count(ref, -1)
+            else:
+                objects.decref(ref)
+            e.slot(value).store(e.null)
             e.start(onward)
         if noisy is not None:
             with e.when(noisy.load(BIT), rarely=True):
@@ -140,6 +144,22 @@ class Boundary:
                 for value in dead:
                     spill.step(Step.RELEASE, e.slots[value])
                 self.verify(spill)
+
+    def _bury(self, slot: Reg) -> Reg:
+        """Empty a slot that has the last reference, or else give true. One function keeps the code short."""
+        e = self.e
+        if (b := e.module.local("bury", BIT, PTR, PTR, PTR)) is not None:
+            held, activation, classes = b.arguments
+            ref, kept = held.load(PTR), b.label()
+            e.jump_if_kept(ref, kept, activation, classes)
+            with b.when(~lifetimes.frees_quietly(b, ref, objects.array_class(b)), rarely=True):
+                b.end("ret i1 true")
+            b.call("Py_DecRef", "void", ref)
+            b.start(kept)
+            held.store(b.null)
+            b.end("ret i1 false")
+            b.close()
+        return e.call("bury", BIT, slot, e.activation, e.husk_classes)
 
     def published(self, checkpoint: Node) -> Spill:
         spill = self.e.spill()
@@ -182,11 +202,24 @@ class Boundary:
         else:
             return
         e.catch_up()
+        if place.kind == "global" and may_be_object(new) and all(map(types.is_object, new.type)):
+            self._store_global(self._graph.written.index(place), self._natives[new].ref, needed)
+            return
         with e.when(needed, rarely=not writes_through(node)):
             spill = e.spill()
             spill.push(new)
             spill.step(Step.PUBLISH, self._graph.written.index(place))
             e.allocated(spill.call("run", e.activation))
+
+    def _store_global(self, index: int, ref: Reg, needed: Reg) -> None:
+        """As in `for ball in balls:` at the top level, which is too common to go through the runtime."""
+        e = self.e
+        row = objects.list_item(runtime.argument(e.activation, Argument.WATCH), 3 * index)
+        namespace, name, old = (row.load(PTR, n * WORD) for n in range(3))
+        with e.when(needed & ref.ne(old) & ref.ne(e.object(types.UNBOUND_VALUE))):
+            e.allocated(e.call("PyDict_SetItem", I32, namespace, name, ref).eq(0).select(ref, e.null))
+            row.store(objects.incref(ref), 2 * WORD)
+            objects.decref(old)
 
     def cross(self, node: Node) -> None:
         assert node.origin is not None

@@ -170,6 +170,13 @@ class Module:
         module.functions = [text.replace("@kernel(", f"@{name}(", 1) for text, name in self._kernels.items()]
         return module if module.functions else None
 
+    def local(self, name: str, result: str, *parameters: str) -> Builder | None:
+        """A builder for a function that only this module calls, the first time that it is asked for."""
+        if name in self.declarations:
+            return None
+        self.declarations[name] = ""
+        return Builder(self, name, f"internal {result}", parameters, "noinline")
+
     def position_of(self, thing: Any) -> int:
         if id(thing) not in self._positions:
             self._positions[id(thing)] = len(self.objects)

@@ -28,6 +28,7 @@ _MAKERS: dict[Type, str] = {(types.INT,): "PyLong_FromLongLong", (types.FLOAT,):
 
 #: Nodes run between two looks at the clock: about 0.1 ms of arithmetic.
 FUEL = 200_000
+FILTER_WORDS = 16
 
 #: A function's name, result and parameters. A region's are those of a builtin.
 Header = tuple[str, str, Sequence[str]]
@@ -84,8 +85,10 @@ class Emit(Builder):
         self.activation = self.variable(I64, count=runtime.SLOTS // WORD + self.slot_count)
         #: What is left of the work that may be done before the next look at the clock.
         self.fuel = self.variable(I64, FUEL)
+        #: For each kind of husk, its class, once an instance of that has been made.
+        self.husk_classes = self._filled(max(len(self.husks.kinds), 1), 0)
         #: A filter on the addresses of the dicts that hold places. At first it lets all through.
-        self.holders = self.variable(I64, -1)
+        self.holders = self._filled(FILTER_WORDS, -1)
         self._words = Reg(self, PTR, "%words")
         self._spills: list[Spill] = []
         #: While an arm runs whether or not it is taken: whether it is taken.
@@ -104,6 +107,12 @@ class Emit(Builder):
 
     def before_counting(self, ref: Reg) -> None:
         self.unlocking.before_counting(ref)
+
+    def _filled(self, count: int, word: int) -> Reg:
+        words = self.variable(I64, count=count)
+        for position in range(count):
+            words.store(self.constant(I64, word), position * WORD)
+        return words
 
     def workspace(self, name: str, words: int) -> Reg:
         """Stack memory that all who ask for this name share."""
@@ -256,11 +265,20 @@ class Emit(Builder):
 
     def jump_if_recycled(self, ref: Reg, type_: Type, label: str) -> None:
         """Give up a reference to an array or an instance by keeping it for reuse, if it is the last."""
-        if self.husks.slots and type_ == (types.ANY,):
+        if self.may_recycle(type_):
             with self.when(objects.is_last_reference(ref)):
-                self.jump_if(self.husks.keep(self, ref), label)
-        if self.recycles and any(isinstance(atom, types.Array) for atom in type_):
-            self.jump_if(spares.recycle(self.spares, ref), label)
+                self.jump_if_kept(ref, label, self.activation, self.husk_classes)
+
+    def may_recycle(self, type_: Type) -> bool:
+        has_arrays = self.recycles and any(isinstance(atom, types.Array) for atom in type_)
+        return has_arrays or (bool(self.husks.slots) and type_ == (types.ANY,))
+
+    def jump_if_kept(self, last: Reg, label: str, activation: Reg, husk_classes: Reg) -> None:
+        if self.recycles:
+            kept = activation.offset(runtime.SLOTS + self._first_spare * WORD)
+            last.builder.jump_if(spares.recycle(kept, last), label)
+        if self.husks.slots:
+            last.builder.jump_if(self.husks.keep(last, activation, husk_classes), label)
 
     def retained(self, value: Native) -> Reg:
         """A new reference to the value's object, or null if it has none."""

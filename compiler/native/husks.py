@@ -33,35 +33,34 @@ class Husks:
         makes = (node for node in graph.body.walk() if node.attrs.get("_reusable") and node.build is None)
         numeric = (m for m in makes if all(isinstance(a, Number) for v in m.inputs[1:] for a in v.type))
         # A whole call has none to keep from one return to the next.
-        self._kinds = [] if graph.is_call else list(dict.fromkeys(map(_kind_of, numeric)))[:_MAX_KINDS]
-        self.slots = range(first_slot, first_slot + _KEPT * len(self._kinds))
+        self.kinds = [] if graph.is_call else list(dict.fromkeys(map(_kind_of, numeric)))[:_MAX_KINDS]
+        self.slots = range(first_slot, first_slot + _KEPT * len(self.kinds))
 
     def _stack(self, activation: Reg, kind: int) -> list[Reg]:
         return [activation.offset(runtime.SLOTS + n * WORD) for n in self.slots[kind * _KEPT :][:_KEPT]]
 
     def take(self, e: Emit) -> Reg | None:
         """A husk for the instance that this node makes, or null. None if it never has one."""
-        if not e.node.attrs.get("_reusable") or _kind_of(e.node) not in self._kinds:
+        if not e.node.attrs.get("_reusable") or _kind_of(e.node) not in self.kinds:
             return None
-        top, below = self._stack(e.activation, self._kinds.index(_kind_of(e.node)))
+        kind = self.kinds.index(_kind_of(e.node))
+        e.husk_classes.store(e.natives[e.node.inputs[0]].ref, kind * WORD)
+        top, below = self._stack(e.activation, kind)
         husk = top.load(PTR)
         top.store(below.load(PTR))
         below.store(e.null)
         return husk
 
-    def keep(self, e: Emit, ref: Reg) -> Reg:
+    def keep(self, ref: Reg, activation: Reg, classes: Reg) -> Reg:
         """Whether it has taken over this last reference to an object."""
-        if "husks.keep" not in e.module.declarations:
-            e.module.declarations["husks.keep"] = ""
-            self._write_keep(
-                Builder(e.module, "husks.keep", f"internal {BIT}", [PTR] * (2 + len(self._kinds)))
-            )
-        return e.call("husks.keep", BIT, ref, e.activation, *(e.natives[kind[0]].ref for kind in self._kinds))
+        if (b := ref.builder.module.local("husks.keep", BIT, PTR, PTR, PTR)) is not None:
+            self._write_keep(b, *b.arguments)
+        return ref.builder.call("husks.keep", BIT, ref, activation, classes)
 
-    def _write_keep(self, b: Builder) -> None:
-        ref, activation, *classes = b.arguments
-        for position, (cls, (_, *storages)) in enumerate(zip(classes, self._kinds, strict=True)):
+    def _write_keep(self, b: Builder, ref: Reg, activation: Reg, classes: Reg) -> None:
+        for position, (_, *storages) in enumerate(self.kinds):
             (top, below), other = self._stack(activation, position), b.label()
+            cls = classes.load(PTR, position * WORD)
             b.jump_if(objects.class_of(ref).ne(cls) | below.load(PTR).ne(0), other)
             for flaw in _flaws(ref, cls, storages):
                 b.jump_if(flaw, other)

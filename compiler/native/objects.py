@@ -41,7 +41,7 @@ def is_last_reference(ref: Reg) -> Reg:
     return ref.load(I64).eq(1)
 
 
-def _adjust_count(ref: Reg, change: int) -> None:
+def adjust_count(ref: Reg, change: int) -> None:
     count = ref.load(I64)
     ref.store(
         (count.resize(I32) < 0).select(count, count + change) if layout.HAS_IMMORTALS else count + change
@@ -50,7 +50,7 @@ def _adjust_count(ref: Reg, change: int) -> None:
 
 def incref(ref: Reg) -> Reg:
     ref.builder.before_counting(ref)
-    _adjust_count(ref, 1)
+    adjust_count(ref, 1)
     return ref
 
 
@@ -61,7 +61,7 @@ def decref(ref: Reg) -> None:
     with b.when(is_last_reference(ref)):
         b.call("Py_DecRef", "void", ref)
         b.jump(onward)
-    _adjust_count(ref, -1)
+    adjust_count(ref, -1)
     b.start(onward)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..ir.graph import VARIES, Value
 from ..ir.op import Build
-from ..ir.types import ANY, LIST, Array, Number
+from ..ir.types import ANY, Array, Number
 from . import objects, runtime
 from .builder import F64, I32, I64, Builder, Reg
 from .layout import BYTES_DATA, WORD
@@ -90,7 +90,7 @@ class Spill:
             self.step(Step.CONSTANT, self._b.module.position_of(value.constant))
         elif value in self._made:
             self.step(Step.RECALL, self._homes[value])
-        elif value in self._homes and value.type == (LIST,) and value.node is not None:
+        elif value in self._homes and value.node is not None and "_frozen" in value.node.attrs:
             self.push(value.node.build)
             self._made.add(value)
             self.step(Step.KEEP, self._homes[value])

@@ -158,14 +158,15 @@ def overwrite(e: Emit, address: Reg, value: Native, is_quiet: bool = False) -> N
             e.jump(done)
     if value.type == (types.INT,) and value.constant is VARIES:
         _reuse_int(e, old, value, done)
-    if value.type == (types.ANY,) and e.husks.slots:
-        with (
-            e.when(old.ne(0) & old.ne(value.ref)),
-            e.when(objects.is_last_reference(old)),
-            e.when(e.husks.keep(e, old)),
-        ):
-            address.store(e.box(value))
-            e.jump(done)
+    if e.may_recycle(value.type) and all(map(types.is_object, value.type)):
+        kept, other = e.label(), e.label()
+        e.jump_if(old.eq(0) | old.eq(value.ref), other)
+        e.jump_if_recycled(old, value.type, kept)
+        e.jump(other)
+        e.start(kept)
+        address.store(objects.incref(value.ref))
+        e.jump(done)
+        e.start(other)
     if not is_quiet:
         exit_if_finalizer_could_run(e, old)
     address.store(e.box(value))

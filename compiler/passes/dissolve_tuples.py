@@ -1,4 +1,4 @@
-"""Reads a display's items from where it was made, so that most tuples and some lists are never built."""
+"""Reads a display's items where it was made, so that most tuples and some lists and dicts are never built."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ _READERS = (generic.UNPACK, generic.TRUTH, builtin_functions.LEN, iteration.LENG
 def dissolve_tuples(graph: Graph) -> bool:
     """Returns whether anything changed. Types are stale if so."""
     users, jumps = graph.body.users(), graph.body.jumps()
-    changed = _freeze_lists(graph, users)
+    if changed := _read_records(graph, users):
+        users = graph.body.users()
+    changed |= _freeze_lists(graph, users)
 
     def visit(node: Node) -> list[Node] | None:
         nonlocal changed
@@ -42,6 +44,39 @@ def _only_reads(user: Node) -> bool:
     return user.op is frame.VIRTUAL or (user.op in _READERS and bool(user.forms))
 
 
+def _shown(nodes: list[Node]) -> set[Value]:
+    """What the host could reach through a frame."""
+    return set(ingredients(v for n in nodes if n.host and n.origin for v in live_values(n.origin)))
+
+
+def _read_records(graph: Graph, users: dict[Value, list[Node]]) -> bool:
+    """A dict display with literal keys, which is only asked for those, gives its values directly."""
+    nodes, read = list(graph.body.walk()), set[Node]()
+    for node in filter(
+        lambda node: node.op is generic.DICT and node.forms and "_frozen" not in node.attrs, nodes
+    ):
+        keys, readers = [key.constant for key in node.inputs[::2]], users.get(node.output, [])
+        if not all(type(key) is str for key in keys) or not all(
+            user.op is generic.GETITEM
+            and not user.attrs["as_tuple"]
+            and user.inputs[0] is node.output
+            and type(user.inputs[1].constant) is str
+            and user.inputs[1].constant in keys
+            for user in readers
+        ):
+            continue
+        if node.output not in _shown(nodes):
+            fields, node.attrs["_frozen"] = dict(zip(keys, node.inputs[1::2], strict=True)), True
+            for reader in readers:
+                # As with a tuple's items, a display among them can now be reached by a name.
+                field = fields[reader.inputs[1].constant]
+                field.name = field.name or node.output.name or "item"
+                reader.forward(field)
+            read.update([node, *readers])
+    graph.body.rewrite(lambda node: [] if node in read and node.op is generic.GETITEM else None)
+    return bool(read)
+
+
 def _freeze_lists(graph: Graph, users: dict[Value, list[Node]]) -> bool:
     """Where nothing can change a list display, its readers are given a tuple of the same items."""
     nodes, twins = list(graph.body.walk()), dict[Node, list[Node]]()
@@ -50,9 +85,7 @@ def _freeze_lists(graph: Graph, users: dict[Value, list[Node]]) -> bool:
         readers = users.get(node.output, []) if node.op is generic.LIST and node.forms else []
         if all(user.op is frame.VIRTUAL for user in readers) or not all(map(_only_reads, readers)):
             continue
-        # The host could reach it through a frame.
-        if shown is None:
-            shown = set(ingredients(v for n in nodes if n.host and n.origin for v in live_values(n.origin)))
+        shown = _shown(nodes) if shown is None else shown
         if node.output in shown:
             continue
         twin = node.derive(generic.TUPLE, node.inputs, _resumable=False)

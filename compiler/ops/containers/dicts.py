@@ -11,7 +11,7 @@ from typing import Any
 
 from ...ir import types
 from ...ir.graph import VARIES, Node
-from ...ir.op import PATTERNS, Op
+from ...ir.op import PATTERNS, Build, Effect, Op
 from ...ir.types import ANY, Atom, Number, Type
 from ...native import container_layout as tables
 from ...native import objects
@@ -400,8 +400,23 @@ def _new(e: Emit) -> Native:
 generic.DICT.ignores_types = True
 
 
+def _record(node: Node) -> Build:
+    return Build(
+        dict, [Build(None, [Build(None, node.inputs[n : n + 2]) for n in range(0, len(node.inputs), 2)])]
+    )
+
+
 @generic.DICT.overload("*any -> dict", rule=gives(dict), cost=90, **READS)
-def _display(e: Emit, *_: Native) -> Native:
+@generic.DICT.overload(
+    "*any -> dict",
+    rule=lambda node, *_: gives(dict)(node) if "_frozen" in node.attrs else None,
+    rebuild=_record,
+    effect=Effect.NONE,
+    cost=90,
+)
+def _display(e: Emit, *_: Native) -> Native | None:
+    if e.node.build is not None:
+        return None
     table, parts = _new(e), [e.natives[value] for value in e.node.inputs]
     literal = all(part.constant is not VARIES and type(part.constant) in (str, int) for part in parts[::2])
     for key, value in zip(parts[::2], parts[1::2], strict=True):

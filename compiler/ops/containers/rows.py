@@ -76,7 +76,13 @@ def require_current(e: Emit, source: Native) -> None:
 def listed(e: Emit, source: Native) -> Reg:
     """A new list of the items, which the node's slot owns."""
     require_current(e, source)
-    made = e.own(unless_failed(e, e.without_collection(lambda: e.call("PySequence_List", PTR, source.ref))))
+    is_values = getattr(source.atom, "cls", None) is VALUES
+    lister = (
+        ("PyDict_Values", PTR, source.ref.load(PTR, tables.VIEWED))
+        if is_values
+        else ("PySequence_List", PTR, source.ref)
+    )
+    made = e.own(unless_failed(e, e.without_collection(lambda: e.call(*lister))))
     e.spend(objects.size_of(made) * 8)
     return made
 

@@ -108,3 +108,30 @@ def test_hooks_and_errors_of_counters(monkeypatch):
     assert_trials(
         monkeypatch, statements, "Counter({1: 1}), [1, 2]", "Counter({1: 7}), [Loud(1), 1]", *unusual
     )
+
+
+def test_a_record_that_is_only_read_is_built_only_for_an_exit():
+    source = """
+        def measure(i): return {"speed": 0.5 * i, "path": [i], "speed2": i}
+        def score(i):
+            row = alias = measure(i)
+            row["path"].append(1)
+            share = row["speed"] / (i - 40) + len(alias["path"])
+            return share + row["speed2"]
+        def run(n):
+            total = 0.0
+            for i in range(n): total += score(i)
+            return total
+    """
+    ours = assert_same_as_cpython(source, "run(30)", fully_native=True)
+    displays = [
+        n for region in ours.regions for n in region.program.graph.body.walk() if n.op.name == "py.dict"
+    ]
+    assert displays
+    assert all(node.build for node in displays)
+    inspected = """
+        try: run(50)
+        except ZeroDivisionError as error: seen = error.__traceback__.tb_next.tb_next.tb_frame.f_locals
+        seen["row"], seen["row"] is seen["alias"]
+    """
+    assert_same_as_cpython(source, inspected)
