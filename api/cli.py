@@ -75,6 +75,13 @@ def _parser() -> argparse.ArgumentParser:
         "--timeout", type=_seconds, default=600, metavar="SECONDS", help="limit for one cell (default: 600)"
     )
     verify.set_defaults(run=_verify)
+
+    doctor = commands.add_parser(
+        "doctor",
+        help="say what is compiled on this machine, and why not more",
+        description="Run cellgraph's self-checks. The exit status is 1 if notebooks get no native code.",
+    )
+    doctor.set_defaults(run=_doctor)
     return parser
 
 
@@ -146,6 +153,14 @@ def _verify(args: argparse.Namespace) -> int:
         except OSError as error:
             return _fail(f"cannot write {args.html}: {error.strerror}")
     return exit_status(outcomes)
+
+
+def _doctor(_: argparse.Namespace) -> int:
+    from cellgraph.kernel.doctor import examine
+
+    text, is_native = examine()
+    print(text)
+    return 0 if is_native else 1
 
 
 def _fail(message: str) -> int:

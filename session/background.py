@@ -27,7 +27,7 @@ class Background:
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._urgent, self._idle = deque[Job](), deque[Job]()
+        self._drafts, self._urgent, self._idle = deque[Job](), deque[Job](), deque[Job]()
         self._running = _thread.allocate_lock()
 
     def submit(self, job: Job, urgent: bool = True) -> None:
@@ -38,6 +38,16 @@ class Background:
                 _thread.start_new_thread(self._work, ())
             except RuntimeError:
                 self._running.release()  # No thread is to be had. The next job tries again.
+
+    def submit_draft(self, job: Job) -> None:
+        """It may also run between the steps of a job that is under way."""
+        self._drafts.append(job)
+        self.submit(self.run_drafts)
+
+    def run_drafts(self) -> None:
+        while self._drafts:
+            with switching.quickly():
+                self._drafts.popleft()()
 
     def drop_idle_jobs(self) -> None:
         """LLVM does one thing at a time, and a cell that is starting may need it."""
@@ -52,8 +62,8 @@ class Background:
             pass
 
     def _finish(self) -> None:
-        self._urgent.clear()
-        self._idle.clear()
+        for queue in (self._drafts, self._urgent, self._idle):
+            queue.clear()
         self.wait()
 
     def _work(self) -> None:

@@ -21,7 +21,7 @@ _HOLDS_NO_ARRAY = frozenset(
     map(id, (type(None), bool, int, float, complex, str, bytes, range, ModuleType, BuiltinFunctionType))
 )
 #: Names by which code gets large arrays out of nothing. One that is missing here costs only speed.
-_MAKERS = frozenset(
+MAKERS = frozenset(
     """arange array asarray empty eye fromfile fromfunction full genfromtxt geomspace imread indices integers
     linspace load loadtxt logspace meshgrid mgrid normal ogrid ones rand randint randn random repeat
     standard_normal tile to_numpy uniform zeros""".split()  # noqa: SIM905 - Far shorter than a list.
@@ -39,7 +39,7 @@ def may_meet_arrays(code: CodeType, namespace: dict[str, Any], least: int) -> bo
         return False
     codes, seen = [code], set[str]()
     for current in codes:  # It grows as this goes.
-        if not _MAKERS.isdisjoint(current.co_names):
+        if not MAKERS.isdisjoint(current.co_names):
             return True
         codes += [const for const in current.co_consts if type(const) is CodeType]
         things: list[Any] = [namespace.get(name) for name in current.co_names if name not in seen]
@@ -57,7 +57,7 @@ def may_meet_arrays(code: CodeType, namespace: dict[str, Any], least: int) -> bo
 
 def makes_array(tree: ast.AST) -> bool:
     """Whether it is a call such as `np.linspace(...)` or `rng.random(...)`."""
-    return isinstance(tree, ast.Call) and getattr(tree.func, "attr", getattr(tree.func, "id", "")) in _MAKERS
+    return isinstance(tree, ast.Call) and getattr(tree.func, "attr", getattr(tree.func, "id", "")) in MAKERS
 
 
 def attribute_of(owner: Any, name: str) -> Any:

@@ -239,7 +239,7 @@ class HotSpot:
         if at_once:
             load()
         else:
-            BACKGROUND.submit(partial(self._guarded, load))
+            BACKGROUND.submit_draft(partial(self._guarded, load))
         self._adopt(region)
 
     def polish(self, region: Region, urgent: bool) -> None:

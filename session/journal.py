@@ -28,6 +28,8 @@ class Statement:
     tree: ast.mod
     #: None if it has no loop, call or definition.
     definition: Definition | None = None
+    #: Whether it is a loop that could not take long enough to be worth watching.
+    is_brief: bool = False
 
 
 class Quotation(NamedTuple):

@@ -23,6 +23,7 @@ from ..compiler.ops.frame import Ending
 from ..compiler.passes.link import Live, contents_of, read
 from ..compiler.passes.pipeline import Program
 from ..compiler.reasons import NumPyErrors, Reason
+from .background import BACKGROUND
 from .counters import COUNTERS
 from .crossing import native_crossing
 from .outcomes import Frame, Outcome
@@ -127,7 +128,7 @@ class Region:
     def polish(self) -> None:
         """Replace a draft with optimised code. A run that is under way moves over at its loop's head."""
         if (flag := self._superseded) is not None:
-            self.function = jit.load(self.module)
+            self.function = jit.load(self.module, give_way=BACKGROUND.run_drafts)
             self._superseded, flag.value = None, True
 
     def _sharing_of(self, inputs: list[Any]) -> list[int]:

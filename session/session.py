@@ -10,6 +10,7 @@ import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib.util import decode_source
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -17,11 +18,13 @@ from typing import Any, cast
 
 from ..compiler.frontend.comprehensions import Comprehension
 from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_display, needs_real_frame
-from ..compiler.native import functools_layout, layout, pool
+from ..compiler.native import functools_layout, jit, layout, pool
+from ..compiler.ops import awaited_modules
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
 from . import file_source, frames, progress, redirection, switching
 from .background import BACKGROUND
+from .brief_loops import is_brief_loop
 from .call_site import CallSite, is_under_way
 from .call_spot import CallSpot
 from .codegen import Splicer, may_hold_work
@@ -128,6 +131,9 @@ class Session:
         SAMPLER.stop()
         self.journal.end_cell()
         redirection.polish()
+        if self.mode == "auto" and self.module.function_names and (names := awaited_modules()):
+            # They would be a fifth of the wait for the first region.
+            BACKGROUND.submit(partial(_import_ahead, names), urgent=False)
         for spot in list(self.examined):
             for region in spot.regions:
                 if region.is_draft and region.seconds > NEGLIGIBLE_SECONDS:
@@ -140,6 +146,9 @@ class Session:
             return code
         has_stretches = self._has_stretches(code, tree)
         if not has_stretches and not may_hold_work(code):
+            return code
+        if self.mode == "auto" and not has_stretches and is_brief_loop(tree, code, self.namespace):
+            noted.is_brief = True
             return code
         code, noted.definition = self.module.add_statement(code, tree)
         return self._instrumented(code, noted.definition, mode, flags, has_stretches)
@@ -280,6 +289,9 @@ class Session:
 
     def compiler_failed(self, error: Exception, definition: Definition, line: int) -> None:
         """Record a bug in the compiler. Only `auto` mode hides it."""
+        if isinstance(error, layout.UnsupportedError):
+            self.unsupported = str(error)
+            return
         if not frames.is_own_fault(error):
             raise error
         self.record_failure(error, definition.cell, line)
@@ -382,6 +394,11 @@ class Session:
         return (
             name in self.module.function_names or name in self.module.files or has_users_method(owner, name)
         )
+
+
+def _import_ahead(names: list[str]) -> None:
+    with suppress(Exception):  # The first compilation will meet it again, and record it.
+        jit.import_ahead(names)
 
 
 def _is_timeit_loop(definition: Definition, tree: Loop) -> bool:

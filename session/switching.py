@@ -18,7 +18,8 @@ _changes: list[tuple[float, float]] = []
 
 def restore() -> None:
     """An interval that the user has set meanwhile stays."""
-    runtime.SAFEPOINT_PAUSE.value = runtime.SECONDS_BETWEEN_SAFEPOINTS
+    if len(_changes) < 2:
+        runtime.SAFEPOINT_PAUSE.value = runtime.SECONDS_BETWEEN_SAFEPOINTS
     with suppress(IndexError):
         usual, quick = _changes.pop()
         if sys.getswitchinterval() == quick:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import importlib
 import itertools
 import os
 import sys
@@ -14,9 +15,12 @@ from typing import Any
 
 from . import runtime
 from .builder import Module
+from .layout import UnsupportedError
 
 #: A byte that tells a draft to leave at its loop's head. In any other code it is a constant zero.
 SUPERSEDED = "superseded"
+#: For tests: LLVM's name for a CPU that has fewer instructions than this one.
+OTHER_CPU = os.environ.get("CELLGRAPH_TEST_CPU", "")
 _FAST_CALL = 0x80
 #: In characters. Past this the peepholes would take a third of a draft's time, to spare a tenth of its code.
 _LARGE_DRAFT = 150_000
@@ -54,7 +58,8 @@ class _Engine:
         llvm.initialize_native_asmprinter()
         self.llvm = llvm
         target = llvm.Target.from_default_triple()
-        host = {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
+        self.cpu = OTHER_CPU or llvm.get_host_cpu_name()
+        host = {"cpu": self.cpu, "features": "" if OTHER_CPU else llvm.get_host_cpu_features().flatten()}
         self.machine = target.create_target_machine(**host, opt=2, reloc="pic", codemodel="small")
         self._quick_machine = target.create_target_machine(**host, opt=0, reloc="pic", codemodel="small")
         self.jit = llvm.create_lljit_compiler(self.machine, use_jit_link=sys.platform == "linux")
@@ -62,6 +67,7 @@ class _Engine:
         self._modules: dict[Callable[[], Module], Module] = {}
         self._libraries: dict[tuple[Module, bool], Any] = {}
         self._kernel_images: weakref.WeakKeyDictionary[Module, bytes] = weakref.WeakKeyDictionary()
+        self.give_way: Callable[[], Any] = bool
         self._routines: dict[str, int] = {}
         self._routines = self.exports_of(_runtime_module, False)
 
@@ -69,7 +75,8 @@ class _Engine:
         module = self._modules.get(build) or self._modules.setdefault(build, build())
         key = module, for_draft and module.effort > 0 and (module, False) not in self._libraries
         if key not in self._libraries:
-            self._libraries[key] = self.link(module, module.exports, ctypes.c_bool() if key[1] else None)
+            library = self.link(module, module.exports, ctypes.c_bool() if key[1] else None)
+            self._libraries.setdefault(key, library)  # A draft to which it gave way may have been first.
         return {name: self._libraries[key][name] for name in module.exports}
 
     def optimise(self, module: Module, draft: bool = False) -> Any:
@@ -100,7 +107,10 @@ class _Engine:
 
     def _image(self, module: Module, draft: bool) -> bytes:
         machine = self.machine if module.effort and not draft else self._quick_machine
-        return machine.emit_object(self.optimise(module, draft))
+        self.give_way()
+        optimised = self.optimise(module, draft)
+        self.give_way()
+        return machine.emit_object(optimised)
 
     def link(self, module: Module, exports: list[str], superseded: ctypes.c_bool | None) -> Any:
         imports = module.imports | self._routines
@@ -127,16 +137,43 @@ def _runtime_module() -> Module:
     return module
 
 
-_engine = cache(_Engine)
+@cache
+def _engine() -> _Engine:
+    try:
+        return _Engine()
+    except (ImportError, OSError, RuntimeError) as error:
+        if isinstance(error, RecursionError):
+            raise
+        raise UnsupportedError(f"LLVM could not start: {error}") from error
 
 
-def load(module: Module, superseded: ctypes.c_bool | None = None) -> Callable[..., Any]:
+def import_ahead(names: list[str]) -> None:
+    """Under the lock, so that no child is forked with a module half imported."""
+    with _lock:
+        for name in [*names, "llvmlite.ir"]:
+            importlib.import_module(name)
+
+
+def target() -> str:
+    with _lock:
+        return f"{_engine().cpu} ({_engine().machine.triple})"
+
+
+def load(
+    module: Module, superseded: ctypes.c_bool | None = None, give_way: Callable[[], Any] = bool
+) -> Callable[..., Any]:
     """The module's region as a builtin function, which keeps its own code mapped.
 
     Given a flag, it is a *draft*: several times slower, but made in an eighth of the time.
+    `give_way` is called between LLVM's steps, and may load other modules.
     """
     with _lock:
-        library = _engine().link(module, ["region"], superseded)
+        engine = _engine()
+        outer, engine.give_way = engine.give_way, give_way
+        try:
+            library = engine.link(module, ["region"], superseded)
+        finally:
+            engine.give_way = outer
     definition = _MethodDefinition(b"region", library["region"], _FAST_CALL, None)
     function: Callable[..., Any] = _new_builtin(
         ctypes.addressof(definition), (definition, library, module.objects, superseded), None

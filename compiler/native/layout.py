@@ -66,7 +66,11 @@ _NUMPY_API = {
 }
 
 
-class UnknownLayoutError(Exception):
+class UnsupportedError(Exception):
+    """Something about this machine or build, and no fault of the compiler's."""
+
+
+class UnknownLayoutError(UnsupportedError):
     """This build lays its objects out in a way that cellgraph does not know."""
 
 
@@ -97,7 +101,8 @@ def is_supported_build() -> bool:
 
 @cache
 def check_python() -> None:
-    require("object header", is_supported_build())
+    if not is_supported_build():
+        raise UnknownLayoutError("only 64-bit, little-endian CPython with the GIL, outside Windows, is known")
     marker = weakref.ref(int)
     items, row = [marker, None], (marker, None)
 

@@ -48,6 +48,12 @@ __all__ = [
 ]
 
 
+def awaited_modules() -> list[str]:
+    """Those that `load_ops` would import now."""
+    names = [f"{__name__}.containers", *[f"{__name__}.ndarray"] * ("numpy" in sys.modules)]
+    return [name for name in names if name not in sys.modules]
+
+
 def load_ops() -> None:
     load_container_ops()
     load_array_ops()

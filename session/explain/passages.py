@@ -71,6 +71,7 @@ def _comprehensions(definition: Definition) -> Iterator[Comprehension]:
 class Passage:
     def __init__(self, session: Session, noted: Statement, cell: str) -> None:
         self.definition = definition = noted.definition
+        self.is_brief = noted.is_brief
         self.filename, self._session = noted.filename, session
         self.cell = definition.cell if definition else cell
         self._statement = definition.statement if definition else noted.tree

@@ -68,6 +68,8 @@ def loop_verdict(session: Session, passages: Passages, passage: Passage, loop: A
     if passage.function is None:
         if passage.definition is not None and isinstance(passage.definition.statement, ast.Interactive):
             return _plain("IPython is set to display the value of each expression in it")
+        if passage.is_brief:
+            return _plain("it had not run for long enough to repay compiling", 1)
         return _plain("it was not watched", 0)
     calls = function_verdict(session, passages, passage)
     return calls if calls.weight else _plain("no call of its function was seen from a watched cell", 0)

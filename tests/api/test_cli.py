@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -60,3 +61,27 @@ def test_usage_errors(args, complaint, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(args)
     assert complaint in capsys.readouterr().err
+
+
+def test_doctor_runs_every_self_check(command):
+    result = command("doctor")
+    checks = dict(re.findall(r"(?m)^(\S.*?)  +(ok|off: .*)$", result.stdout))
+    assert (result.returncode, result.stdout.splitlines()[-1]) == (0, "Notebooks get native code.")
+    assert checks["a trial loop"] == checks["NumPy's ufuncs"] == "ok"
+    assert [name for name, state in checks.items() if state != "ok"] == [
+        "callbacks from Python libraries"
+    ] * (sys.version_info < (3, 12))
+
+
+def test_doctor_names_what_is_off(command, tmp_path):
+    (tmp_path / "broken" / "llvmlite").mkdir(parents=True)
+    (tmp_path / "broken" / "llvmlite" / "__init__.py").write_text("raise OSError('no such library')")
+    result = command("doctor", PYTHONPATH=str(tmp_path / "broken"))
+    assert result.returncode == 1
+    assert result.stdout.endswith("Notebooks get no native code: LLVM could not start: no such library.\n")
+
+
+def test_doctor_reports_a_mode_that_compiles_nothing(monkeypatch, capsys):
+    monkeypatch.setenv("CELLGRAPH_MODE", "off")
+    assert main(["doctor"]) == 1
+    assert capsys.readouterr().out.endswith("CELLGRAPH_MODE is off.\n")

@@ -162,6 +162,6 @@ def test_old_versions_and_their_regions_are_freed(monkeypatch, drafts):
         notebook.run(f"def f():\n    for i in range(9): id([x + {version} for x in range(i)])")
         notebook.run("f()")
         regions.update(notebook.regions)
+        gc.collect()
     assert len(regions) > 0
-    gc.collect()
     assert {region.program.graph.scope.filename for region in regions} <= {"<cell 13>", "<cell 15>"}

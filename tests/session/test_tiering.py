@@ -5,10 +5,12 @@ import operator
 import sys
 import threading
 import time
+from collections import deque
 
 import pytest
 
 import cellgraph
+from cellgraph.compiler.native import layout
 from cellgraph.compiler.reasons import Reason
 from cellgraph.session import hot_spot, shortcuts, tiering
 from cellgraph.session.background import BACKGROUND
@@ -240,3 +242,55 @@ def test_an_interrupt_in_the_interpreter_is_reported_at_the_loops_line(monkeypat
 def test_loops_nested_past_the_limit_of_the_rewritten_code_run_unchanged():
     nest = "".join(f"{' ' * depth}for i{depth} in range(1):\n" for depth in range(15))
     assert Notebook().run(f"s = 0\n{nest}{' ' * 15}s += 1\ns") == 1
+
+
+@pytest.mark.parametrize(
+    ("loop", "is_watched"),
+    [
+        ("for i in range(900): s += straight(i) + small[i % 3]", False),
+        ("for i in range(3, n): print(math.sqrt(i))", False),
+        ("for i in range(900_000): s += i", True),
+        ("for i in range(9): s += looping(i)", True),
+        ("for i in range(9): s += recursive(i)", True),
+        ("for i in range(9): s += hiding(i)", True),
+        ("for i in range(9): s += sum(j for j in range(i))", True),
+        ("for i in range(9): s += large[i]", True),
+        ("for i in range(9): s += np.ones(i).sum()", True),
+        ("for i in range(9):\n    while s < i: s += 1", True),
+    ],
+)
+def test_a_loop_that_must_be_brief_is_not_instrumented(loop, is_watched):
+    notebook = Notebook("auto")
+    notebook.run("""
+        import math, numpy as np
+        s, n, small, large = 0, 30, np.ones(3), np.ones(100)
+        def straight(x): return x * n
+        def looping(x):
+            for _ in range(x): pass
+            return x
+        def recursive(x): return x and recursive(x - 1)
+        def hiding(x, f=looping): return f(x)
+    """)
+    notebook.run(loop)
+    assert (notebook.session.loops_watched > 0) == is_watched
+
+
+def test_a_draft_does_not_wait_for_a_whole_polish(monkeypatch, drafts):
+    notebook, order = Notebook(), []
+    notebook.run("for i in range(50): x = i * 0.5")
+    (region,) = notebook.regions
+    monkeypatch.setattr(BACKGROUND, "_drafts", deque([lambda: order.append(region.is_draft)]))
+    region.polish()
+    assert (order, region.is_draft) == ([True], False)
+
+
+@pytest.mark.parametrize("mode", ["auto", "eager"])
+def test_a_machine_that_fails_a_self_check_runs_on_cpython(monkeypatch, mode):
+    def refuse():
+        raise layout.UnknownLayoutError("its arrays are odd")
+
+    monkeypatch.setattr(layout, "check_numpy", refuse)
+    notebook, before = Notebook(mode), cellgraph.counters()
+    assert notebook.run("import numpy\na, s = numpy.ones(3), 0\nfor i in range(10**6): s += a[1]\ns") == 1e6
+    assert notebook.session.unsupported == "its arrays are odd"
+    assert all(cellgraph.counters()[name] == before[name] for name in ("native_entries", "compiler_errors"))
