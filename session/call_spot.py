@@ -22,6 +22,7 @@ from ..compiler.reasons import Reason
 from . import frames, redirection, strictness, tiering, unwinding
 from .background import BACKGROUND
 from .call_region import CallRegion, Resumption
+from .call_trial import Trial
 from .counters import COUNTERS
 from .entry_plans import plan_for
 from .generator_errors import as_cpython_raises
@@ -53,6 +54,8 @@ _EXPECTED_FUTURE = 8
 _FRAME_SECONDS, _NODE_SECONDS = 30e-6, 1e-6
 #: A region is given up once its exits have cost this many times its own running time.
 _BEARABLE_LOSS = 3
+#: A function that lost to bytecode must be hot for this many times as long before it is tried again.
+_PATIENCE_AFTER_LOSING = 32
 
 
 class _Profiling(threading.local):
@@ -78,11 +81,12 @@ class CallSpot(HotSpot):
         #: The sites that stopped linking their calls to it.
         self.callers: weakref.WeakSet[CallSite] = weakref.WeakSet()
         self._functions: weakref.WeakSet[FunctionType] = weakref.WeakSet()
+        self._trial = Trial()
         self._door = redirection.Door(
             [
                 definition.namespace,
                 (),
-                bytearray(layout.WORD),
+                self._trial.words,
                 self._attend,
                 self._finish,
                 self.session.safepoint,
@@ -179,6 +183,8 @@ class CallSpot(HotSpot):
         with frames.extra_depth():
             if is_deep or not session.is_active or session.mode == "interpret":
                 self.sleep("its calls nest too deeply" if is_deep else self.verdict)
+            if session.mode == "auto" and not self._trial.is_over:
+                self._try_against_bytecode()
             if not self.is_open or session.module.definition_of(function) is not self.definition:
                 redirection.restore(function)
             elif self._is_for_loops:
@@ -190,6 +196,18 @@ class CallSpot(HotSpot):
                 except HostError as failure:
                     return failure.error
         return session.copy_to_call(function, self.definition)
+
+    def _try_against_bytecode(self) -> None:
+        regions = cast("list[CallRegion]", self.regions)
+        if not regions or any(region.is_draft or region.is_recursive for region in regions):
+            return
+        self._trial.step(self._entries, sum(region.seconds for region in regions))
+        if self._trial.is_lost(through_sites=bool(self.callers) and not redirection.REACHES_BYTECODE):
+            for region in regions:
+                self.session.ledger.wasted += region.compile_seconds
+                self._retire(region)
+            self._patience *= _PATIENCE_AFTER_LOSING
+            self._refuse("its calls were timed, and were no quicker in native code", for_now=False)
 
     def _count_call_for_loops(self) -> None:
         self._misses += 1
@@ -327,7 +345,7 @@ class CallSpot(HotSpot):
         finally:
             region.note_loss(count * _FRAME_SECONDS + resumption.steps * _NODE_SECONDS)
             self.troubled = region
-            self._door[Door.WORDS][:] = bytes(layout.WORD)
+            self._door[Door.WORDS][: layout.WORD] = bytes(layout.WORD)
 
     def _review(self, region: Region, live: Live) -> None:
         if region not in self.regions or not region.resolve(live):
@@ -343,6 +361,7 @@ class CallSpot(HotSpot):
 
     def _retire(self, region: Region) -> None:
         super()._retire(region)
+        self._trial.reset()
         self._drop_plans()
 
     def _has_seen_enough(self) -> bool:
@@ -394,6 +413,7 @@ class CallSpot(HotSpot):
         if self.session.mode == "auto":
             BACKGROUND.submit(partial(self._guarded, partial(self._polish, region)))
         self._adopt(region)
+        self._trial.reset()
         return region
 
     def _lack_of_gain(self, program: Program, profile: Profile) -> str:

@@ -22,6 +22,8 @@ ENTER = "cellgraph.enter"
 _MAX_NESTING = 100
 _NANOSECONDS = 10**9
 _TOOLS = 6
+#: Timed calls change sides after this many, and end early once those in bytecode have taken this long.
+_TURN, _MOST_TIMED_NANOSECONDS = 16, 10**6
 
 
 class Shared(enum.IntEnum):
@@ -41,10 +43,21 @@ class Door(enum.IntEnum):
 
     NAMESPACE = 0
     PLANS = 1  # A tuple.
-    WORDS = 2  # A bytearray: the time from which the session wants to see a call.
+    WORDS = 2  # A bytearray, laid out as `Word` says.
     ATTEND = 3  # (function, arguments, keywords, is deep) -> a function to call instead, or an answer.
     FINISH = 4  # (region, reports, watch, error, lengths of the channel's lists) -> an answer.
     SAFEPOINT = 5
+
+
+class Word(enum.IntEnum):
+    """Times are in nanoseconds."""
+
+    DEADLINE = 0  # From then on the session wants to see a call.
+    CALLS_TO_TIME = 1  # So many more run natively and as bytecode by turns.
+    NATIVE_CALLS = 2
+    NATIVE_TIME = 3
+    BYTECODE_CALLS = 4
+    BYTECODE_TIME = 5
 
 
 class Plan(enum.IntEnum):
@@ -95,6 +108,7 @@ def build() -> Module:
         ("answer", _answer, PTR, [PTR]),
         ("attempt", _attempt, PTR, [PTR, PTR, PTR, PTR, I64]),
         ("serve", _serve, PTR, [PTR, PTR, PTR, I64, PTR]),
+        ("time_call", _time_call, PTR, [PTR, PTR, PTR, I64, PTR]),
     ):
         b = Builder(module, name, f"internal {result}", parameters)
         write(b, *b.arguments)
@@ -397,6 +411,27 @@ def _as_bytecode(function: Reg, *details: Reg) -> Reg:
     return b.call(b.symbol("run_bytecode", layout.stock_vectorcall()), PTR, function, *details)
 
 
+def _time_call(b: Builder, door: Reg, function: Reg, *details: Reg) -> None:
+    words = _item(door, Door.WORDS).load(PTR, layout.BYTE_ARRAY_DATA)
+
+    def add(word: Word, amount: Reg | int) -> Reg:
+        total = words.load(I64, word * WORD) + amount
+        words.store(total, word * WORD)
+        return total
+
+    is_native, started = (add(Word.CALLS_TO_TIME, -1) & _TURN).ne(0), _now(b)
+    with b.when(is_native):
+        result = _local("serve", PTR, door, function, *details)
+        add(Word.NATIVE_TIME, _now(b) - started)
+        add(Word.NATIVE_CALLS, 1)
+        b.end(f"ret {result}")
+    result = _as_bytecode(function, *details)
+    with b.when(add(Word.BYTECODE_TIME, _now(b) - started) > _MOST_TIMED_NANOSECONDS):
+        words.store(b.constant(I64, 0), Word.CALLS_TO_TIME * WORD)
+    add(Word.BYTECODE_CALLS, 1)
+    b.end(f"ret {result}")
+
+
 def _enter(b: Builder, function: Reg, *details: Reg) -> None:
     stock, nesting = b.label(), Reg(b, PTR, "@nesting")
     b.jump_if(thread_limits.calls_to_spare(b) < 1, stock)
@@ -412,7 +447,10 @@ def _enter(b: Builder, function: Reg, *details: Reg) -> None:
     b.jump_if(_item(door, Door.NAMESPACE).ne(function.load(PTR, layout.FUNCTION_GLOBALS)), stock)
     objects.incref(door)
     nesting.store(nesting.load(I64) + 1)
-    result = _local("serve", PTR, door, function, *details)
+    words = _item(door, Door.WORDS).load(PTR, layout.BYTE_ARRAY_DATA)
+    is_timed = words.load(I64, Word.CALLS_TO_TIME * WORD) > 0
+    routine = is_timed.select(Reg(b, PTR, "@time_call"), Reg(b, PTR, "@serve"))
+    result = b.call(routine, PTR, door, function, *details)
     nesting.store(nesting.load(I64) - 1)
     _release(door)
     b.end(f"ret {result}")

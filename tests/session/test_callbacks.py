@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from cellgraph.session import redirection, report
+from cellgraph.session import redirection, report, tiering
 from cellgraph.session.background import BACKGROUND
 from cellgraph.session.region import Region
 from support import Notebook, assert_same_as_cpython
@@ -295,6 +295,28 @@ def test_auto_mode_leaves_a_function_of_host_work_alone():
 
     run_until(notebook, "while going():\n    [*map(encode, range(3000))]", is_refused)
     assert whole_calls(notebook)["encode"]["regions"] == []
+
+
+@pytest.mark.parametrize("steps", [0, 400])
+def test_short_calls_stay_native_only_if_that_is_measured_to_be_quicker(steps, monkeypatch):
+    monkeypatch.setattr(tiering, "call_repays", lambda *_: True)
+    notebook = Notebook("auto")
+    notebook.run(f"""
+        def mix(x, {", ".join(f"{name}=1" for name in "abcdefghjklmnopq")}):
+            if x < 0 or {steps}:
+                for i in range({steps}): x = (x * 31 + a) % 1009
+            return x
+        expected = [*map(mix, range(99))]
+        """)
+
+    def is_decided():
+        spot = notebook.session.call_spot(notebook["mix"])
+        return spot._trial.is_over or "timed" in spot.verdict
+
+    run_until(notebook, "while going():\n    assert [*map(mix, range(99))] == expected", is_decided)
+    spot = whole_calls(notebook)["mix"]
+    assert spot["regions"][0]["entries"] > 0
+    assert (spot["state"] == "native", id(notebook["mix"]) in redirection.REDIRECTED) == (steps > 0,) * 2
 
 
 def test_a_plain_call_from_a_library_is_native_or_reported():
