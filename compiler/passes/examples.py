@@ -7,10 +7,11 @@ is compiled with the rest, behind the usual guards, and reaching it costs no sec
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Collection
 from itertools import islice
 from typing import Any
 
+from .. import protocols
 from ..ir.graph import VARIES, Node, Value
 from ..ir.op import LOOP
 from ..ir.types import MAX_TUPLE, UNBOUND_VALUE, atom_of
@@ -19,7 +20,7 @@ from .link import UNKNOWN, Links
 
 _TABLES = (dict, defaultdict, Counter)
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
-_SAMPLED, _MAX_RECORD = 8, 32
+_SAMPLED, _SAMPLED_INSTANCES, _MAX_RECORD = 8, 256, 32
 _TAKING = ("choice", "get", "pop", "popleft", "heappop")
 
 
@@ -27,27 +28,33 @@ def _is_a(thing: Any, *classes: type) -> bool:
     return any(type(thing) is cls for cls in classes)
 
 
-def _typical(items: Iterable[Any]) -> Any:
-    """The first, if the next few are like it."""
+def _typical(items: Collection[Any], links: Links) -> Any:
+    """The first, if the next few are like it. Instances of the user's classes are all alike."""
     first, *others = list(islice(items, _SAMPLED)) or [UNKNOWN]
-    return first if all(type(other) is type(first) for other in others) else UNKNOWN
+    if not protocols.is_user_class(type(first)):
+        return first if all(type(other) is type(first) for other in others) else UNKNOWN
+    by_address = {id(type(item)): type(item) for item in islice(items, _SAMPLED_INSTANCES)}
+    kin = dict.fromkeys(filter(protocols.is_user_class, by_address.values()))
+    for cls in kin:
+        links.kin.setdefault(cls, {}).update(kin)
+    return first if all(protocols.is_user_class(type(other)) for other in others) else UNKNOWN
 
 
-def _first(items: Any) -> Any:
+def _first(items: Any, links: Links) -> Any:
     if _is_a(items, *_TABLES):
-        return _typical(dict.keys(items))
-    return _typical(items) if _is_a(items, *_COLLECTIONS) else UNKNOWN
+        return _typical(dict.keys(items), links)
+    return _typical(items, links) if _is_a(items, *_COLLECTIONS) else UNKNOWN
 
 
-def _held(container: Any, index: Any = VARIES) -> Any:
+def _held(container: Any, links: Links, index: Any = VARIES) -> Any:
     """What indexing it gives. No key is looked up, since comparing it could run the user's code."""
     if _is_a(container, *_TABLES):
         pairs = islice(dict.items(container), _MAX_RECORD if type(index) is str else 0)
         named = [value for key, value in pairs if type(key) is str and key == index]
-        return _typical(named or dict.values(container))
+        return _typical(named or dict.values(container), links)
     if _is_a(container, list, tuple) and type(index) is int and -len(container) <= index < len(container):
         return container[index]
-    return _first(container)
+    return _first(container, links)
 
 
 def attribute_of(thing: Any, name: str) -> Any:
@@ -88,15 +95,15 @@ def _result(node: Node, value: Value, links: Links) -> Any:
         return links.objects[node.attrs["_place"]]
     if node.op is generic.GETITEM:
         index = node.inputs[1]
-        return operand(0) if index.made_by(generic.SLICE) else _held(operand(0), index.constant)
+        return operand(0) if index.made_by(generic.SLICE) else _held(operand(0), links, index.constant)
     if node.op is generic.UNPACK and "starred" not in node.attrs:
-        return _held(operand(0), node.outputs.index(value))
+        return _held(operand(0), links, node.outputs.index(value))
     if node.op is iteration.ITEM and value is node.output and (step := node.inputs[0].node):
         return _item(step.inputs[0], links)
     name, operands = _call(node)
     if name not in _TAKING or not operands:
         return UNKNOWN
-    return _held(example_of(operands[-1 if name == "choice" else 0], links))
+    return _held(example_of(operands[-1 if name == "choice" else 0], links), links)
 
 
 def _call(node: Node) -> tuple[str, list[Value]]:
@@ -118,20 +125,20 @@ def _item(iterable: Value, links: Links) -> Any:
         return (0, items[0]) if name == "enumerate" else items
     if name in ("values", "items"):
         table = example_of(operands[0], links)
-        return _held(table) if name == "values" else (_first(table), _held(table))
+        return _held(table, links) if name == "values" else (_first(table, links), _held(table, links))
     found = example_of(iterable, links)
-    return _recipes_item(found) if type(found) is iteration.Parked else _first(found)
+    return _recipes_item(found, links) if type(found) is iteration.Parked else _first(found, links)
 
 
-def _recipes_item(recipe: iteration.Recipe) -> Any:
+def _recipes_item(recipe: iteration.Recipe, links: Links) -> Any:
     match recipe:
         case ("enumerate", start, inner):
-            return start, _recipes_item(inner)
+            return start, _recipes_item(inner, links)
         case ("zip", *inners):
-            return tuple(map(_recipes_item, inners))
+            return tuple(_recipes_item(inner, links) for inner in inners)
         case ("metered", _, _, inner):
-            return _recipes_item(inner)
-    return 0 if recipe[0] == "range" else _first(recipe[1])
+            return _recipes_item(inner, links)
+    return 0 if recipe[0] == "range" else _first(recipe[1], links)
 
 
 def hint_from_examples(node: Node, links: Links) -> None:

@@ -116,6 +116,8 @@ class Links:
         self.guesses: dict[Value, Any] = {}
         #: Looser than those: an object like the one that the value will hold. See `examples.py`.
         self.examples: dict[Value, Any] = {}
+        #: For each of the user's classes, those whose instances were found beside its own in a container.
+        self.kin: dict[type, dict[type, None]] = {}
         #: The variables of classes that the graph assigns, which therefore can be no places.
         self.assigned_members: set[str] = set()
         #: The function that the graph may call as itself.

@@ -249,8 +249,12 @@ class Arm:
             raise NoWay
         result = self.add(instances.FIELD, *operands, name=name, _storage=storage, **attrs).output
         thing = example_of(operands[0], self.links)
-        if type(thing) is cls and (held := attribute_of(thing, name)) is not UNKNOWN:
-            is_known = self.links.guess(operands[0]) is thing
+        is_alike = type(thing) is cls or (
+            any(type(thing) is other for other in self.links.kin.get(cls, ()))
+            and member(type(thing), name) is member(cls, name)
+        )
+        if is_alike and (held := attribute_of(thing, name)) is not UNKNOWN:
+            is_known = type(thing) is cls and self.links.guess(operands[0]) is thing
             (self.links.guesses if is_known else self.links.examples)[result] = held
             hint = hint or (atom_of(held),)
         result.hint = hint

@@ -315,3 +315,25 @@ def test_regions_do_not_keep_a_class_alive():
     assert weak() is None
     notebook.run(VEC)
     assert notebook.run("run()") == 780
+
+
+def test_classes_that_share_a_list_are_compiled_before_the_profile_meets_them():
+    source = """
+        import operator
+        class Walker:
+            def __init__(self): self.x, self.tired = 0, False
+            def step(self): self.x += 1
+            def rest(self): self.tired = True
+        class Runner(Walker):
+            def step(self):
+                super().step()
+                self.x += 2
+        crowd = [*map(operator.call, ([Walker] * 49 + [Runner]) * 4)]
+        def run():
+            for day in range(30):
+                for one in crowd: one.step()
+                for one in crowd:
+                    if one.x > 60: one.rest()
+    """
+
+    assert_same_as_cpython(source, "run()", "crowd[49].x, crowd[49].tired, crowd[0].x", fully_native=True)
