@@ -108,7 +108,9 @@ class Activation:
             ahead = max(ahead_at_start - behind, 0.0)
             if (troubled := spot.troubled) is not None:
                 spot.troubled, profile = None, troubled.profile
-                if troubled in spot.regions and troubled.resolve(self._live()):
+                if spot.drop_if_outdated(troubled):
+                    profile = None
+                elif troubled in spot.regions and troubled.resolve(self._live()):
                     spot.review(troubled, self._live(), ahead, behind)
             outcome = next(filter(None, map(self._enter, spot.regions)), None)
             if outcome is not None:

@@ -52,7 +52,7 @@ _CALLS_PER_FUNCTION = 8
 _EXPECTED_FUTURE = 8
 #: What an exit costs the interpreter for each native frame, and for each node.
 _FRAME_SECONDS, _NODE_SECONDS = 30e-6, 1e-6
-#: A region is given up once its exits have cost this many times its own running time.
+#: A region is given up once its exits have cost this many times its own running time in this cell.
 _BEARABLE_LOSS = 3
 #: A function that lost to bytecode must be hot for this many times as long before it is tried again.
 _PATIENCE_AFTER_LOSING = 32
@@ -170,6 +170,7 @@ class CallSpot(HotSpot):
         self._drop_plans()
         for region in self.regions:
             cast("CallRegion", region).mark_tally()
+            region.seconds_lost = 0.0
         self.is_armed = self.is_armed and (
             bool(self.regions) or self.session.mode != "auto" or self._is_for_loops
         )
@@ -290,7 +291,7 @@ class CallSpot(HotSpot):
         if (
             region.is_recursive
             and self.session.mode == "auto"
-            and tiering.recursion_is_too_short(*region.recent_tally())
+            and tiering.recursion_is_too_short(region.program, *region.recent_tally())
         ):
             self.sleep("each call is too short to repay entering native code")
         if error is None and not reports:
@@ -348,12 +349,13 @@ class CallSpot(HotSpot):
             self._door[Door.WORDS][: layout.WORD] = bytes(layout.WORD)
 
     def _review(self, region: Region, live: Live) -> None:
-        if region not in self.regions or not region.resolve(live):
+        if self.drop_if_outdated(region) or region not in self.regions or not region.resolve(live):
             return
         on_host = sum(count for left, count in list(region.exits.items()) if left.reason is Reason.HOST)
+        _, recent_seconds, _ = cast("CallRegion", region).recent_tally()
         if 2 * on_host < region.early_exits:
             self.review(region, live, 0.0, 0.0)
-        elif region.seconds_lost > max(_BEARABLE_LOSS * region.seconds, region.compile_seconds / 4):
+        elif region.seconds_lost > max(_BEARABLE_LOSS * recent_seconds, region.compile_seconds / 4):
             self._retire(region)
             self._refuse(Reason.HOST.value, for_now=True)
         if not self.regions and self.verdict:

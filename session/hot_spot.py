@@ -273,6 +273,17 @@ class HotSpot:
         self._patience = math.inf
         self.sleep(f"the compiler failed: {error!r}")
 
+    def drop_if_outdated(self, troubled: Region) -> bool:
+        """Start afresh once a class has been redefined.
+
+        Widening would keep an arm for each dead version, until there was no room for the live one.
+        """
+        if troubled not in self.regions or not troubled.has_replaced_class(self.definition.namespace):
+            return False
+        self._retire(troubled)
+        self.seconds += 2 * self._patience
+        return True
+
     def review(self, region: Region, live: Live, ahead: float, behind: float) -> None:
         """Replace a region that keeps exiting with a wider one, or give it up.
 

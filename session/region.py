@@ -93,6 +93,9 @@ class Region:
         atoms = {atom for node in nodes for value in (*node.inputs, *node.outputs) for atom in value.type}
         uses_numpy = any(isinstance(atom, types.Array) or getattr(atom, "char", "") for atom in atoms)
         self._numpy_errors = numpy_errors_now() if uses_numpy else None
+        classes = (place for place in graph.places if place.kind == "class")
+        #: The classes that it was made for and that a global then named.
+        self._named_classes = [place for place in classes if live.namespace.get(place.name) is place.key()]
         self._cells: list[int] = []
         self._sharing: list[int] = []
         resolved = self.resolve(live)
@@ -155,6 +158,9 @@ class Region:
         if self._cells and self._sharing_of(inputs) != self._sharing:
             return None
         return (inputs, watch) if all(holds() for holds in self._assumptions if holds) else None
+
+    def has_replaced_class(self, namespace: dict[str, Any]) -> bool:
+        return any(namespace.get(place.name) is not place.key() for place in self._named_classes)
 
     def assumed_rows(self) -> list[tuple[Any, ...]]:
         """The watch rows that belong to no place."""

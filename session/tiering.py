@@ -51,7 +51,9 @@ _CALL_NANOSECONDS = 50
 _OPERAND_NANOSECONDS = 8
 _QUICK_ENTRY_NANOSECONDS, _PLACE_NANOSECONDS = 300, 25
 _LEAST_RECURSIVE_NANOSECONDS = 20
-_JUDGED_ENTRIES, _SHORT_CALL_SECONDS, _LEAST_FUEL = 1000, 10e-6, 150
+_JUDGED_ENTRIES, _SHORT_CALL_SECONDS = 1000, 10e-6
+#: What a recursion saves for each unit of fuel that it burns.
+_FUEL_NANOSECONDS = 2
 _NEARLY_ALL = 0.9
 #: How often a detour is taken. When it is, its warning or factory costs as much as the crossing.
 _DETOUR_SHARE = 0.05
@@ -164,15 +166,18 @@ def call_repays(program: Program, profile: Profile, first: Node) -> bool:
     saved, calls = saved + 1e9 * on_arrays, profile.counts.get(first, 1)
     if self_calls(program.graph):
         return saved > _LEAST_RECURSIVE_NANOSECONDS * calls
-    entering = calls * (_QUICK_ENTRY_NANOSECONDS + _PLACE_NANOSECONDS * len(program.graph.places))
+    entering = calls * _entry_nanoseconds(program)
     return saved - 1.5 * (crossing + entering) > 2 * LEAST_SHARE * (saved + 1e9 * on_host)
 
 
-def recursion_is_too_short(entries: int, seconds: float, fuel: int) -> bool:
+def _entry_nanoseconds(program: Program) -> int:
+    return _QUICK_ENTRY_NANOSECONDS + _PLACE_NANOSECONDS * len(program.graph.places)
+
+
+def recursion_is_too_short(program: Program, entries: int, seconds: float, fuel: int) -> bool:
     """Whether entering costs more than these calls save. Fuel is only a good measure of short ones."""
-    return (
-        entries > _JUDGED_ENTRIES and seconds < entries * _SHORT_CALL_SECONDS and fuel < entries * _LEAST_FUEL
-    )
+    is_short = entries > _JUDGED_ENTRIES and seconds < entries * _SHORT_CALL_SECONDS
+    return is_short and fuel * _FUEL_NANOSECONDS < entries * _entry_nanoseconds(program)
 
 
 def crosses_in_recursion(program: Program) -> bool:

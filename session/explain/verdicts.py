@@ -79,7 +79,12 @@ def function_verdict(session: Session, passages: Passages, passage: Passage) -> 
     assert passage.definition is not None
     if _is_steppable(passage.definition):
         text = "it is a generator, which is compiled only as part of a loop that consumes it"
-        return Verdict(Cause(text, "Consume it in a `for` loop or a comprehension."), 1)
+        advice = "Consume it in a `for` loop or a comprehension."
+        calls = (node.func for tree in passage.trees for node in ast.walk(tree) if isinstance(node, ast.Call))
+        if any(ast.unparse(callee) == passage.name for callee in calls):
+            text = "it is a generator that calls itself"
+            advice = "A recursion that returns its results, or appends them to a list, can be native."
+        return Verdict(Cause(text, advice), 1)
     if passage.definition.obstacle:
         return _plain(passage.definition.obstacle)
     if (spot := passage.definition.known_calls) is None:

@@ -76,6 +76,12 @@ def host_cause(node: Node, passages: Passages) -> Cause:
     passage, lowered = passages.of_origin(origin), origin.node
     tree = passage.at(lowered.range)
     if node.op is frame.OPAQUE:
+        is_whole = any(at == lowered.range for at, _ in origin.context.body.graph.scope.whole)
+        if is_whole and isinstance(node.attrs["_tree"], ast.Try):
+            text = (
+                f"{quote(node.attrs['_tree'])} runs in Python as a whole, since exceptions in it are common"
+            )
+            return Cause(text, "Test for the usual failure first, as with `in` or `dict.get`.")
         kind = _SYNTAX.get(type(node.attrs["_tree"]).__name__, "statement")
         return Cause(f"{quote(node.attrs['_tree'])} runs in Python as a whole: such a {kind} is not compiled")
     if node.host == Reason.OVERFLOW.value:
@@ -181,6 +187,8 @@ def recompile_cause(attempt: Attempt, passages: Passages) -> Cause:
     pairs = [(known[key], place) for place in new.graph.places if (key := (place.kind, place.name)) in known]
     if changes := [text for before, now in pairs if (text := _callee_change(before, now.expected))]:
         return Cause(_listed(changes))
+    if changes := _redefined_classes(old, new):
+        return Cause(_listed(changes))
     if exits := Counter({left: n for left, n in attempt.exits.items() if left.reason.is_early}):
         ((left, _),) = exits.most_common(1)
         cause, where = (
@@ -193,6 +201,14 @@ def recompile_cause(attempt: Attempt, passages: Passages) -> Cause:
     if old.numpy_errors is not new.numpy_errors:
         return Cause("NumPy's error settings had changed")
     return Cause("the earlier code did not accept the values that it met")
+
+
+def _redefined_classes(old: Program, new: Program) -> list[str]:
+    before, now = ([place for place in p.graph.places if place.kind == "class"] for p in (old, new))
+    names, kept = {place.name for place in now}, [place.key for place in now]
+    return [
+        f"`{place.name}` was redefined" for place in before if place.name in names and place.key not in kept
+    ]
 
 
 def stale_cause(program: Program, module: SessionModule) -> str:

@@ -337,3 +337,27 @@ def test_classes_that_share_a_list_are_compiled_before_the_profile_meets_them():
     """
 
     assert_same_as_cpython(source, "run()", "crowd[49].x, crowd[49].tired, crowd[0].x", fully_native=True)
+
+
+@pytest.mark.parametrize("use", ["for k in keys:\n    total += Box(k).get()", "total = add_up(30)"])
+def test_a_class_cell_that_is_run_again_and_again_stays_native(use):
+    definitions = """
+        class Box:
+            def __init__(self, k):
+                self.k = k
+            def get(self):
+                return self.k
+        def add_up(n):
+            return add_up(n - 1) + Box(n).get() if n else 0
+    """
+    notebook, versions = Notebook(), []
+    for _ in range(6):
+        notebook.run(definitions, reuse=True)
+        versions.append(notebook["Box"])  # As when the collector has not yet run.
+        notebook.run("total, keys = 0, range(31)")
+        notebook.run(use, reuse=True)
+        assert notebook["total"] == 465
+    newest = next(spot.regions[0] for spot in notebook.session.examined if spot.regions)
+    assert [place.key() for place in newest.program.graph.places if place.kind == "class"] == versions[-1:]
+    assert newest.entries
+    assert not notebook.host_ops

@@ -123,6 +123,13 @@ def test_why_it_left_native_code(body, reason):
     assert any(note.startswith("left native code") and reason in note for note in notes), notes
 
 
+def test_a_redefined_class_is_named():
+    box = "class Box:\n    size = 1"
+    total = "def total(box, n=0):\n    for _ in range(50):\n        n += box.size"
+    cells = box, total, "old = Box()\ntotal(old)", box, "total(Box())"
+    assert "compiled again: `Box` was redefined" in causes(explained(Notebook(), *cells))
+
+
 def test_why_lines_stay_on_the_host():
     source = """
         import functools, numpy as np
@@ -198,6 +205,11 @@ GAIN_LITTLE = {
         "import numpy as np\nvalues = np.ma.array([1.0, 2.0], mask=[0, 1])",
         "for _ in range(8000):\n    values = values * values",
         ["ran inside the library numpy", "Only plain arrays are native"],
+    ),
+    "exceptions": (
+        "table = {0: 1}",
+        "n = 0\nfor i in range(600_000):\n    try: n += table[i % 3]\n    except KeyError: n -= 1",
+        ["the loop ran in Python", "exceptions in it are common"],
     ),
     "waiting": (
         "import time",

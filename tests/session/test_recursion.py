@@ -399,3 +399,29 @@ def test_reference_counts_are_as_before_after_returns_and_exits():
     assert list(map(sys.getrefcount, things)) == before
     assert notebook.run("pick(items, 21, 1)") is things[1]
     assert recursive_regions(notebook)
+
+
+@pytest.mark.parametrize(("depth", "is_native"), [(12, False), (100, True)])
+def test_a_walk_down_a_few_links_goes_back_to_bytecode(depth, is_native):
+    notebook = Notebook("auto")
+    notebook.run(f"""
+        class Link:
+            def __init__(self, key, rest):
+                self.key, self.rest = key, rest
+        def rank(link, key):
+            if link is None:
+                return 0
+            if key < link.key:
+                return rank(link.rest, key) + 1
+            return rank(link.rest, key)
+        chain = None
+        for key in range({depth}):
+            chain = Link(key, chain)
+    """)
+    spot = notebook.session.call_spot(notebook["rank"])
+    spot.arm(at_once=True)
+    spot.offer(notebook["rank"])
+    arguments = notebook["chain"], 5
+    assert {notebook["rank"](*arguments) for _ in range(40_000)} == {depth - 6}
+    assert spot.regions[0].entries > 1000
+    assert spot.off != is_native
