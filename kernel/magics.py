@@ -79,7 +79,10 @@ class CellGraphMagics(Magics):
             ):
                 raise UsageError("%explain takes only the name of a function, as in %explain f")
             definition = session.module.definition_of(requests.find_function(session, tree, local_ns)[0])
-        assert definition is not None
+        if definition is None:
+            raise UsageError(
+                f"{line.strip()} is a gradient; use %graph, or %explain after a cell that calls it"
+            )
         if definition.scope.function is None:
             raise UsageError(f"{line.strip()} cannot be shown: {definition.obstacle}")
         display(rendering.render(explanation.explain_function(session, definition)))

@@ -51,14 +51,13 @@ def jit(function: Any = None, /, *, strict: bool = False) -> Any:
 
 
 class Jitted(Front):
-    def __init__(self, function: FunctionType, strict: bool = False) -> None:
+    def __init__(self, function: FunctionType, strict: bool = False, session: Session | None = None) -> None:
         update_wrapper(self, function)
         self.function = function
-        self._start(strict)
+        self._start(strict, session)
 
-    def _start(self, strict: bool) -> None:
-        self.strict = strict
-        self._session: Session | None = None
+    def _start(self, strict: bool, session: Session | None = None) -> None:
+        self.strict, self._session = strict, session
         self._unwatched, self._stands_for = 0, 1
         #: Whether the session had nothing to watch in it at the last look.
         self._is_plain = False

@@ -7,27 +7,26 @@ from unittest import mock
 import numpy as np
 
 import cellgraph
-from cellgraph.session.gradients.entries import TAPE
 from cellgraph.session.gradients.specialised import Versions
 
 STEP = 1e-6
 
 
 def tape_only():
-    return mock.patch.object(Versions, "call", return_value=TAPE)
+    return mock.patch.object(Versions, "find", return_value=(None, None))
 
 
 @contextlib.contextmanager
 def graphs_only():
     """Fails, with the reason, where a call is left to the tape."""
-    call = Versions.call
+    find = Versions.find
 
     def checked(versions, *details):
-        answer = call(versions, *details)
-        assert answer is not TAPE, versions.versions[0].refusal or versions.versions[0].text
-        return answer
+        version, inputs = find(versions, *details)
+        assert version is not None, versions.versions[0].refusal or versions.versions[0].text
+        return version, inputs
 
-    with mock.patch.object(Versions, "call", checked):
+    with mock.patch.object(Versions, "find", checked):
         yield
 
 

@@ -51,7 +51,7 @@ def product_of_others(a: Any, axes: Shape) -> Any:
     moved = np.transpose(a, order)
     if not moved.size:
         return np.zeros(np.shape(a))
-    rows = np.reshape(moved, (*moved.shape[: np.ndim(a) - len(axes)], -1))
+    rows = np.reshape(moved, moved.shape[: np.ndim(a) - len(axes)] + (-1,))  # noqa: RUF005
     before, after = np.ones(rows.shape), np.ones(rows.shape)
     before[..., 1:] = np.cumprod(rows[..., :-1], -1)
     after[..., :-1] = np.cumprod(rows[..., :0:-1], -1)[..., ::-1]

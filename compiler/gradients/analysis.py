@@ -105,8 +105,7 @@ def merge_repeats(flat: Flat, analysis: Analysis) -> None:
 
 
 class Analysis:
-    def __init__(self, flat: Flat, is_watched: bool) -> None:
-        """`is_watched` says that the caller differentiates by what the inputs hold at the end, too."""
+    def __init__(self, flat: Flat) -> None:
         self._flat, self._clock = flat, itertools.count()
         self.points: dict[Step, Point] = {}
         self._spans: dict[Block, tuple[int, int]] = {}
@@ -115,7 +114,7 @@ class Analysis:
         self._leaders: dict[Var, Var] = {}
         self._handovers: list[_Handover] = []
         self._visit(flat.body)
-        self._use([*flat.results, *(var.name for var in flat.inputs if is_watched)], self._now(flat.body))
+        self._use(flat.results, self._now(flat.body))
         self._writes: defaultdict[tuple[Var, bool], list[Point]] = defaultdict(list)
         for step, point in self.points.items():
             if step.role in _WRITING and step.base is not None:
@@ -123,7 +122,7 @@ class Analysis:
         self.written_inputs = [var for var in flat.inputs if var.kind.is_array and self.is_ever_written(var)]
         self._varied = _reached(flat.parameters, self._flows)
         wanted = [root_of(var) for text in flat.results for var in flat.read_by(text)]
-        useful = _reached(wanted + self.written_inputs * is_watched, [pair[::-1] for pair in self._flows])
+        useful = _reached(wanted, [pair[::-1] for pair in self._flows])
         self.active = {var for var in self._varied & useful if var.kind.is_inexact}
         self._check()
 
@@ -173,7 +172,7 @@ class Analysis:
             self._flows.append((root_of(step.base), target))
         for var in step.shares:
             self._unite(var, target)
-        if step.shares:
+        if step.shares and not step.is_cut:
             self._handovers.append(_Handover(step.shares, point, can_move=step.role is not Role.READ))
 
     def _merge(self, pairs: Iterable[tuple[Merge, str]], point: Point) -> None:

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from ..ops import generic
 from .abstract import KEYS, NONE, UNBOUND, Abstract, Const, Items, NeedsUnrolling, Restart, Series, Thing
 from .flat import G, Role, Unsupported, Var, join, list_of
@@ -159,6 +161,8 @@ class Containers(Numerics):
             if (found := self.held(holder, self.key(index))) is UNBOUND:
                 raise Unsupported("a key may be missing")
             return found
+        if isinstance(holder, Const) and holder.value is np.s_:
+            return index
         if isinstance(holder, Const) and type(holder.value) in (str, range):
             return self._folded(operator.getitem, [holder, index])
         if not (is_list(holder) or isinstance(holder, Items)):

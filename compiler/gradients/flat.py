@@ -156,6 +156,8 @@ class Step:
     shares: list[Var] = field(default_factory=list)
     #: It costs less to do again than to save. It may also be dropped if nothing reads it.
     is_cheap: bool = False
+    #: Its result is a second name for an array, which is meant to have no part in that one's adjoint.
+    is_cut: bool = False
     #: The user's line.
     where: str = ""
 
@@ -183,6 +185,11 @@ class Block:
     def loops(self) -> list[Loop]:
         """Those around it, innermost first."""
         return [block.owner for block in self.outwards() if isinstance(block.owner, Loop)]
+
+    @property
+    def is_inner(self) -> bool:
+        """Whether it lies in the function of a gradient that is itself being differentiated."""
+        return any(block.parent and not block.owner for block in self.outwards())
 
     def walk(self) -> Iterator[Step | Branch | Loop]:
         for step in self.steps:

@@ -84,7 +84,7 @@ class Flattener(Objects):
             self._run(current, graph.body.nodes, 0)
         finally:
             self._frames.pop()
-            self.site, self.where, self.stem = site, where, stem
+        self.site, self.where, self.stem = site, where, stem
         if self.jumps:
             self.jump(NORMAL)
         return self.heap.pop((current, None), MISSING)

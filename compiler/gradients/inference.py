@@ -37,7 +37,8 @@ _REGULAR = _words(
 _RAGGED = _words("arange bincount nonzero flatnonzero argwhere where")
 #: These may be given integers that only the running program knows, where others take only constants.
 _TAKE_INTEGERS = _words(
-    "zeros ones empty full full_like arange linspace reshape roll eye identity take_along_axis item"
+    """zeros ones empty full full_like arange linspace reshape roll eye identity take_along_axis item
+    last_stores"""
 )
 _QUIET: Any = ("ignore", None, Warning, None, 0)
 
@@ -157,7 +158,11 @@ def general(
         raise Unsupported(f"{name} has an option that varies")
     shapes = [var.kind.shape for operand in operands for var in variables_in(operand)]
     is_known = not any(None in shape for shape in shapes) and not any(var.kind.is_whole for var in chosen)
-    if word in _RAGGED and shapes:
+    # An array of integers may be a shape, and its example says nothing of that.
+    is_shaped_by_data = word not in ("take_along_axis", "last_stores") and any(
+        var.kind.shape and not var.kind.is_inexact for var in chosen
+    )
+    if (word in _RAGGED and shapes) or is_shaped_by_data:
         return _without_extents(_tried(call, operands, _GUESSES[0]), name)
     kind = _tried(call, operands, _GUESSES[0] if word != "item" else 0)
     if kind is not None and (is_known or word == "item"):

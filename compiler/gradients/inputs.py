@@ -44,8 +44,8 @@ class World(Protocol):
 
     def part_of(self, argument: int, container: Any) -> Part | None: ...
 
-    def is_parameter(self, thing: Any) -> bool:
-        """Whether a value that is in no differentiated argument is a parameter all the same."""
+    def is_gradient(self, thing: Any) -> bool:
+        """If so it has a `primal`, and a `transformation` that is an intrinsic."""
 
     def intrinsic(self, callee: Any) -> Callable[..., Abstract] | None:
         """For cellgraph's own functions. It is given the flattener, the arguments and the keywords."""
@@ -172,19 +172,21 @@ class Inputs:
                 for name in ("__func__", "__self__")
             )
             return Method(*parts)
+        if self._world.is_gradient(real):
+            self.refuse_if(f"{var}.transformation != {self.named(real.transformation)}")
+            return Method(
+                Const(real.transformation), self.read(f"{var}.primal", real.primal, "primal", argument)
+            )
         if is_front(real):
             return self.read(f"{var}.function", real.function, "function", argument)
         return self._thing(var, real, argument, part)
 
     def _numeric(self, var: Var, real: Any, part: Part | None) -> Abstract:
-        is_parameter = part.holds_parameters if part else self._world.is_parameter(real)
+        is_parameter = part is not None and part.holds_parameters
         if type(real) is np.ndarray:
             if real.dtype.kind not in "biufc" or not real.dtype.isnative:
                 raise Unsupported(f"it reads an array of {real.dtype}")
-            if (
-                not (part and is_parameter)
-                and (known := self._by_address.setdefault((None, id(real)), var)) is not var
-            ):
+            if not is_parameter and (known := self._by_address.setdefault((None, id(real)), var)) is not var:
                 self.refuse_if(f"{var} is not {known}")
                 return known
             shape = tuple(None if self._varies(var, axis, n) else n for axis, n in enumerate(real.shape))
@@ -198,9 +200,9 @@ class Inputs:
         elif type(real) is int and not self._varies(var, "", real):
             self.refuse_if(f"{var} != {real}")
             return Const(real)
-        if is_parameter:
+        if part and is_parameter:
             self._flat.parameters.append(var)
-            self.leaves |= {part: var} if part else {}
+            self.leaves[part] = var
         return self._input(var, real)
 
     def _function(self, var: Var, real: FunctionType, argument: int | None) -> Function:
@@ -295,7 +297,7 @@ class Inputs:
         if len(real) > MAX_ITEMS and not (thing.part and thing.part.holds_parameters):
             if not var.kind.items:
                 var.kind = list_of(Kind.of(real[0]))
-                if thing.part or not is_like(real, var.kind) or self._world.is_parameter(real):
+                if thing.part or not is_like(real, var.kind):
                     raise Unsupported("it reads a long list of things that are not alike")
                 if not all(kind.is_numeric for kind in var.kind.items[0].items or var.kind.items):
                     raise Unsupported("it reads a long list of objects")

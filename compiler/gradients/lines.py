@@ -70,6 +70,8 @@ def _nested(lines: list[Line], uses: Counter[str]) -> list[Line]:
         if taken:
             line.text = substitute(line.text, {name: f"({other.text})" for name, other in taken.items()})
             line.reads = line.reads.union(*(other.reads for other in taken.values()))
+            places = (where for other in (*taken.values(), line) for where in other.where.split("; "))
+            line.where = "; ".join(sorted(set(places) - {""}))
             absorbed.update(taken)
         if ANYTHING in line.changes:
             pending.clear()
@@ -87,7 +89,6 @@ def function_text(name: str, parameters: Iterable[str], lines: list[Line]) -> st
 
 
 def _text(lines: list[Line], indent: str) -> Iterator[str]:
-    where = ""
     for line in lines or [Line("pass")]:
         text = f"{line.target} = {line.text}" if line.target else line.text
         if line.body is not None:
@@ -96,8 +97,7 @@ def _text(lines: list[Line], indent: str) -> Iterator[str]:
             continue
         # This drops the brackets that nesting has added.
         text = ast.unparse(ast.parse(text)) if "(" in text else text
-        is_new, where = line.where and line.where != where, line.where or where
-        yield indent + text + (f"  # {' '.join(where.split())}" if is_new else "")
+        yield indent + text + (f"  # {' '.join(line.where.split())}" if line.where else "")
 
 
 def with_plain_names(text: str, reserved: Iterable[str]) -> str:

@@ -22,7 +22,6 @@ from .inference import kind_of, literal, variables_in
 
 _CHEAP = frozenset({generic.ADD, generic.SUB, generic.MUL, generic.NEG, *generic.COMPARISONS})
 _CHEAP_ON_INTEGERS = frozenset({generic.FLOORDIV, generic.MOD})
-_JOINING = frozenset(f"numpy.{name}" for name in ("concatenate", "stack", "vstack", "hstack", "column_stack"))
 _MAX_FOLDED_BITS = 256
 
 
@@ -93,7 +92,7 @@ class Numerics(Builder):
         if rule is None or operands is None or not out.step.terms:
             return out
         described = [
-            self.argument(x, as_list=rule.name in _JOINING and not n) for n, x in enumerate(operands)
+            self.argument(x, as_list=rule.name in rules.JOINING and not n) for n, x in enumerate(operands)
         ]
         try:
             written = rules.terms_of(rule, Argument(G, out.kind.shape), self.argument(out), described)
@@ -143,7 +142,7 @@ class Numerics(Builder):
             rule is not None and rule.is_elementwise and len(given) > (name == "numpy.where")
         )
         arrays = count if is_elementwise else 0 if name in _SHAPED else rule.arrays if rule else 1
-        if name in _JOINING:
+        if name in rules.JOINING:
             given[0] = self._joined_parts(given[0])
         else:
             given[: min(arrays, count)] = map(self.as_array, given[: min(arrays, count)])
@@ -160,7 +159,7 @@ class Numerics(Builder):
         if is_elementwise and not any(isinstance(value, Items) for value in given):
             kind = inference.elementwise(call, given)
         else:
-            first_option = max(arrays, name in _JOINING, 2 * (name in _BINARY_FLAT))
+            first_option = max(arrays, name in rules.JOINING, 2 * (name in _BINARY_FLAT))
             kind = inference.general(name, call, given, (operands or given)[first_option:])
         texts = [
             *map(self.text, given[:count]),
@@ -332,7 +331,7 @@ class Numerics(Builder):
 #: Their first operand is a shape or a number, and no array.
 _SHAPED = frozenset(
     f"numpy.{name}" for name in ("zeros", "ones", "empty", "eye", "identity", "tri", "indices")
-)
+) | {"adjoint.labels", "adjoint.last_stores"}
 #: Flat functions of two arrays.
 _BINARY_FLAT = frozenset(
     f"numpy.{name}"

@@ -83,7 +83,7 @@ class Objects(Containers):
             is_helper = (
                 type(found) is FunctionType and is_own(found.__globals__) and not rules.name_of(found)[0]
             )
-            return self._accessor(found) if is_helper else constant(found)
+            return self.accessor(found) if is_helper else constant(found)
         found = self.held(self.inputs.namespace(namespace), name)
         found = self.held(self.inputs.namespace(vars(builtins)), name) if found is UNBOUND else found
         if found is UNBOUND:
@@ -139,7 +139,7 @@ class Objects(Containers):
 
     def _from_class(self, holder: Abstract, found: Any, name: str) -> Abstract:
         if type(found) is property:
-            return self.call(self._accessor(found.fget), [holder], {})
+            return self.call(self.accessor(found.fget), [holder], {})
         if type(found) is _TUPLE_FIELD:
             return holder.items[holder.cls._fields.index(name)]
         if found is object.__init__:
@@ -148,7 +148,7 @@ class Objects(Containers):
             return found(holder)
         return found if _is_abstract(found) and found is not UNBOUND else self._lacks(name)
 
-    def _accessor(self, function: Any) -> Abstract:
+    def accessor(self, function: Any) -> Abstract:
         """A function that the guards have pinned, or that is cellgraph's own."""
         if (
             type(function) is FunctionType
@@ -208,7 +208,7 @@ class Objects(Containers):
             raise Unsupported("a class has its own __setattr__")
         found = self.inputs.member(holder.cls, name)
         if type(found) is property and found.fset is not None:
-            self.call(self._accessor(found.fset), [holder, value], {})
+            self.call(self.accessor(found.fset), [holder, value], {})
         elif _is_abstract(found) or isinstance(found, partial | MemberDescriptorType):
             if "__" in name[1:-2] or not (holder.cls.__dictoffset__ or type(found) is MemberDescriptorType):
                 raise Unsupported("it sets an unusual attribute")
@@ -272,7 +272,7 @@ class Objects(Containers):
         if op is not plain and is_list(left):
             if plain is not generic.ADD or left is operands[1] or is_array(operands[1]):
                 raise Unsupported("it changes a list in an unusual way")
-            self.call(self._accessor(extended), operands, {})
+            self.call(self.accessor(extended), operands, {})
             return left
         sequences = [x for x in operands if is_list(x) or isinstance(x, Items)]
         if plain is generic.MUL and len(sequences) == 1:
@@ -364,9 +364,9 @@ class Objects(Containers):
 
     def _library(self, name: str, callee: Any, arguments: list[Abstract], keywords: Keywords) -> Abstract:
         if (definition := DEFINITIONS.get(name) or INLINED.get(name)) is not None:
-            return self.call(self._accessor(definition), arguments, keywords)
+            return self.call(self.accessor(definition), arguments, keywords)
         if name.startswith("adjoint.") and not rules.rule_for(name):
-            return self.call(self._accessor(callee), arguments, keywords)
+            return self.call(self.accessor(callee), arguments, keywords)
         if rules.rule_for(name) or name in _PURE or name.startswith("math.") or type(callee) is np.ufunc:
             return self.apply(name, callee, arguments, keywords)
         raise Unsupported(f"it calls {name or getattr(callee, '__name__', 'something')}")
@@ -418,7 +418,7 @@ class Objects(Containers):
             case "list", "append", [item], 0:
                 return self.append(receiver, item)
             case "list", "extend", [items], 0 if items is not receiver:
-                return self.call(self._accessor(extended), [receiver, items], {})
+                return self.call(self.accessor(extended), [receiver, items], {})
             case "list", "copy", [], 0:
                 return self.item(receiver, constant(slice(None)))
             case "dict", "keys" | "values" | "items", [], 0:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from . import lines as text_lines
 from .analysis import Analysis, merge_repeats, prune, root_of
-from .flat import INT, NAME, Block, Branch, Flat, G, Loop, Merge, Role, Step, Var
+from .flat import INT, NAME, Block, Branch, Flat, G, Loop, Merge, Role, Step, Unsupported, Var
 from .lines import ANYTHING, Line, assignment, head
 from .saving import Saving, dims_of
 
@@ -43,17 +43,14 @@ class _Adjoint(NamedTuple):
     is_pinned: bool = False
 
 
-def reverse(flat: Flat, is_watched: bool = False, is_differentiated: bool = False) -> Sweeps:
-    """With `is_watched` the seeds end with the adjoint of each input array that is written.
-
-    `is_differentiated` says that the sweeps will be flattened in their turn.
-    """
+def reverse(flat: Flat, is_differentiated: bool = False) -> Sweeps:
+    """`is_differentiated` says that the sweeps will be flattened in their turn."""
     prune(flat)
-    merge_repeats(flat, Analysis(flat, is_watched))
-    analysis = Analysis(flat, is_watched)
+    merge_repeats(flat, Analysis(flat))
+    analysis = Analysis(flat)
     saving = Saving(flat, analysis)
-    backward = _Backward(flat, analysis, saving, skips_zeros=not is_differentiated)
-    seeds, reversed_body = backward.run(analysis.written_inputs * is_watched)
+    backward = _Backward(flat, analysis, saving, is_differentiated)
+    seeds, reversed_body = backward.run()
     body = _Forward(saving, backward.trips).block(flat.body)
     body = [
         *saving.preamble,
@@ -138,17 +135,18 @@ def _is_fresh(term: str) -> bool:
 
 
 class _Backward:
-    def __init__(self, flat: Flat, analysis: Analysis, saving: Saving, skips_zeros: bool) -> None:
-        self._flat, self._analysis, self._saving, self._skips_zeros = flat, analysis, saving, skips_zeros
+    def __init__(self, flat: Flat, analysis: Analysis, saving: Saving, is_differentiated: bool) -> None:
+        self._flat, self._analysis, self._saving = flat, analysis, saving
+        self._is_differentiated = is_differentiated
         self._adjoints: dict[Var, _Adjoint] = {}
         self._lines: list[Line] = []
         self._where, self._count = "", 0
         #: How often a loop went round, where that is not known before.
         self.trips: dict[Loop, Var] = {}
 
-    def run(self, written: list[Var]) -> tuple[list[str], list[Line]]:
+    def run(self) -> tuple[list[str], list[Line]]:
         flat, seeds = self._flat, []
-        for source in (*flat.results, *(var.name for var in written)):
+        for source in flat.results:
             seeds.append(self._name("seed"))
             self._hand(source, _Adjoint(seeds[-1]))
         self._steps(flat.body)
@@ -242,10 +240,20 @@ class _Backward:
         for var, term in terms:
             text = self._saving.available(term, step).replace(G, g.name)
             is_number = step.out is not None and not step.out.kind.shape and not var.kind.shape
-            if is_number and self._skips_zeros and _SINGULAR.search(term):
-                # The adjoint is zero where the value went unused, and then the term must be too.
-                text = f"{text} if {g.name} != 0 else ZERO"
+            if is_number and _SINGULAR.search(term):
+                text = self._unless_unused(text, g.name)
             self._add(var, text, _is_fresh(term) or (term == G and g.is_owned and len(terms) == 1))
+
+    def _unless_unused(self, term: str, g: str) -> str:
+        """The adjoint is zero where the value went unused, and then even an infinite term must be."""
+        if not self._is_differentiated:
+            return f"{term} if {g} != 0 else ZERO"
+        # That test would lose the derivative of an adjoint that only happens to be zero.
+        if any(isinstance(step, Branch) for step in self._flat.body.walk()):
+            raise Unsupported(
+                "an inner gradient's function has both a branch and a term that may be infinite"
+            )
+        return term
 
     def _before_store(self, step: Step) -> _Adjoint | None:
         """The adjoint of what was stored."""

@@ -22,6 +22,8 @@ load_array_ops()
 
 #: The globals of a rule's terms.
 RULE_GLOBALS = {"np": np, "math": math, "adjoint": adjoints}
+#: Their first operand is a sequence of arrays.
+JOINING = frozenset(f"numpy.{name}" for name in ("concatenate", "stack", "vstack", "hstack", "column_stack"))
 #: Other names of the same function.
 _SAME = {
     "numpy.linalg.matmul": "numpy.matmul",

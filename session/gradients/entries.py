@@ -1,39 +1,75 @@
-"""Writes the function that leads to the sweeps: its guards, the two calls, and the shape of the answer."""
+"""Writes the functions around the sweeps: the guards, the calls of the two, and the shape of the answer."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...compiler.gradients.abstract import Abstract, Const, Thing
-from ...compiler.gradients.flat import Unsupported, Var
+from ...compiler.gradients.abstract import Abstract, Const
+from ...compiler.gradients.flat import Flat, Unsupported, Var
 from ...compiler.gradients.flatten import Flattener
 from ...compiler.gradients.inputs import Inputs
 from ...compiler.gradients.parts import Part
 from ...compiler.gradients.reverse import Sweeps
-from . import structure, world
+from . import structure, trees
 
-#: What an entry gives if its guards fail, and if they pass but the call is one for the tape.
-MISS, TAPE = (type(name, (), {})() for name in ("Miss", "Tape"))
+#: Makes the plain function that a gradient is a front for. `otherwise` takes any call.
+BIND = """\
+def bind(function, otherwise):
+    def call(*arguments, **keywords):
+        inputs = check(function, arguments, keywords)
+        if inputs is None:
+            return otherwise(*arguments, **keywords)
+        ({inputs}) = inputs
+        return gradient({inputs})
+    return call
+"""
 
 
-def guards(inputs: Inputs) -> list[str]:
-    lines = [f"    {name} = {text}" if name else f"    if {text}: return MISS" for name, text in inputs.lines]
-    return ["try:", *lines, "except (AttributeError, LookupError, TypeError, ValueError):", "    return MISS"]
+class Transformation(NamedTuple):
+    #: The name of the public function.
+    kind: str
+    argnums: int | tuple[int, ...]
+
+    @classmethod
+    def of(cls, kind: str, argnums: Any = 0) -> Transformation:
+        has_several = isinstance(argnums, list | tuple | range)
+        positions = tuple(argnums) if has_several else (argnums,)
+        if not positions or not all(
+            isinstance(n, int | np.integer) and type(n) is not bool for n in positions
+        ):
+            raise TypeError(
+                f"argnums must be the position of an argument, or a tuple of them, not {argnums!r}"
+            )
+        return cls(kind, tuple(map(int, positions)) if has_several else int(argnums))
+
+    @property
+    def has_several(self) -> bool:
+        return isinstance(self.argnums, tuple)
+
+    @property
+    def positions(self) -> tuple[int, ...]:
+        return self.argnums if isinstance(self.argnums, tuple) else (self.argnums,)
+
+    @property
+    def is_jacobian(self) -> bool:
+        return self.kind in ("jacobian", "hessian")
 
 
-def read_whole(flattener: Flattener, value: Abstract, seen: set[Thing]) -> None:
-    """Guard all of an argument, since its gradient has a place for each parameter, used or not."""
-    if isinstance(value, Thing):
-        if value in seen or (value.part is None and not isinstance(value.real, list | dict)):
-            return
-        seen.add(value)
-        if value.cls not in (list, dict) and isinstance(value.real, list | dict):
-            raise Unsupported("an argument has a subclass of list or dict")
-    for child in (world.children(flattener, value) or {}).values():
-        read_whole(flattener, child, seen)
+def listed(names: Sequence[str]) -> str:
+    return "".join(f"{name}, " for name in names)
+
+
+def function_text(name: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
+    return "\n    ".join([f"def {name}({', '.join(parameters)}):", *lines]) + "\n"
+
+
+def check(inputs: Inputs, ending: list[str]) -> str:
+    lines = [f"    {name} = {text}" if name else f"    if {text}: return" for name, text in inputs.lines]
+    lines = ["try:", *lines, "except (AttributeError, LookupError, TypeError, ValueError):", "    return"]
+    return function_text("check", ["function", "arguments", "keywords"], lines + ending)
 
 
 def _display(inputs: Inputs, cls: type, parts: dict[Any, str]) -> str:
@@ -74,13 +110,13 @@ def around(inputs: Inputs, root: Part, leaf: Callable[[Part], str]) -> str:
 def around_result(
     flattener: Flattener, value: Abstract, leaf: Callable[[Abstract], str], depth: int = 0
 ) -> str:
-    if world.is_leaf(value):
+    if trees.is_leaf(value):
         return leaf(value)
     if depth > 16:
         raise Unsupported("the result holds itself")
-    if not any(world.leaves(flattener, value, "", set())):
+    if not any(trees.leaves(flattener, value, "", set())):
         return "None"
-    parts = world.children(flattener, value) or {}
+    parts = trees.children(flattener, value) or {}
     return _display(
         flattener.inputs,
         value.cls,
@@ -88,70 +124,66 @@ def around_result(
     )
 
 
-def like(inputs: Inputs, parameter: Var, g: str) -> str:
-    """As `backward.like`."""
+def scalar(value: Abstract) -> Abstract:
+    """The result of a function that must give one real number."""
+    if isinstance(value, Const) and type(value.value) in (int, float, np.float64):
+        return value
+    kind = value.kind if isinstance(value, Var) else None
+    if kind is None or not kind.is_number or not kind.letters <= set("fiu") or kind.optional:
+        raise Unsupported("its result is not one real number")
+    return value
+
+
+def result(position: int) -> str:
+    return f"result__00{position}"
+
+
+def block(result: int, parameter: int) -> str:
+    return f"block__00{result}00{parameter:04}"
+
+
+def _dtype(inputs: Inputs, parameter: Var) -> str:
     (cls,) = parameter.kind.classes
-    if cls is not np.ndarray:
-        return f"{inputs.named(cls)}({g})"
+    return inputs.named(parameter.kind.dtype.type if cls is np.ndarray else cls)
+
+
+def _like(inputs: Inputs, parameter: Var, g: str) -> str:
+    """As `backward.like`."""
+    if np.ndarray not in parameter.kind.classes:
+        return f"{_dtype(inputs, parameter)}({g})"
     is_right = parameter.kind.is_array and parameter.kind.dtype == np.float64
-    return g if is_right else f"np.array({g}, {inputs.named(parameter.kind.dtype.type)})"
+    return g if is_right else f"np.array({g}, {_dtype(inputs, parameter)})"
 
 
-def listed(names: Sequence[str]) -> str:
-    return "".join(f"{name}, " for name in names)
-
-
-def forward_call(flattener: Flattener, sweeps: Sweeps, results: list[str], reuses: bool) -> list[str]:
-    lines = []
-    if sweeps.tables:
-        empty = f"({listed(sweeps.empty_tables)})"
-        lines.append(f"{listed(sweeps.tables)} = {f'SPARE.pop() if SPARE else {empty}' if reuses else empty}")
-    given = listed([*sweeps.tables, *(var.name for var in flattener.flat.inputs)])
-    return [*lines, f"({listed([*results, *sweeps.passed])}) = forward({given})"]
-
-
-def jacobian_rows(
-    flattener: Flattener, sweeps: Sweeps, outputs: list[Abstract], results: list[str]
-) -> list[str]:
-    """Sets `block_{result}_{parameter}`."""
-    parameters, lines = flattener.flat.parameters, list[str]()
-    rows = [f"row_{n}" for n in range(len(parameters))]
+def swept(inputs: Inputs, flat: Flat, sweeps: Sweeps, outputs: list[Abstract]) -> list[str]:
+    """Sets each `result`, and its `block` for each parameter. An array takes a sweep for each element."""
+    results, rows = (
+        list(map(result, range(len(outputs)))),
+        [f"row__00{n}" for n in range(len(flat.parameters))],
+    )
+    given = listed([*sweeps.tables, *(var.name for var in flat.inputs)])
+    lines = [f"({listed([*results, *sweeps.passed])}) = forward({given})"]
     is_array = [isinstance(output, Var) and output.kind.is_array for output in outputs]
-    for position, result in enumerate(results):
+    for position, own in enumerate(results):
         seeds = [
-            f"np.zeros({other}.shape)" if wide else "ZERO"
-            for other, wide in zip(results, is_array, strict=True)
+            f"np.zeros({x}.shape)" if wide else "ZERO" for x, wide in zip(results, is_array, strict=True)
         ]
-        seeds[position] = f"unit.reshape({result}.shape)" if is_array[position] else "ONE"
+        seeds[position] = f"unit.reshape({own}.shape)" if is_array[position] else "ONE"
         sweep = f"({listed(rows)}) = backward({listed([*seeds, *sweeps.passed])})"
-        blocks = [f"block_{position}_{n}" for n in range(len(parameters))]
-        triples = list(zip(blocks, rows, parameters, strict=True))
+        blocks = [(block(position, n), rows[n], var) for n, var in enumerate(flat.parameters)]
         if not is_array[position]:
-            lines += [
-                sweep,
-                *(f"{block} = {like(flattener.inputs, var, row)}" for block, row, var in triples),
-            ]
+            lines += [sweep, *(f"{name} = {_like(inputs, var, row)}" for name, row, var in blocks)]
             continue
         lines += [
-            f"{block} = np.empty(({result}.size,) + np.shape({var}), np.result_type({var}))"
-            for block, _, var in triples
-        ]
-        lines += [
-            f"for element in range({result}.size):",
-            f"    unit = np.zeros({result}.size)",
+            *(
+                f"{name} = np.empty(({own}.size,) + np.shape({x}), {_dtype(inputs, x)})"
+                for name, _, x in blocks
+            ),
+            f"for element in range({own}.size):",
+            f"    unit = np.zeros({own}.size)",
             "    unit[element] = 1.0",
+            f"    {sweep}",
+            *(f"    {name}[element] = {row}" for name, row, _ in blocks),
+            *(f"{name} = {name}.reshape({own}.shape + np.shape({var}))" for name, _, var in blocks),
         ]
-        lines += [f"    {sweep}", *(f"    {block}[element] = {row}" for block, row, _ in triples)]
-        lines += [f"{block} = {block}.reshape({result}.shape + np.shape({var}))" for block, _, var in triples]
     return lines
-
-
-def is_scalar(value: Abstract) -> bool:
-    if isinstance(value, Const):
-        return type(value.value) in (int, float, np.float64)
-    return (
-        isinstance(value, Var)
-        and value.kind.is_number
-        and value.kind.letters <= set("fiu")
-        and not value.kind.optional
-    )

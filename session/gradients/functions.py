@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
-from types import MethodType
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from ...compiler.fronts import Front
 from ...compiler.gradients.adjoints import ONE
 from ...compiler.gradients.parts import is_parameter
 from .. import frames
+from ..session import Session
 from . import backward, sources, specialised
-from .entries import TAPE
-from .specialised import Versions, Writer
+from .entries import Transformation
+from .specialised import Seen, Version, Versions, Writer
 from .structure import Structure
 from .tape import RECORDING, SelfTaping
 from .taped import link
 from .taping import TapedCall
-from .world import SessionWorld
+from .world import MAKERS, SessionWorld
 
 Argnums = int | Sequence[int]
 
@@ -50,29 +53,24 @@ def hessian(f: Callable[..., Any], argnums: Argnums = 0) -> Gradient:
     return Gradient("hessian", f, argnums)
 
 
-class Gradient(SelfTaping):
-    """`Gradient(kind, primal, argnums)` is what the public function named `kind` gives for those two."""
+MAKERS += grad, value_and_grad, jacobian, hessian
+
+
+class Gradient(SelfTaping, Front):
+    """`Gradient(kind, primal, argnums)` is what the public function named `kind` gives for those two.
+
+    It is a front for the version that took its latest call, so that its callers inline that.
+    """
 
     def __init__(self, kind: str, primal: Any, argnums: Argnums) -> None:
         if not callable(primal):
             raise TypeError(f"{kind} takes a function, not {type(primal).__name__!r}: write {kind}(f)(x)")
-        several = isinstance(argnums, list | tuple | range)
-        positions: Any = tuple(argnums) if several else (argnums,)  # type: ignore[arg-type]
-        if not positions or not all(
-            isinstance(n, int | np.integer) and type(n) is not bool for n in positions
-        ):
-            raise TypeError(
-                f"argnums must be the position of an argument, or a tuple of them, not {argnums!r}"
-            )
-        self._positions: tuple[int, ...] = tuple(map(int, positions))
-        self.kind, self.primal, self.argnums = (
-            kind,
-            primal,
-            self._positions if several else self._positions[0],
-        )
+        self.primal, self.transformation = primal, Transformation.of(kind, argnums)
+        self.kind, self.argnums = self.transformation
         self.__name__ = self.__qualname__ = f"{kind}({getattr(primal, '__name__', type(primal).__name__)})"
         self._differentiated = Gradient("grad", primal, argnums) if kind == "hessian" else primal
-        self._versions: dict[Any, Versions] = {}
+        self._latest: Version | None = None
+        self.function = self.__call__
 
     def __repr__(self) -> str:
         return f"<function {self.__name__}>"
@@ -80,47 +78,52 @@ class Gradient(SelfTaping):
     def __reduce__(self) -> tuple[Any, ...]:
         return Gradient, (self.kind, self.primal, self.argnums)
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
-
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         try:
             if not RECORDING.tapes:
-                operands = (self._differentiated, *arguments, *keywords.values())
-                versions = self.versions(len(arguments), tuple(keywords))
-                answer = versions.call(operands, lambda: self.writer(arguments, keywords))
-                if answer is not TAPE:
-                    return answer
+                version, inputs = self._versions.find(
+                    (self._differentiated, arguments, keywords), partial(self._write, arguments, keywords)
+                )
+                if version is not self._latest:
+                    self._latest = version
+                    self.function = (
+                        version.bind(self._differentiated, self.__call__) if version else self.__call__
+                    )
+                if version is not None:
+                    return version.gradient(*inputs)
             structures = self._structures(arguments)
-            call = TapedCall(self._session(), self._differentiated, arguments, keywords, structures)
+            call = TapedCall(self.session, self._differentiated, arguments, keywords, structures)
             return self._answer(call, list(structures.values()))
         except BaseException as error:
             frames.remove_own_frames(error)
             raise
 
+    def shown(self, call: tuple[Any, Any] | None) -> tuple[Version | None, Any]:
+        """For `%graph`: the version for some arguments and keywords, with its inputs; or else the latest."""
+        if call is None:
+            return self._latest or next(iter(self._versions.versions), None), None
+        for version in self._versions.versions:
+            if (inputs := version.check(self._differentiated, *call)) is not None:
+                return version, inputs
+        version = self._write(*call, copy.deepcopy(self._versions.seen))
+        return version, version.check(self._differentiated, *call)
+
+    @cached_property
+    def _versions(self) -> Versions:
+        return specialised.versions_of(self.session, self)
+
+    def _write(self, arguments: tuple[Any, ...], keywords: dict[str, Any], seen: Seen) -> Version:
+        world = SessionWorld(self.session, self._structures(arguments))
+        writer = Writer(world, self.transformation, self._differentiated, arguments, keywords)
+        return writer.version(self.__name__, seen)
+
     @property
-    def identity(self) -> Any:
-        return self.kind, self.argnums, specialised.identity_of(self.primal)
-
-    def versions(self, count: int, keywords: tuple[str, ...]) -> Versions:
-        if (found := self._versions.get((count, keywords))) is None:
-            found = specialised.versions_of(self._session(), (self.identity, count, keywords), self.__name__)
-            self._versions[count, keywords] = found
-        return found
-
-    def writer(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Writer:
-        home = SessionWorld(self._session(), self._structures(arguments))
-        operands = (self._differentiated, *arguments, *keywords.values())
-        return Writer(home, self.kind, isinstance(self.argnums, tuple), operands, tuple(keywords))
-
-    def _session(self) -> Any:
-        return (
-            self.primal._session() if isinstance(self.primal, Gradient) else sources.session_of(self.primal)
-        )
+    def session(self) -> Session:
+        return self.primal.session if isinstance(self.primal, Gradient) else sources.session_of(self.primal)
 
     def _structures(self, arguments: tuple[Any, ...]) -> dict[int, Structure]:
         structures, count = {}, len(arguments)
-        for position in self._positions:
+        for position in self.transformation.positions:
             if not -count <= position < count:
                 raise TypeError(
                     f"{self.__name__} differentiates by the argument at position {position}, but was given "
@@ -142,9 +145,9 @@ class Gradient(SelfTaping):
         def arranged(leaves: list[Any]) -> Any:
             remaining = iter(leaves)
             wholes = tuple(whole.around([next(remaining) for _ in whole.leaves]) for whole in structures)
-            return wholes if isinstance(self.argnums, tuple) else wholes[0]
+            return wholes if self.transformation.has_several else wholes[0]
 
-        if self.kind in ("jacobian", "hessian"):
+        if self.transformation.is_jacobian:
             outputs = Structure(result)
             if not outputs.leaves:
                 raise TypeError(f"{self.__name__} needs a result with floats in it, not {_described(result)}")

@@ -202,13 +202,10 @@ def apply(
     arranged = [_as_array(x) if n < derivative.arrays else x for n, x in enumerate(arranged)]
     if not derivative.arrays and isinstance(arranged[0], list | tuple) and not _is_literal(arranged[0]):
         arranged[0] = list(map(_as_array, arranged[0]))
-    elif derivative.name in _JOINING:
+    elif derivative.name in rules.JOINING:
         arranged[0] = list(map(_as_array, rows(arranged[0])))
     record(derivative, result, arranged)
     return result
-
-
-_JOINING = frozenset(f"numpy.{name}" for name in ("concatenate", "stack", "vstack", "hstack", "column_stack"))
 
 
 def rows(array: Any) -> Iterator[Any]:

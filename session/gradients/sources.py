@@ -5,12 +5,16 @@ from __future__ import annotations
 import ast
 import copy
 import dataclasses
+import itertools
 import linecache
 import sys
 import weakref
 from types import FunctionType
 from typing import Any
 
+from ...compiler.fronts import behind
+from ...compiler.gradients import adjoints, rules
+from ...compiler.gradients.lines import with_plain_names
 from ...compiler.ops import library
 from .. import dataclass_source, file_source, scripts
 from ..codegen import quietly
@@ -34,6 +38,9 @@ _OPEN_MODULES = frozenset(
         "session.gradients.backward",
     )
 )
+#: The words of written code that are no variables of a flat graph.
+_WORDS = "forward backward gradient check bind call otherwise function arguments keywords inputs unit element"
+_serials = itertools.count(1)
 #: For code that no session has, by its address.
 _found: dict[int, tuple[weakref.ref[Any], Definition | None]] = {}
 
@@ -65,6 +72,7 @@ def _is_open(function: FunctionType) -> bool:
 
 def session_of(function: Any) -> Session:
     """The one that will compile the sweeps of `function`."""
+    function = behind(function)
     namespace = getattr(getattr(function, "__func__", function), "__globals__", None)
     if namespace is None and type(getattr(type(function), "__call__", None)) is FunctionType:  # noqa: B004
         namespace = type(function).__call__.__globals__
@@ -96,3 +104,17 @@ def compile_source(text: str, filename: str, namespace: dict[str, Any]) -> ast.M
         tree = ast.parse(text, filename)
         exec(compile(tree, filename, "exec", dont_inherit=True), namespace)
     return tree
+
+
+def define(session: Session, name: str, text: str, constants: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Give the session some sweeps and what goes with them. Returns their final text, and the functions."""
+    namespace = {**rules.RULE_GLOBALS, **constants, "ZERO": adjoints.ZERO, "ONE": adjoints.ONE}
+    namespace["__name__"] = f"{rules.__package__}.sweeps"
+    text = with_plain_names(text, [*namespace, *_WORDS.split()])
+    tree = compile_source(text, f"<{name} {next(_serials)}>", namespace)
+    functions = {node.name: namespace[node.name] for node in tree.body if isinstance(node, ast.FunctionDef)}
+    for function in functions.values():
+        # Compiling the guards would cost more than one call of the host for all of them.
+        if function.__name__ != "check":
+            session.module.add_functions(function.__code__, tree, namespace, name)
+    return text, functions

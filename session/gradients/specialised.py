@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 import weakref
 from collections import OrderedDict
@@ -10,87 +9,75 @@ from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
-from ...compiler.gradients import adjoints, rules
+from ...compiler.fronts import behind
 from ...compiler.gradients.abstract import Abstract, NeedsUnrolling, Restart
 from ...compiler.gradients.flat import Kind, Unsupported
 from ...compiler.gradients.flatten import Flattener
-from ...compiler.gradients.lines import with_plain_names
 from ...compiler.gradients.reverse import reverse
+from ..jitted import Jitted
 from ..session import Session
-from . import entries, sources, world
-from .entries import MISS, TAPE, listed
-from .structure import Structure
+from . import entries, sources, trees
+from .entries import Transformation, listed
 from .tape import SelfTaping
+from .world import SessionWorld
 
 #: The versions that one function keeps, and those that it may be given in one cell.
 _MAX_VERSIONS, _MAX_PER_CELL = 8, 24
 _MAX_FUNCTIONS = 64
 _MAX_RESTARTS = 40
-_serials = itertools.count(1)
 _lock = threading.RLock()
+
+#: What `Versions.seen` holds: the values that calls have had, by where they were read.
+Seen = dict[Any, set[Any]]
 
 
 class Version:
+    """`check(function, arguments, keywords)` gives the inputs of `gradient`, or None if they do not fit."""
+
     def __init__(
         self, session: Session, name: str, text: str, constants: dict[str, Any], refusal: str = ""
     ) -> None:
         #: Why the calls that it takes are left to the tape; empty if they are not.
         self.refusal = refusal
         #: The tables that earlier calls have finished with.
-        self._spare: list[Any] = []
-        namespace = {**rules.RULE_GLOBALS, **constants, "MISS": MISS, "TAPE": TAPE, "SPARE": self._spare}
-        namespace |= {"ZERO": adjoints.ZERO, "ONE": adjoints.ONE, "__name__": "<gradient>"}
-        self.text = with_plain_names(text, [*namespace, "forward", "backward", "entry", "unit", "element"])
-        tree = sources.compile_source(self.text, f"<{name} {next(_serials)}>", namespace)
-        self.functions: dict[str, FunctionType] = {x.name: namespace[x.name] for x in tree.body}  # type: ignore[attr-defined]
-        self.entry = self.functions["entry"]
-        for function in () if refusal else self.functions.values():
-            session.module.add_functions(function.__code__, tree, namespace, name)
-
-    def wake(self) -> None:
-        """A new cell has begun."""
-        self._spare.clear()
+        self.spare: list[Any] = []
+        self.text, self.functions = sources.define(session, name, text, constants | {"SPARE": self.spare})
+        self.check = self.functions.pop("check")
+        if not refusal:
+            self.bind = self.functions.pop("bind")
+            self.gradient = Jitted(self.functions["gradient"], session=session)
 
 
 class Versions:
-    """For one function, one transformation and one way of passing the arguments."""
+    """For one function and one transformation."""
 
-    def __init__(self, session: Session, name: str) -> None:
-        self.session, self.name = session, name
+    def __init__(self, session: Session) -> None:
+        self.session = session
         #: Newest first.
         self.versions: list[Version] = []
-        self._seen: dict[Any, set[Any]] = {}
+        self.seen: Seen = {}
         self._made = 0
 
     def wake(self) -> None:
+        """A new cell has begun."""
         self._made = 0
         for version in self.versions:
-            version.wake()
+            version.spare.clear()
 
-    def call(self, operands: Sequence[Any], writer: Callable[[], Writer]) -> Any:
-        """`operands` are the function and its arguments. It gives `TAPE` if no sweeps can take them."""
-        session = self.session
-        session.sleepers.add(self)
+    def find(self, call: tuple[Any, ...], write: Callable[[Seen], Version]) -> tuple[Version | None, Any]:
+        """The version that takes `call`, and its inputs. None leaves the call to the tape."""
+        self.session.sleepers.add(self)
         for version in self.versions:
-            if (answer := self._enter(version, operands)) is not MISS:
-                return answer
+            if (inputs := version.check(*call)) is not None:
+                return None if version.refusal else version, inputs
         if self._made >= _MAX_PER_CELL:
-            return TAPE
-        answer = self._enter(self.add(writer()), operands)
-        return TAPE if answer is MISS else answer
-
-    def _enter(self, version: Version, operands: Sequence[Any]) -> Any:
-        if version.refusal or not self.session.is_active:
-            return version.entry(*operands)
-        self.session.expects_arrays = True
-        return self.session.link(version.entry)(*operands)
-
-    def add(self, writer: Writer) -> Version:
+            return None, None
         with _lock:
             self._made += 1
-            version = writer.version(self.name, self._seen)
+            version = write(self.seen)
             self.versions = [version, *self.versions[: _MAX_VERSIONS - 1]]
-        return version
+        inputs = version.check(*call)
+        return None if version.refusal or inputs is None else version, inputs
 
 
 _VERSIONS: weakref.WeakKeyDictionary[Session, OrderedDict[Any, Versions]] = weakref.WeakKeyDictionary()
@@ -100,16 +87,18 @@ def identity_of(function: Any) -> Any:
     """What the functions have in common that differ only in their closures or receivers."""
     if type(function) is MethodType:
         return identity_of(function.__func__), type(function.__self__)
-    if type(function) is FunctionType:
-        return id(function.__code__)
-    return getattr(function, "identity", None) if isinstance(function, SelfTaping) else type(function)
+    if isinstance(function, SelfTaping):
+        return function.transformation, identity_of(function.primal)
+    function = behind(function)
+    return id(function.__code__) if type(function) is FunctionType else type(function)
 
 
-def versions_of(session: Session, key: Any, name: str) -> Versions:
+def versions_of(session: Session, gradient: SelfTaping) -> Versions:
+    key = identity_of(gradient)
     with _lock:
         known = _VERSIONS.setdefault(session, OrderedDict())
         if key not in known:
-            known[key] = Versions(session, name)
+            known[key] = Versions(session)
             if len(known) > _MAX_FUNCTIONS:
                 known.popitem(last=False)
         known.move_to_end(key)
@@ -117,21 +106,20 @@ def versions_of(session: Session, key: Any, name: str) -> Versions:
 
 
 class Writer:
-    """Transforms one call. `operands` are the function and its arguments, those with `keywords` last."""
+    """Transforms one call."""
 
     def __init__(
         self,
-        home: world.SessionWorld,
-        kind: str,
-        has_several: bool,
-        operands: Sequence[Any],
-        keywords: Sequence[str],
+        world: SessionWorld,
+        transformation: Transformation,
+        function: Any,
+        arguments: Sequence[Any],
+        keywords: dict[str, Any],
     ) -> None:
-        self._world, self._kind, self._has_several = home, kind, has_several
-        self._operands, self._keywords = operands, keywords
-        self._names = ["function__00", *(f"argument__00{n + 1}" for n in range(len(operands) - 1))]
+        self._world, self._transformation = world, transformation
+        self._function, self._arguments, self._keywords = function, arguments, keywords
 
-    def version(self, name: str, seen: dict[Any, set[Any]] | None) -> Version:
+    def version(self, name: str, seen: Seen | None) -> Version:
         real_lists: dict[Any, Kind | None] = {}
         session, refusal = self._world.session, "its lists keep changing their types"
         for _ in range(_MAX_RESTARTS):
@@ -155,7 +143,7 @@ class Writer:
             break
         if flattener.inputs.is_widened:
             return self.version(name, None)
-        text = self._entry([*entries.guards(flattener.inputs), "return TAPE"])
+        text = entries.check(flattener.inputs, ["return ()"])
         return Version(session, name, text, flattener.flat.constants, refusal)
 
     def _failed(self, error: Exception) -> str:
@@ -165,70 +153,66 @@ class Writer:
             raise error
         return f"the compiler failed: {error!r}"
 
-    def _entry(self, lines: list[str]) -> str:
-        return "\n    ".join([f"def entry({', '.join(self._names)}):", *lines]) + "\n"
-
     def _flatten(self, flattener: Flattener) -> Abstract:
-        structures, values = self._world.structures, []
-        for position, (name, real) in enumerate(zip(self._names, self._operands, strict=True), -1):
-            whole: Structure | None = structures.get(position)
-            stem = "function" if position < 0 else self._parameter_name(position)
-            values.append(
-                flattener.inputs.read(
-                    name, real, stem, position if whole else None, whole.root if whole else None
-                )
-            )
-            if whole is not None:
-                entries.read_whole(flattener, values[-1], set())
-        count = len(values) - len(self._keywords)
-        result = flattener.call(
-            values[0], values[1:count], dict(zip(self._keywords, values[count:], strict=True))
-        )
+        inputs, arguments = flattener.inputs, []
+        inputs.refuse_if(f"len(arguments) != {len(self._arguments)}")
+        inputs.refuse_if(f"tuple(keywords) != {inputs.named(tuple(self._keywords))}")
+        function = inputs.read("function", self._function, "primal")
+        for position, real in enumerate(self._arguments):
+            place = f"arguments[{position}]", real, self._parameter_name(position)
+            if (whole := self._world.structures.get(position)) is None:
+                arguments.append(inputs.read(*place))
+            else:
+                arguments.append(inputs.read(*place, position, whole.root))
+                trees.read_whole(flattener, arguments[-1], set())
+        keywords = {
+            key: inputs.read(f"keywords[{inputs.named(key)}]", real, key)
+            for key, real in self._keywords.items()
+        }
+        result = flattener.call(function, arguments, keywords)
         if not flattener.jumps:
             raise Unsupported("it always raises")
         flattener.where = ""
         return result
 
     def _parameter_name(self, position: int) -> str:
-        function = self._operands[0]
+        function = self._function
         code = getattr(function, "__code__", None) if type(function) in (FunctionType, MethodType) else None
         names = code.co_varnames[type(function) is MethodType : code.co_argcount] if code else ()
         return names[position] if position < len(names) else "argument"
 
     def _text(self, flattener: Flattener) -> str:
         result, flat, inputs = self._flatten(flattener), flattener.flat, flattener.inputs
-        is_jacobian = self._kind in ("jacobian", "hessian")
-        outputs: list[Abstract] = [] if is_jacobian else [result]
-        gradient = {var: f"gradient__00{n}" for n, var in enumerate(flat.parameters)}
-
-        def arranged(text_of: Callable[[Any], str]) -> str:
-            roots = (whole.root for whole in self._world.structures.values())
-            wholes = [
-                entries.around(inputs, root, lambda part: text_of(inputs.leaves[part])) for root in roots
-            ]
-            return f"({listed(wholes)})" if self._has_several else wholes[0]
+        kind, outputs = self._transformation.kind, list[Abstract]()
 
         def blocks(output: Abstract) -> str:
             outputs.append(output)
-            return arranged(lambda var: f"block_{len(outputs) - 1}_{flat.parameters.index(var)}")
+            names = {var: entries.block(len(outputs) - 1, n) for n, var in enumerate(flat.parameters)}
+            wholes = [
+                entries.around(inputs, whole.root, lambda part: names[inputs.leaves[part]])
+                for whole in self._world.structures.values()
+            ]
+            return f"({listed(wholes)})" if self._transformation.has_several else wholes[0]
 
-        if is_jacobian:
+        if self._transformation.is_jacobian:
             answer = entries.around_result(flattener, result, blocks)
         else:
-            answer = arranged(lambda var: entries.like(inputs, var, gradient[var]))
-        if not outputs or not (is_jacobian or entries.is_scalar(result)):
-            raise Unsupported("its result has the wrong type")
+            answer = f"{entries.result(0)}, " * (kind == "value_and_grad") + blocks(entries.scalar(result))
+        if not outputs:
+            raise Unsupported("its result has no floats")
         flat.results = list(map(flattener.text, outputs))
         sweeps = reverse(flat)
         inputs.keep_apart(sweeps.written_inputs)
-        results = [f"result__00{n}" for n in range(len(outputs))]
-        lines = entries.guards(inputs) + entries.forward_call(flattener, sweeps, results, reuses=True)
-        if is_jacobian:
-            lines += entries.jacobian_rows(flattener, sweeps, outputs, results)
-        else:
-            lines.append(f"({listed([*gradient.values()])}) = backward({listed(['ONE', *sweeps.passed])})")
+        given = listed(names := [*sweeps.tables, *(var.name for var in flat.inputs)])
+        empty = f"({listed(sweeps.empty_tables)})"
+        tables = [f"{listed(sweeps.tables)} = SPARE.pop() if SPARE else {empty}"] * bool(sweeps.tables)
+        lines = entries.swept(inputs, flat, sweeps, outputs)
         lines += [f"SPARE.append(({listed(sweeps.tables)}))"] * bool(sweeps.tables)
-        lines.append(
-            f"return {results[0]}, {answer}" if self._kind == "value_and_grad" else f"return {answer}"
+        return "\n\n".join(
+            [
+                sweeps.text,
+                entries.function_text("gradient", names, [*lines, f"return {answer}"]),
+                entries.check(inputs, [*tables, f"return ({given})"]),
+                entries.BIND.format(inputs=given),
+            ]
         )
-        return f"{sweeps.text}\n\n{self._entry(lines)}"

@@ -87,9 +87,10 @@ class Tape:
 
 
 class SelfTaping:
-    """A callable that sees to the tapes itself."""
+    """A gradient function. It sees to the tapes itself."""
 
-    __slots__ = ()
+    primal: Any
+    transformation: Any
 
 
 class _Recording(threading.local):

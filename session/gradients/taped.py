@@ -33,11 +33,10 @@ from .shadows import Shadows
 from .stopping import stop_gradient
 from .structure import named_parameters
 from .tape import RECORDING, SelfTaping
+from .world import MAKERS
 
 index = np.s_
 _UNTAPED = {f.__code__ for f in vars(Shadows).values() if type(f) is FunctionType}
-#: Tries the transformed graph of a function that has loops. It is given the function and its rewritten copy.
-through_graph: list[Callable[..., Any]] = []
 _codes: weakref.WeakKeyDictionary[Definition, CodeType] = weakref.WeakKeyDictionary()
 _rewritten: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
 _AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -75,7 +74,10 @@ def link(callee: Any) -> Any:
         return callee
     if (pullback := derivatives.pullback_of(callee)) is not None:
         return partial(custom.call, callee, pullback)
-    if isinstance(callee, SelfTaping) or callee is stop_gradient or callee is named_parameters:
+    own = getattr(callee, "__func__", None) if type(callee) is MethodType else callee
+    if isinstance(own, SelfTaping) or any(
+        callee is known for known in (stop_gradient, named_parameters, *MAKERS)
+    ):
         return callee
     callee = behind(callee)
     name, receiver = rules.name_of(callee)
@@ -141,9 +143,7 @@ def rewritten(function: FunctionType) -> FunctionType | None:
 def _function(function: FunctionType) -> Any:
     if function.__code__ in _UNTAPED or function.__globals__ is globals():
         return function
-    if function.__code__.co_flags & _AWAITS or (copy := rewritten(function)) is None:
-        return None
-    return through_graph[0](function, copy) if through_graph else copy
+    return None if function.__code__.co_flags & _AWAITS else rewritten(function)
 
 
 def _library(name: str, callee: Any, receiver: tuple[Any, ...]) -> Any:

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
-from ...compiler.gradients.abstract import KEYS, Abstract, Const, Items, Thing
+from ...compiler.gradients.abstract import Abstract, Const, Items, Method
 from ...compiler.gradients.flat import Role, Unsupported, Var
 from ...compiler.gradients.flatten import Flattener
 from ...compiler.gradients.parts import Part
 from ...compiler.ir.graph import Graph
 from ..session import Session
-from . import sources, structure
+from . import nested, sources, structure, trees
+from .entries import Transformation
 from .stopping import stop_gradient
 from .structure import Structure
+from .tape import SelfTaping
+
+#: `grad` and its kin, which `functions.py` adds.
+MAKERS: list[Callable[..., Any]] = []
 
 
 class SessionWorld:
@@ -26,6 +29,16 @@ class SessionWorld:
 
     def __init__(self, session: Session, structures: dict[int, Structure]) -> None:
         self.session, self.structures = session, structures
+        # Flattening starts again when it has learnt something, and must then meet the same nodes.
+        self._defined: dict[str, Any] = {}
+
+    def _inner_gradient(self, text: str, constants: dict[str, Any]) -> FunctionType:
+        known = self._defined.get(text)
+        if known is None or any(known.__globals__.get(name, x) is not x for name, x in constants.items()):
+            self._defined[text] = sources.define(self.session, "an inner gradient", text, constants)[1][
+                "gradient"
+            ]
+        return self._defined[text]
 
     def graph_of(self, function: FunctionType) -> Graph | None:
         definition = sources.definition_of(function, self.session)
@@ -34,12 +47,26 @@ class SessionWorld:
     def part_of(self, argument: int, container: Any) -> Part | None:
         return self.structures[argument].containers.get(id(container))
 
-    def is_parameter(self, thing: Any) -> bool:
-        return False
+    def is_gradient(self, thing: Any) -> bool:
+        return issubclass(type(thing), SelfTaping)
 
     def intrinsic(self, callee: Any) -> Callable[..., Abstract] | None:
+        if type(callee) is Transformation:
+            return partial(nested.differentiate, self._inner_gradient, callee)
+        if any(callee is maker for maker in MAKERS):
+            return partial(_gradient_function, callee.__name__)
         handler = next((handler for known, handler in _INTRINSICS if known is callee), None)
         return handler and partial(_with_one_argument, handler)
+
+
+def _gradient_function(kind: str, flattener: Flattener, arguments: list[Abstract], keywords: Any) -> Abstract:
+    options = [*arguments[1:], *keywords.values()]
+    if not arguments or len(options) > 1 or set(keywords) - {"argnums"}:
+        raise Unsupported("a call does not fit its function")
+    try:
+        return Method(Const(Transformation.of(kind, *map(flattener.known, options))), arguments[0])
+    except TypeError as error:
+        raise Unsupported(str(error)) from None
 
 
 def _with_one_argument(
@@ -50,84 +77,20 @@ def _with_one_argument(
     return handler(flattener, *arguments)
 
 
-def children(flattener: Flattener, value: Abstract) -> dict[Any, Abstract] | None:
-    """As `structure.children_of`."""
-    if isinstance(value, Thing) and value.cls is not list:
-        is_open = value.cls is dict or structure.is_plain_class(value.cls)
-        return {key: flattener.held(value, key) for key in flattener.keys(value)} if is_open else None
-    held = flattener.items_of(flattener.usable(value))
-    if isinstance(held, Var) and held.kind.is_list:
-        raise Unsupported("it takes apart a list whose length varies")
-    return dict(enumerate(held.items)) if isinstance(held, Items) else None
-
-
-def is_leaf(value: Abstract) -> bool:
-    """As `is_parameter`."""
-    if isinstance(value, Const):
-        return isinstance(value.value, float | np.floating)
-    if not isinstance(value, Var) or not value.kind.is_numeric or not value.kind.is_inexact:
-        return False
-    if "c" in value.kind.letters or value.kind.optional:
-        raise Unsupported("a parameter may be complex or None")
-    return True
-
-
-def leaves(
-    flattener: Flattener, value: Abstract, name: str, seen: set[Thing]
-) -> Iterator[tuple[str, Abstract]]:
-    if is_leaf(value):
-        yield name.removeprefix("."), value
-    elif not isinstance(value, Thing) or value not in seen:
-        seen |= {value} if isinstance(value, Thing) else set()
-        for key, child in (children(flattener, value) or {}).items():
-            fields = getattr(value.cls, "_fields", None)
-            step = f"[{key!r}]" if value.cls in (list, tuple, dict) else f".{fields[key] if fields else key}"
-            yield from leaves(flattener, child, name + step, seen)
-
-
-def mapped(
-    flattener: Flattener,
-    value: Abstract,
-    leaf: Callable[[Any], Any],
-    other: Callable[[Any], Any],
-    made: dict[Any, Any],
-) -> Abstract:
-    """As `Structure.around`."""
-    if is_leaf(value):
-        return leaf(value)
-    if not any(leaves(flattener, value, "", set())):
-        return other(value)
-    if value in made:
-        if made[value] is None:
-            raise Unsupported("an argument holds itself")
-        return made[value]
-    made[value] = None
-    parts = {
-        key: mapped(flattener, child, leaf, other, made)
-        for key, child in (children(flattener, value) or {}).items()
-    }
-    if isinstance(value, Items):
-        del made[value]
-        return Items(tuple(parts.values()), value.cls)
-    made[value] = flattener.make(
-        value.cls, {KEYS: Items(tuple(parts.values()))} if value.cls is list else parts
-    )
-    flattener.frozen |= {made[value]}
-    return made[value]
-
-
 def _stopped(flattener: Flattener, value: Abstract) -> Abstract:
     def cut(leaf: Abstract) -> Abstract:
         if not isinstance(leaf, Var):
             return leaf
-        return flattener.add(Role.COMPUTE, f"{leaf}", leaf.kind, shares=[leaf] * leaf.kind.is_array)
+        # It holds for every derivative, so an inner gradient's sweeps keep the call.
+        text = f"{flattener.inputs.named(stop_gradient)}({leaf})" if flattener.block.is_inner else leaf.name
+        return flattener.add(Role.COMPUTE, text, leaf.kind, shares=[leaf] * leaf.kind.is_array, is_cut=True)
 
-    return mapped(flattener, value, cut, lambda other: other, {})
+    return trees.mapped(flattener, value, cut, lambda other: other, {})
 
 
 def _named(flattener: Flattener, model: Abstract) -> Abstract:
     return flattener.new_list(
-        [Items((Const(name), leaf)) for name, leaf in leaves(flattener, model, "", set())]
+        [Items((Const(name), leaf)) for name, leaf in trees.leaves(flattener, model, "", set())]
     )
 
 

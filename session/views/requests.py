@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from types import FunctionType, MethodType
 from typing import Any
 
+from ...compiler.fronts import is_front
 from ..session import Session
 
 #: Positional, and by keyword.
@@ -45,11 +46,28 @@ def unwrapped(session: Session, thing: Any) -> tuple[FunctionType, list[Any]] | 
     """The user's function behind any decorators, and its receiver if it is a bound method."""
 
     def is_ours(thing: Any) -> bool:
-        return type(thing) is FunctionType and session.module.find(thing) is not None
+        return is_gradient(thing) or (type(thing) is FunctionType and session.module.find(thing) is not None)
 
     function, receiver = (thing.__func__, [thing.__self__]) if type(thing) is MethodType else (thing, [])
     function = inspect.unwrap(function, stop=is_ours)
     return (function, receiver) if is_ours(function) else None
+
+
+def is_gradient(thing: Any) -> bool:
+    return is_front(thing) and "transformation" in vars(thing)
+
+
+def gradient_call(
+    gradient: Any, receiver: list[Any], arguments: Arguments | None
+) -> tuple[list[FunctionType], Arguments | None]:
+    """Its two sweeps and the function that calls them, with the arguments of that."""
+    with _blaming_arguments(gradient):
+        version, inputs = gradient.shown(arguments and ((*receiver, *arguments[0]), arguments[1]))
+    if version is None:
+        raise CannotShow(f"{gradient.__name__} has not been called yet; give its arguments, as in f(x)")
+    if version.refusal:
+        raise CannotShow(f"{gradient.__name__} has no graph, and runs on a tape, because {version.refusal}")
+    return list(version.functions.values()), arguments and (inputs, {})
 
 
 def find_function(

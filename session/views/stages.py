@@ -30,7 +30,16 @@ from ..region import Region
 from ..report import examined
 from ..session import Session
 from ..stretch_marks import top_level_statements
-from .requests import Arguments, CannotShow, bind, evaluate_arguments, find_function, parse_request
+from .requests import (
+    Arguments,
+    CannotShow,
+    bind,
+    evaluate_arguments,
+    find_function,
+    gradient_call,
+    is_gradient,
+    parse_request,
+)
 
 STAGES = ("lowered", "round1", "round2", "python", "llvm", "asm")
 _UNPARTITIONED = ("lowered", "round1", "python")
@@ -93,6 +102,11 @@ def function_sections(
     session: Session, function: FunctionType, receiver: list[Any], arguments: Arguments | None, stage: str
 ) -> list[Section]:
     _check(session, stage)
+    sweeps: list[_Subject] = []
+    if is_gradient(function):
+        session = cast("Any", function).session
+        (*both, function), arguments = gradient_call(function, receiver, arguments)
+        receiver, sweeps = [], [_subject_of(d) for d in map(session.module.definition_of, both) if d]
     definition = session.module.definition_of(function)
     assert definition is not None
     if definition.obstacle:
@@ -110,7 +124,9 @@ def function_sections(
     parameters = [given.get(name, UNKNOWN) for name in definition.scope.parameters]
     subject.arguments = [*parameters, *(function.__closure__ or ())]
     if stage in _UNPARTITIONED:
-        return _unpartitioned(session, [subject], stage)
+        return _unpartitioned(session, [*sweeps, subject], stage)
+    if arguments is None:
+        subject.spots = [*(spot for sweep in sweeps for spot in sweep.spots), *subject.spots]
     return _partitioned(session, _partitions(session, subject), stage)
 
 

@@ -1,0 +1,178 @@
+"""Times the gradients of five models against their forward runs, autograd and JAX.
+
+Each figure comes from a process of its own, so a first call pays for all that its library has to start.
+It needs the `bench` extra.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import time
+import tracemalloc
+
+import numpy as np
+from models import MODELS
+
+#: autograd is slow, so it is timed on this many at most and scaled.
+AUTOGRAD_STEPS = 1000
+WARM_UP_SECONDS, TIMED_SECONDS = 1.0, 1.0
+
+
+def timed(call):
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def best(call):
+    for seconds in (WARM_UP_SECONDS, TIMED_SECONDS):
+        times = [timed(call), timed(call)]
+        while sum(times) < seconds:
+            times.append(timed(call))
+    return min(times)
+
+
+def namespace_for(model, steps):
+    namespace = {"__name__": "__main__", "np": np, "rng": np.random.default_rng(0), "steps": steps}
+    exec(model.setup, namespace)
+    return namespace
+
+
+def shell_with(model, steps):
+    """IPython with cellgraph loaded. Gives its globals, and a function that runs a cell."""
+    from IPython.core.interactiveshell import InteractiveShell
+    from traitlets.config import Config
+
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    shell.push(namespace_for(model, steps))
+
+    def run(cell):
+        shell.run_cell(cell, store_history=True).raise_error()
+
+    for cell in ("%load_ext cellgraph", "import cellgraph", model.numpy):
+        run(cell)
+    return shell.user_ns, run
+
+
+def in_cells(namespace, run, statement):
+    """The best time of a statement in a cell's loop, which is how a fit would use it."""
+    run("import time")
+    for seconds in (WARM_UP_SECONDS / 2, WARM_UP_SECONDS / 2, TIMED_SECONDS):
+        run(f"""
+times = []
+while len(times) < 2 or sum(times[-1:]) + times[-1] * len(times) < {seconds}:
+    started = time.perf_counter()
+    {statement}
+    times.append(time.perf_counter() - started)""")
+        time.sleep(0.3)  # The kernel polishes its code while it is idle.
+    return min(namespace["times"])
+
+
+def forward(model):
+    return {"warm": in_cells(*shell_with(model, model.steps), "value = loss(p)")}
+
+
+def ours(model):
+    namespace, run = shell_with(model, model.steps)
+    first = timed(lambda: run("gradient = cellgraph.grad(loss)\ng = gradient(p)"))
+    return {"first": first, "warm": in_cells(namespace, run, "g = gradient(p)"), "norm": norm(namespace["g"])}
+
+
+def norm(gradient):
+    if isinstance(gradient, dict | list | tuple):
+        return sum(map(norm, gradient.values() if isinstance(gradient, dict) else gradient))
+    return float(np.abs(gradient).sum())
+
+
+def by_autograd(model):
+    import autograd.numpy
+
+    namespace = namespace_for(model, steps := min(model.steps, AUTOGRAD_STEPS)) | {"np": autograd.numpy}
+    exec(model.autograd, namespace)
+    gradient = autograd.grad(namespace["loss"])
+    return {"warm": best(lambda: gradient(namespace["p"])) * model.steps / steps}
+
+
+def by_jax(model):
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    namespace = namespace_for(model, model.steps) | {"np": jax.numpy, "lax": jax.lax}
+    exec(model.jax, namespace)
+    p, gradient = jax.block_until_ready(jax.device_put(namespace["p"])), jax.jit(jax.grad(namespace["loss"]))
+
+    def call():
+        return jax.block_until_ready(gradient(p))
+
+    return {"first": timed(call), "warm": best(call), "norm": norm(call())}
+
+
+def memory(model):
+    """What one call allocates at its peak, once it has been compiled, for 1, 2 and 4 times the steps."""
+    peaks = []
+    for factor in (1, 2, 4):
+        _, run = shell_with(model, factor * model.steps)
+        run("gradient = cellgraph.grad(loss)\nfor _ in range(3): gradient(p)")
+        tracemalloc.start()
+        run("g = gradient(p)")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    return peaks
+
+
+WAYS = {way.__name__: way for way in (forward, ours, by_autograd, by_jax, memory)}
+
+
+def measured(way, name):
+    command = [sys.executable, __file__, "--only", way.__name__, name]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
+
+
+def row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def speed_table(names):
+    row("model", "forward", "gradient", "cost", "autograd", "JAX", "first call", "JAX's first call")
+    row("---", *["--:"] * 7)
+    warm, first = [], []
+    for name in names:
+        plain, own, autograd, jax = (measured(way, name) for way in (forward, ours, by_autograd, by_jax))
+        assert abs(own["norm"] - jax["norm"]) < 1e-9 * jax["norm"], (name, own, jax)
+        warm.append(jax["warm"] / own["warm"])
+        first.append(jax["first"] / own["first"])
+        row(
+            name,
+            *(f"{1e3 * times['warm']:.2f} ms" for times in (plain, own)),
+            f"{own['warm'] / plain['warm']:.1f}x",
+            *(f"{1e3 * t['warm']:.2f} ms ({t['warm'] / own['warm']:.2f}x)" for t in (autograd, jax)),
+            f"{1e3 * own['first']:.0f} ms",
+            f"{1e3 * jax['first']:.0f} ms ({first[-1]:.2f}x)",
+        )
+    means = (f"{statistics.geometric_mean(ratios):.2f}x" for ratios in (warm, first))
+    print("\nAgainst JAX, in geometric mean: {} warm, and {} on the first call.".format(*means))
+
+
+def memory_table(names):
+    row("model", "steps", "peak", "twice the steps", "four times")
+    row("---", *["--:"] * 4)
+    for name in names:
+        row(name, f"{MODELS[name].steps:,}", *(f"{peak / 1e6:.1f} MB" for peak in measured(memory, name)))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=list(MODELS), help=f"any of: {', '.join(MODELS)}")
+    parser.add_argument("--memory", action="store_true", help="measure memory instead of time")
+    parser.add_argument(
+        "--only", choices=WAYS, help="take one measurement of one model, and print it as JSON"
+    )
+    options = parser.parse_args()
+    if unknown := set(options.models) - set(MODELS):
+        parser.error(f"there is no model {unknown.pop()!r}")
+    if options.only:
+        print(json.dumps(WAYS[options.only](MODELS[options.models[0]])))
+    else:
+        (memory_table if options.memory else speed_table)(options.models)

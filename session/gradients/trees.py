@@ -1,0 +1,90 @@
+"""As `structure.py`, for the values that flattening knows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ...compiler.gradients.abstract import KEYS, Abstract, Const, Items, Thing
+from ...compiler.gradients.flat import Unsupported, Var
+from ...compiler.gradients.flatten import Flattener
+from . import structure
+
+
+def children(flattener: Flattener, value: Abstract) -> dict[Any, Abstract] | None:
+    if isinstance(value, Thing) and value.cls is not list:
+        is_open = value.cls is dict or structure.is_plain_class(value.cls)
+        return {key: flattener.held(value, key) for key in flattener.keys(value)} if is_open else None
+    held = flattener.items_of(flattener.usable(value))
+    if isinstance(held, Var) and held.kind.is_list:
+        raise Unsupported("it takes apart a list whose length varies")
+    return dict(enumerate(held.items)) if isinstance(held, Items) else None
+
+
+def is_leaf(value: Abstract) -> bool:
+    """As `is_parameter`."""
+    if isinstance(value, Const):
+        return isinstance(value.value, float | np.floating)
+    if not isinstance(value, Var) or not value.kind.is_numeric or not value.kind.is_inexact:
+        return False
+    if "c" in value.kind.letters or value.kind.optional:
+        raise Unsupported("a parameter may be complex or None")
+    return True
+
+
+def leaves(
+    flattener: Flattener, value: Abstract, name: str, seen: set[Thing]
+) -> Iterator[tuple[str, Abstract]]:
+    if is_leaf(value):
+        yield name.removeprefix("."), value
+    elif not isinstance(value, Thing) or value not in seen:
+        seen |= {value} if isinstance(value, Thing) else set()
+        for key, child in (children(flattener, value) or {}).items():
+            fields = getattr(value.cls, "_fields", None)
+            step = f"[{key!r}]" if value.cls in (list, tuple, dict) else f".{fields[key] if fields else key}"
+            yield from leaves(flattener, child, name + step, seen)
+
+
+def mapped(
+    flattener: Flattener,
+    value: Abstract,
+    leaf: Callable[[Any], Any],
+    other: Callable[[Any], Any],
+    made: dict[Any, Any],
+) -> Abstract:
+    """As `Structure.around`."""
+    if is_leaf(value):
+        return leaf(value)
+    if not any(leaves(flattener, value, "", set())):
+        return other(value)
+    if value in made:
+        if made[value] is None:
+            raise Unsupported("an argument holds itself")
+        return made[value]
+    made[value] = None
+    parts = {
+        key: mapped(flattener, child, leaf, other, made)
+        for key, child in (children(flattener, value) or {}).items()
+    }
+    if isinstance(value, Items):
+        del made[value]
+        return Items(tuple(parts.values()), value.cls)
+    made[value] = flattener.make(
+        value.cls, {KEYS: Items(tuple(parts.values()))} if value.cls is list else parts
+    )
+    flattener.frozen |= {made[value]}
+    return made[value]
+
+
+def read_whole(flattener: Flattener, value: Abstract, seen: set[Thing]) -> None:
+    """Guard all of an argument, since its gradient has a place for each parameter, used or not."""
+    if isinstance(value, Thing):
+        if value in seen or (value.part is None and not isinstance(value.real, list | dict)):
+            return
+        seen.add(value)
+        if value.cls not in (list, dict) and isinstance(value.real, list | dict):
+            raise Unsupported("an argument has a subclass of list or dict")
+    for child in (children(flattener, value) or {}).values():
+        read_whole(flattener, child, seen)
