@@ -11,7 +11,7 @@ passes to child processes, and stops IPython from putting the folder back.
 import sys
 
 
-def main() -> None:
+def _prepared() -> tuple[type, type]:
     from importlib.util import find_spec
 
     from ipykernel.kernelapp import IPKernelApp
@@ -22,10 +22,17 @@ def main() -> None:
     stock_launcher = find_spec("ipykernel_launcher")
     if stock_launcher and stock_launcher.origin:
         sys.argv[0] = stock_launcher.origin
-    IPKernelApp.launch_instance(kernel_class=CellGraphKernel)
+    return IPKernelApp, CellGraphKernel
+
+
+def main() -> None:
+    app, kernel = _prepared()
+    # Stock starts under `runpy`. As deep a stack makes a recursion meet its limit at the same call.
+    exec("app.launch_instance(kernel_class=kernel)", {"app": app, "kernel": kernel})
 
 
 if __name__ == "__main__":
     if not sys.flags.safe_path:
         del sys.path[0]
-    main()
+    _app, _kernel = _prepared()
+    _app.launch_instance(kernel_class=_kernel)  # type: ignore[attr-defined]

@@ -122,3 +122,11 @@ def test_the_wheel_is_complete_and_its_kernel_starts_outside_the_checkout(folder
     assert (
         json.loads((prefix / "share/jupyter/kernels/cellgraph/kernel.json").read_text())["argv"][0] == python
     )
+
+
+def test_a_recursion_has_as_much_room_as_on_stock(tmp_path):
+    (folder := tmp_path / "work").mkdir()
+    source = "def room():\n try: return room() + 1\n except RecursionError: return 0"
+    expression = f"exec({source!r}, globals()) or room()"
+    stock, *ours = (evaluate(argv, folder, expression) for argv in (STOCK, kernel_dict()["argv"], AS_MODULE))
+    assert ours == [stock, stock]
