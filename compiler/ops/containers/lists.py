@@ -10,7 +10,7 @@ from ...ir.graph import Node
 from ...ir.op import Effect
 from ...ir.types import Atom, Instance, Type
 from ...native import layout, objects
-from ...native.builder import I32, I64, PTR, Reg
+from ...native.builder import BIT, I32, I64, PTR, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.values import Native
@@ -38,6 +38,7 @@ from .forms import (
     succeeded,
     taken,
 )
+from .sorting import sort_by_numbers
 
 _NONE = gives(type(None))
 _ADD_TO, _MULTIPLY_BY = generic.IN_PLACE[ast.Add], generic.IN_PLACE[ast.Mult]
@@ -188,14 +189,18 @@ _conversion(TUPLE, tuple)
 def _sorted_copy(e: Emit, source: Native, reverse: Native) -> Reg:
     """It is a copy that is sorted, since an error would leave the list half done."""
     backwards, copy = as_index(e, reverse), rows.listed(e, source)
-    e.exit_if(backwards.compare("ugt", 1) | order.is_sortable(e, *rows.of_list(copy)).eq(0))
+    e.exit_if(backwards.compare("ugt", 1))
     e.spend(objects.size_of(copy) * 100)
+    row, done = rows.of_list(copy), e.label()
+    e.jump_if(sort_by_numbers(e, row.first, *row, backwards), done)
+    e.exit_if(order.is_sortable(e, *row).eq(0))
     # Reversing before and after keeps equal items in their order.
     with e.when(backwards.ne(0)):
         e.call("PyList_Reverse", I32, copy)
     unless_failed(e, (e.call("PyList_Sort", I32, copy) < 0).select(e.null, copy))
     with e.when(backwards.ne(0)):
         e.call("PyList_Reverse", I32, copy)
+    e.start(done)
     return copy
 
 
@@ -216,8 +221,17 @@ def _sorted_by(e: Emit, items: Native, key: Native, reverse: Native) -> Native:
     """The keys are computed already. It draws on them afresh, so that an exit finds `key` unused."""
     feeding = e.node.inputs[1].node
     assert feeding is not None
-    e.exit_if(order.is_sortable(e, *rows.of_list(e.natives[feeding.inputs[0].current].ref)).eq(0))
+    if any(value.node and value.node.build for value in (e.node.inputs[0], feeding.inputs[0].current)):
+        # A list was never made, since only empty ones were seen and nothing native adds to it.
+        e.exit_if(e.constant(BIT, True), Reason.UNSEEN)
+        return owned(e, e.null)
+    keys, done = rows.of_list(e.natives[feeding.inputs[0].current].ref), e.label()
     e.spend(objects.size_of(items.ref) * 100)
+    copy = rows.listed(e, items)
+    e.jump_if(sort_by_numbers(e, rows.of_list(copy).first, *keys, as_index(e, reverse)), done)
+    e.own(e.null)
+    objects.decref(copy)
+    e.exit_if(order.is_sortable(e, *keys).eq(0))
     recipe = next(iter(feeding.forms.values())).overload.rebuild
     assert recipe is not None
     own_key, arguments = call_recipe(e, recipe(feeding)), e.variable(PTR, count=3)
@@ -226,7 +240,9 @@ def _sorted_by(e: Emit, items: Native, key: Native, reverse: Native) -> Native:
     call = (e.object(original(SORTED)), arguments, e.constant(I64, 1), e.object(("key", "reverse")))
     result = e.without_collection(lambda: e.call("PyObject_Vectorcall", PTR, *call))
     objects.decref(own_key)
-    return owned(e, unless_failed(e, result))
+    e.own(unless_failed(e, result))
+    e.start(done)
+    return owned(e, e.slot(e.node.output).load(PTR))
 
 
 @library.function("list.sort", "self, /, *, key=None, reverse=False").overload(

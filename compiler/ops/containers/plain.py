@@ -67,6 +67,12 @@ def _numpy_table(b: Builder) -> Reg:
     return b.symbol("numpy.classes", ctypes.addressof(_numpy_classes))
 
 
+def is_float(ref: Reg) -> Reg:
+    """Python's, or NumPy's of the same width."""
+    numpy_float = _numpy_table(ref.builder).load(PTR, _NUMPY_NAMES.index("f64") * layout.WORD)
+    return is_any(ref, float) | objects.class_of(ref).eq(numpy_float)
+
+
 def give_if(condition: Reg, verdict: Reg | int) -> None:
     b = condition.builder
     with b.when(condition):
