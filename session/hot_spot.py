@@ -16,7 +16,7 @@ from ..compiler.ir.graph import Graph
 from ..compiler.ops import load_ops
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
-from ..compiler.reasons import NumPyErrors
+from ..compiler.reasons import NumPyErrors, Reason
 from . import strictness, tiering, unwinding
 from .background import BACKGROUND
 from .journal import Attempt
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 #: In `eager` mode a region is widened after this many exits.
 _EAGER_EXITS = 3
 _REVIEW_SECONDS = 0.005
-_OFTEN = 3
+_OFTEN = _PROMPT_COMPILATIONS = 3
 _BARREN_ENTRIES = 12
 _REMEMBERED_ATTEMPTS = 8
 
@@ -194,6 +194,8 @@ class HotSpot:
         live = replace(live, volatile=set(self._lessons.volatile))
         graphs = [region.program.graph for region in (*self.regions, *self.retired)]
         live.earlier = [{place.name: place.value.type for place in graph.places} for graph in graphs]
+        exits = (left for region in (*self.regions, *self.retired) for left in list(region.exits))
+        live.pools_profiles = any(left.reason in (Reason.UNSEEN, Reason.TYPE) for left in exits)
         if self._lessons.sees_infinities and live.numpy_errors is NumPyErrors.CHECK_RESULTS:
             live.numpy_errors = NumPyErrors.CHECK_EACH_OP
         return live
@@ -303,6 +305,12 @@ class HotSpot:
         region.seconds_lost = 0.0
         if futile:
             self._retire(region)
+        spent = sum(other.compile_seconds for other in self.retired[-self._compilations :])
+        if futile and not eager and self._compilations >= _PROMPT_COMPILATIONS and spent > ahead / 2:
+            # Bytecode carries on until it has taken long enough to pay for another try.
+            self._patience, self.seconds = max(self._patience, 2 * spent), 0.0
+            self.verdict = "it kept leaving native code, and had not yet run long enough for another try"
+            return
         self.seconds += tiering.HOT_SECONDS
         if self.compile(live, region.profile, ahead, replacing=region) and not futile:
             self._retire(region)

@@ -244,7 +244,7 @@ class Interpreter:
 
     def _is_under_way(self, body: LinkedBody) -> bool:
         under_way = [outer.body.definition for outer in self._stack].count(body.definition)
-        return under_way >= body.graph.scope.most_at_once
+        return under_way >= body.graph.scope.most_at_once(self._stack[0].body.graph.scope)
 
     def _new_generator(self, frame: Frame, plan: Plan) -> None:
         self._go(frame, plan.edges[0], [_make(*generators.recipe(frame.node, self._take(frame, plan)))])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +15,10 @@ from .liveness import Liveness
 from .op import RETURN
 from .types import Type
 
+_REMEMBERED_PROFILES = 64
+#: A power of two, so that counts which added up still do.
+_BORROWED_SHARE = 2.0**-10
+
 
 class Body:
     """A lowered graph. It never changes, since exits name its nodes."""
@@ -22,6 +27,8 @@ class Body:
         self.graph = graph
         #: The nodes that were seen to make an infinite or NaN NumPy scalar of finite ones, on any path.
         self.warned: set[Node] = set()
+        #: What was seen of it, along each path of calls.
+        self.profiles: list[weakref.ref[Profile]] = []
 
     @cached_property
     def liveness(self) -> Liveness:
@@ -61,17 +68,32 @@ class Profile:
     #: The time that nodes took in their stand-ins, over all of their `counts`.
     seconds: dict[Node, float] = field(default_factory=dict)
     #: For each call, attribute and operator, how often each `protocols.Receiver` decided it.
-    receivers: dict[Node, dict[Any, int]] = field(default_factory=dict)
+    receivers: dict[Node, dict[Any, float]] = field(default_factory=dict)
     #: For each call and each partial's receiver there, the types of what the partial held.
     held: dict[tuple[Node, Any], list[Type]] = field(default_factory=dict)
     #: For each call with stars, the types of its operands written out, by `stars.Spread.shape` or None.
     spreads: dict[Node, dict[Any, list[Type]]] = field(default_factory=dict)
+    #: Shared by a region's profile and those of all its callees.
+    family: object = field(default_factory=object)
 
     def has_run(self, node: Node) -> bool:
         return node in self.counts
 
     def callee(self, call: Node, body: Body) -> Profile:
-        return self.callees.setdefault((call, body), Profile())
+        if (found := self.callees.get((call, body))) is None:
+            found = self.callees[call, body] = Profile(family=self.family)
+            body.profiles = [*body.profiles[-_REMEMBERED_PROFILES:], weakref.ref(found)]
+        return found
+
+    def borrow_from(self, other: Profile) -> None:
+        """Take the nodes that only the other saw to have run here too, though very rarely."""
+        for node in other.counts.keys() - self.counts.keys():
+            self.counts[node] = other.counts[node] * _BORROWED_SHARE
+            self.types |= {value: other.types[value] for value in node.outputs if value in other.types}
+            if seen := other.receivers.get(node):
+                self.receivers[node] = {key: count * _BORROWED_SHARE for key, count in seen.copy().items()}
+            if node in other.spreads:
+                self.spreads[node] = dict(other.spreads[node])
 
 
 class Manner(enum.Enum):

@@ -184,7 +184,7 @@ class Inliner:
         context = call.origin.context
         active = [context.body.graph.scope, *(outer.context.body.graph.scope for outer in context.callers())]
         fits = len(active) <= MAX_DEPTH and self._size + len(body.order) <= MAX_NODES
-        return fits and active.count(body.graph.scope) < body.graph.scope.most_at_once
+        return fits and active.count(body.graph.scope) < body.graph.scope.most_at_once(active[-1])
 
     def body(
         self, call: Node, body: Body, arguments: list[Value], manner: Manner
@@ -196,6 +196,9 @@ class Inliner:
             call.derive(SCOPE, ()),
             Context(body, call.origin, _profile(call, body), manner=manner),
         )
+        for other in filter(None, (reference() for reference in body.profiles)):
+            if (own := context.profile) and (other.family is own.family or self.links.live.pools_profiles):
+                own.borrow_from(other)
         scope.blocks.append(instantiate(context, arguments, scope))
         scope.blocks[0].rewrite(self.visit)
         if manner in _CHECKS:

@@ -36,6 +36,8 @@ class Live:
     body_of: Callable[[Any], Body | None]
     #: Names that host code keeps rebinding, which are looked up at each use.
     volatile: set[str] = field(default_factory=set)
+    #: Whether what a function did under other regions, or an attribute held elsewhere, is expected here.
+    pools_profiles: bool = field(default=False, kw_only=True)
     numpy_errors: NumPyErrors = NumPyErrors.CHECK_RESULTS
     #: For each earlier region of the same code, the types of its parameters by name.
     earlier: Sequence[dict[str, Type]] = ()
@@ -118,6 +120,7 @@ class Links:
         self.examples: dict[Value, Any] = {}
         #: For each of the user's classes, those whose instances were found beside its own in a container.
         self.kin: dict[type, dict[type, None]] = {}
+        self.field_types: dict[tuple[Any, str], Type] = {}
         #: The variables of classes that the graph assigns, which therefore can be no places.
         self.assigned_members: set[str] = set()
         #: The function that the graph may call as itself.

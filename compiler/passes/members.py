@@ -19,7 +19,7 @@ from ..fronts import behind, is_front
 from ..ir.context import Manner, Place
 from ..ir.graph import Node, Value
 from ..ir.op import Op
-from ..ir.types import UNBOUND_VALUE, atom_of
+from ..ir.types import UNBOUND_VALUE, Number, atom_of, union
 from ..native import instance_layout, layout
 from ..native.instance_layout import Storage
 from ..ops import builtin_functions, callees, generic, instances
@@ -257,7 +257,10 @@ class Arm:
             is_known = type(thing) is cls and self.links.guess(operands[0]) is thing
             (self.links.guesses if is_known else self.links.examples)[result] = held
             hint = hint or (atom_of(held),)
-        result.hint = hint
+        elsewhere = self.links.field_types.get((weakref.ref(cls), name), ())
+        if self.links.live.pools_profiles and all(isinstance(atom, Number) for atom in (*hint, *elsewhere)):
+            hint = union(hint, elsewhere)
+        result.hint = hint or elsewhere
         return result
 
     def from_class(self, cls: type, thing: Value | None, skip: int = 0) -> list[Value]:

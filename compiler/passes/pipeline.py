@@ -25,6 +25,7 @@ from .dissolve_generators import dissolve_generators
 from .dissolve_objects import dissolve_objects
 from .dissolve_tuples import dissolve_tuples
 from .escape import mark_virtual
+from .field_types import field_types
 from .flatten_scopes import flatten_scopes
 from .fold_branches import fold_branches
 from .fuse import fuse
@@ -129,7 +130,7 @@ def _run(graph: Graph, *passes: Callable[[Graph], Any]) -> None:
 
 def _start(body: Body, profile: Profile | None, live: Live, rebound: set[str]) -> tuple[Graph, Links]:
     lowered, links = body.graph, Links(live, rebound)
-    scope = lowered.scope
+    scope, links.field_types = lowered.scope, field_types(profile)
     if lowered.loop is not None:
         assigned = set(lowered.loop.attrs["_carried"])
     else:

@@ -93,17 +93,17 @@ def _through_cache(node: Node, inliner: Inliner, caches: list[Any]) -> list[Node
     return _assemble(node, inliner, [hit, miss], complete=True)
 
 
-def _receivers(node: Node, inliner: Inliner) -> tuple[dict[Receiver, int], float]:
+def _receivers(node: Node, inliner: Inliner) -> tuple[dict[Receiver, float], float]:
     """How often each receiver decided the node, which is never if it is only foreseen, and the total."""
     seen, runs = _seen(node, inliner)
-    foreseen = dict.fromkeys(_foreseen(node, inliner, seen), 0)
+    foreseen = dict.fromkeys(_foreseen(node, inliner, seen), 0.0)
     assert node.origin is not None
     if foreseen and not ((profile := node.origin.context.profile) and profile.has_run(node.origin.node)):
         return foreseen, 0
     return seen | {other: 0 for other in foreseen if other not in seen}, runs
 
 
-def _seen(node: Node, inliner: Inliner) -> tuple[dict[Receiver, int], float]:
+def _seen(node: Node, inliner: Inliner) -> tuple[dict[Receiver, float], float]:
     """What the interpreter saw and how often the node ran, or else what the live values suggest."""
     assert node.origin is not None
     profile, lowered = node.origin.context.profile, node.origin.node
@@ -123,7 +123,7 @@ def _seen(node: Node, inliner: Inliner) -> tuple[dict[Receiver, int], float]:
     return ({found: 1}, 1) if (found := protocols.receiver_of(op, operands)) else ({}, 0)
 
 
-def _foreseen(node: Node, inliner: Inliner, seen: dict[Receiver, int]) -> Iterator[Receiver]:
+def _foreseen(node: Node, inliner: Inliner, seen: dict[Receiver, float]) -> Iterator[Receiver]:
     """The other classes in the container that the operand came from, and their versions of a method.
 
     The profile is short, and a region that met each of them first at an exit would be compiled many times.
@@ -254,7 +254,7 @@ def _super(call: Node, inliner: Inliner) -> list[Node] | None:
     return [*arm.nodes, call]
 
 
-def _plain_truth(node: Node, inliner: Inliner, seen: dict[Receiver, int]) -> list[Node] | None:
+def _plain_truth(node: Node, inliner: Inliner, seen: dict[Receiver, float]) -> list[Node] | None:
     """As in `while link:`, where the operand is an instance or None."""
     classes, arm = [receiver.target() for receiver in seen], Arm(node, inliner)
     if len(classes) > 1 or classes[0] is None:

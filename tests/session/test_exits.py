@@ -300,3 +300,49 @@ def test_chains_of_erratic_tests_keep_their_guards_and_their_short_circuits():
         "[1 << n for n in range(55, 70)], [5 << n for n in range(55, 70)], [0 << n for n in range(55, 70)]",
         "[1 << n for n in range(9, -2, -1)]",
     )
+
+
+def test_inlined_copies_of_a_function_share_the_paths_that_any_took(drafts):
+    source = """
+        def label(n):
+            return n if n % 50 else len(str(-n).encode())
+        def run():
+            s = 0
+            for i in range(1, 400):
+                s += label(i - 1) + label(i + 9) + label(i + 19)
+            return s
+    """
+    ours = assert_same_as_cpython(source, "run()")
+    assert [region.early_exits for region in ours.regions] == [0]
+
+
+def test_the_loads_of_an_attribute_learn_its_new_type_together(drafts):
+    source = """
+        class Gauge:
+            level = None
+        gauge = Gauge()
+        def run():
+            s = 0
+            for i in range(400):
+                gauge.level = i if i < 40 else i / 2
+                s += gauge.level
+                if i < 2 or i > 200: s -= gauge.level
+            return s
+    """
+    assert len(assert_same_as_cpython(source, "run()").regions) == 2
+
+
+def test_a_small_recursion_is_inlined_while_it_stays_shallow(drafts):
+    source = """
+        parent = [max(n - 1, 0) for n in range(60)]
+        def find(n):
+            return n if parent[n] == n else find(parent[n])
+        def run(depth):
+            s = 0
+            for i in range(40): s += find(2 - i % 3) + find(depth)
+            return s
+    """
+    ours = assert_same_as_cpython(source, "run(1)")
+    (region,) = (region for region in ours.regions if region.program.graph.name.startswith("run"))
+    assert [body.graph.name for body in region.program.inlined].count("find") == 6
+    assert_same_as_cpython(source, "run(1)", "run(50)", "parent[0] = None\nrun(1)")
