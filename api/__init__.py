@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .session.gradients.structure import named_parameters, update_parameters
     from .session.jitted import jit
     from .session.tasks import fork, wait
+    from .session.tracing.functions import trace
     from .session.user_ops import op
     from .session.views.standalone import Graph
 
@@ -41,6 +42,7 @@ __all__ = [
     "report",
     "save",
     "stop_gradient",
+    "trace",
     "type_of",
     "unload_ipython_extension",
     "update_parameters",
@@ -60,6 +62,7 @@ _ELSEWHERE = {
     "fork": "session.tasks",
     "jit": "session.jitted",
     "op": "session.user_ops",
+    "trace": "session.tracing.functions",
     "wait": "session.tasks",
 }
 
