@@ -37,7 +37,7 @@ from .instrument import Instrumenter
 from .machines import LinkedMachine
 from .plans import LinkedBody
 from .stand_ins import StandIn, whole_function
-from .user_files import UserFiles, is_users_function
+from .user_files import UserFiles, has_loop, is_users_function
 
 if TYPE_CHECKING:
     from .call_spot import CallSpot
@@ -45,6 +45,8 @@ if TYPE_CHECKING:
 
 #: Statements that are remembered, with their native code, in case their cell is run again.
 REMEMBERED_STATEMENTS = 256
+#: Past this a function with no loop could not be lowered, and a copy would cost a thousand of its calls.
+_MAX_STRAIGHT_BYTES = 64_000
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -63,6 +65,7 @@ class Definition:
         self.cell = session.describe_cell(self.filename)
         self.is_function = is_function_code(code)
         self.may_hold_work = may_hold_work(code)
+        self.is_too_long = len(code.co_code) > _MAX_STRAIGHT_BYTES and not has_loop(code)
         #: How many cells have defined a function of its name, up to its own. Zero if no cell defined it.
         self.version = 0
         self.sites: dict[Any, Any] = {}
@@ -135,7 +138,7 @@ class Definition:
         return self.copies.setdefault(with_stretches, self._instrumented(with_stretches))
 
     def _instrumented(self, with_stretches: bool) -> CodeType | None:
-        if not self.may_hold_work:
+        if not self.may_hold_work or self.is_too_long:
             return None
         scope, splicer = self.scope, Splicer()
         if scope.function is None or (self.obstacle and not self._has_loops_between_yields()):
@@ -228,7 +231,7 @@ class WrittenDefinition(Definition):
         self.qualname, self.filename, self.obstacle = scope.qualname, scope.filename, ""
         self.version, self.sites, self.copies, self.known_calls = 0, {}, {}, None
         self.is_function = self.may_hold_work = True
-        self.is_timeit = self.is_script = self.is_fused_whole = False
+        self.is_timeit = self.is_script = self.is_fused_whole = self.is_too_long = False
 
     @property
     def cell(self) -> str:  # type: ignore[override]

@@ -308,7 +308,10 @@ class Session:
         definition = self.module.find(function)
         return (
             None
-            if definition is None or not definition.is_function or definition.obstacle
+            if definition is None
+            or not definition.is_function
+            or definition.is_too_long
+            or definition.obstacle
             else definition.calls
         )
 

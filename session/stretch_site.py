@@ -75,7 +75,8 @@ class StretchSite:
             ran = start.run(frame, cells)
         else:
             start.credit = max(start.credit - 1, 0)
-        if not any(other.credit for other in self._starts.values()):
+        # They run out in order, so from the end this is quick.
+        if not any(other.credit for other in reversed(self._starts.values())):
             self.open.pop(0, None)
         return ran
 

@@ -149,6 +149,7 @@ class Mirrors:
             return Tracer(recording, thing, recording.constant(thing, name), source)
         package = _package(thing)
         if self._is_callee(thing) and (package in _COMPUTING or package not in sys.stdlib_module_names):
+            recording.constant(thing, name or thing.__name__)
             return self._note(Recorder(thing, self), thing)
         return self._builtins.get(id(thing), thing)
 

@@ -225,7 +225,8 @@ class Tracer(Marked):
 
     def _settled(self, what: str) -> Any:
         if self._recording.is_open:
-            self._assume(f"{self._mark} != {spell(self._recording, self._value)}", what, self._origin())
+            plain = int(self._value) if is_a(self._value, np.integer) else self._value
+            self._assume(f"{self._mark} != {spell(self._recording, plain)}", what, self._origin())
         return self._value
 
     def __getattr__(self, name: str) -> Any:

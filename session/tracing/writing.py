@@ -59,7 +59,7 @@ def _lines(step: Step, variables: _Variables, error: str, is_last: bool) -> Iter
         substituted(x, variables.name_of) for x in (step.value, step.target, step.raises)
     )
     if step.symbol and step.result:
-        result = variables.take_over(step.target, step.result) or variables.define(step.result)
+        result = variables.take_over(step) or variables.define(step.result)
         yield from [f"{result} = {target}"] * (result != target)
         yield f"{result} {step.symbol}= {value}"
         variables.release([*step.operands, step.result], besides=step.result)
@@ -111,9 +111,10 @@ class _Variables:
         self._names[mark] = name
         return name
 
-    def take_over(self, old: str, new: str) -> str:
+    def take_over(self, step: Step) -> str:
         """The variable of a value that dies in an update, if it suits the result."""
-        if marks_in(old) != [old] or old in self._constants or self._left[old] > 1:
+        old, new = step.target, step.result
+        if marks_in(old) != [old] or old in self._constants or self._left[old] > step.operands.count(old):
             return ""
         if new in self._wanted and self._stem(old) != self._stem(new):
             return ""

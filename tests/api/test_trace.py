@@ -273,3 +273,11 @@ def test_the_functions_own_error_comes_with_its_own_frames():
     assert [entry.name for entry in raised.traceback[1:]] == ["f"]
     with pytest.raises(TypeError, match="not 'int'"):
         cellgraph.trace(3)
+
+
+def test_a_trace_that_is_too_long_to_compile_is_not_copied_either(host):
+    f = sourceless("def f(x):\n    for _ in range(1200): x = np.sin(x) + np.cos(x)\n    return x")
+    traced = cellgraph.trace(f, np.ones(2))
+    assert seen(traced(np.zeros(2))) == seen(f(np.zeros(2)))
+    definition = host.session.module.find(traced.function)
+    assert (any(definition.copies.values()), definition.known_calls) == (False, None)
