@@ -12,7 +12,7 @@ from ..compiler.native import layout
 from .redirection import REACHES_BYTECODE, REDIRECTED
 
 if TYPE_CHECKING:
-    from .session import Session
+    from .module import Definition
 
 _CALLS_WITHOUT_LOOPS = 100
 #: How far up the stack a recursion is looked for.
@@ -43,10 +43,22 @@ class CallSite:
     copies, as far as a small share of its time pays for them, in case it proves hot.
     """
 
-    __slots__ = ("__weakref__", "_credit", "_has_stars", "_looked", "_loops_seen", "_room", "_session", "on")
+    __slots__ = (
+        "__weakref__",
+        "_caller",
+        "_credit",
+        "_has_stars",
+        "_looked",
+        "_room",
+        "_seen",
+        "_session",
+        "on",
+    )
 
-    def __init__(self, session: Session, has_stars: bool = False) -> None:
-        self._session, self._loops_seen, self._has_stars = session, -1, has_stars
+    def __init__(self, caller: Definition, has_stars: bool = False) -> None:
+        self._caller, self._session, self._has_stars = caller, caller.session, has_stars
+        #: How many loops had been watched when it last looked, in all and in the caller.
+        self._seen = (-1, 0)
         self._room = 0
         self.wake()
 
@@ -73,7 +85,7 @@ class CallSite:
     def _reconsider(self, function: Any) -> None:
         session = self._session
         self.wake()
-        if self._loops_seen == session.loops_watched:
+        if not self._has_led_to_loops(function):
             session.sleepers.add(self)
             spot = session.module.definition_of(function) and session.call_spot(function)
             if spot and not spot.off and not REACHES_BYTECODE and is_under_way(function):
@@ -82,7 +94,12 @@ class CallSite:
                 self.on = False
             if spot:
                 spot.callers.add(self)
-        self._loops_seen = session.loops_watched
+        self._seen = session.loops_watched, self._caller.loops_watched
+
+    def _has_led_to_loops(self, function: Any) -> bool:
+        """The loop around a call does not count, or linking would make it look long enough to watch."""
+        in_all, own = self._session.loops_watched - self._seen[0], self._caller.loops_watched - self._seen[1]
+        return in_all > own or (own > 0 and type(function) is FunctionType and is_under_way(function))
 
     def _is_in_ration(self) -> bool:
         """A call that is higher in the tree than the last copy may be far longer, so it always gets one."""

@@ -53,6 +53,9 @@ _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENER
 class Definition:
     """One `def` or lambda, or one top-level statement. All but its existence is worked out on demand."""
 
+    #: Its own part of the session's count.
+    loops_watched = 0
+
     def __init__(
         self, session: Session, code: CodeType, statement: ast.mod, namespace: dict[str, Any] | None = None
     ) -> None:

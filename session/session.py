@@ -365,7 +365,7 @@ class Session:
         has_stars = any(isinstance(arg, ast.Starred) for arg in tree.args) or any(
             not k.arg for k in tree.keywords
         )
-        return CallSite(self, has_stars) if self._may_call_users(caller, tree) else None
+        return CallSite(caller, has_stars) if self._may_call_users(caller, tree) else None
 
     def _may_call_users(self, caller: Definition, tree: ast.Call) -> bool:
         """A guess at whether the callee can be the user's own function. A wrong one costs only speed."""

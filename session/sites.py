@@ -159,6 +159,7 @@ class LoopSite(Site):
         if self.off or frames.is_near_recursion_limit():
             return source.iterator(position) if type(source) is iteration.Parked else source
         session.loops_watched += 1
+        self.definition.loops_watched += 1
         return itertools.chain.from_iterable(_Feed(self, source, position, cells))
 
     def complete(self) -> None:

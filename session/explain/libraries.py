@@ -53,6 +53,7 @@ _ADVICE_IN_LOOPS = {
     "decimal": "Floats, and integers within 64 bits, are native.",
 }
 _BLAS_OPS = ("matmul", "dot", "inner")
+_POOLS = frozenset({"concurrent", "multiprocessing"})
 _WAITING = frozenset({"sleep", "input", "wait", "acquire", "select"})
 
 
@@ -85,7 +86,9 @@ def in_library(passage: Passage, stop: Stop, module: str, function: str) -> Char
         text, advice = f"{source} was sending output to the notebook", "Print less often."
     elif package == "IPython":
         text, advice = f"{source} ran inside IPython", ""
-    elif function.rpartition(".")[2] in _WAITING or function == "Thread.join":
+    elif package in _POOLS or function == "Thread.join":
+        text, advice = f"{source} was waiting for other threads or processes, which are not sampled", ""
+    elif function.rpartition(".")[2] in _WAITING:
         text, advice = f"{source} was waiting", ""
     return Charge("library", passage, stop.at.line, Cause(text, advice))
 
@@ -94,8 +97,9 @@ def in_compiled_library(frames: list[tuple[Passage, Stop]]) -> Charge | None:
     """For a stack with no library's frame on it."""
     passage, stop = frames[0]
     tree = passage.at(stop.at)
-    # CPython never stops at an operator by itself, so this one had let go of the GIL.
-    if stop.instruction.startswith(_OPERATORS):
+    # CPython stops at no operator by itself, bar a comparison that jumps, so this one had let go of the GIL.
+    is_test = isinstance(tree, ast.Compare) and _is_tested(tree, passage.around(stop.at))
+    if stop.instruction.startswith(_OPERATORS) and not is_test:
         text = f"{quote(tree)} ran inside a library's own compiled code"
         return Charge("library", passage, stop.at.line, Cause(text, _LIBRARY_ADVICE))
     if "CALL" not in stop.instruction or not isinstance(tree, ast.Call):
@@ -121,6 +125,12 @@ def in_compiled_library(frames: list[tuple[Passage, Stop]]) -> Charge | None:
     return Charge(
         "library", passage, stop.at.line, Cause(f"{quote(tree)} ran inside {inside}", _LIBRARY_ADVICE)
     )
+
+
+def _is_tested(comparison: ast.Compare, around: list[Any]) -> bool:
+    filters = (test for node in around for loop in getattr(node, "generators", ()) for test in loop.ifs)
+    tests = [*filters, *(node.test for node in around if isinstance(node, ast.If | ast.While))]
+    return any(comparison in (test, *getattr(test, "values", ())) for test in tests)
 
 
 def _library_of(passage: Passage, path: ast.expr, callee: Any) -> str:

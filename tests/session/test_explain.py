@@ -211,6 +211,11 @@ GAIN_LITTLE = {
         "n = 0\nfor i in range(600_000):\n    try: n += table[i % 3]\n    except KeyError: n -= 1",
         ["the loop ran in Python", "exceptions in it are common"],
     ),
+    "a pool": (
+        "import time\nfrom concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor(1)",
+        "with pool:\n    pool.submit(time.sleep, 0.2).result()",
+        ["was waiting for other threads or processes"],
+    ),
     "waiting": (
         "import time",
         "for _ in range(4):\n    time.sleep(0.05)",

@@ -84,6 +84,18 @@ def test_a_loop_of_host_work_goes_back_to_bytecode():
     assert (spot.off, notebook.regions, notebook["text"]) == (True, [], "149999")
 
 
+def test_a_call_in_a_short_loop_stops_being_linked(monkeypatch):
+    monkeypatch.setattr(tiering, "HOT_SECONDS", math.inf)
+    monkeypatch.setattr(tiering, "ENTRY_SECONDS", 0.0)  # So that the loop stays watched.
+    notebook, linked = Notebook("auto"), []
+    link = notebook.session.link
+    monkeypatch.setattr(notebook.session, "link", lambda callee: linked.append(callee) or link(callee))
+    notebook.run("class Box:\n    def double(self, x):\n        return 2 * x\nbox = Box()")
+    notebook.run("for i in range(200):\n    for j in range(50):\n        last = box.double(j)")
+    assert notebook["last"] == 98
+    assert 0 < len(linked) < 500
+
+
 def test_a_region_that_keeps_exiting_is_made_wider():
     notebook = assert_same_as_cpython("xs = [1] * 10 + [1, 0.5] * 45\ns = 0.0\nfor x in xs:\n    s += x\ns")
     (spot,) = notebook.session.examined
