@@ -17,7 +17,7 @@ from ..compiler.ops import load_ops
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
 from ..compiler.reasons import NumPyErrors, Reason
-from . import strictness, tiering, unwinding
+from . import limits, strictness, tiering, unwinding
 from .background import BACKGROUND
 from .journal import Attempt
 from .module import Definition
@@ -75,6 +75,10 @@ class HotSpot:
     @cached_property
     def body(self) -> LinkedBody:
         return LinkedBody(self._lower(), self.definition)
+
+    @cached_property
+    def is_too_long(self) -> bool:
+        return limits.is_surely_too_long(self.trees) or len(self.body.order) > limits.MAX_VALUES
 
     @cached_property
     def assigned(self) -> list[tuple[int, str]]:

@@ -30,7 +30,7 @@ from ..compiler.frontend.scope import (
     statements_of,
 )
 from ..compiler.native import generator_layout
-from . import dataclass_source, detached, file_source, lazy_calls
+from . import dataclass_source, detached, file_source, lazy_calls, limits
 from .codegen import Splicer, descendants, is_function_code, may_hold_work
 from .handovers import fresh_function_names
 from .instrument import Instrumenter
@@ -98,10 +98,17 @@ class Definition:
             return "its source cannot be told from that of another lambda"
         if code.co_flags & _SUSPENDS:
             return "it is a generator or coroutine"
+        if limits.has_too_many_variables(code):
+            return limits.TOO_MANY_VARIABLES
         known = {*code.co_varnames, *code.co_cellvars}
         if any(name not in known for name in self.scope.plain if name.startswith("__")):
             return "it binds a private name other than by assignment"
         return needs_real_frame(statements_of(self.scope.function), in_function=True)
+
+    @cached_property
+    def is_too_long(self) -> bool:
+        """Its loops may still be compiled, but its calls are not followed."""
+        return limits.is_surely_too_long(statements_of(self.scope.function) if self.scope.function else ())
 
     @cached_property
     def body(self) -> LinkedBody:
@@ -118,6 +125,8 @@ class Definition:
         ):
             return None
         if self.scope.function is None or any(name.startswith("__") for name in self.scope.plain):
+            return None
+        if limits.has_too_many_variables(code) or self.is_too_long:
             return None
         try:
             machine = Machine(self.scope)
@@ -161,6 +170,8 @@ class Definition:
     def _has_loops_between_yields(self) -> bool:
         code, function = self.code(), self.scope.function
         if code is None or function is None or code.co_flags & _SUSPENDS != inspect.CO_GENERATOR:
+            return False
+        if limits.has_too_many_variables(code):
             return False
         nodes = list(in_frame(statements_of(function)))
         if any(name.startswith("__") for name in self.scope.plain) or any(
@@ -405,7 +416,7 @@ class SessionModule:
         if definition is None and type(thing) is CodeType:
             definition = self.steps.get(id(thing))
         if definition is None or not definition.obstacle:
-            return definition.body if definition else None
+            return definition.body if definition and not definition.is_too_long else None
         return definition.machine.maker if definition.machine else None
 
     def generator_definition(self, generator: Any) -> Definition | None:

@@ -22,7 +22,7 @@ from ..compiler.native import functools_layout, jit, layout, pool
 from ..compiler.ops import awaited_modules
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
-from . import file_source, frames, progress, redirection, switching
+from . import file_source, frames, limits, progress, redirection, switching
 from .background import BACKGROUND
 from .brief_loops import is_brief_loop
 from .call_site import CallSite, is_under_way
@@ -47,8 +47,6 @@ from .tiering import NEGLIGIBLE_SECONDS, Ledger, least_elements
 from .user_files import has_users_method, is_users_module
 
 MODES = ("auto", "eager", "interpret", "off")
-#: A loop whose own graph has more values than this is left to CPython.
-MAX_VALUES = 4000
 _MONITORING = getattr(sys, "monitoring", None)
 SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
 
@@ -278,9 +276,9 @@ class Session:
 
     def lowers(self, spot: HotSpot) -> bool:
         try:
-            if len(spot.body.order) <= MAX_VALUES:
+            if not spot.is_too_long:
                 return True
-            spot.sleep("it is too long to compile quickly")
+            spot.sleep(limits.TOO_LONG)
         except RecursionError:
             spot.sleep("it is nested too deeply")
         except Exception as error:

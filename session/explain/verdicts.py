@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...compiler.frontend.scope import Loop, loops_over_set_display, needs_real_frame
 from ...compiler.ir.graph import Node, SourceRange
-from .. import tiering
+from .. import limits, tiering
 from ..hot_spot import HotSpot
 from ..module import Definition
 from ..session import Session
@@ -27,6 +27,7 @@ ADVICE = {
     "it uses its own frame": "Move the loop into a function that does not.",
     "it starts a debugger": "Remove that call when you have finished with it.",
     "it is too long to compile": "Split it into several loops or functions.",
+    limits.TOO_MANY_VARIABLES: "Split it into several functions.",
     "before Python 3.12": "Python 3.12 and later do not have this limit.",
     "the compiler failed": 'This is a bug in cellgraph. `cellgraph.report()["errors"]` has the details.',
 }

@@ -142,7 +142,7 @@ def _call_cause(node: Node, tree: ast.Call, passage: Passage) -> Cause:
     bodies = [context.body, *(call.context.body for call in context.callers())]
     if definition.scope in [body.graph.scope for body in bodies]:
         return Cause(f"{name} is not inlined: it is recursive")
-    if len(definition.body.order) > MAX_NODES // 2:
+    if definition.is_too_long or len(definition.body.order) > MAX_NODES // 2:
         return Cause(f"{name} is not inlined: it is too long")
     if definition.scope.function is not None and definition.scope.function.args.kwarg:
         return Cause(f"{name} is not inlined: it takes `**` arguments", "Name its parameters.")
