@@ -57,7 +57,9 @@ class LinkedMachine:
             for name in machine.code.co_freevars
         )
         defaults = (None,) * machine.code.co_argcount or None
-        return FunctionType(machine.code, function.__globals__, None, defaults, closure)()
+        made = FunctionType(machine.code, function.__globals__, None, defaults, closure)()
+        made.__name__, made.__qualname__ = running.__name__, running.__qualname__
+        return made
 
     def _place_of(self, running: Any) -> dict[str, Any] | None:
         """The yield that it is at, and the iterators of the loops around that."""

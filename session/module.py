@@ -55,6 +55,8 @@ class Definition:
 
     #: Its own part of the session's count.
     loops_watched = 0
+    #: A generator takes its names from its function, but a new machine from its code.
+    is_renamed = False
 
     def __init__(
         self, session: Session, code: CodeType, statement: ast.mod, namespace: dict[str, Any] | None = None
@@ -262,6 +264,11 @@ class WrittenDefinition(Definition):
         return FunctionType(whole.code, self.namespace, None, whole.defaults, closure)
 
 
+def _is_renamed(function: FunctionType) -> bool:
+    code = function.__code__
+    return (function.__name__, function.__qualname__) != (code.co_name, code.co_qualname)
+
+
 def bare_parameters(arguments: ast.arguments) -> ast.arguments:
     """The parameters, without the defaults and annotations that the function object holds."""
 
@@ -417,7 +424,9 @@ class SessionModule:
             definition = self.steps.get(id(thing))
         if definition is None or not definition.obstacle:
             return definition.body if definition and not definition.is_too_long else None
-        return definition.machine.maker if definition.machine else None
+        if type(thing) is FunctionType and _is_renamed(thing):
+            definition.is_renamed = True
+        return definition.machine.maker if definition.machine and not definition.is_renamed else None
 
     def generator_definition(self, generator: Any) -> Definition | None:
         """That of the function that made a real generator, itself or through its copy."""

@@ -238,7 +238,9 @@ class Session:
         """The function with its instrumented code, or itself if there is nothing in it to watch."""
         if (code := self.copy_of(definition)) is None or not self.is_active:
             return function
-        copy = FunctionType(code, definition.namespace, None, function.__defaults__, function.__closure__)
+        copy = FunctionType(
+            code, definition.namespace, function.__name__, function.__defaults__, function.__closure__
+        )
         copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
         return copy
 

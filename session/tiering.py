@@ -6,15 +6,18 @@ import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ..compiler.ir.context import Context, Profile
 from ..compiler.ir.graph import Block, Node
 from ..compiler.ir.op import EXIT, LOOP, fused
 from ..compiler.native import jit, pool
-from ..compiler.native.emit import Exit
 from ..compiler.passes.pipeline import Program
 from ..compiler.passes.recursion import self_calls
 from ..compiler.reasons import Reason
+
+if TYPE_CHECKING:
+    from ..compiler.native.emit import Exit
 
 #: The modes in which a region starts as a draft.
 DRAFTING_MODES = {"auto"}

@@ -22,7 +22,10 @@ def long_loop(lines, times=3000):
 
 
 def long_function(lines, times=3000):
-    return ["def f(x):\n" + _lines(" if x > {k}: x = v{name} = x / 2", lines) + " return x", _calling("f", times)]
+    return [
+        "def f(x):\n" + _lines(" if x > {k}: x = v{name} = x / 2", lines) + " return x",
+        _calling("f", times),
+    ]
 
 
 def long_expression(terms, times=30_000):

@@ -10,7 +10,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from . import runtime
@@ -26,10 +26,22 @@ _FAST_CALL = 0x80
 _LARGE_DRAFT = 150_000
 _lock = threading.RLock()
 _library_numbers = itertools.count()
+#: Ours, and then llvmlite's own, which any thread takes as it frees code.
+_locks: list[Any] = [_lock]
+
+
+def _on_each_lock(action: str) -> None:
+    for lock in _locks:  # The second may be added while this waits for the first.
+        getattr(lock, action)()
+
+
 if hasattr(os, "register_at_fork"):
-    # A child must not inherit LLVM in the middle of another thread's compilation.
-    _reset = _lock._at_fork_reinit  # type: ignore[attr-defined]
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_reset)
+    # A child must not inherit LLVM in the middle of another thread's work.
+    os.register_at_fork(
+        before=partial(_on_each_lock, "acquire"),
+        after_in_parent=partial(_on_each_lock, "release"),
+        after_in_child=partial(_on_each_lock, "_at_fork_reinit"),
+    )
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -54,6 +66,7 @@ class _Engine:
     def __init__(self) -> None:
         import llvmlite.binding as llvm
 
+        _locks[1:] = [llvm.ffi.lib._lock._lock]
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         self.llvm = llvm

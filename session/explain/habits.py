@@ -10,6 +10,7 @@ from ...compiler.ir.graph import Node
 from ...compiler.ops import generic
 from ...compiler.passes.pipeline import Program
 from .passages import Passages, quote
+from .spelling import spelled
 from .wording import Cause, origin_of
 
 _SEARCHES = frozenset({"list.index", "list.count", "list.remove"})
@@ -63,5 +64,5 @@ def _regrown(around: list[ast.AST]) -> str:
         case [join, ast.Assign(targets=[target]), *_]:
             operands = list(ast.iter_child_nodes(join))
             operands += (item for operand in operands[:] for item in getattr(operand, "elts", ()))
-            return ast.unparse(target) * (ast.unparse(target) in map(ast.unparse, operands))
+            return spelled(target) * (spelled(target) in map(spelled, operands))
     return ""

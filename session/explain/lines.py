@@ -69,9 +69,10 @@ class Lines:
             span = _own_lines(statement)
             self._spans |= {(passage, line): (statement, span) for line in span}
             self._mark(passage, statement.lineno, "plain")
-        if passage.function is not None and passage.definition and passage.definition.known_calls:
+        definition = passage.definition if passage.function is not None else None
+        if definition and (definition.known_calls or definition.is_too_long):
             verdict = function_verdict(self._session, self._passages, passage)
-            if verdict.weight == 2 and not passage.definition.known_calls.regions:
+            if verdict.weight == 2 and not (definition.known_calls and definition.known_calls.regions):
                 self._judge(passage, passage.trees[0].lineno, verdict)
         self._judge_statements(passage, passage.trees)
         for spot in list(self._session.examined):

@@ -23,6 +23,7 @@ from ..session import Session
 from ..sites import LoopSite
 from ..stacks import Stop
 from ..stretch_marks import top_level_statements
+from .spelling import spelled
 
 _QUOTE_LENGTH = 44
 #: What IPython makes of a magic.
@@ -98,7 +99,7 @@ class Passage:
             return Quotation(lines, shift)
         # There is no text, or the file has been edited since.
         written = {
-            tree.lineno: " " * tree.col_offset + ast.unparse(tree).partition("\n")[0]
+            tree.lineno: " " * tree.col_offset + spelled(tree).partition("\n")[0]
             for root in ([self.function] if self.function else self.trees)
             for tree in list(ast.walk(root))[::-1]
             if isinstance(tree, ast.stmt)
@@ -112,7 +113,7 @@ class Passage:
     @property
     def magic(self) -> str:
         """The name of the magic that it calls, if that is all that it does."""
-        found = _MAGIC_NAME.match(ast.unparse(self.trees[0])) if len(self.trees) == 1 else None
+        found = _MAGIC_NAME.match(spelled(self.trees[0])) if len(self.trees) == 1 else None
         return found[1] if found else ""
 
     @property
@@ -201,9 +202,9 @@ def quote(tree: Any) -> str:
     """Code is set between backquotes in all of the wording."""
     if tree is None:
         return "it"
-    text = _as_typed(ast.unparse(tree).partition("\n")[0]).removesuffix(":")
+    text = _as_typed(spelled(tree).partition("\n")[0]).removesuffix(":")
     if len(text) > _QUOTE_LENGTH and isinstance(tree, ast.Call) and not text.startswith("%"):
-        text = f"{ast.unparse(tree.func)}(…)"
+        text = f"{spelled(tree.func)}(…)"
     text = text if len(text) <= _QUOTE_LENGTH else text[: _QUOTE_LENGTH - 1] + "…"
     return "`" + text.replace("`", "\u02cb") + "`"
 

@@ -14,6 +14,7 @@ from ..module import Definition
 from ..session import Session
 from .habits import costliest_step, measured_seconds, slow_habits
 from .passages import Passage, Passages
+from .spelling import spelled
 from .wording import Cause, host_cause, origin_of, recompile_cause, stale_cause
 
 _TOO_LITTLE = "too little of its work would be native"
@@ -82,12 +83,14 @@ def function_verdict(session: Session, passages: Passages, passage: Passage) -> 
         text = "it is a generator, which is compiled only as part of a loop that consumes it"
         advice = "Consume it in a `for` loop or a comprehension."
         calls = (node.func for tree in passage.trees for node in ast.walk(tree) if isinstance(node, ast.Call))
-        if any(ast.unparse(callee) == passage.name for callee in calls):
+        if any(spelled(callee) == passage.name for callee in calls):
             text = "it is a generator that calls itself"
             advice = "A recursion that returns its results, or appends them to a list, can be native."
         return Verdict(Cause(text, advice), 1)
     if passage.definition.obstacle:
         return _plain(passage.definition.obstacle)
+    if passage.definition.is_too_long:
+        return _plain(limits.TOO_LONG)
     if (spot := passage.definition.known_calls) is None:
         return _plain("it is compiled only as part of a hot loop, or once its own calls prove costly", 0)
     return spot_verdict(session, passages, spot)

@@ -184,3 +184,35 @@ def test_loops_between_yields_get_regions_of_their_own():
         next(g), next(g), g.close()
     """
     assert_same_as_cpython(source, fully_native=True)
+
+
+def test_the_host_meets_one_generator_through_its_methods(drafts):
+    source = """
+        def inner():
+            try: yield 1
+            except KeyError: yield 2
+        def outer():
+            yield from inner()
+            yield 3
+        def use():
+            made = outer()
+            return made.send(None), made.throw(KeyError), made.send(None), made.close()
+    """
+    assert_same_as_cpython(source, "seen = []\nfor i in range(40): seen.append(use())\nset(seen)")
+
+
+def test_a_generator_has_the_names_of_its_function(drafts):
+    source = """
+        def steps(n):
+            for k in range(n):
+                for _ in range(2): pass
+                yield k
+        steps.__name__, steps.__qualname__ = "renamed", "Renamed.too"
+        names, s = set(), 0
+        for i in range(40):
+            made = steps(30)
+            for k in made: s += k
+            names.add((made.__name__, made.__qualname__))
+        names
+    """
+    assert_same_as_cpython(source)

@@ -6,7 +6,7 @@ import oversized
 from cellgraph.compiler.ir import inspection
 from cellgraph.compiler.passes.inline import MAX_NODES
 from cellgraph.session import limits
-from cellgraph.session.explain.explanation import explain_cell
+from cellgraph.session.explain.explanation import explain_cell, explain_function
 from cellgraph.session.explain.rendering import render
 from support import Notebook, assert_same_as_cpython
 
@@ -24,7 +24,11 @@ def explanation_after(cells):
     stock, ours = Notebook("off"), Notebook()
     assert [ours.observe(cell) for cell in cells] == [stock.observe(cell) for cell in cells]
     ours.session.end_cell()
-    return " ".join(render(explain_cell(ours.session, "it", ours.session.journal.run)).text.split())
+    if function := ours.session.module.definition_of(ours.namespace.get("f")):
+        explanation = explain_function(ours.session, function)
+    else:
+        explanation = explain_cell(ours.session, "it", ours.session.journal.run)
+    return " ".join(render(explanation).text.split())
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Programs that pull memory from under native code. They run in a child whose allocator poisons what it frees."""
+"""Programs that pull memory from under native code. They run in a child that poisons what it frees."""
 
 import os
 import subprocess

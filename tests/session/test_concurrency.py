@@ -1,0 +1,109 @@
+"""Threads and forks that meet the compiler at work."""
+
+import os
+import signal
+import sys
+import threading
+import time
+
+import pytest
+
+from cellgraph.compiler.native import jit
+from cellgraph.session.background import BACKGROUND
+from cellgraph.session.counters import COUNTERS
+from support import Notebook, assert_same_as_cpython
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+WORK = """
+    import numpy as np
+    def work(start, n):
+        total, seen = start, {}
+        for i in range(n):
+            total = total + i % 7
+            seen[i % 5] = total
+        return total, seen
+"""
+
+
+@pytest.fixture
+def restless():
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield
+    sys.setswitchinterval(usual)
+
+
+@pytest.mark.parametrize(("mode", "count"), [("eager", 3000), ("auto", 400_000)])
+def test_threads_compile_one_loop_for_different_types_at_once(mode, count, restless, drafts):
+    cell = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        starts = [0, 0.5, 1j, np.float32(1), 2**63 - 999] * 2
+        with ThreadPoolExecutor(5) as pool:
+            results = list(pool.map(lambda start: work(start, {count}), starts))
+        results, work(0, {count})
+    """
+    assert_same_as_cpython(WORK, cell, mode=mode)
+
+
+def test_threads_run_cells_of_one_session_at_once(restless, drafts):
+    notebook, results, before = Notebook(), {}, dict(COUNTERS)
+    notebook.run(WORK)
+
+    def run_cells(k):
+        for n in range(70, 280, 70):
+            notebook.run(f"def f{k}(x): return x + {n}")
+            notebook.run(f"s{k} = 0\nfor i{k} in range({n}): s{k} += f{k}(work({k}, 7)[0])")
+            results[k, n] = notebook[f"s{k}"]
+
+    threads = [threading.Thread(target=run_cells, args=(k,)) for k in range(4)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, threads))
+    assert results == {(k, n): n * (k + 21 + n) for k in range(4) for n in range(70, 280, 70)}
+    assert COUNTERS["compiler_errors"] == before["compiler_errors"]
+    assert COUNTERS["native_entries"] > before["native_entries"]
+
+
+def test_a_child_forked_during_a_compilation_compiles_for_itself(monkeypatch, drafts):
+    notebook, inside, optimise = Notebook(), threading.Event(), jit._Engine.optimise
+    notebook.run(WORK)
+    notebook.run("work(0, 70)")
+
+    def slowly(*arguments):
+        inside.set()
+        time.sleep(0.02)
+        return optimise(*arguments)
+
+    monkeypatch.setattr(jit._Engine, "optimise", slowly)
+    BACKGROUND.submit(notebook.regions[0].polish)
+    assert inside.wait(60)
+    if (child := os.fork()) == 0:
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(60)
+            compiled, done = COUNTERS["regions_compiled"], threading.Event()
+            assert notebook.run("work(0.5, 70)[0], work(0, 70)[0]") == (210.5, 210)
+            BACKGROUND.submit(done.set)
+            os._exit(0 if COUNTERS["regions_compiled"] > compiled and done.wait() else 1)
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+    BACKGROUND.wait()
+
+
+def test_a_loop_that_forks_carries_on_natively_in_both_processes(drafts):
+    assert_same_as_cpython(
+        """
+        import os, warnings, numpy as np
+        def run(a):
+            child = None
+            for i in range(20):
+                a = a * 0.5 + i
+                if i == 10:
+                    warnings.simplefilter("ignore")
+                    child = os.fork()
+            if child == 0:
+                os._exit(int(a.sum()) % 251)
+            return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), int(a.sum()) % 251
+        """,
+        "run(np.arange(600_000.0))",
+    )
