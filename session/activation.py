@@ -53,6 +53,7 @@ class Activation:
         #: While control is at the loop's head, the arguments of its graph.
         self.arguments = [*frames.read_variables(frame, self._scope.plain), *cells, *cursor]
         self._stack: list[Frame] = []
+        self._is_on_trial = False
 
     @property
     def is_recursive(self) -> bool:
@@ -112,9 +113,12 @@ class Activation:
                     profile = None
                 elif troubled in spot.regions and troubled.resolve(self._live()):
                     spot.review(troubled, self._live(), ahead, behind)
+            position, entered = self._position, time.perf_counter()
             outcome = next(filter(None, map(self._enter, spot.regions)), None)
             if outcome is not None:
                 retried, spot.profile = False, None
+                if self._is_on_trial and self._note_pace(outcome, position, entered, ahead):
+                    return outcome
             elif not spot.should_profile(ahead) or (retried and spot.waits_for_a_start(ahead)):
                 break
             elif retried or (at_start and spot.is_ready_to_compile):
@@ -141,6 +145,15 @@ class Activation:
     @property
     def _position(self) -> int:
         return self.arguments[-1] if len(self.arguments) > len(self._scope.variables) else 0
+
+    def _note_pace(self, outcome: Outcome, position: int, entered: float, ahead: float) -> bool:
+        """Returns whether it is bytecode's turn."""
+        trial, forecast = self._spot.trial, self._spot.seconds_per_iteration
+        if outcome.ending is Ending.CONTINUE:
+            trial.note_native(self._position - position, time.perf_counter() - entered, forecast)
+        elif outcome.ending is Ending.NORMAL and ahead:
+            trial.note_native(ahead / forecast, time.perf_counter() - entered, forecast)
+        return trial.wants_bytecode
 
     def _profile(self, profile: Profile) -> Outcome:
         spot, started, first = self._spot, self._session.ledger.clock(), COUNTERS["interpreted_nodes"]
@@ -173,9 +186,12 @@ class Activation:
         self.arguments, self._stack = outcome.arguments, []
         return outcome
 
-    def _in_draft(self, region: Region, entered: float) -> bool:
-        if region.seconds + time.perf_counter() - entered > region.patience:
+    def _safepoint(self, region: Region, entered: float) -> bool:
+        under_way = time.perf_counter() - entered
+        if region.is_draft and region.seconds + under_way > region.patience:
             self._spot.polish(region, urgent=True)
+        if self._is_on_trial and self._spot.trial.is_due(under_way):
+            region.superseded.value = True
         return self._session.safepoint()
 
     def _enter(self, region: Region) -> Outcome | None:
@@ -188,7 +204,9 @@ class Activation:
         stack, records, ledger = CHANNEL.stack, CHANNEL.records, self._session.ledger
         depths = len(stack), len(records)
         started, managed, error = time.perf_counter(), ledger.managed, None
-        safepoint = partial(self._in_draft, region, started) if region.is_draft else self._session.safepoint
+        # Only a `for` loop has a position, by which its pace can be told.
+        self._is_on_trial = region.crosses and bool(source) and self._session.mode == "auto"
+        region.superseded.value, safepoint = False, partial(self._safepoint, region, started)
         arguments = (stack, records, report, inputs, watch, region.objects, safepoint)
         try:
             if frames.call_above(self._base, region.function, arguments) is False:

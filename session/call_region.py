@@ -35,7 +35,6 @@ class CallRegion(Region):
         self.tally = bytearray(_TALLY.size)
         self.mark_tally()
         super().__init__(program, profile, live)
-        self.crosses = any(node.host for node in program.graph.body.walk())
         self.is_recursive = any(node.op is SELF_CALL for node in program.graph.body.walk())
 
     def _translate(self) -> Translation:

@@ -20,6 +20,7 @@ from ..compiler.reasons import NumPyErrors, Reason
 from . import limits, strictness, tiering, unwinding
 from .background import BACKGROUND
 from .journal import Attempt
+from .loop_trial import LoopTrial
 from .module import Definition
 from .plans import LinkedBody
 from .region import Region
@@ -71,6 +72,7 @@ class HotSpot:
         self._patience = tiering.HOT_SECONDS
         self._compilations = 0
         self._lessons = tiering.Lessons()
+        self.trial = LoopTrial()
 
     @cached_property
     def body(self) -> LinkedBody:
@@ -99,11 +101,14 @@ class HotSpot:
         self.off, self.verdict = True, verdict
         self.session.sleepers.add(self)
 
-    def give_up_on_recursion(self) -> None:
-        """Each level would leave native code and enter it again, which costs more than its bytecode."""
+    def give_up(self, verdict: str) -> None:
         for region in self.regions:
             self._retire(region)
-        self.sleep("it calls its own function")
+        self.sleep(verdict)
+
+    def give_up_on_recursion(self) -> None:
+        """Each level would leave native code and enter it again, which costs more than its bytecode."""
+        self.give_up("it calls its own function")
         if self.definition.code() is not None and self.definition.is_function:
             self.definition.calls.arm(at_once=True)
 

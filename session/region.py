@@ -74,7 +74,10 @@ class Region:
         self.module, self._exits = self._translate()
         #: None until LLVM has finished.
         self.function: Callable[..., Any] | None = None
-        self._superseded: ctypes.c_bool | None = None
+        self.is_draft = False
+        #: Makes the present code leave at its loop's head.
+        self.superseded = ctypes.c_bool()
+        self.crosses = self.module.can_be_stopped = any(node.host for node in graph.body.walk())
         #: The time in its draft after which polishing cannot wait until the kernel is idle.
         self.patience = math.inf
         rows = {place: 3 * row for row, place in enumerate(graph.written)}
@@ -119,20 +122,17 @@ class Region:
 
     def load(self, draft: bool = False) -> None:
         started = time.perf_counter()
-        self._superseded = ctypes.c_bool() if draft else None
-        self.function = jit.load(self.module, self._superseded)
+        self.is_draft = draft
+        self.function = jit.load(self.module, draft, self.superseded)
         self.compile_seconds += time.perf_counter() - started
         COUNTERS["regions_compiled"] += 1
 
-    @property
-    def is_draft(self) -> bool:
-        return self._superseded is not None
-
     def polish(self) -> None:
         """Replace a draft with optimised code. A run that is under way moves over at its loop's head."""
-        if (flag := self._superseded) is not None:
-            self.function = jit.load(self.module, give_way=BACKGROUND.run_drafts)
-            self._superseded, flag.value = None, True
+        if self.is_draft:
+            old, new = self.superseded, ctypes.c_bool()
+            self.function = jit.load(self.module, False, new, BACKGROUND.run_drafts)
+            self.is_draft, self.superseded, old.value = False, new, True
 
     def _sharing_of(self, inputs: list[Any]) -> list[int]:
         addresses = [id(inputs[position]) for position in self._cells]

@@ -234,7 +234,11 @@ class _Feed:
             self._position += self._chunk
             # One chunk may have been preempted, so the figure rises only by steps.
             site.seconds_per_iteration = min(seconds / self._chunk, 2 * site.seconds_per_iteration or seconds)
-        is_mostly_native = site.session.ledger.managed - self._managed > seconds
+        managed = site.session.ledger.managed - self._managed
+        is_on_trial = site.trial.wants_bytecode and self._unfinished
+        if is_on_trial and site.trial.note_bytecode(self._chunk, seconds + managed):
+            site.give_up("with its crossings it was timed, and found slower than bytecode")
+        is_mostly_native = managed > seconds
         site.weight = tiering.AROUND_NATIVE_SHARE if is_mostly_native else 1.0
         if self._delivered != site.session.ledger.delivered and not site.regions:
             # Something inside it has gone native, so its time so far says nothing of what is left to gain.
@@ -258,7 +262,7 @@ class _Feed:
         if expected < 1.5 * tiering.ENTRY_SECONDS or site.run_seconds < site.next_try:
             return False
         if site.regions:
-            return True
+            return not site.trial.wants_bytecode
         if site.is_run_once and ahead is not None and ahead < tiering.compile_seconds():
             return False
         # With a profile in hand it waits for the start of a run, unless this one turns out long.

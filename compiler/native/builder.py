@@ -149,6 +149,8 @@ class Module:
         #: What builds each shared module that this one calls. Each is built and linked once in a process.
         self.needs: list[Callable[[], Module]] = []
         #: The functions that a shared module offers to those that need it.
+        #: Whether its polished code must heed `jit.SUPERSEDED`, as a draft always does.
+        self.can_be_stopped = False
         self.exports: list[str] = []
         self.functions: list[str] = []
         self.declarations: dict[str, str] = {}

@@ -17,7 +17,7 @@ from . import runtime
 from .builder import Module
 from .layout import UnsupportedError
 
-#: A byte that tells a draft to leave at its loop's head. In any other code it is a constant zero.
+#: A byte that tells code to leave at its loop's head. Where no one will ask, it is a constant zero.
 SUPERSEDED = "superseded"
 #: For tests: LLVM's name for a CPU that has fewer instructions than this one.
 OTHER_CPU = os.environ.get("CELLGRAPH_TEST_CPU", "")
@@ -88,13 +88,13 @@ class _Engine:
         module = self._modules.get(build) or self._modules.setdefault(build, build())
         key = module, for_draft and module.effort > 0 and (module, False) not in self._libraries
         if key not in self._libraries:
-            library = self.link(module, module.exports, ctypes.c_bool() if key[1] else None)
+            library = self.link(module, module.exports, key[1], ctypes.c_bool())
             self._libraries.setdefault(key, library)  # A draft to which it gave way may have been first.
         return {name: self._libraries[key][name] for name in module.exports}
 
     def optimise(self, module: Module, draft: bool = False) -> Any:
-        flag = f"\n@{SUPERSEDED} = {'external global i8' if draft else 'internal constant i8 0'}"
-        text = module.text() + flag
+        kind = "external global i8" if draft or module.can_be_stopped else "internal constant i8 0"
+        text = f"{module.text()}\n@{SUPERSEDED} = {kind}"
         parsed = self.llvm.parse_assembly(text)
         parsed.triple, parsed.data_layout = self.machine.triple, str(self.machine.target_data)
         parsed.verify()
@@ -125,14 +125,13 @@ class _Engine:
         self.give_way()
         return machine.emit_object(optimised)
 
-    def link(self, module: Module, exports: list[str], superseded: ctypes.c_bool | None) -> Any:
+    def link(self, module: Module, exports: list[str], draft: bool, superseded: ctypes.c_bool) -> Any:
         imports = module.imports | self._routines
         for build in module.needs:
-            imports |= self.exports_of(build, superseded is not None)
-        if superseded is not None:
-            imports[SUPERSEDED] = ctypes.addressof(superseded)
+            imports |= self.exports_of(build, draft)
+        imports[SUPERSEDED] = ctypes.addressof(superseded)
         library = self.llvm.JITLibraryBuilder().add_current_process()
-        library.add_object_img(self._image(module, superseded is not None and module.drafts))
+        library.add_object_img(self._image(module, draft and module.drafts))
         if (kernels := module.kernels()) is not None:
             if module not in self._kernel_images:
                 self._kernel_images[module] = self._image(kernels, False)
@@ -173,18 +172,22 @@ def target() -> str:
 
 
 def load(
-    module: Module, superseded: ctypes.c_bool | None = None, give_way: Callable[[], Any] = bool
+    module: Module,
+    draft: bool = False,
+    superseded: ctypes.c_bool | None = None,
+    give_way: Callable[[], Any] = bool,
 ) -> Callable[..., Any]:
     """The module's region as a builtin function, which keeps its own code mapped.
 
-    Given a flag, it is a *draft*: several times slower, but made in an eighth of the time.
+    A *draft* is several times slower, but made in an eighth of the time.
     `give_way` is called between LLVM's steps, and may load other modules.
     """
+    superseded = ctypes.c_bool() if superseded is None else superseded
     with _lock:
         engine = _engine()
         outer, engine.give_way = engine.give_way, give_way
         try:
-            library = engine.link(module, ["region"], superseded)
+            library = engine.link(module, ["region"], draft, superseded)
         finally:
             engine.give_way = outer
     definition = _MethodDefinition(b"region", library["region"], _FAST_CALL, None)

@@ -12,7 +12,7 @@ import pytest
 import cellgraph
 from cellgraph.compiler.native import layout
 from cellgraph.compiler.reasons import Reason
-from cellgraph.session import hot_spot, shortcuts, tiering
+from cellgraph.session import hot_spot, loop_trial, shortcuts, tiering
 from cellgraph.session.background import BACKGROUND
 from support import Notebook, assert_same_as_cpython
 
@@ -306,3 +306,26 @@ def test_a_machine_that_fails_a_self_check_runs_on_cpython(monkeypatch, mode):
     assert notebook.run("import numpy\na, s = numpy.ones(3), 0\nfor i in range(10**6): s += a[1]\ns") == 1e6
     assert notebook.session.unsupported == "its arrays are odd"
     assert all(cellgraph.counters()[name] == before[name] for name in ("native_entries", "compiler_errors"))
+
+
+@pytest.mark.parametrize(("native", "bytecode", "is_lost"), [(3, 1, True), (3, 3, False), (0.5, 1, None)])
+def test_a_trial_times_bytecode_only_when_native_code_is_not_clearly_ahead(native, bytecode, is_lost):
+    trial = loop_trial.LoopTrial()
+    trial.note_native(1000, native * 1e-3, 1e-6)
+    assert not trial.wants_bytecode
+    trial.note_native(100_000, native * 0.1, 1e-6)
+    assert trial.wants_bytecode == (is_lost is not None)
+    if trial.wants_bytecode:
+        assert trial.note_bytecode(10_000, bytecode * 0.01) == is_lost
+        assert not trial.wants_bytecode
+
+
+def test_a_loop_that_loses_its_trial_finishes_in_bytecode(monkeypatch):
+    monkeypatch.setattr(loop_trial, "FIRST_SECONDS", 0.0)
+    monkeypatch.setattr(loop_trial, "_CLEAR_GAIN", 0.0)
+    monkeypatch.setattr(loop_trial, "_CLEAR_LOSS", 0.0)
+    monkeypatch.setattr(tiering, "compile_seconds", lambda program=None: 0.0)
+    monkeypatch.setattr(tiering, "region_price", lambda *_: 0.0)
+    source = "s = 0\nfor i in range(1_500_000):\n    s += i % 7 if i % 40 else len(repr([s]))\ns"
+    (spot,) = assert_same_as_cpython(source, mode="auto").session.examined
+    assert (spot.regions, "found slower than bytecode" in spot.verdict) == ([], True)
