@@ -348,7 +348,8 @@ class Interpreter:
         self._stack.pop()
         if frame.manner is Manner.INITIALISER:
             results[0] = frame.values[frame.body.graph.params[0]]
-        for value in frame.node.locals:
+        # Several variables may be one value, which dies with the last of them.
+        for value in reversed(dict.fromkeys(reversed(frame.node.locals))):
             frame.values.pop(value, None)
         frame.values.clear()
         caller = self._stack[-1]

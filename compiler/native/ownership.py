@@ -20,6 +20,18 @@ def is_fresh(node: Node) -> bool:
     return bool(node.host or node.forms) and not any(form.overload.borrows for form in node.forms.values())
 
 
+def _variables_at_returns(graph: Graph) -> list[dict[Value, int]]:
+    """For each return of an inlined call, innermost first, the position of each value's last variable."""
+    contexts = dict.fromkeys(node.origin.context for node in graph.body.walk() if node.origin)
+    inlined = sorted((c for c in contexts if c.caller), key=lambda context: -len(list(context.callers())))
+    found = []
+    for context in inlined:
+        for node in (node for node in context.body.graph.body.walk() if node in context.body.returns):
+            held = ingredients(context.values[v] for v in node.locals if v in context.values)
+            found.append({value: position for position, value in enumerate(held)})
+    return found
+
+
 class Ownership:
     def __init__(self, graph: Graph) -> None:
         self.liveness = Liveness(graph, lambda node: ingredients(node.inputs))
@@ -40,6 +52,7 @@ class Ownership:
         self.recycles = any(node.is_whole_array for node in graph.body.walk())
         self.releases: dict[Node, list[Value]] = {}
         self._arriving: dict[tuple[Node, bool], set[Value]] = {}
+        self._returning = _variables_at_returns(graph)
         self._place_releases(graph.body, {value for value in graph.params if value in self.slots})
 
     def _owners(self, graph: Graph) -> list[Value]:
@@ -97,7 +110,13 @@ class Ownership:
 
     def _release(self, checkpoint: Node, filled: set[Value]) -> set[Value]:
         dead = filled - self.liveness.before[checkpoint]
-        self.releases[checkpoint] = sorted(
-            dead.union(self.releases.get(checkpoint, ())), key=self.slots.__getitem__
-        )
+        self.releases[checkpoint] = self._in_order(dead.union(self.releases.get(checkpoint, ())))
         return filled - dead
+
+    def _in_order(self, dead: set[Value]) -> list[Value]:
+        """Oldest first, except that an inlined frame lets go of its variables in their own order."""
+        order = sorted(dead, key=self.slots.__getitem__)
+        for ranks in self._returning if len(dead) > 1 else ():
+            own = iter(sorted(dead & ranks.keys(), key=ranks.__getitem__))
+            order = [next(own) if value in ranks else value for value in order]
+        return order

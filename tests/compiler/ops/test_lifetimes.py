@@ -1,5 +1,7 @@
 """Which deaths stay in native code, and that every finalizer still runs when CPython runs it."""
 
+import pytest
+
 from cellgraph.session.counters import COUNTERS
 from support import Bytecode, Notebook, assert_same_as_cpython
 
@@ -76,3 +78,29 @@ def test_a_finalizer_or_a_weak_reference_at_any_depth_is_seen(monkeypatch):
         """,
         "clear(slots)",
     )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = Loud(1); b = Loud(2); a = Loud(3)",
+        "a = Loud(1); b = Loud(2); a, b = b, a",
+        "a = Loud(1); b = Loud(2); c = a",
+        "a = Loud(1); given = Loud(2)",
+        "a = None; b = Loud(1)\nif n % 2: a = Loud(2); return\nc = Loud(3)",
+    ],
+)
+def test_an_inlined_call_frees_its_variables_in_their_order(body):
+    body = body.replace("\n", "\n" + 12 * " ")
+    assert_same_as_cpython(f"""
+        class Loud:
+            def __init__(self, name):
+                self.name = name
+            def __del__(self):
+                print(self.name)
+        def use(n, given):
+            {body}
+        for n in range(12):
+            use(n, Loud(0))
+            print("returned")
+    """)
