@@ -186,7 +186,7 @@ class _Gatherer:
         for charge, share in borrowed_routines(region.program, self.passages):
             self._borrowed[charge] = self._borrowed.get(charge, 0.0) + share * tally.seconds
         if tally.seconds > tiering.HOT_SECONDS:
-            self._add_habits(region)
+            self._add_habits(region, tally.seconds)
         causes = Counter[tuple[Passage, int, Cause]]()
         for left, count in exits.items():
             cause = exit_cause(left, self.passages, region.changed_names)
@@ -196,14 +196,18 @@ class _Gatherer:
             self.lines.at(inner, line).causes[told] = None
             self._exits.append(Finding(tally.seconds_lost * count / causes.total(), inner.where(line), told))
 
-    def _add_habits(self, region: Region) -> None:
-        """Their time is part of the region's, and is not known on its own."""
+    def _add_habits(self, region: Region, seconds: float) -> None:
+        """Only the region is timed, so one is given that time only if nothing else in it is bulky."""
+        bulky = {
+            origin_of(node) for node in region.program.graph.body.walk() if node.is_bulky and node.origin
+        }
         for node, cause in slow_habits(region.program, self.passages):
             passage, line = self.passages.of_origin(origin_of(node)), node.range.line
             if cause not in (causes := self.lines.at(passage, line).causes):
                 causes[cause] = None
                 told = cause._replace(text=f"the loop is native, but {cause.text}")
-                self.findings.append(Finding(0.0, passage.where(line), told, is_notable=True))
+                own = 0.0 if bulky - {origin_of(node)} else seconds
+                self.findings.append(Finding(own, passage.where(line), told, is_notable=True))
 
     def add_attempts(self, counts: Callable[[HotSpot, Attempt], bool]) -> None:
         for spot in examined(self._session):

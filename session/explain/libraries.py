@@ -53,6 +53,7 @@ _ADVICE_IN_LOOPS = {
     "decimal": "Floats, and integers within 64 bits, are native.",
 }
 _BLAS_OPS = ("matmul", "dot", "inner")
+_PRIVATE = {"_strptime": "datetime"}
 _POOLS = frozenset({"concurrent", "multiprocessing"})
 _WAITING = frozenset({"sleep", "input", "wait", "acquire", "select"})
 
@@ -77,7 +78,7 @@ def in_library(passage: Passage, stop: Stop, module: str, function: str) -> Char
     package, source, advice = module.partition(".")[0], passage.quote(stop.at), _LIBRARY_ADVICE
     if passage.loops_around(stop.at) or isinstance(passage.at(stop.at), ast.For):
         advice = _ADVICE_IN_LOOPS.get(".".join(module.split(".")[:2]), _ADVICE_IN_LOOPS.get(package, advice))
-    text = f"{source} ran inside the library {package.lstrip('_')}"
+    text = f"{source} ran inside the library {_PRIVATE.get(package, package.lstrip('_'))}"
     if package in ("importlib", "_frozen_importlib"):
         text, advice = f"{source} was importing", ""
     elif module.endswith("displayhook"):

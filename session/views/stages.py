@@ -21,6 +21,7 @@ from ...compiler.passes.link import UNKNOWN
 from ...compiler.passes.pipeline import Program, round_one, round_two
 from ..codegen import descendants
 from ..crossing import native_crossing
+from ..explain.wording import stale_cause
 from ..hints import hinted_arguments
 from ..hot_spot import HotSpot
 from ..journal import CellRun
@@ -218,7 +219,9 @@ def _real(spot: HotSpot, region: Region) -> _Partition:
         "statements": f"the statements from line {spot.line}",
         "function": "the whole call",
     }[spot.kind]
-    return _Partition(f"{owner}: {what}, as compiled", region.program, region.module)
+    stale = stale_cause(region.program, spot.session.module).replace("`", "")
+    title = f"{owner}: {what}, as compiled" + f"; out of date, as {stale}" * bool(stale)
+    return _Partition(title, region.program, region.module)
 
 
 def _partitions(session: Session, subject: _Subject) -> list[_Partition]:

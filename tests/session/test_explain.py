@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import cellgraph.session
-from cellgraph.session import hot_spot, tiering
+from cellgraph.session import hot_spot, limits, tiering
 from cellgraph.session.explain.explanation import explain_cell, explain_function
 from cellgraph.session.explain.rendering import render
 from cellgraph.session.explain.verdicts import ADVICE
@@ -289,4 +289,5 @@ def test_advice_is_for_verdicts_that_exist():
     session = Path(cellgraph.session.__file__).parent
     files = [*session.glob("*.py"), *(session.parent / "compiler" / "frontend").glob("*.py")]
     source = "".join(path.read_text(encoding="utf-8") for path in files)
+    source += f'"{limits.TOO_MANY_VARIABLES}"'  # Its text is computed.
     assert [verdict for verdict in ADVICE if f'"{verdict}' not in source] == []

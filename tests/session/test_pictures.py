@@ -116,6 +116,15 @@ def test_a_layout_that_fails_or_takes_too_long_is_one_line(notebook, monkeypatch
         module_view(notebook.session, picture=True)
 
 
+def test_a_region_says_when_it_is_out_of_date():
+    notebook = Notebook()
+    notebook.run("def step(x):\n    return x + 1")
+    notebook.run("def run(x):\n    for _ in range(50):\n        x = step(x)\nrun(0)")
+    assert "as compiled\n" in notebook.graph("run")
+    notebook.run("old = step\ndef step(x):\n    return x + 2")
+    assert "as compiled; out of date, as step was redefined in cell 3" in notebook.graph("run")
+
+
 def test_a_difference_passes_over_numbers_and_types():
     notebook = Notebook()
     notebook.run("def half(x):\n    return x / 2")
