@@ -10,7 +10,12 @@ import psutil
 from jupyter_client.manager import start_new_kernel
 
 SETUP = """
-import cellgraph, random, numpy as np
+import cellgraph, random, time, numpy as np
+def stopped(shell, kind, error, traceback, tb_offset=None):
+    global stopped_at
+    stopped_at = time.monotonic()
+    shell.showtraceback()
+get_ipython().set_custom_exc((KeyboardInterrupt,), stopped)
 from scipy.integrate import quad
 class Ball:
     def __init__(self, x): self.x = x
@@ -44,25 +49,27 @@ def shown(client, source):
 
 
 def interrupts(manager, client, count):
-    chance, waits = random.Random(1), []
+    chance, waits, shown_after = random.Random(1), [], []
     for n in range(count):
         request = client.execute(chance.choice(ENDLESS).format(n=n + 2), stop_on_error=False)
         while client.get_iopub_msg(timeout=30)["msg_type"] != "execute_input":
             pass
         # Most fall while the loop is being watched, profiled, drafted or polished.
         time.sleep(0.02 + chance.expovariate(1 / 0.12))
-        sent = time.perf_counter()
+        sent = time.monotonic()
         manager.interrupt_kernel()
         while (message := client.get_iopub_msg(timeout=30))["msg_type"] != "error":
             pass
-        waits.append((time.perf_counter() - sent) * 1e3)
+        shown_after.append((time.monotonic() - sent) * 1e3)
         assert message["parent_header"]["msg_id"] == request
         assert message["content"]["ename"] == "KeyboardInterrupt", message["content"]
         client.get_shell_msg(timeout=30)
         assert shown(client, "print(total(700_000))") == "1400000"
+        waits.append((float(shown(client, "print(stopped_at)")) - sent) * 1e3)
     prompt = sum(wait <= 100 for wait in waits)
     print(f"{count} interrupts each stopped the cell, {prompt} within 100 ms", end="; ")
-    print(f"median {statistics.median(waits):.0f} ms, longest {max(waits):.0f} ms")
+    print(f"median {statistics.median(waits):.0f} ms, longest {max(waits):.0f} ms", end="; ")
+    print(f"IPython showed the traceback after a median of {statistics.median(shown_after):.0f} ms")
     return prompt >= 0.99 * count
 
 

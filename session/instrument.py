@@ -170,6 +170,9 @@ class Instrumenter:
 
     def loop(self, loop: Loop, site: str, guarding: Guarding, iterable: ast.expr | None = None) -> ast.stmt:
         at = SourceRange.of(loop)
+        # Or else the jump back may have no line, and IPython cannot show an interrupt that lands on it.
+        last = at if hasattr(loop.body[-1], "body") else SourceRange.of(loop.body[-1])
+        loop = changed(loop, body=loop.body + statements("pass", last))
         if isinstance(loop, ast.For):
             repeated = changed(loop, iter=iterable or self._watched(loop.iter, site))
             after: list[ast.stmt] = []

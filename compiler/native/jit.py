@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import _thread
+import atexit
 import ctypes
 import importlib
-import itertools
 import os
-import sys
 import threading
 import weakref
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any
+from functools import cache, partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 from . import runtime
 from .builder import Module
 from .layout import UnsupportedError
+from .libraries import Library, Linkers
 
+P = ParamSpec("P")
+T = TypeVar("T")
 #: A byte that tells code to leave at its loop's head. Where no one will ask, it is a constant zero.
 SUPERSEDED = "superseded"
 #: For tests: LLVM's name for a CPU that has fewer instructions than this one.
@@ -25,7 +28,6 @@ _FAST_CALL = 0x80
 #: In characters. Past this the peepholes would take a third of a draft's time, to spare a tenth of its code.
 _LARGE_DRAFT = 150_000
 _lock = threading.RLock()
-_library_numbers = itertools.count()
 #: Ours, and then llvmlite's own, which any thread takes as it frees code.
 _locks: list[Any] = [_lock]
 
@@ -33,6 +35,13 @@ _locks: list[Any] = [_lock]
 def _on_each_lock(action: str) -> None:
     for lock in _locks:  # The second may be added while this waits for the first.
         getattr(lock, action)()
+
+
+@atexit.register
+def _wait_for_llvm() -> None:
+    """An interrupted caller leaves its thread at work."""
+    with _lock:
+        pass
 
 
 if hasattr(os, "register_at_fork"):
@@ -75,10 +84,10 @@ class _Engine:
         host = {"cpu": self.cpu, "features": "" if OTHER_CPU else llvm.get_host_cpu_features().flatten()}
         self.machine = target.create_target_machine(**host, opt=2, reloc="pic", codemodel="small")
         self._quick_machine = target.create_target_machine(**host, opt=0, reloc="pic", codemodel="small")
-        self.jit = llvm.create_lljit_compiler(self.machine, use_jit_link=sys.platform == "linux")
+        self._linkers = Linkers(llvm, self.machine)
         #: Never dropped: a module keeps its objects alive, and a library its code.
         self._modules: dict[Callable[[], Module], Module] = {}
-        self._libraries: dict[tuple[Module, bool], Any] = {}
+        self._libraries: dict[tuple[Module, bool], Library] = {}
         self._kernel_images: weakref.WeakKeyDictionary[Module, bytes] = weakref.WeakKeyDictionary()
         self.give_way: Callable[[], Any] = bool
         self._routines: dict[str, int] = {}
@@ -125,22 +134,17 @@ class _Engine:
         self.give_way()
         return machine.emit_object(optimised)
 
-    def link(self, module: Module, exports: list[str], draft: bool, superseded: ctypes.c_bool) -> Any:
+    def link(self, module: Module, exports: list[str], draft: bool, superseded: ctypes.c_bool) -> Library:
         imports = module.imports | self._routines
         for build in module.needs:
             imports |= self.exports_of(build, draft)
         imports[SUPERSEDED] = ctypes.addressof(superseded)
-        library = self.llvm.JITLibraryBuilder().add_current_process()
-        library.add_object_img(self._image(module, draft and module.drafts))
+        images = [self._image(module, draft and module.drafts)]
         if (kernels := module.kernels()) is not None:
             if module not in self._kernel_images:
                 self._kernel_images[module] = self._image(kernels, False)
-            library.add_object_img(self._kernel_images[module])
-        for name, address in imports.items():
-            library.import_symbol(name, address)
-        for name in exports:
-            library.export_symbol(name)
-        return library.link(self.jit, f"cellgraph{next(_library_numbers)}")
+            images.append(self._kernel_images[module])
+        return self._linkers.link(images, imports, exports)
 
 
 def _runtime_module() -> Module:
@@ -171,6 +175,36 @@ def target() -> str:
         return f"{_engine().cpu} ({_engine().machine.triple})"
 
 
+def _off_the_main_thread(work: Callable[P, T]) -> Callable[P, T]:
+    """There a signal would wait for LLVM, or be swallowed by one of llvmlite's finalizers."""
+
+    @wraps(work)
+    def delegated(*arguments: P.args, **keywords: P.kwargs) -> T:
+        if threading.get_ident() != threading.main_thread().ident:
+            return work(*arguments, **keywords)
+        outcome: list[Any] = []
+        (busy := threading.Lock()).acquire()
+
+        def run() -> None:
+            try:
+                outcome[:] = work(*arguments, **keywords), None
+            except BaseException as error:
+                outcome[:] = None, error
+            busy.release()
+
+        try:
+            _thread.start_new_thread(run, ())
+        except RuntimeError:
+            run()
+        busy.acquire()
+        if outcome[1] is not None:
+            raise outcome.pop()
+        return outcome[0]
+
+    return delegated
+
+
+@_off_the_main_thread
 def load(
     module: Module,
     draft: bool = False,
@@ -197,6 +231,7 @@ def load(
     return function
 
 
+@_off_the_main_thread
 def shared_address(build: Callable[[], Module], name: str, draft: bool) -> int:
     """An export of a shared module, which stays mapped for good."""
     with _lock:

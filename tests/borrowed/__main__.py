@@ -23,6 +23,8 @@ SUITES = [
     *(f"numpy._core.tests.test_{name}" for name in _NUMPY.split()),
     *(f"numpy._core.tests.test_multiarray::Test{name}" for name in ("Stats", "MinMax", "Argmax", "Argmin")),
 ]
+#: It deletes names from the `builtins` module itself, which cellgraph's own code needs (docs/contract.md).
+_LEFT_OUT = "test_reduce_mutating_builtins_iter"
 
 
 def outcomes(suite, mode, options):
@@ -39,7 +41,7 @@ def outcomes(suite, mode, options):
 def main():
     parser = argparse.ArgumentParser(prog="borrowed", description=__doc__)
     parser.add_argument("suites", nargs="*", default=SUITES)
-    parser.add_argument("-k", default="", help="pytest's expression for choosing tests")
+    parser.add_argument("-k", default=f"not {_LEFT_OUT}", help="pytest's expression for choosing tests")
     arguments, passed, native, broken = parser.parse_args(), 0, 0, 0
     for suite in arguments.suites:
         stock, ours = (outcomes(suite, mode, ["-k", arguments.k]) for mode in ("off", "eager"))

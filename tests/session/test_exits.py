@@ -1,9 +1,12 @@
 """Leaving native code: each guard hands over before its op has any effect."""
 
+import ast
+import dis
+
 import pytest
 
 import cellgraph
-from support import assert_same_as_cpython
+from support import Notebook, assert_same_as_cpython
 
 LATE_FAILURES = {
     "big integer": "x = x * 3",
@@ -346,3 +349,13 @@ def test_a_small_recursion_is_inlined_while_it_stays_shallow(drafts):
     (region,) = (region for region in ours.regions if region.program.graph.name.startswith("run"))
     assert [body.graph.name for body in region.program.inlined].count("find") == 6
     assert_same_as_cpython(source, "run(1)", "run(50)", "parent[0] = None\nrun(1)")
+
+
+@pytest.mark.parametrize("outer", ["while s < 9:", "for k in range(9):"])
+@pytest.mark.parametrize("last", ["for i in range(s): s += 1", "if s:\n  while s < 5: s += 1", "f(s)"])
+def test_an_interrupt_cannot_land_on_a_jump_that_has_no_line(outer, last):
+    notebook, tree = Notebook(), ast.parse(f"{outer}\n {last}")
+    code = notebook.session.prepare(compile(tree, "<cell>", "exec"), tree, "exec")
+    jumps = [step for step in dis.get_instructions(code) if "JUMP_BACKWARD" in step.opname]
+    assert jumps
+    assert all(jump.positions.lineno for jump in jumps if "NO_INTERRUPT" not in jump.opname)
