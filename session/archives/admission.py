@@ -80,6 +80,8 @@ class Admission(ast.NodeTransformer):
         self._function, self._free, self._namespace = function, free, namespace
         #: The globals that it needs, of its own namespace or the user's modules, each with its first line.
         self.needs: dict[tuple[int, str], tuple[dict[str, Any], int]] = {}
+        #: The methods that it calls behind a guard, each with its first line.
+        self.guarded_calls: dict[str, int] = {}
         plain, _ = detached.compile_alone(function, free, "<archive>", "checked")
         uses = list(detached.global_uses(plain))
         self._globals, self._stored = {name for name, _ in uses}, {name for name, stores in uses if stores}
@@ -184,7 +186,11 @@ class Admission(ast.NodeTransformer):
             self._tested.update(classes.elts if isinstance(classes, ast.Tuple) else [classes])
         if is_plain and len(node.args) == 1 and self._is_builtin(node.func, "str"):
             self._tested.add(node.func)  # With a second argument it would import a codec.
-        return self.generic_visit(node)
+        callee = node.func
+        self.generic_visit(node)
+        if isinstance(callee, ast.Attribute) and guards.is_guard(callee.value):
+            self.guarded_calls.setdefault(callee.attr, callee.lineno)
+        return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         name, holder, reads = node.attr, node.value, isinstance(node.ctx, ast.Load)
@@ -192,6 +198,16 @@ class Admission(ast.NodeTransformer):
             if not reads or self._module_at(node) is not None:
                 _refuse(f"it assigns {ast.unparse(node)}, or uses that module as a value", node)
             return node
+        match holder if reads and name == "__name__" else None:
+            # The class itself is not handed out.
+            case ast.Attribute(thing, "__class__"):
+                holder.value = self.visit(thing)  # type: ignore[attr-defined]
+                return node
+            case ast.Call(callee, [thing], []) if self._is_builtin(callee, "type") and not isinstance(
+                thing, ast.Starred
+            ):
+                holder.args = [self.visit(thing)]  # type: ignore[attr-defined]
+                return node
         if vocabulary.is_special(name) and not (reads and name in vocabulary.SPECIAL_METHODS):
             _refuse(f"the attribute {name} is not admitted in an archive", node)
         match holder:

@@ -71,13 +71,13 @@ def own() -> FunctionType:
 
 class _Remover(ast.NodeTransformer):
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
-        return None if _is_guard(node.value) else self.generic_visit(node)
+        return None if is_guard(node.value) else self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        return self.visit(node.args[0]) if _is_guard(node) else self.generic_visit(node)
+        return self.visit(node.args[0]) if is_guard(node) else self.generic_visit(node)
 
 
-def _is_guard(node: ast.expr) -> bool:
+def is_guard(node: ast.expr) -> bool:
     return isinstance(node, ast.Call) and getattr(node.func, "id", "") in (OF_OBJECT, OF_CLASS)
 
 

@@ -14,7 +14,7 @@ import keyword
 import unicodedata
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from tokenize import TokenError
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
@@ -382,7 +382,9 @@ class Reader:
         def fill(_: Any) -> None:
             self._spend("fields and members", len(_a(members, dict)))
             for key, value in members.items():
-                setattr(cls, _name(key), self._entered(self._value(value)))
+                setattr(cls, _name(key), found := self._entered(self._value(value)))
+                if type(found) is cached_property:
+                    found.__set_name__(cls, key)
 
         return self._filled(cls, fill)
 
@@ -470,6 +472,10 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "class": Reader._class,
     "staticmethod": lambda r, function: staticmethod(_a(r._value(function), FunctionType, Jitted, np.ufunc)),
     "classmethod": lambda r, function: classmethod(r._plain_function(function)),
+    "cache": lambda r, function, maxsize, typed: lru_cache(_a(maxsize, int, _NONE), _a(typed, bool))(
+        r._plain_function(function)
+    ),
+    "cached_property": lambda r, function: cached_property(r._plain_function(function)),
     "property": lambda r, items: property(
         *(item and r._plain_function(item) for item in _all(items, dict, _NONE))
     ),

@@ -18,7 +18,8 @@ pareto permutation poisson power rand randint randn random random_sample rayleig
 standard_exponential standard_gamma standard_normal standard_t triangular uniform vonmises wald weibull zipf
 seed"""
 _PYTHON_DRAWS = """betavariate choice choices expovariate gammavariate gauss getrandbits lognormvariate
-normalvariate randint random randrange sample seed shuffle triangular uniform"""
+normalvariate paretovariate randint random randrange sample seed shuffle triangular uniform
+vonmisesvariate weibullvariate"""
 _ELEMENTARY = "acos acosh asin asinh atan atanh cos cosh e exp inf isclose isfinite isinf isnan log log10 nan"
 
 _NAMES = {
@@ -32,35 +33,50 @@ _NAMES = {
     prod radians remainder sin sinh sqrt tan tanh tau trunc ulp""",
     "cmath": f"{_ELEMENTARY} phase pi polar rect sin sinh sqrt tan tanh tau",
     "random": f"{_PYTHON_DRAWS} Random",
-    "itertools": """accumulate chain combinations combinations_with_replacement count cycle islice pairwise
-    permutations product repeat starmap takewhile zip_longest""",
+    "itertools": """accumulate chain combinations combinations_with_replacement compress count cycle
+    dropwhile filterfalse groupby islice pairwise permutations product repeat starmap takewhile
+    zip_longest""",
     "functools": "partial reduce",
-    "operator": "add eq floordiv ge gt itemgetter le lt matmul mod mul ne neg pow sub truediv",
+    "operator": """abs add and_ eq floordiv ge getitem gt iadd ifloordiv imatmul imod imul ipow isub
+    itemgetter itruediv le lt matmul mod mul ne neg not_ or_ pow sub truediv xor""",
     "collections": "Counter OrderedDict defaultdict deque",
     "heapq": "heapify heappop heappush heappushpop heapreplace nlargest nsmallest",
     "bisect": "bisect bisect_left bisect_right insort",
-    "cellgraph": "grad hessian jacobian stop_gradient value_and_grad",
-    "numpy": """absolute abs add all allclose amax amin angle any append arange arccos arccosh arcsin
-    arcsinh arctan arctan2 arctanh argmax argmin argpartition argsort argwhere around array array_equal
-    array_split asanyarray asarray ascontiguousarray atleast_1d atleast_2d average bincount bitwise_and
-    bitwise_count bitwise_or bitwise_xor block bool bool_ broadcast_to cbrt ceil clip column_stack
-    complex128 complex64 concatenate conjugate conj convolve copy copysign copyto corrcoef correlate cos
-    cosh count_nonzero cov cross cumprod cumsum deg2rad degrees delete diag diagonal diff digitize divide
-    dot dstack dtype e einsum empty empty_like equal errstate exp exp2 expand_dims expm1 eye fabs
-    fill_diagonal finfo flatnonzero flip fliplr flipud float16 float32 float64 float_power floating floor
-    floor_divide fmax fmin fmod full full_like gcd gradient greater greater_equal heaviside histogram hsplit
-    hstack hypot identity iinfo imag indices inf inner insert int16 int32 int64 int8 integer interp intp
-    invert isclose isfinite isin isinf isnan isscalar ix_ kron lcm left_shift less less_equal linspace log
-    log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor logspace matmul max maximum
-    mean median meshgrid min minimum mod moveaxis multiply nan nan_to_num nanmax nanmean nanmin nansum ndim
-    ndindex negative newaxis nonzero not_equal number ones ones_like outer pad partition percentile pi
-    polyfit polyval power prod ptp quantile rad2deg radians ravel real reciprocal remainder repeat reshape
-    right_shift rint roll rot90 round searchsorted select shape sign sin sinc sinh size sort split sqrt
-    square squeeze stack std subtract sum swapaxes take take_along_axis tan tanh tensordot tile trace
-    transpose trapezoid tril triu true_divide trunc uint16 uint32 uint64 uint8 unique unravel_index var vdot
-    vsplit vstack where zeros zeros_like""",
-    "numpy.linalg": """LinAlgError cholesky det eig eigh eigvals eigvalsh inv lstsq matrix_power matrix_rank
-    multi_dot norm pinv qr slogdet solve svd""",
+    "time": "monotonic perf_counter process_time time",
+    "cellgraph": """fork grad hessian jacobian named_parameters stop_gradient update_parameters value_and_grad
+    wait""",
+    "numpy": """abs absolute acos acosh add all allclose amax amin angle any append apply_along_axis
+    arange arccos arccosh arcsin arcsinh arctan arctan2 arctanh argmax argmin argpartition argsort
+    argwhere around array array_equal array_split asanyarray asarray ascontiguousarray asfortranarray asin
+    asinh astype atan atan2 atanh atleast_1d atleast_2d atleast_3d average bartlett bincount bitwise_and
+    bitwise_count bitwise_or bitwise_xor blackman block bool bool_ broadcast_arrays broadcast_shapes
+    broadcast_to cbrt ceil choose clip column_stack complex128 complex64 compress concat concatenate conj
+    conjugate convolve copy copysign copyto corrcoef correlate cos cosh count_nonzero cov cross cumprod
+    cumsum cumulative_prod cumulative_sum deg2rad degrees delete diag diag_indices diag_indices_from
+    diagflat diagonal diff digitize divide divmod dot double dsplit dstack dtype e ediff1d einsum empty
+    empty_like equal errstate euler_gamma exp exp2 expand_dims expm1 extract eye fabs fill_diagonal finfo
+    flatnonzero flip fliplr flipud float16 float32 float64 float_power floating floor floor_divide fmax
+    fmin fmod frexp fromfunction fromiter full full_like gcd geomspace gradient greater greater_equal
+    hamming hanning heaviside histogram histogram2d histogram_bin_edges histogramdd hsplit hstack hypot i0
+    identity iinfo imag indices inf inner insert int16 int32 int64 int8 int_ integer interp intersect1d
+    intp invert isclose iscomplex iscomplexobj isfinite isin isinf isnan isneginf isposinf isreal
+    isrealobj isscalar issubdtype iterable ix_ kaiser kron lcm ldexp left_shift less less_equal lexsort
+    linspace log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not logical_or logical_xor
+    logspace matmul matrix_transpose max maximum mean median meshgrid mgrid min minimum mod modf moveaxis
+    multiply nan nan_to_num nanargmax nanargmin nancumprod nancumsum nanmax nanmean nanmedian nanmin
+    nanpercentile nanprod nanquantile nanstd nansum nanvar ndenumerate ndim ndindex negative newaxis
+    nextafter nonzero not_equal number ogrid ones ones_like outer packbits pad partition percentile
+    permute_dims pi piecewise place poly polyadd polyder polydiv polyfit polyint polysub polyval positive
+    pow power prod ptp put put_along_axis putmask quantile rad2deg radians ravel ravel_multi_index real
+    real_if_close reciprocal remainder repeat reshape result_type right_shift rint roll roots rot90 round
+    s_ searchsorted select setdiff1d setxor1d shape sign signbit sin sinc single sinh size sort spacing
+    split sqrt square squeeze stack std subtract sum swapaxes take take_along_axis tan tanh tensordot tile
+    trace transpose trapezoid tri tril tril_indices tril_indices_from trim_zeros triu triu_indices
+    triu_indices_from true_divide trunc uint16 uint32 uint64 uint8 union1d unique unpackbits unravel_index
+    unwrap vander var vdot vecdot vsplit vstack where zeros zeros_like""",
+    "numpy.linalg": """LinAlgError cholesky cond cross det diagonal eig eigh eigvals eigvalsh inv lstsq
+    matmul matrix_norm matrix_power matrix_rank multi_dot norm outer pinv qr slogdet solve svd svdvals
+    tensordot trace vecdot vector_norm""",
     "numpy.fft": """fft fft2 fftfreq fftn fftshift ifft ifft2 ifftn ifftshift irfft irfft2 irfftn rfft rfft2
     rfftfreq rfftn""",
     "numpy.random": f"{_DRAWS} RandomState default_rng",
@@ -69,14 +85,17 @@ LIBRARY = {module: tuple(names.split()) for module, names in _NAMES.items()}
 #: These classes may be the second argument of `isinstance`, which does not hand them on.
 ONLY_TO_TEST = frozenset({"builtins.str", "numpy.ndarray"})
 
-_ATTRIBUTES = f"""{_DRAWS} {_PYTHON_DRAWS} integers permuted T accumulate add all any append appendleft
-argmax argmin argsort astype at bit_count bit_length clear clip conj conjugate copy count cumprod cumsum
-diagonal difference discard dot dtype eigenvalues eigenvectors endswith eps extend extendleft fill flat
-flatten from_iterable fromkeys get imag index insert intersection is_integer issubset issuperset item items
-itemsize join keys lower mT max mean min most_common nbytes ndim nonzero outer pop popitem popleft prod
-ravel real reduce remove repeat replace reshape reverse rotate round searchsorted setdefault shape size sort
-split squeeze start startswith std step stop strip sum swapaxes take tiny tolist trace transpose union
-update upper values var"""
+_ATTRIBUTES = f"""{_DRAWS} {_PYTHON_DRAWS} Q R S T U Vh accumulate add all any append appendleft argmax
+argmin argpartition argsort astype at bit_count bit_length capitalize center choose clear clip compress
+conj conjugate copy count cumprod cumsum diagonal difference difference_update discard dot dtype
+eigenvalues eigenvectors endswith eps extend extendleft fill find flat flatten from_iterable fromkeys get
+imag index insert integers intersection intersection_update is_integer isalpha isdigit isdisjoint islower
+issubset issuperset isupper item items itemsize join keys ljust logabsdet lower lstrip mT max mean min
+most_common nbytes ndim nonzero outer partition permuted pop popitem popleft prod put ravel real reduce
+remove removeprefix removesuffix repeat replace reshape reverse rjust rotate round rsplit rstrip
+searchsorted setdefault shape sign size sort split splitlines squeeze start startswith std step stop strip
+sum swapaxes symmetric_difference take tiny title tolist trace transpose union update upper values var
+zfill"""
 #: These may be read from anything. Any other attribute, and any store, must be on an object of the user's.
 ATTRIBUTES = frozenset(_ATTRIBUTES.split())
 
@@ -114,8 +133,10 @@ def _paths() -> dict[int, tuple[str, Any]]:
     found: dict[int, tuple[str, Any]] = {}
     for module, names in LIBRARY.items():
         for name in names:
-            if (thing := getattr(importlib.import_module(module), name, None)) is not None:
-                found.setdefault(id(thing), (f"{module}.{name}", thing))
+            thing = getattr(importlib.import_module(module), name, None)
+            # Of aliases, the one that it calls itself.
+            if thing is not None and (id(thing) not in found or getattr(thing, "__name__", "") == name):
+                found[id(thing)] = f"{module}.{name}", thing
     return found
 
 

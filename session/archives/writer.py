@@ -11,7 +11,7 @@ import re
 import typing
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable
-from functools import partial
+from functools import cached_property, partial
 from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
@@ -19,6 +19,7 @@ import numpy as np
 
 from ...compiler.frontend.scope import Function
 from ...compiler.ir.types import INT64_MAX, UNBOUND_VALUE
+from ...compiler.native import functools_layout
 from ...compiler.passes.link import contents_of
 from .. import detached, scripts
 from ..errors import ArchiveError
@@ -34,6 +35,7 @@ _SEQUENCES: dict[type, str] = {list: "list", tuple: "tuple", set: "set", frozens
 _MAPPINGS = (dict, OrderedDict, Counter, defaultdict)
 #: These bases give a class no behaviour that its instances need.
 _MARKERS = (object, tuple, abc.ABC, typing.Generic, guards.Archived)
+_USUAL_HOLDERS = (np.ndarray, np.random.Generator, np.random.RandomState, str, set)
 _MAX_PATH = 200
 
 
@@ -54,15 +56,29 @@ class Writer:
         self._arrays: list[arrays.Array] = []
         #: How the object that is being written was reached.
         self._where = ""
+        #: The methods that only the user's own objects may answer, and the names that those objects have.
+        self._methods, self._own_names = dict[str, str](), set[str]()
 
     def write(self, root: Any) -> bytes:
         reference = self._value(root, "the object")
         while self._pending:
             record, thing, self._where = self._pending.popleft()
             record.update(self._record(thing))
+        self._check_methods()
         for group in arrays.sharing_memory(self._arrays):
             self._write_arrays(group)
         return container.pack({"root": reference, "objects": self._records}, self._members)
+
+    def _check_methods(self) -> None:
+        """A call that its guard is all but sure to refuse is better refused now."""
+        for method, where in self._methods.items():
+            owner = next((cls for cls in _USUAL_HOLDERS if hasattr(cls, method)), None)
+            if owner and method not in self._own_names:
+                self._where = where
+                self._refuse(
+                    f"{owner.__name__}.{method} is not admitted in an archive; "
+                    "if it is a method of your own class, save that class too"
+                )
 
     def _refuse(self, reason: str) -> NoReturn:
         raise ArchiveError(f"cannot save {self._where}: {reason}")
@@ -101,6 +117,7 @@ class Writer:
         for name in things:
             if not is_plain_name(name):
                 self._refuse(f"its {role} {name!r} has no ordinary name")
+        self._own_names.update(things)
         return {name: self._part(thing, f"the {role} {name}") for name, thing in things.items()}
 
     def _record(self, thing: Any) -> Record:
@@ -176,6 +193,14 @@ class Writer:
             return {"kind": cls.__name__, "function": self._value(thing.__func__, self._where)}
         if cls is property:
             return {"kind": "property", "items": self._items([thing.fget, thing.fset, thing.fdel])}
+        if cls is cached_property:
+            return {"kind": "cached_property", "function": self._value(thing.func, self._where)}
+        if functools_layout.is_cache(thing):
+            return {
+                "kind": "cache",
+                "function": self._value(thing.__wrapped__, self._where),
+                **thing.cache_parameters(),
+            }
         if cls is partial:
             keywords = self._named(thing.keywords, "keyword")
             return {"kind": "partial", "items": self._items([thing.func, *thing.args]), "keywords": keywords}
@@ -241,6 +266,7 @@ class Writer:
         elif "__dataclass_fields__" in members:
             record["dataclass"] = self._dataclass(cls)
             fields = [field["name"] for field in record["dataclass"]["fields"]]
+        self._own_names.update(fields)
         members = {
             name: member
             for name, member in members.items()
@@ -283,11 +309,15 @@ class Writer:
         tree = _without_annotations(detached.stripped(definition.scope.function))
         guards.remove(tree)
         try:
-            needs = Admission(copy.deepcopy(tree), code.co_freevars, function.__globals__).needs
+            admission = Admission(copy.deepcopy(tree), code.co_freevars, function.__globals__)
         except Refusal as refusal:
             self._where = f"{name} ({definition.cell}, line {refusal.line})"
             self._refuse(refusal.reason)
-        for (_, key), (namespace, line) in needs.items():
+        for method, line in admission.guarded_calls.items():
+            self._methods.setdefault(method, f"{name} ({definition.cell}, line {line})")
+        nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+        self._own_names.update(node.attr for node in nodes if isinstance(node.ctx, ast.Store))
+        for (_, key), (namespace, line) in admission.needs.items():
             self._global(
                 namespace, key, f"the global {key}, which {name} uses ({definition.cell}, line {line})"
             )

@@ -253,7 +253,7 @@ def _matching(part: Part, gradients: Any, wanted: str) -> Any:
         return gradients
     holder = _matching(part.parent, gradients, wanted)
     try:
-        return holder[part.key] if isinstance(holder, list | tuple | dict) else getattr(holder, part.key)
+        return getattr(holder, part.key) if is_plain_class(type(holder)) else holder[part.key]
     except (LookupError, AttributeError, TypeError):
         raise ValueError(f"the gradients have nothing for {wanted}") from None
 

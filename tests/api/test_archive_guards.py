@@ -14,6 +14,7 @@ import pytest
 import cellgraph
 from archived import behaviour, forged, members_of, sealed, with_code
 from cellgraph.session.archives import container, vocabulary
+from support import Notebook
 
 WHOLE = (Path(__file__).parent / "fixtures" / "version1.cellgraph").read_bytes()
 ROUNDS = 10 if os.environ.get("CELLGRAPH_TEST_EXHAUSTIVE") else 1
@@ -59,6 +60,10 @@ def refused(file, message):
         ("return x.__class__", "not admitted"),
         ("return x._\uff3fclass__", "not admitted"),
         ("return f'{x.__dict__}'", "not admitted"),
+        ("return x.__name__", "not admitted"),
+        ("x.__class__.__name__ = 'A'", "not admitted"),
+        ("return type(open).__name__", "open is not admitted"),
+        ("return x.__class__.__base__.__name__", "not admitted"),
         ("return x.mro()", "not admitted"),
         ("x.__init__ = 1", "not admitted"),
         ("return '{0.__class__}'.format(x)", "may not name an attribute"),
@@ -105,6 +110,12 @@ def test_code_cannot_use_other_attributes_of_a_librarys_object(tmp_path, body):
     with pytest.raises(cellgraph.ArchiveError, match="archived code may"):
         f(f.__wrapped__.__globals__["space"], str(tmp_path / "written"))
     assert not os.listdir(tmp_path)
+
+
+def test_updating_parameters_reads_no_attribute_of_a_librarys_object():
+    text = "def f():\n return cg.update_parameters({'eps': 0.0}, np.finfo(float), max)"
+    with pytest.raises(ValueError, match="the gradients have nothing"):
+        cellgraph.load(with_code(text, cg={"module": "cellgraph"}))()
 
 
 def test_a_guard_holds_for_a_receiver_and_in_a_native_loop(tmp_path, host):
@@ -253,8 +264,26 @@ def test_seeded_damage_loads_whole_or_is_refused():
     assert 0 < whole < 200 * ROUNDS
 
 
-def test_seeded_forgeries_with_good_checksums_load_or_are_refused():
-    members, rng, refusals = members_of(WHOLE), random.Random(2), 0
+def with_later_records():
+    """The kinds that the fixture lacks."""
+    notebook = Notebook("auto")
+    notebook.run(
+        """
+        import cellgraph, functools
+        @cellgraph.op("half(x: float, k: int = 2) -> float", derivative=lambda g, y, x, k: g / k)
+        def half(x, k): return x / k
+        class A:
+            size = functools.cached_property(lambda self: 1)
+            third = functools.cache(lambda self: half(1, 3))
+        """
+    )
+    cellgraph.save(notebook["A"], file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("source", [lambda: WHOLE, with_later_records], ids=["fixture", "later records"])
+def test_seeded_forgeries_with_good_checksums_load_or_are_refused(source):
+    members, rng, refusals = members_of(source()), random.Random(2), 0
     for _ in range(80 * ROUNDS):
         manifest, changed = json.loads(members[container.MANIFEST]), dict(members)
         holder, key = manifest["objects"], rng.randrange(len(manifest["objects"]))

@@ -91,6 +91,30 @@ def test_a_loaded_model_differentiates():
     assert cellgraph.grad(lambda model: model(2.0))(line).w == 4
 
 
+def test_a_model_that_trains_itself_with_caches_and_tasks_goes_on_training():
+    model = run(
+        """
+        import cellgraph, functools, numpy as np
+        @functools.lru_cache(8)
+        def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)
+        class Model:
+            def __init__(self): self.w = np.ones(2)
+            def __repr__(self): return f"{type(self).__name__}({self.w.__class__.__name__})"
+            @functools.cached_property
+            def first(self): return self.w.tolist()
+            def view(self): return self.w
+            def fit(self):
+                slope = cellgraph.fork(cellgraph.grad(lambda m: np.sum(m.view() ** 2) / fib(6)), self)
+                return cellgraph.update_parameters(self, cellgraph.wait(slope), lambda p, g: p - g).w[0]
+        model = Model()
+        model.fit()
+        """
+    )["model"]
+    copy = reloaded(model)
+    assert (copy.fit(), repr(copy), copy.first is copy.first) == (0.75**2, "Model(ndarray)", True)
+    assert model.w[0] == 0.75
+
+
 def test_a_module_of_the_users_goes_in_as_far_as_it_is_used(tmp_path, monkeypatch):
     source = "import math, os\nn = 0\ndef tick():\n global n\n n += math.floor(1.5)\ndef no(): os.sync()\n"
     (tmp_path / "ticking.py").write_text(source)
@@ -115,6 +139,7 @@ def test_a_view_does_not_take_its_neighbours_along():
         ),
         ("import os\ndef f():\n    os.sync()", r"cell 2, line 3\): os.sync is not admitted"),
         ("def f():\n    import math", r"cell 2, line 2\): an import"),
+        ("def f(x):\n    x.tofile('a')", r"f \(cell 2, line 2\): ndarray.tofile is not admitted"),
         ("def f(): return missing", "the global missing is not defined"),
         (
             "lock = __import__('_thread').allocate_lock()\ndef f():\n    return lock",
