@@ -13,6 +13,8 @@ class Model(NamedTuple):
     numpy: str
     autograd: str
     jax: str
+    #: Where the direct translation suits XLA badly, one that suits it better.
+    tuned_jax: str = ""
 
 
 _RECURRENCE = """
@@ -110,6 +112,19 @@ def loss(p):
         y = advanced(y, p)
         return y, np.sum((y - seen) ** 2)
     return lax.scan(step, np.array([2.0, 1.0]), observed)[1].sum() / steps
+""",
+        """
+def rates(a, b, p):
+    return p[0] * a - p[1] * a * b, p[2] * a * b - p[3] * b
+
+def loss(p):
+    p = tuple(p)
+    def step(y, seen):
+        (a, b), (k, l) = y, rates(*y, p)
+        k, l = rates(a + 0.5 * dt * k, b + 0.5 * dt * l, p)
+        a, b = a + dt * k, b + dt * l
+        return (a, b), (a - seen[0]) ** 2 + (b - seen[1]) ** 2
+    return lax.scan(step, (2.0, 1.0), tuple(observed.T))[1].sum() / steps
 """,
     ),
     "stencil": Model(

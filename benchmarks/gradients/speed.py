@@ -1,6 +1,6 @@
 """Times the gradients of five models against their forward runs, autograd and JAX.
 
-Each figure comes from a process of its own, so a first call pays for all that its library has to start.
+Each figure comes from a process of its own, so a first call pays for all but importing its library.
 It needs the `bench` extra.
 """
 
@@ -61,8 +61,8 @@ def in_cells(namespace, run, statement):
     run("import time")
     for seconds in (WARM_UP_SECONDS / 2, WARM_UP_SECONDS / 2, TIMED_SECONDS):
         run(f"""
-times = []
-while len(times) < 2 or sum(times[-1:]) + times[-1] * len(times) < {seconds}:
+times, began = [], time.perf_counter()
+while len(times) < 2 or time.perf_counter() - began < {seconds}:
     started = time.perf_counter()
     {statement}
     times.append(time.perf_counter() - started)""")
@@ -76,7 +76,8 @@ def forward(model):
 
 def ours(model):
     namespace, run = shell_with(model, model.steps)
-    first = timed(lambda: run("gradient = cellgraph.grad(loss)\ng = gradient(p)"))
+    run("from cellgraph import grad")
+    first = timed(lambda: run("gradient = grad(loss)\ng = gradient(p)"))
     return {"first": first, "warm": in_cells(namespace, run, "g = gradient(p)"), "norm": norm(namespace["g"])}
 
 
@@ -109,6 +110,10 @@ def by_jax(model):
     return {"first": timed(call), "warm": best(call), "norm": norm(call())}
 
 
+def by_tuned_jax(model):
+    return by_jax(model._replace(jax=model.tuned_jax))
+
+
 def memory(model):
     """What one call allocates at its peak, once it has been compiled, for 1, 2 and 4 times the steps."""
     peaks = []
@@ -122,7 +127,7 @@ def memory(model):
     return peaks
 
 
-WAYS = {way.__name__: way for way in (forward, ours, by_autograd, by_jax, memory)}
+WAYS = {way.__name__: way for way in (forward, ours, by_autograd, by_jax, by_tuned_jax, memory)}
 
 
 def measured(way, name):
@@ -134,25 +139,35 @@ def row(*cells):
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def against(theirs, own, key):
+    return f"{1e3 * theirs[key]:,.{key == 'warm':d}f} ms ({theirs[key] / own[key]:,.1f}x)"
+
+
 def speed_table(names):
-    row("model", "forward", "gradient", "cost", "autograd", "JAX", "first call", "JAX's first call")
-    row("---", *["--:"] * 7)
-    warm, first = [], []
+    row("model", "forward", "gradient", "autograd", "JAX", "first call", "JAX's first call")
+    row("---", *["--:"] * 6)
+    pairs = {"translated directly": [], "tuned": []}
     for name in names:
         plain, own, autograd, jax = (measured(way, name) for way in (forward, ours, by_autograd, by_jax))
-        assert abs(own["norm"] - jax["norm"]) < 1e-9 * jax["norm"], (name, own, jax)
-        warm.append(jax["warm"] / own["warm"])
-        first.append(jax["first"] / own["first"])
+        tuned = measured(by_tuned_jax, name) if MODELS[name].tuned_jax else jax
+        for theirs, found in zip((jax, tuned), pairs.values(), strict=True):
+            assert abs(own["norm"] - theirs["norm"]) < 1e-9 * own["norm"], (name, own, theirs)
+            found.append((theirs, own))
         row(
             name,
-            *(f"{1e3 * times['warm']:.2f} ms" for times in (plain, own)),
-            f"{own['warm'] / plain['warm']:.1f}x",
-            *(f"{1e3 * t['warm']:.2f} ms ({t['warm'] / own['warm']:.2f}x)" for t in (autograd, jax)),
+            f"{1e3 * plain['warm']:.1f} ms",
+            against(own, plain, "warm"),
+            *(against(theirs, own, "warm") for theirs in (autograd, jax)),
             f"{1e3 * own['first']:.0f} ms",
-            f"{1e3 * jax['first']:.0f} ms ({first[-1]:.2f}x)",
+            against(jax, own, "first"),
         )
-    means = (f"{statistics.geometric_mean(ratios):.2f}x" for ratios in (warm, first))
-    print("\nAgainst JAX, in geometric mean: {} warm, and {} on the first call.".format(*means))
+        if tuned is not jax:
+            row("tuned for JAX", "", "", "", against(tuned, own, "warm"), "", against(tuned, own, "first"))
+    for label, found in pairs.items():
+        warm, first = (
+            statistics.geometric_mean(a[key] / b[key] for a, b in found) for key in ("warm", "first")
+        )
+        print(f"\nJAX {label}, in geometric mean: {warm:.2f}x warm, and {first:.2f}x on the first call.")
 
 
 def memory_table(names):

@@ -29,7 +29,22 @@ class Line:
     changes: tuple[str, ...] = ()
     body: list[Line] | None = None
     where: str = ""
+    #: The adjoint of which `target` copies a part.
+    copied: str = ""
     reads: set[str] = field(default_factory=set)
+
+    @property
+    def names(self) -> list[str]:
+        return _names(self.text)
+
+    @property
+    def is_loop(self) -> bool:
+        return self.text.startswith(("for ", "while "))
+
+    def walk(self) -> Iterator[Line]:
+        yield self
+        for line in self.body or ():
+            yield from line.walk()
 
 
 def head(text: str, body: list[Line]) -> Line:
@@ -49,21 +64,15 @@ def _names(text: str) -> list[str]:
     return [found[0] for found in NAME.finditer(text)]
 
 
-def _walk(lines: list[Line]) -> Iterator[Line]:
-    for line in lines:
-        yield line
-        yield from _walk(line.body or [])
-
-
 def nested(lines: list[Line]) -> list[Line]:
-    return _nested(lines, Counter(name for line in _walk(lines) for name in _names(line.text)))
+    return _nested(lines, Counter(name for outer in lines for line in outer.walk() for name in line.names))
 
 
 def _nested(lines: list[Line], uses: Counter[str]) -> list[Line]:
     pending: dict[str, Line] = {}
     absorbed: set[str] = set()
     for line in lines:
-        line.reads = set(_names(line.text))
+        line.reads = set(line.names)
         taken = {
             name: pending.pop(name) for name in line.reads if name in pending and name not in line.changes
         }

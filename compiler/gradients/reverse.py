@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from . import lines as text_lines
+from . import tidying
 from .analysis import Analysis, merge_repeats, prune, root_of
 from .flat import INT, NAME, Block, Branch, Flat, G, Loop, Merge, Role, Step, Unsupported, Var
-from .lines import ANYTHING, Line, assignment, head
+from .lines import ANYTHING, Line, assignment, function_text, head, nested
 from .saving import Saving, dims_of
 
 #: A term that is infinite somewhere.
@@ -52,16 +52,17 @@ def reverse(flat: Flat, is_differentiated: bool = False) -> Sweeps:
     backward = _Backward(flat, analysis, saving, is_differentiated)
     seeds, reversed_body = backward.run()
     body = _Forward(saving, backward.trips).block(flat.body)
-    body = [
-        *saving.preamble,
-        *body,
-        Line(f"return ({''.join(f'{x}, ' for x in (*flat.results, *saving.passed))})"),
-    ]
+    ending = Line(f"return ({''.join(f'{x}, ' for x in (*flat.results, *saving.passed))})")
+    body = nested([*saving.preamble, *body, ending])
+    reversed_body = nested(tidying.drop_copies(reversed_body, _is_fresh))
+    if not is_differentiated:
+        gatherer = tidying.Gatherer(backward.owners, flat.variables, backward.name)
+        reversed_body = gatherer.run(reversed_body)
+        reversed_body[:0] = gatherer.preamble
+        tidying.clear_temporaries(body + reversed_body)
     functions = (
-        text_lines.function_text(
-            "forward", [*saving.tables, *(var.name for var in flat.inputs)], text_lines.nested(body)
-        ),
-        text_lines.function_text("backward", [*seeds, *saving.passed], text_lines.nested(reversed_body)),
+        function_text("forward", [*saving.tables, *(var.name for var in flat.inputs)], body),
+        function_text("backward", [*seeds, *saving.passed], reversed_body),
     )
     return Sweeps(
         "\n\n".join(functions), saving.passed, saving.tables, saving.empty_tables, analysis.written_inputs
@@ -141,25 +142,31 @@ class _Backward:
         self._adjoints: dict[Var, _Adjoint] = {}
         self._lines: list[Line] = []
         self._where, self._count = "", 0
+        #: The variable that each adjoint was named for.
+        self.owners: dict[str, Var] = {}
         #: How often a loop went round, where that is not known before.
         self.trips: dict[Loop, Var] = {}
 
     def run(self) -> tuple[list[str], list[Line]]:
         flat, seeds = self._flat, []
         for source in flat.results:
-            seeds.append(self._name("seed"))
+            seeds.append(self.name("seed"))
             self._hand(source, _Adjoint(seeds[-1]))
         self._steps(flat.body)
         gradients = [self._owned(var) for var in flat.parameters]
         self._lines.append(Line(f"return ({''.join(f'{name}, ' for name in gradients)})"))
         return seeds, self._saving.loads(flat.body) + self._lines
 
-    def _name(self, stem: str) -> str:
+    def name(self, stem: str) -> str:
         self._count += 1
         return f"{stem}__0{self._count}"
 
+    def _name_for(self, var: Var) -> str:
+        self.owners[name := self.name(f"d_{var.name.rpartition('__')[0]}")] = var
+        return name
+
     def _assign(self, var: Var | None, text: str) -> str:
-        name = self._name(f"d_{var.name.rpartition('__')[0]}" if var else "d")
+        name = self._name_for(var) if var else self.name("d")
         self._lines.append(Line(text, name, where=self._where))
         return name
 
@@ -193,9 +200,8 @@ class _Backward:
                 is_owned,
             )
         elif old.is_pinned:
-            self._change(
-                old.name, f"{old.name} += {term}" if var.kind.shape else f"{old.name} = {old.name} + ({term})"
-            )
+            # Native code would compute `+=` aside, and then copy it.
+            self._change(old.name, f"{old.name} = {old.name} + ({term})")
         else:
             self._adjoints[var] = _Adjoint(self._assign(var, f"{old.name} + ({term})"), True)
 
@@ -274,6 +280,7 @@ class _Backward:
             g = _Adjoint(self._assign(None, f"{place} * adjoint.last_stores({dims}, {_index(suffix)})"), True)
         elif is_wanted:
             g = _Adjoint(self._assign(None, place + ".copy()" * bool(step.region)), True)
+            self._lines[-1].copied = self._adjoints[root].name if step.region else ""
         if step.role is Role.STORE:
             self._change(self._adjoints[root].name, f"{place} = 0.0")
         return g
@@ -300,9 +307,7 @@ class _Backward:
         visible = set(branch.blocks[0].outwards()) - {branch.blocks[0]}
         variables = [var for var in {**ends[0], **ends[1]} if var.block in visible]
         merged = {var: ends[0][var] for var in variables if ends[0].get(var) == ends[1].get(var)}
-        names = {
-            var: self._name(f"d_{var.name.rpartition('__')[0]}") for var in variables if var not in merged
-        }
+        names = {var: self._name_for(var) for var in variables if var not in merged}
         for position, block in enumerate(branch.blocks):
             self._adjoints = ends[position]
             arms[position] += assignment((name, self._owned(var)) for var, name in names.items())
@@ -344,7 +349,7 @@ class _Backward:
 
     def _variable(self, var: Var) -> str:
         """A name of its own for an adjoint that a loop will change."""
-        name = self._name(f"d_{var.name.rpartition('__')[0]}")
+        name = self._name_for(var)
         self._change(name, f"{name} = {self._owned(var)}")
         return name
 

@@ -89,6 +89,8 @@ class Derivative:
 #: By the name of the op or library function.
 DERIVATIVES: dict[str, Derivative] = {}
 _PULLBACKS: weakref.WeakKeyDictionary[Any, Callable[..., Any]] = weakref.WeakKeyDictionary()
+#: Rows of this length are added to each other in half the time of a pairwise sum.
+_LONG_ROW = 32
 _WORDS = re.compile(r"(?<![.\w])(g|out|x|y|z)\b")
 
 Names = str | Op | Sequence[Op]
@@ -149,6 +151,8 @@ def flat(names: str, module: str = "") -> None:
 def summed_to(text: str, shape: Shape, operand: Argument) -> str:
     """An expression of `shape`, summed over the axes along which `operand` was broadcast to that."""
     if not operand.ndim:
+        if len(shape) > 1 and (shape[-1] or 0) >= _LONG_ROW:
+            text = f"np.sum({text}, axis=0)"
         return f"np.sum({text})" if shape else text
     if None in operand.shape:
         return f"adjoint.summed_to({text}, {operand.dims})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import weakref
 from collections import OrderedDict
@@ -9,9 +10,11 @@ from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from ...compiler.fronts import behind
 from ...compiler.gradients.abstract import Abstract, NeedsUnrolling, Restart
-from ...compiler.gradients.flat import Kind, Unsupported
+from ...compiler.gradients.flat import Flat, Kind, Step, Unsupported
 from ...compiler.gradients.flatten import Flattener
 from ...compiler.gradients.reverse import reverse
 from ..jitted import Jitted
@@ -25,6 +28,7 @@ from .world import SessionWorld
 _MAX_VERSIONS, _MAX_PER_CELL = 8, 24
 _MAX_FUNCTIONS = 64
 _MAX_RESTARTS = 40
+_MOST_KEPT_ELEMENTS = 2**21
 _lock = threading.RLock()
 
 #: What `Versions.seen` holds: the values that calls have had, by where they were read.
@@ -203,6 +207,7 @@ class Writer:
         flat.results = list(map(flattener.text, outputs))
         sweeps = reverse(flat)
         inputs.keep_apart(sweeps.written_inputs)
+        _keep_pages(flat)
         given = listed(names := [*sweeps.tables, *(var.name for var in flat.inputs)])
         empty = f"({listed(sweeps.empty_tables)})"
         tables = [f"{listed(sweeps.tables)} = SPARE.pop() if SPARE else {empty}"] * bool(sweeps.tables)
@@ -216,3 +221,13 @@ class Writer:
                 entries.BIND.format(inputs=given),
             ]
         )
+
+
+def _keep_pages(flat: Flat) -> None:
+    """Once glibc has freed a block of some size, it holds on to twice as much free memory.
+
+    Otherwise every call would return its saved arrays to the system, and spend half its time in page faults.
+    """
+    made = (step.out for step in flat.body.walk() if isinstance(step, Step) and step.out and step.terms)
+    elements = sum(math.prod(extent or 0 for extent in var.kind.shape) for var in made if var.kind.is_array)
+    np.empty(min(elements, _MOST_KEPT_ELEMENTS))

@@ -229,6 +229,18 @@ for _ in range(7):
     u = v
 return u.sum()
 
+# a stencil
+u = np.sin(np.outer(np.arange(12.0), np.resize(x, 40)))
+for _ in range(5):
+    u[1:-1, 1:-1] += 0.1 * k * (u[2:, 1:-1] + 3 * u[:-2, 1:-1] - u[1:-1, 2:] / k - 4 * u[1:-1, 1:-1])
+return np.mean(u * u)
+
+# a lopsided stencil with weights
+u, w = np.sin(np.outer(x, np.arange(20.0))).flatten(), np.linspace(0, 1, 97)
+for _ in range(5):
+    u[2:-1] = 0.3 * (u[3:] + k * u[:-3] + 2 * u[1:-2]) + w * u[2:-1] ** 2 * 0.1
+return np.mean(u * u)
+
 # a helper with an output
 y, d = (x[:2].copy(), np.empty(2))
 for _ in range(9):
@@ -406,6 +418,13 @@ def test_both_ways_agree_with_finite_differences(notebook, name):
         assert_gradient(function, *ARGUMENTS)
     with tape_only():
         assert_gradient(function, *ARGUMENTS, second_order=True)
+
+
+@pytest.mark.parametrize("name", ["a stencil", "a lopsided stencil with weights"])
+def test_a_stencils_adjoint_is_gathered_in_one_pass(notebook, name):
+    define(notebook, ON_GRAPHS[name])
+    notebook.run("from cellgraph import grad")
+    assert "padded" in notebook.graph("grad(f)(0.7, data)", "python")
 
 
 @pytest.mark.parametrize("name", ON_TAPE)
