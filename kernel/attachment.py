@@ -23,9 +23,13 @@ from .scripts import Scripts
 _TIMEIT = "<magic-timeit>"
 
 
+def tasks_module() -> Any:
+    """None until something has been forked."""
+    return sys.modules.get(f"{Session.__module__.rpartition('.')[0]}.tasks")
+
+
 def _stop_tasks_if_interrupted(result: ExecutionResult | None) -> None:
-    tasks = sys.modules.get(f"{Session.__module__.rpartition('.')[0]}.tasks")
-    if tasks and result and isinstance(result.error_in_exec, KeyboardInterrupt):
+    if result and isinstance(result.error_in_exec, KeyboardInterrupt) and (tasks := tasks_module()):
         tasks.interrupt_all()
 
 

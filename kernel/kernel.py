@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import signal
 from typing import Any
 
 from ipykernel.ipkernel import IPythonKernel
 
-from .attachment import load
+from .attachment import load, tasks_module
 
 
 class CellGraphKernel(IPythonKernel):
@@ -16,3 +17,9 @@ class CellGraphKernel(IPythonKernel):
         super().__init__(**options)
         assert self.shell is not None
         load(self.shell).is_built_in = True
+
+    def post_handler_hook(self) -> None:
+        """An idle kernel ignores interrupts, but a forked task may outlast its cell."""
+        super().post_handler_hook()
+        if (tasks := tasks_module()) and signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+            signal.signal(signal.SIGINT, lambda *_: tasks.interrupt_all())

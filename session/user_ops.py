@@ -175,7 +175,7 @@ class UserOp(Front):
                 given[self._positions[name]] = value
             return self.function(*given)
         except BaseException as error:
-            frames.remove_outer_own_frames(error)
+            frames.remove_own_frames(error)
             raise
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from types import FunctionType, MethodType
 from typing import Any
 
-from ...compiler.fronts import is_front
+from ...compiler.fronts import behind, is_front
 from ..session import Session
 
 #: Positional, and by keyword.
@@ -50,6 +50,7 @@ def unwrapped(session: Session, thing: Any) -> tuple[FunctionType, list[Any]] | 
 
     function, receiver = (thing.__func__, [thing.__self__]) if type(thing) is MethodType else (thing, [])
     function = inspect.unwrap(function, stop=is_ours)
+    function = function if is_ours(function) else behind(function)
     return (function, receiver) if is_ours(function) else None
 
 

@@ -50,6 +50,7 @@ def test_a_call_takes_the_overload_that_fits_and_otherwise_lists_the_schemas():
         with pytest.raises(TypeError) as raised:
             power(*arguments, **keywords)
         assert str(raised.value) == f"power({shown}) fits none of its schemas:{schemas}"
+        assert "_refuse" not in [entry.name for entry in raised.traceback]
 
 
 def test_a_loop_inlines_the_reference_and_follows_a_redefinition():
@@ -58,6 +59,7 @@ def test_a_loop_inlines_the_reference_and_follows_a_redefinition():
     notebook = assert_same_as_cpython(OPS, loop, again, loop, fully_native=True)
     assert notebook["s"] == sum(1 + i + 3 + i**3 + 3 for i in range(40))
     assert len(notebook["power"].overloads) == 3
+    assert "py.add" in notebook.graph("power(2.0)")
 
 
 def test_native_code_calls_the_c_function_and_leaves_errors_to_the_reference():

@@ -1,5 +1,7 @@
 """Work that leaves a live kernel: for a file, and for other threads."""
 
+import time
+
 from scripts import run_script
 
 MODEL = [
@@ -56,3 +58,21 @@ def test_interrupting_a_cell_stops_the_tasks_of_earlier_cells(kernel):
     )
     kernel.run("raise KeyboardInterrupt", ok=False)
     assert kernel.evaluate("spinning.cancelled() or type(spinning.exception(30)) is KeyboardInterrupt")
+
+
+def test_interrupting_an_idle_kernel_stops_its_tasks(kernel, tmp_path):
+    kernel.run(
+        f"""
+        import cellgraph, pathlib
+        def spin(x):
+            while x: x = x * 3 % 7
+        spinning = cellgraph.fork(spin, 1)
+        spinning.add_done_callback(lambda _: pathlib.Path({str(stopped := tmp_path / "stopped")!r}).touch())
+        """
+    )
+    for _ in range(100):
+        time.sleep(0.3)  # Asking the kernel would end its idleness.
+        if stopped.exists():
+            break
+        kernel.manager.interrupt_kernel()
+    assert kernel.evaluate("type(spinning.exception(0)).__name__") == "KeyboardInterrupt"
