@@ -203,7 +203,8 @@ class HotSpot:
         live = replace(live, volatile=set(self._lessons.volatile))
         graphs = [region.program.graph for region in (*self.regions, *self.retired)]
         live.earlier = [{place.name: place.value.type for place in graph.places} for graph in graphs]
-        exits = (left for region in (*self.regions, *self.retired) for left in list(region.exits))
+        relevant = (r for r in (*self.regions, *self.retired) if not r.has_replaced_class(live.namespace))
+        exits = (left for region in relevant for left in list(region.exits))
         live.pools_profiles = any(left.reason in (Reason.UNSEEN, Reason.TYPE) for left in exits)
         if self._lessons.sees_infinities and live.numpy_errors is NumPyErrors.CHECK_RESULTS:
             live.numpy_errors = NumPyErrors.CHECK_EACH_OP

@@ -16,7 +16,7 @@ from .requests import CannotShow
 #: A picture with more than these is collapsed.
 MAX_ITEMS, MAX_EDGES = 150, 400
 _LAYOUT_SECONDS = 30
-_LABEL_LENGTH, _FONT_POINTS = 64, 10
+_LABEL_LENGTH, _HEADING_LENGTH, _FONT_POINTS = 64, 128, 10
 #: Boxes at these depths stay open, so that a region and its loop are never one item.
 _OPEN_DEPTH = 2
 #: Stroke and fill, for where the picture is seen without the style sheet.
@@ -110,14 +110,14 @@ def _reduced(box: Box, depth: int, width: int, homes: dict[Item, Item], noun: st
     return reduced
 
 
-def _clipped(line: str) -> str:
+def _clipped(line: str, length: int = _LABEL_LENGTH) -> str:
     line = "".join(letter if letter.isprintable() else "\ufffd" for letter in line)
-    return line if len(line) <= _LABEL_LENGTH else line[: _LABEL_LENGTH - 1] + "…"
+    return line if len(line) <= length else line[: length - 1] + "…"
 
 
-def _quoted(lines: list[str]) -> str:
+def _quoted(lines: list[str], length: int = _LABEL_LENGTH) -> str:
     """Graphviz reads backslashes and character entities inside a string."""
-    escaped = (re.sub(r'["\\]', r"\\\g<0>", _clipped(line)).replace("&", "&amp;") for line in lines)
+    escaped = (re.sub(r'["\\]', r"\\\g<0>", _clipped(line, length)).replace("&", "&amp;") for line in lines)
     return '"' + "\\n".join(escaped) + '"'
 
 
@@ -128,10 +128,8 @@ def _dot(root: Box, edges: list[Edge], direction: str) -> str:
         stroke, fill = _COLOURS.get(part.kind, _GREY)
         look = f'class="cg-{part.kind}" color="{stroke}"'
         if isinstance(part, Box):
-            inside = "\n".join(map(written, part.parts))
-            return (
-                f"subgraph cluster{next(serial)} {{ graph [{look} label={_quoted([part.label])}]\n{inside}}}"
-            )
+            inside, label = "\n".join(map(written, part.parts)), _quoted([part.label], _HEADING_LENGTH)
+            return f"subgraph cluster{next(serial)} {{ graph [{look} label={label}]\n{inside}}}"
         # The browser's font is not the one that Graphviz measures, if it finds any.
         inches = (0.62 * _FONT_POINTS * max(len(_clipped(line)) for line in part.lines) + 12) / 72
         return f'{names[part]} [{look} fillcolor="{fill}" width={inches:.2f} label={_quoted(part.lines)}]'

@@ -123,6 +123,7 @@ def test_a_region_says_when_it_is_out_of_date():
     assert "as compiled\n" in notebook.graph("run")
     notebook.run("old = step\ndef step(x):\n    return x + 2")
     assert "as compiled; out of date, as step was redefined in cell 3" in notebook.graph("run")
+    assert "step was redefined in cell 3" in picture_of(sections(notebook, "run")).svg
 
 
 def test_a_difference_passes_over_numbers_and_types():
