@@ -43,7 +43,7 @@ NUMBER_KINDS = {
 }
 OTHER_KINDS = {"array": "arrays", "list": "lists", "tuple": "tuples", "str": "strings"}
 OTHER_KINDS |= {"bytes": "bytes", "range": "ranges", "dict": "dicts", "set": "sets", "deque": "deques"}
-OTHER_KINDS |= {"defaultdict": "`defaultdict`", "Counter": "`Counter`"}
+OTHER_KINDS |= {"defaultdict": "`defaultdict`", "Counter": "`Counter`", "objects": "vectors of objects"}
 
 #: Syntax whose generic form is not what a user writes, and which operand is the main one.
 SYNTAX = {
@@ -52,6 +52,7 @@ SYNTAX = {
     generic.SETITEM: ("x[i] = y", 1),
     generic.DELITEM: ("del x[i]", 0),
     generic.UNPACK: ("a, b = x", 0),
+    generic.LISTED: ("[*x]", 0),
     generic.FORMAT: ('f"{x}"', 0),
     generic.IN: ("y in x", 1),
     generic.NOT_IN: ("y not in x", 1),

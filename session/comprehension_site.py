@@ -15,7 +15,7 @@ from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import iteration
 from . import frames
 from .generator_errors import as_cpython_raises
-from .machines import reaches_generator
+from .machines import convert_variables, reaches_generator
 from .sites import Cells, closure_of
 from .stand_ins import CHANNEL
 
@@ -64,7 +64,7 @@ class ComprehensionSite:
     @property
     def is_surely_short(self) -> bool:
         """Such a one is not instrumented, which spares its statement a second compilation."""
-        match self._comprehension.operands[-1]:
+        match self._comprehension.inner.generators[0].iter:
             case ast.Call(ast.Name("range"), [ast.Constant(int(length))]):
                 return length < self.least
             case ast.List(items) | ast.Tuple(items):
@@ -81,6 +81,8 @@ class ComprehensionSite:
             del operands
             length = _length_of(passed[:1])
             if reaches_generator(passed[0], self._session.module):
+                if isinstance(named := self._comprehension.inner.generators[0].iter, ast.Name):
+                    convert_variables(frame, self._definition.scope, [named.id], passed, self._session.module)
                 passed[0] = iteration.Handed(passed[:1])
             started = time.perf_counter()
             CHANNEL.stack.append(self._run(frame, cells, passed))
@@ -103,9 +105,10 @@ class ComprehensionSite:
         # A builtin under `map` is quicker as it is, unless the loop is compiled.
         if not found.suits(operands) or (found.adapter and type(operands[-2]) is not FunctionType):
             return False
-        if reaches_generator(operands[-1], self._session.module):
+        position = -2 if found.option else -1
+        if reaches_generator(operands[position], self._session.module):
             return True
-        return _length_of([operands[-1]]) >= self.least
+        return _length_of([operands[position]]) >= self.least
 
     def _can_run(self, frame: FrameType) -> bool:
         scope = self._definition.scope

@@ -5,8 +5,10 @@ from __future__ import annotations
 import cmath
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from operator import length_hint
 from types import CellType
 from typing import Any
 
@@ -36,6 +38,8 @@ _INNER_ITERATIONS = 6
 #: Nodes in one run after which calls and loops are left to bytecode.
 _PATIENCE = 3000
 _SECONDS_PER_NODE = 15e-9
+_SIZED: list[Any] = [set(), {}, {0: 0}.values(), {0: 0}.items(), "", deque()]
+_SIZED_ITERATORS = [type(iter(sample)) for sample in _SIZED]
 _TAKING = (generic.CALL, generic.GETITEM)
 
 
@@ -277,7 +281,10 @@ class Interpreter:
         """Run the rest of an inner loop as bytecode, where it can get a region of its own."""
         head, body, cursor, started = frame.node, loop.blocks[0], frame.cursor, time.perf_counter()
         is_counted = cursor and type(cursor[0]) is iteration.Parked and not iteration.generator_in(cursor[0])
-        left = iteration.items_left(*cursor) if is_counted else math.inf
+        is_sized = cursor and any(type(cursor[0]) is cls for cls in _SIZED_ITERATORS)
+        left = (
+            iteration.items_left(*cursor) if is_counted else length_hint(cursor[0]) if is_sized else math.inf
+        )
         frame.node = frame.body.at_head(loop)
         returned = [self._host("op", cursor, body.params)]
         ending, *results = CHANNEL.records.pop()

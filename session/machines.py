@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from types import CellType, FrameType, FunctionType, GeneratorType
 from typing import TYPE_CHECKING, Any, cast
 
+from ..compiler.frontend.comprehensions import SOURCE
 from ..compiler.frontend.generators import Machine
 from ..compiler.frontend.lower import lower_function
 from ..compiler.frontend.scope import Scope
@@ -28,11 +29,11 @@ _MAX_STAGES = 8
 
 
 class LinkedMachine:
-    def __init__(self, machine: Machine, step: Definition) -> None:
+    def __init__(self, machine: Machine, step: Definition, maker: Definition) -> None:
         self.machine, self.step = machine, step
         machine.code = whole_generator(step, machine.real_statements())
         step.code = lambda: machine.code  # type: ignore[assignment]
-        self.maker = LinkedBody(lower_function(machine.maker), step)
+        self.maker = LinkedBody(lower_function(machine.maker), maker)
 
     def generator_from(self, running: Any) -> Any:
         """A machine in the state of a new or suspended generator, which it closes. None if unclear."""
@@ -40,7 +41,8 @@ class LinkedMachine:
         function = next((p for p in gc.get_referents(running) if getattr(p, "__code__", None) is code), None)
         if type(function) is not FunctionType or code.co_cellvars or not (state := self._place_of(running)):
             return None
-        state |= zip(code.co_varnames, frames.read_variables(running.gi_frame, code.co_varnames), strict=True)
+        names = [SOURCE if name == ".0" else name for name in code.co_varnames]
+        state |= zip(names, frames.read_variables(running.gi_frame, code.co_varnames), strict=True)
         if (
             delegate := next((name for name in state if state[name] is running.gi_yieldfrom), "")
         ) and hasattr(state[delegate], "close"):
@@ -68,7 +70,7 @@ class LinkedMachine:
         positions, yields = running.gi_code.co_positions(), self.machine.yields
         line, end_line, column, end = next(itertools.islice(positions, running.gi_frame.f_lasti // 2, None))
         places = [SourceRange.of(found) for found in yields]
-        if (at := (line, column, end_line, end)) not in places:
+        if (at := places[0] if len(places) == 1 else (line, column, end_line, end)) not in places:
             return None
         names = self.machine.iterators[yields[places.index(at)]]
         # The frame's stack comes last, and at a yield it has only those iterators.

@@ -15,7 +15,7 @@ from functools import cached_property
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
-from ..compiler.frontend.comprehensions import Comprehension
+from ..compiler.frontend.comprehensions import Comprehension, generator_at
 from ..compiler.frontend.generators import Machine, UnsuitableError
 from ..compiler.frontend.lower import lower_function
 from ..compiler.frontend.scope import (
@@ -29,6 +29,7 @@ from ..compiler.frontend.scope import (
     scope_of,
     statements_of,
 )
+from ..compiler.ir.graph import SourceRange
 from ..compiler.native import generator_layout
 from . import dataclass_source, detached, file_source, lazy_calls, limits
 from .codegen import Splicer, descendants, is_function_code, may_hold_work
@@ -116,23 +117,25 @@ class Definition:
     def body(self) -> LinkedBody:
         return LinkedBody(lower_function(self.scope), self)
 
+    @property
+    def _is_generator(self) -> bool:
+        return (code := self.code()) is not None and code.co_flags & _SUSPENDS == inspect.CO_GENERATOR
+
     @cached_property
     def machine(self) -> LinkedMachine | None:
         """For a generator function whose steps a loop can inline."""
-        code = self.code()
-        if (
-            code is None
-            or code.co_flags & _SUSPENDS != inspect.CO_GENERATOR
-            or not generator_layout.offsets()
-        ):
+        if not self._is_generator or not generator_layout.offsets():
             return None
         if self.scope.function is None or any(name.startswith("__") for name in self.scope.plain):
             return None
-        if limits.has_too_many_variables(code) or self.is_too_long:
+        if ((code := self.code()) and limits.has_too_many_variables(code)) or self.is_too_long:
             return None
         try:
             machine = Machine(self.scope)
-            linked = LinkedMachine(machine, WrittenDefinition(self.session, machine.step))
+            step = WrittenDefinition(self.session, machine.step)
+            # Only an expression's maker has work for a stand-in, which needs its own scope.
+            maker = WrittenDefinition(self.session, machine.maker) if self.code() is None else step
+            linked = LinkedMachine(machine, step, maker)
         except (UnsuitableError, SyntaxError):
             return None
         self.session.module.steps[id(machine.code)] = linked.step
@@ -269,6 +272,16 @@ def _is_renamed(function: FunctionType) -> bool:
     return (function.__name__, function.__qualname__) != (code.co_name, code.co_qualname)
 
 
+class GeneratorExpression(WrittenDefinition):
+    """It has no graph but those of its machine."""
+
+    _is_generator = True
+
+    def __init__(self, session: Session, scope: Scope) -> None:
+        super().__init__(session, scope)
+        self.obstacle = "it is a generator or coroutine"
+
+
 def bare_parameters(arguments: ast.arguments) -> ast.arguments:
     """The parameters, without the defaults and annotations that the function object holds."""
 
@@ -369,7 +382,8 @@ class SessionModule:
     def find(self, thing: Any) -> Definition | None:
         """As `definition_of`, but it takes the trouble to look for source outside the cells."""
         if type(thing) is Comprehension:
-            thing.definition = thing.definition or WrittenDefinition(self._session, thing.scope)
+            kind = GeneratorExpression if thing.is_lazy else WrittenDefinition
+            thing.definition = thing.definition or kind(self._session, thing.scope)
             return cast("Definition", thing.definition)
         if type(thing) is FunctionType and thing.__code__.co_filename == lazy_calls.FILENAME:
             self._link_lazy_library()
@@ -431,10 +445,26 @@ class SessionModule:
     def generator_definition(self, generator: Any) -> Definition | None:
         """That of the function that made a real generator, itself or through its copy."""
         code, frame = generator.gi_code, generator.gi_frame
-        known = self._by_code.get(id(code)) or next(
-            (d for d in list(self._by_code.values()) if any(copy is code for copy in d.copies.values())), None
-        )
+        copied = (d for d in list(self._by_code.values()) if any(copy is code for copy in d.copies.values()))
+        if code.co_name == "<genexpr>":
+            known = self._expression_definition(code)
+        else:
+            known = self._by_code.get(id(code)) or next(copied, None)
         return known if known and frame and frame.f_globals is known.namespace else None
+
+    def _expression_definition(self, code: CodeType) -> Definition | None:
+        for outer in (known for known in self.definitions() if known.filename == code.co_filename):
+            owners = filter(None, (outer.code(), *outer.copies.values()))
+            if not any(const is code for owner in owners for const in owner.co_consts):
+                continue
+            if (function := outer.scope.function) is None and outer.is_function:
+                return None
+            spans = {(line, start, last, end) for line, last, start, end in code.co_positions()}
+            # Of those whose whole spans its instructions have, it is the outermost.
+            for node in in_frame(statements_of(function) if function else [outer.statement]):
+                if type(node) is ast.GeneratorExp and SourceRange.of(node) in spans:
+                    return self.find(generator_at(node, outer.scope))
+        return None
 
     def definitions(self) -> list[Definition]:
         """The functions and then the remembered statements, each oldest first."""

@@ -176,10 +176,11 @@ class Session:
             instrumenter = Instrumenter(statement, splicer, loops=mode == "exec")
             rewritten = instrumenter.rewrite(statement.statement)
             if has_stretches:
-                return StretchMarker(statement, instrumenter, splicer).top_level(rewritten, mode, flags)
-            if rewritten is statement.statement:
-                return code
-            return splicer.compile(rewritten, statement.scope, mode, flags)
+                code = StretchMarker(statement, instrumenter, splicer).top_level(rewritten, mode, flags)
+            elif rewritten is not statement.statement:
+                code = splicer.compile(rewritten, statement.scope, mode, flags)
+            statement.copies[has_stretches] = code
+            return code
         except (SyntaxError, RecursionError):
             return code  # The rewritten code went past one of CPython's limits on nesting.
         except Exception as error:

@@ -21,7 +21,7 @@ from ..compiler.frontend.spelling import attributes
 from ..compiler.ir.graph import Node, SourceRange, Value
 from ..compiler.ir.op import LOOP
 from ..compiler.ir.types import UNBOUND_VALUE
-from ..compiler.ops import frame, generic, iteration, protection, stars
+from ..compiler.ops import frame, generic, iteration, matching, protection, stars
 from ..compiler.ops.frame import Ending
 from .codegen import Splicer, expression, placed_at, spelled, statements
 from .instrument import Instrumenter, Sites, changed
@@ -46,7 +46,7 @@ class _Helpers:
 
     DONE, UNBOUND = iteration.DONE, UNBOUND_VALUE
     iter, next, slice, join = builtins.iter, builtins.next, builtins.slice, "".join
-    special_method = protection.special_method
+    special_method, is_sequence = protection.special_method, matching.is_sequence
 
 
 for _op in generic.IN_PLACE.values():

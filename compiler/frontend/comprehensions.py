@@ -10,17 +10,22 @@ import ast
 import builtins
 import collections
 import copy
+import dis
 import inspect
+import itertools
+import math
 import operator
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 from ..ir.types import DONE_VALUE, IMMUTABLE_CLASS
 from ..ops.builtin_functions import in_turn
-from .scope import COMPREHENSIONS, Scope, in_frame, needs_real_frame
+from ..ops.generators import DOT
+from .scope import COMPREHENSIONS, Scope, in_frame, needs_real_frame, statements_of
 
 #: A constant that stands for `Helpers`.
 HELPERS = "\0helpers"
@@ -28,6 +33,21 @@ HELPERS = "\0helpers"
 OUTSIDE = (0, 0)
 _HAVE_NO_FRAME = sys.version_info >= (3, 12)
 _NAMES = {ast.ListComp: "<listcomp>", ast.SetComp: "<setcomp>", ast.DictComp: "<dictcomp>"}
+#: The variable in which a generator expression's machine keeps its first iterator.
+SOURCE = f"{DOT}source"
+_TAKING_KEYWORD: dict[str, list[Any]] = {"default": [min, max], "start": [sum]}
+_NATIVE_ITERATORS = (
+    zip,
+    enumerate,
+    reversed,
+    itertools.combinations,
+    itertools.permutations,
+    itertools.product,
+)
+#: A call with no arguments but an iterator, whose result is returned.
+_CALL_AND_RETURN = re.compile(
+    re.escape(bytes([dis.opmap["CALL"]])) + b"\0+" + re.escape(bytes([dis.opmap["RETURN_VALUE"]]))
+)
 
 
 class Helpers:
@@ -37,6 +57,7 @@ class Helpers:
     abs, dict, min, max, set, sorted, tuple = abs, dict, min, max, set, sorted, tuple
     StopIteration, Counter, in_turn = StopIteration, collections.Counter, staticmethod(in_turn)
     iter, DONE, Moved = iter, DONE_VALUE, type("Moved", (BaseException,), {})
+    fsum, len, list, next, sum = math.fsum, len, list, next, sum
     index, count = sys.modules["_operator"].index, vars(collections)["_count_elements"]
 
 
@@ -66,6 +87,28 @@ else:
     f"{_SETTLE}\nreturn _1",
 )
 
+#: `fsum` converts each item, and overflows, as it goes. A long list is replaced by a few with its exact sum.
+_EXACT_SUM = (
+    "_1 = []; _3 = []; _4 = False",
+    """
+_5 = _2 if H.type(_2) is H.float else H.fsum((_2,))
+if not _5 - _5 == 0.0:
+    _3.append(_5)
+    _1 = []
+else:
+    _1.append(_5)
+    _4 = _4 or not -1e280 < _5 < 1e280
+    if _4:
+        H.fsum(_1)
+    elif H.len(_1) > 500:
+        _8 = []
+        while _5 := H.fsum(_1):
+            _8.append(_5)
+            _1.append(-_5)
+        _1 = _8""",
+    "return H.fsum(_3 or _1)",
+)
+
 
 def _extreme(name: str, beats: str) -> tuple[str, str, str]:
     step = f"if not _3: _1 = _2; _3 = True\nelif _2 {beats} _1: _1 = _2"
@@ -86,6 +129,10 @@ _CONSUMERS: dict[Any, tuple[str, str, str]] = {
     tuple: _gathering("H.tuple(_1)"),
     sorted: _gathering("H.sorted(_1)"),
     set: ("_1 = H.set()", "_1.add(_2)", "return _1"),
+    dict: ("_1 = {}", "_1[_2[0]] = _2[1]", "return _1"),
+    next: ("pass", "return _2", "return H.next(H.iter(()))"),
+    math.prod: ("_1 = 1", "_1 = _1 * _2", "return _1"),
+    math.fsum: _EXACT_SUM,
     collections.Counter: ("_9 = {}", "H.count(_9, (_2,))", "return H.Counter(_9)"),
 }
 #: Only a `Counter`'s function has this variable.
@@ -111,6 +158,18 @@ _BY_KEY: dict[Any, tuple[str, str, str]] = {
 _NATIVE_KEYS = (abs, len, sum, min, max)
 if sys.version_info < (3, 14):
     _CONSUMERS[sum] = _COMPENSATED_SUM if _HAVE_NO_FRAME else ("_1 = 0", "_1 = _1 + _2", "return _1")
+#: The same, given a second operand `_7`: a start, or a default.
+_GIVEN_ONE: dict[Any, tuple[str, str, str]] = {
+    next: ("pass", "return _2", "return _7"),
+    **{known: ("_1 = _7; _3 = False", _CONSUMERS[known][1], "return _1") for known in (min, max)},
+}
+#: The builtin refuses to start from text.
+_STARTED_SUM = f"""
+_1 = _7; _3 = 0.0
+_4 = 1 if H.type(_7) is H.float else 0 if H.type(_7) is H.int and {_IS_WORD.format("_7")} else 2
+if _4 == 2 and H.type(_7) is not H.list: H.sum((), _7)"""
+if sum in _CONSUMERS:
+    _GIVEN_ONE[sum] = (_STARTED_SUM, *_CONSUMERS[sum][1:])
 #: What these do with an item `_6` and their function `_7`. Its `StopIteration` looks like their end.
 _ADAPTERS = {
     map: "try: _6 = _7(_6)\nexcept H.StopIteration: break",
@@ -135,8 +194,8 @@ class Comprehension:
     adapter: Any = None
     #: As in `list(zip(a, b))` and `min(a, key=f)`, which are quicker as they are, except as crossings.
     only_builtins: bool = False
-    #: The consumer's `key`, which is evaluated after its iterable.
-    key: ast.expr | None = None
+    #: The consumer's `key`, start or default, which is evaluated after its iterable.
+    option: ast.expr | None = None
     #: Set by the session: what it keeps for the function.
     definition: Any = None
     _scope: Scope | None = None
@@ -149,15 +208,15 @@ class Comprehension:
     @property
     def operands(self) -> list[ast.expr]:
         """What the outer frame evaluates: those expected, an adapter's function, and the first iterable."""
-        if self.key is not None:
-            return [self.tree.func, self.tree.args[0], self.key]
+        if self.option is not None:
+            return [self.tree.func, self.inner.generators[0].iter, self.option]
         if self.adapter is not None:
             return [self.tree.func, self.tree.args[0].func, *self.tree.args[0].args]
         return [*([] if self.consumer is None else [self.tree.func]), self.inner.generators[0].iter]
 
     def passed(self, operands: Sequence[Any]) -> list[Any]:
         """The operands that its function takes, in its order."""
-        return list(operands[len(self.expected) :])[:: 1 if self.key else -1]
+        return list(operands[len(self.expected) :])[:: 1 if self.option else -1]
 
     def suits(self, operands: Sequence[Any]) -> bool:
         return is_plainly_iterable(self.passed(operands)[0]) and all(
@@ -165,9 +224,14 @@ class Comprehension:
         )
 
     @property
+    def is_lazy(self) -> bool:
+        """Whether it is a generator expression alone. Its function is then a generator function."""
+        return type(self.tree) is ast.GeneratorExp
+
+    @property
     def is_replica(self) -> bool:
         """Whether CPython runs it in the outer frame, whose place and variables its function then takes."""
-        return _HAVE_NO_FRAME and self.inner is self.tree
+        return _HAVE_NO_FRAME and self.inner is self.tree and not self.is_lazy
 
     @property
     def captured(self) -> list[str]:
@@ -178,7 +242,7 @@ class Comprehension:
 
     @property
     def scope(self) -> Scope:
-        self._scope = self._scope or _scope_of(self)
+        self._scope = self._scope or (_generator_scope if self.is_lazy else _scope_of)(self)
         return self._scope
 
 
@@ -189,11 +253,30 @@ def comprehension_at(tree: ast.AST, scope: Scope) -> Comprehension | None:
     return found
 
 
+def generator_at(tree: ast.GeneratorExp, scope: Scope) -> Comprehension | None:
+    """For one whose consumer is not written around it."""
+    if (key := tree.generators[0]) not in scope.comprehensions:
+        found = Comprehension(tree, tree, scope, None)
+        is_possible = _can_be_a_function(found) and set(found.captured) <= set(scope.cells)
+        scope.comprehensions[key] = found if is_possible else None
+    known: Comprehension | None = scope.comprehensions[key]
+    return known
+
+
 def _meaning(tree: ast.expr, scope: Scope) -> Any:
-    """What a global name means now."""
+    """What a global name, or a module's attribute, means now."""
+    if isinstance(tree, ast.Attribute) and type(owner := _meaning(tree.value, scope)) is ModuleType:
+        return vars(owner).get(tree.attr)
     if not isinstance(tree, ast.Name) or tree.id in scope.variables:
         return None
     return scope.namespace.get(tree.id, vars(builtins).get(tree.id))
+
+
+def _is_at_hand(tree: ast.expr) -> bool:
+    """Whether evaluating it does nothing, so that it may come before the start of a loop."""
+    is_display = isinstance(tree, ast.List | ast.Tuple) and all(map(_is_at_hand, tree.elts))
+    is_signed = isinstance(tree, ast.UnaryOp) and type(getattr(tree.operand, "value", "")) is int
+    return is_display or is_signed or isinstance(tree, ast.Constant | ast.Name)
 
 
 def _consumer_of(call: ast.AST, scope: Scope) -> tuple[Any] | None:
@@ -201,22 +284,62 @@ def _consumer_of(call: ast.AST, scope: Scope) -> tuple[Any] | None:
     match call:
         case ast.Call(ast.Attribute(ast.Constant(str()), "join"), [ast.GeneratorExp()], []):
             return (None,)
-        case ast.Call(callee, [ast.GeneratorExp() | ast.Call()], []):
-            meant = _meaning(callee, scope)
-            return next(((known,) for known in _CONSUMERS if known is meant), None)
-    return None
+        case ast.Call(callee, [ast.GeneratorExp() | ast.Call() | ast.Name() as items], []):
+            meant, candidates = _meaning(callee, scope), list(_CONSUMERS)
+            if (meant is next and type(items) is not ast.GeneratorExp) or (
+                meant is dict and not _gives_pairs(items, scope)
+            ):
+                return None
+        case ast.Call(callee, [ast.GeneratorExp(), option], []) if _is_at_hand(option):
+            meant, candidates = _meaning(callee, scope), [next, sum]
+        case ast.Call(callee, [ast.GeneratorExp()], [ast.keyword(str(name), option)]) if _is_at_hand(option):
+            meant, candidates = _meaning(callee, scope), _TAKING_KEYWORD.get(name, [])
+        case _:
+            return None
+    return next(((known,) for known in candidates if known is meant and known in _CONSUMERS), None)
+
+
+def _gives_pairs(items: ast.expr, scope: Scope) -> bool:
+    match items:
+        case ast.GeneratorExp(ast.Tuple(parts)):
+            return len(parts) == 2 and not any(type(part) is ast.Starred for part in parts)
+        case ast.Call(callee, parts) if not any(type(part) is ast.Starred for part in parts):
+            return _meaning(callee, scope) is enumerate or (
+                _meaning(callee, scope) is zip and len(parts) == 2
+            )
+    return False
+
+
+def _makes_generators(callee: Any) -> bool:
+    """A guess, for a function that returns a generator expression."""
+    if type(callee) is not FunctionType:
+        return False
+    code = callee.__code__
+    has_one = any(type(const) is CodeType and const.co_name == "<genexpr>" for const in code.co_consts)
+    return inspect.isgeneratorfunction(callee) or (has_one and bool(_CALL_AND_RETURN.search(code.co_code)))
+
+
+def _holds_generator(name: ast.Name, scope: Scope) -> bool:
+    """A guess, by what the name has now or is assigned in this function."""
+    nodes = in_frame(statements_of(scope.function)) if scope.function else ()
+    values = [n.value for n in nodes if type(n) is ast.Assign and getattr(n.targets[0], "id", "") == name.id]
+    return type(_meaning(name, scope)) is GeneratorType or any(
+        type(value) is ast.GeneratorExp
+        or (type(value) is ast.Call and _makes_generators(_meaning(value.func, scope)))
+        for value in values
+    )
 
 
 def _over_call(tree: ast.Call, scope: Scope, consumer: Any) -> Comprehension | None:
     """A consumer of a call that makes an iterator. On CPython no frame is between the two."""
     source: Any = tree.args[0]
     callee, items, adapter = _meaning(source.func, scope), source, None
-    wraps = callee is zip or callee is enumerate or callee is reversed
+    wraps = any(callee is known for known in _NATIVE_ITERATORS)
     if callee is map or callee is filter:
         if len(source.args) != 2 or source.keywords or any(type(a) is ast.Starred for a in source.args):
             return None
         items, adapter = source.args[1], callee
-    elif not wraps and (type(callee) is not FunctionType or not inspect.isgeneratorfunction(callee)):
+    elif not wraps and not _makes_generators(callee):
         return None
     if getattr(source.args and source.args[0], "value", 0) is None and adapter:
         return None
@@ -251,31 +374,41 @@ def _by_key(call: ast.Call, scope: Scope) -> Comprehension | None:
             is_foreign = not isinstance(key, ast.Lambda)
     if is_foreign:
         return None
-    return Comprehension(call, _over(call.args[0], call), scope, meant, only_builtins=True, key=key)
+    return Comprehension(call, _over(call.args[0], call), scope, meant, only_builtins=True, option=key)
 
 
 def _recognise(tree: Any, scope: Scope) -> Comprehension | None:
-    if isinstance(tree, ast.Call) and tree.keywords:
-        return _by_key(tree, scope)
     consumer = (None,) if type(tree) in _DISPLAYS else _consumer_of(tree, scope)
     if consumer is None:
-        return None
+        return _by_key(tree, scope) if isinstance(tree, ast.Call) and tree.keywords else None
     inner = tree.args[0] if isinstance(tree, ast.Call) else tree
     if isinstance(inner, ast.Call):
         return _over_call(tree, scope, *consumer)
-    found = Comprehension(tree, inner, scope, *consumer)
+    if isinstance(inner, ast.Name):
+        return (
+            Comprehension(tree, _over(inner, tree), scope, *consumer)
+            if _holds_generator(inner, scope)
+            else None
+        )
+    options = [*tree.args[1:], *(named.value for named in tree.keywords)] if inner is not tree else []
+    found = Comprehension(tree, inner, scope, consumer[0], option=next(iter(options), None))
+    return found if _can_be_a_function(found) else None
+
+
+def _can_be_a_function(found: Comprehension) -> bool:
+    scope = found.outer
     parts, targets = list(_own_parts(found.inner)), _targets(found.inner)
     consumed = {node.args[0] for node in parts if _consumer_of(node, scope)}  # type: ignore[attr-defined]
     for node in parts:
         if isinstance(node, ast.NamedExpr) or getattr(node, "id", "") in ("super", "__class__"):
-            return None
+            return False
         # These could outlive the comprehension, and share its variables.
         if isinstance(node, ast.Lambda | ast.GeneratorExp) and node not in consumed:
             names = {getattr(part, "id", getattr(part, "arg", "")) for part in ast.walk(node)}
             if not targets.isdisjoint(names):
-                return None
+                return False
     unordered = any(isinstance(clause.iter, ast.Set) for clause in found.inner.generators)
-    return None if unordered or needs_real_frame([found.inner], in_function=True) else found
+    return not unordered and not needs_real_frame([found.inner], in_function=True)
 
 
 def _own_parts(inner: Any) -> Iterator[ast.AST]:
@@ -304,6 +437,30 @@ def _placed(source: str, at: Any, prefix: str, outside: bool) -> list[Any]:
     return [ast.fix_missing_locations(tree) for tree in trees]
 
 
+def _in_loops(inner: Any, body: list[Any], source: str) -> list[Any]:
+    for clause in reversed(inner.generators):
+        for test in reversed(clause.ifs):
+            body = [ast.copy_location(ast.If(test, body, []), inner)]
+        (loop,) = _placed("for _ in _: pass", inner, ".", False)
+        loop.target, loop.body, loop.iter.id = clause.target, body, source
+        loop.iter = loop.iter if clause is inner.generators[0] else clause.iter
+        body = [loop]
+    return body
+
+
+def _generator_scope(found: Comprehension) -> Scope:
+    outer, tree = found.outer, found.tree
+    (function,) = _placed("def f(_): yield", tree, ".", False)
+    function.args.args[0].arg, function.body[0].value.value = ".0", tree.elt
+    function.body = _in_loops(tree, function.body, SOURCE)
+    qualname = f"{outer.qualname}.<locals>.<genexpr>" if outer.function else "<genexpr>"
+    scope = Scope("<genexpr>", qualname, outer.filename, tree.lineno, outer.future, function)
+    scope.plain, scope.free = (SOURCE, *sorted(_targets(tree))), tuple(found.captured)
+    scope.given, scope.passed = (SOURCE, *scope.free), 1
+    scope.namespace, scope.cell, scope.children = outer.namespace, outer.cell, tuple(_through(outer.children))
+    return scope
+
+
 def _scope_of(found: Comprehension) -> Scope:
     outer, inner, tree, captured = found.outer, found.inner, found.tree, found.captured
     # A replica has the variables of those around it too.
@@ -316,7 +473,9 @@ def _scope_of(found: Comprehension) -> Scope:
     is_call = isinstance(tree, ast.Call)
     if is_call and found.consumer is None:
         parts = _gathering(f"{tree.func.value.value!r}.join(_1)")
-    elif found.key is not None:
+    elif found.option is not None and not found.only_builtins:
+        parts = _GIVEN_ONE[found.consumer]
+    elif found.option is not None:
         backwards = any(keyword.arg == "reverse" and keyword.value.value for keyword in tree.keywords)
         parts = (*_BY_KEY[found.consumer][:2], _BY_KEY[found.consumer][2].format(backwards))
     else:
@@ -330,16 +489,9 @@ def _scope_of(found: Comprehension) -> Scope:
     body += step + _placed(" = ".join([*values, "None"]), inner, prefix, False)
     if found.adapter is not None:
         body = _placed(_ADAPTERS[found.adapter], tree, prefix, True) + body
-    for clause in reversed(inner.generators):
-        for test in reversed(clause.ifs):
-            body = [ast.copy_location(ast.If(test, body, []), inner)]
-        (loop,) = _placed("for _ in _0: pass", inner, prefix, False)
-        loop.target, loop.body = clause.target, body
-        loop.iter = loop.iter if clause is inner.generators[0] else clause.iter
-        body = [loop]
     (function,) = _placed("def f(): pass", inner, prefix, False)
-    function.body = start + body + end
-    passed = [f"{prefix}0", f"{prefix}7"][: 1 + (found.adapter is not None or found.key is not None)]
+    function.body = start + _in_loops(inner, body, f"{prefix}0") + end
+    passed = [f"{prefix}0", f"{prefix}7"][: 1 + (found.adapter is not None or found.option is not None)]
     given = [*passed, *(name for name in captured if name in outer.plain)]
     scope = Scope(outer.name, outer.qualname, outer.filename, outer.first_line, outer.future, function)
     if found.is_replica:

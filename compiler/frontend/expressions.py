@@ -13,7 +13,7 @@ from typing import Any
 from ..ir.graph import Node, SourceRange, Value
 from ..ops import frame, generators, generic
 from .builder import GraphBuilder
-from .comprehensions import HELPERS, Helpers, comprehension_at
+from .comprehensions import HELPERS, Helpers, comprehension_at, generator_at
 from .generators import NewGenerator
 from .scope import bound_names, is_code_of, unbound_names
 
@@ -89,9 +89,9 @@ class ExpressionLowering(GraphBuilder):
         self.assigned -= unbound_names([tree])
         return node
 
-    def _lower_listcomp(self, tree: ast.expr) -> Value | None:
+    def _lower_listcomp(self, tree: Any) -> Value | None:
         """It is opaque until its function of loops is inlined, but for what this frame evaluates."""
-        found = comprehension_at(tree, self.scope)
+        found = (generator_at if type(tree) is ast.GeneratorExp else comprehension_at)(tree, self.scope)
         if found is None:
             return None
         items = found.passed(found.operands)[0]
@@ -100,7 +100,7 @@ class ExpressionLowering(GraphBuilder):
         node.attrs["_comprehension"] = found
         return node.output
 
-    _lower_setcomp = _lower_dictcomp = _lower_listcomp
+    _lower_setcomp = _lower_dictcomp = _lower_generatorexp = _lower_listcomp
 
     def _lower_newgenerator(self, tree: NewGenerator) -> Value:
         code = tree.machine.code
@@ -216,13 +216,52 @@ class ExpressionLowering(GraphBuilder):
 
     def _lower_tuple(self, tree: ast.Tuple | ast.List) -> Value | None:
         if _has_star(tree.elts):
-            return None
+            items = self._spread_list(tree)
+            return (
+                items if isinstance(tree, ast.List) else self._call(self.constant(tuple, tree), [items], tree)
+            )
         op = generic.TUPLE if isinstance(tree, ast.Tuple) else generic.LIST
         return self.value(op, list(map(self.expression, tree.elts)), tree)
 
     _lower_list = _lower_tuple
 
+    def _call(self, callee: Value, operands: list[Value], at: ast.expr) -> Value:
+        return self.value(generic.CALL, [callee, *operands], at, keywords=())
+
+    def _spread_list(self, tree: ast.Tuple | ast.List) -> Value:
+        """Each starred operand is listed before the next is evaluated."""
+        whole = None
+        for item in tree.elts:
+            if isinstance(item, ast.Starred):
+                part = self.value(generic.LISTED, [self.expression(item.value)], tree)
+                whole = part if whole is None else self.value(generic.IN_PLACE[ast.Add], [whole, part], tree)
+            elif whole is None:
+                whole = self.value(generic.LIST, [self.expression(item)], tree)
+            else:
+                self._call_method(whole, "append", item, tree)
+        assert whole is not None
+        return whole
+
+    def _call_method(self, container: Value, name: str, operand: ast.expr, at: ast.expr) -> None:
+        given = self.expression(operand)
+        self._call(self.value(generic.GETATTR, [container], at, name=name), [given], at)
+
+    def _spread_set(self, tree: ast.Set) -> Value:
+        first = next(n for n, item in enumerate(tree.elts) if isinstance(item, ast.Starred))
+        leading = list(map(self.expression, tree.elts[:first]))
+        made = (
+            self.value(generic.SET, leading, tree)
+            if first
+            else self._call(self.constant(set, tree), [], tree)
+        )
+        for item in tree.elts[first:]:
+            name, operand = ("update", item.value) if isinstance(item, ast.Starred) else ("add", item)
+            self._call_method(made, name, operand, tree)
+        return made
+
     def _lower_set(self, tree: ast.Set) -> Value | None:
+        if _has_star(tree.elts) and len(tree.elts) <= _MAX_ON_STACK:
+            return self._spread_set(tree)
         if not is_built_at_once(tree):
             return None
         return self.value(generic.SET, list(map(self.expression, tree.elts)), tree)
@@ -234,7 +273,7 @@ class ExpressionLowering(GraphBuilder):
         return self.value(generic.DICT, list(map(self.expression, parts)), tree)
 
     def _lower_call(self, tree: ast.Call) -> Value | None:
-        if len(tree.args) == 1 and (fused := self._lower_listcomp(tree)):
+        if len(tree.args) in (1, 2) and (fused := self._lower_listcomp(tree)):
             return fused
         first = next((n for n, arg in enumerate(tree.args) if isinstance(arg, ast.Starred)), len(tree.args))
         marks = [generic.ITEMS if isinstance(a, ast.Starred) else generic.UNNAMED for a in tree.args[first:]]

@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any
 
 from ..ops.generators import DOT, STATE
-from .comprehensions import HELPERS
+from .comprehensions import HELPERS, OUTSIDE, SOURCE
 from .scope import Scope, in_frame, loops_over_set_display, needs_real_frame, statements_of
 
 #: During a step, the yield that it is on its way back to, or 0.
@@ -83,8 +83,13 @@ class Machine:
         self.step.free = self.step.given = (*own, *original.free)
         making: Any = copy.copy(function)
         making.body = _placed(f"{STATE} = 0\nreturn 0", function)
-        making.body[1].value = ast.copy_location(NewGenerator(), function)
-        making.body[1].value.machine = self
+        if SOURCE in own:
+            # CPython does this in the frame around the expression.
+            line, (start, end) = function.lineno, OUTSIDE
+            outside = ast.Pass(lineno=line, end_lineno=line, col_offset=start, end_col_offset=end)
+            making.body[:0] = _placed(f"{SOURCE} = H.iter({SOURCE})", outside)
+        making.body[-1].value = ast.copy_location(NewGenerator(), function)
+        making.body[-1].value.machine = self
         self.maker = replace(original, function=making, comprehensions={}, plain=(), own_cells=own)
         #: The real generator's, which the session compiles from `real_statements`.
         self.code: CodeType

@@ -12,7 +12,7 @@ from ..ir.op import BREAK, CONTINUE, FINISH, LOOP, RETURN, UNREACHABLE, Op
 from ..ir.types import UNBOUND_VALUE
 from ..ops import frame, generic, iteration
 from .expressions import at_attribute
-from .handlers import HandlerLowering
+from .patterns import PatternLowering, can_lower
 from .scope import Loop, Scope, bound_names, escapes, loops_over_set_display, statements_of, unbound_names
 
 
@@ -84,7 +84,7 @@ class _OpenLoop(NamedTuple):
     with_flag: bool
 
 
-class Lowering(HandlerLowering):
+class Lowering(PatternLowering):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self._loops: list[_OpenLoop] = []
@@ -142,13 +142,19 @@ class Lowering(HandlerLowering):
             self._assign(target, value)
 
     def _do_delete(self, tree: ast.Delete) -> None:
-        items = [target for target in tree.targets if isinstance(target, ast.Subscript)]
-        if len(items) < len(tree.targets):
+        if not all(
+            isinstance(t, ast.Subscript) or getattr(t, "id", "") in self.scope.plain for t in tree.targets
+        ):
             self._opaque(tree)
             return
-        for item in items:
-            operands, as_tuple = self.subscript(item)
-            self.add(generic.DELITEM, operands, item, 0, as_tuple=as_tuple)
+        for target in tree.targets:
+            if isinstance(target, ast.Subscript):
+                operands, as_tuple = self.subscript(target)
+                self.add(generic.DELITEM, operands, target, 0, as_tuple=as_tuple)
+            elif isinstance(target, ast.Name):
+                self.load(target.id, target)
+                self.variables[target.id] = self.constant(UNBOUND_VALUE, target)
+                self.assigned = self.assigned - {target.id}
 
     def _do_annassign(self, tree: ast.AnnAssign) -> None:
         # Only a function's plain names have annotations that are never evaluated.
@@ -203,6 +209,12 @@ class Lowering(HandlerLowering):
     def _do_if(self, tree: ast.If) -> None:
         test = self.condition(tree.test, tree)
         self.branch(test, tree, lambda: self.statements(tree.body), lambda: self.statements(tree.orelse))
+
+    def _do_match(self, tree: ast.Match) -> None:
+        if can_lower(tree):
+            self.cases(self.expression(tree.subject), tree.cases, self.statements)
+        else:
+            self._opaque(tree)
 
     def _do_return(self, tree: ast.Return) -> None:
         if self.scope.function is None:

@@ -362,7 +362,7 @@ class Flattener(Objects):
         return self.add(Role.COMPUTE, f"format({', '.join(texts)})", TEXT)
 
     def _comprehension(self, current: Frame, node: Node, operands: list[Abstract]) -> Abstract:
-        if (found := node.attrs.get("_comprehension")) is None:
+        if (found := node.attrs.get("_comprehension")) is None or found.is_lazy:
             raise Unsupported(f"graphs do not model {type(node.attrs['_tree']).__name__}")
         for expected, operand in zip(found.expected, operands, strict=False):
             if not isinstance(operand, Const) or operand.value is not expected:

@@ -132,7 +132,16 @@ class Tuple(Instance):
         self.items = items
 
 
+class ObjectVector(Instance):
+    """An `ndarray` that is expected to have one dimension of objects. That is checked at each use."""
+
+    def __init__(self, cls: type) -> None:
+        super().__init__(cls)
+        self.name = "array[object, 1]"
+
+
 instance: Callable[[type], Instance] = cache(Instance)
+_object_vector = cache(ObjectVector)
 tuple_of = cache(Tuple)
 
 BOOL, INT = Number("bool", "b", 1), Number("int", "i", 64)
@@ -200,7 +209,7 @@ def atom_of(value: Any, depth: int = 2) -> Atom:
 def _array_atom(value: Any) -> Atom:
     element = BY_CHAR.get(value.dtype.char)
     if element is None or not value.dtype.isnative or not 1 <= value.ndim <= MAX_RANK:
-        return instance(type(value))
+        return (_object_vector if (value.dtype.char, value.ndim) == ("O", 1) else instance)(type(value))
     flags, strides = value.flags.num, value.strides
     dense = strides[-1] == value.itemsize
     return array(

@@ -24,7 +24,7 @@ CAPACITY, COUNT, VALID, INLINE_VALUES = 16, 17, 19, 24
 #: Before that, the count lies before the values, and the order goes down from it.
 COUNT_BEFORE = -2
 KEY_COUNT, _KEY_INDEX_BYTES, _KEY_INDICES, KEY_BYTES = 24, 9, 32, 2 * WORD
-STRING_HASH = 24
+_KEYS_LEFT, STRING_HASH = 16, 24
 TYPE_GET_ATTRIBUTE, TYPE_DICTIONARY, TYPE_NEW, TYPE_MRO = 144, 264, 312, 344
 FUNCTION_GLOBALS, FUNCTION_BUILTINS, FUNCTION_CLOSURE = 16, 24, 72
 METHOD_FUNCTION, METHOD_RECEIVER = 16, 24
@@ -44,11 +44,13 @@ class Storage(NamedTuple):
     #: How many shared keys there were, and where the first is from the start of their table.
     known_keys: int = 0
     first_key: int = 0
+    #: Whether the keys have no room for it, so that an instance gets a dictionary to hold it.
+    overflows: bool = False
 
     @property
     def may_hold(self) -> bool:
-        """Whether any instance is known to have had it."""
-        return self.position is not None if self.has_values else bool(self.offset)
+        """Whether any instance is known to have had it, or could have unnoticed."""
+        return self.position is not None or self.overflows if self.has_values else bool(self.offset)
 
     def address(self, ref: Reg, values: Reg) -> Reg:
         """Of a slot, an item, or one of the values."""
@@ -104,7 +106,9 @@ def storage_of(cls: type, name: str) -> Storage | None:
         return None
     count, first = word_at(keys + KEY_COUNT), _KEY_INDICES + (1 << _byte_at(keys + _KEY_INDEX_BYTES))
     names = [ctypes.py_object.from_address(keys + first + n * KEY_BYTES).value for n in range(count)]
-    return Storage(DICTIONARY, True, True, names.index(name) if name in names else None, count, first)
+    position = names.index(name) if name in names else None
+    overflows = position is None and word_at(keys + _KEYS_LEFT) == 0
+    return Storage(DICTIONARY, True, True, position, count, first, overflows)
 
 
 def slot_of(descriptor: Any) -> Storage | None:

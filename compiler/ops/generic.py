@@ -107,6 +107,7 @@ UNPACK = Op("py.unpack")
 
 TUPLE = Op("py.tuple", lambda *items: items, lambda _, operands: f"({_items(operands)})", Effect.NONE)
 LIST = Op("py.list", lambda *items: list(items), lambda _, operands: f"[{', '.join(operands)}]", Effect.NONE)
+LISTED = Op("py.listed", syntax="[*{0}]")
 #: Its operands are each key and then its value. These two hash, so they may run Python code.
 DICT = Op("py.dict", syntax=_pairs)
 SET = Op("py.set", syntax=lambda _, operands: f"{{{', '.join(operands)}}}")

@@ -145,7 +145,15 @@ def _store(e: Emit, value: Native, thing: Native) -> None:
     storage, name, done = e.node.attrs["_storage"], e.object(e.node.attrs["name"]), e.label()
     if not storage.in_dictionary:
         return overwrite(e, thing.ref.offset(storage.offset), value)
-    if storage.has_values:
+    if storage.overflows:
+        with e.when(fields.values_of(thing.ref)[1]):
+            _exit_if_key_was_added(e, thing.ref, storage, e.node.attrs["name"])
+            ref, key = e.box(value), e.object(sys.intern(e.node.attrs["name"]))
+            status = e.without_collection(lambda: e.call("PyObject_GenericSetAttr", I32, thing.ref, key, ref))
+            objects.decref(ref)
+            e.allocated(status.eq(0).select(thing.ref, e.null))
+            e.jump(done)
+    elif storage.has_values:
         (values, in_use), elsewhere = fields.values_of(thing.ref), e.label()
         e.jump_if(~in_use, elsewhere, rarely=True)
         address = values.offset(storage.position * WORD)

@@ -130,7 +130,7 @@ def generator_recipe(holder: list[Any]) -> Recipe | None:
         steps, start = cast("Any", holder[0]).__reduce__()[1]
     else:
         steps = holder[0]
-    if type(steps) is not GeneratorType or abs(start or 0) >= 2**62 or steps.gi_code.co_name == "<genexpr>":
+    if type(steps) is not GeneratorType or abs(start or 0) >= 2**62:
         return None
     if sys.getrefcount(steps) > 3 and not generators.machine_function(steps):
         return None
@@ -139,7 +139,8 @@ def generator_recipe(holder: list[Any]) -> Recipe | None:
 
 def _is_sequence(thing: Any) -> bool:
     atom = types.atom_of(thing, depth=0)
-    return isinstance(atom, types.Array) or (isinstance(atom, Instance) and atom.cls in (list, tuple))
+    is_array = isinstance(atom, types.Array | types.ObjectVector)
+    return is_array or (isinstance(atom, Instance) and atom.cls in (list, tuple))
 
 
 _SEQUENCES: list[Any] = [[], (), range(0), type("Indexed", (), {"__getitem__": id})()]

@@ -90,7 +90,9 @@ class _Dissolver:
         if made not in opened or value is thing or store.attrs["name"] in made.attrs["names"]:
             return False
         start = kept.index(made)
-        if (storage.in_dictionary and not storage.has_values) or any(thing in n.inputs for n in kept[start:]):
+        if (storage.in_dictionary and storage.position is None) or any(
+            thing in n.inputs for n in kept[start:]
+        ):
             return False
         # The object comes into being here, and an exit before that repeats the whole construction.
         kept[start] = made.derive(PLACE_READ, (), 0, _resumable=made.attrs.get("_resumable", True))

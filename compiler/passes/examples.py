@@ -14,7 +14,7 @@ from typing import Any
 from .. import protocols
 from ..ir.graph import VARIES, Node, Value
 from ..ir.op import LOOP
-from ..ir.types import MAX_TUPLE, UNBOUND_VALUE, atom_of
+from ..ir.types import MAX_TUPLE, UNBOUND_VALUE, ObjectVector, atom_of
 from ..ops import frame, generic, instances, iteration
 from .link import UNKNOWN, Links
 
@@ -43,7 +43,8 @@ def _typical(items: Collection[Any], links: Links) -> Any:
 def _first(items: Any, links: Links) -> Any:
     if _is_a(items, *_TABLES):
         return _typical(dict.keys(items), links)
-    return _typical(items, links) if _is_a(items, *_COLLECTIONS) else UNKNOWN
+    is_collection = _is_a(items, *_COLLECTIONS) or isinstance(atom_of(items, 0), ObjectVector)
+    return _typical(items, links) if is_collection else UNKNOWN
 
 
 def _held(container: Any, links: Links, index: Any = VARIES) -> Any:

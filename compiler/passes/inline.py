@@ -125,7 +125,7 @@ class Inliner:
         assert node.origin is not None
         found, (context, lowered) = node.attrs["_comprehension"], node.origin
         profile, body = context.profile, self.links.live.body_of(found)
-        if body is None or not self._has_room_for(node, body):
+        if body is None or lowered in self.links.vetoed or not self._has_room_for(node, body):
             return None
         if profile is not None:
             is_declined = profile.has_run(lowered) and not _profile(node, body).counts  # type: ignore[union-attr]

@@ -12,7 +12,7 @@ from ..ir import inspection, types
 from ..ir.context import Body, Context, Place, Profile
 from ..ir.graph import Graph, Node
 from ..ir.op import LOOP
-from ..ops import callees, frame, generic, load_ops
+from ..ops import callees, frame, generators, generic, load_ops
 from ..reasons import NumPyErrors
 from .aliases import forward_aliases
 from .checkpoints import place_checkpoints
@@ -89,7 +89,9 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
             | links.assigned_members
         ) - live.volatile
         late = {place.name for place in stored_places(graph.body) if not place.rebound}
-        if by_host or late:
+        idle = _unstepped_expressions(graph)
+        vetoed |= idle
+        if by_host or late or idle:
             live, rebound = replace(live, volatile=live.volatile | by_host), rebound | late
             continue
         if live.numpy_errors in _CHECKING and add_detours(graph):
@@ -143,6 +145,15 @@ def _start(body: Body, profile: Profile | None, live: Live, rebound: set[str]) -
     block = instantiate(Context(body, None, profile), [place.value for place in places], None)
     loop = next(node for node in block.nodes if node.op is LOOP) if lowered.loop else None
     return Graph(lowered.name, block, scope, loop), links
+
+
+def _unstepped_expressions(graph: Graph) -> set[Node]:
+    """The generator expressions that only the host would step, for which CPython's own is the quicker."""
+    nodes = list(graph.body.walk())
+    stepped = [node.attrs["_code"] for node in nodes if node.op is generators.FUNCTION_OF]
+    idle = (n for n in nodes if n.op is generators.NEW and not any(n.attrs["_code"] is c for c in stepped))
+    calls = (node.origin.context.caller for node in idle if node.origin)
+    return {call.node for call in calls if call and "_comprehension" in call.node.attrs}
 
 
 def _rebound_by_host(graph: Graph) -> set[str]:

@@ -244,7 +244,7 @@ def test_recursion_through_the_host_goes_back_to_bytecode_when_it_is_deep():
         import sys
         def dive(n):
             match n:
-                case 0:
+                case int(0):
                     return 0
                 case _:
                     return dive(n - 1) + 1

@@ -5,7 +5,7 @@ import pytest
 from support import assert_same_as_cpython
 
 SETUP = """
-    import sys, enum, warnings
+    import math, sys, enum, warnings
     import numpy as np
     from collections import Counter
     xs = [0.1 * k - 1.3 for k in range(30)]
@@ -30,6 +30,12 @@ NATIVE = [
     "(min(x * i for x in xs), max(k % 7 for k in range(i + 1)))",
     "(any(x > i - 9 for x in xs), all(a < b + i for a in range(4) for b in range(a)))",
     "list(k + i for k in (1, 2.5, 3))",
+    "(sum((x * i for x in xs), 0.5), sum((k for k in range(i)), start=-3), sum((row for row in rows), []))",
+    "(next(k for k in range(20) if k > i), next((x for x in xs if x > i / 9), None))",
+    "(max((k for k in range(i)), default=-1), min((x for x in xs[:i]), default=None))",
+    "(math.prod(k + 1 for k in range(i)), math.fsum(x * i for x in xs))",
+    "(dict(zip('ab', rows)), dict((k % 3, k) for k in range(i)))",
+    "([i, *rows[1], 2, *range(i)], (*xs[:2], i), [*{i: 1}], {i, 8, *rows[i % 3], 16}, {*rows[2]})",
 ]
 OTHERS = [
     "{k % 4: twice(k) for k in range(i)}",
@@ -44,6 +50,11 @@ OTHERS = [
     "[f() for f in [lambda: k for k in range(3)]], [(lambda: i)() for k in range(3)]",
     "[depth() for _ in range(9)][::8], list(depth() for _ in range(9))[::8]",
     "[k for k in twice([i])], [c for c in 'abc'], [k for k in {1: 2}], [k for k in (j for j in xs)]",
+    "sum((x for x in [1e16, 1, 0.1, -1e16][:i]), 0.3), sum((0.1 for _ in range(i)), True)",
+    "math.fsum((-1) ** k * 1.7 ** (k % 99) + i for k in range(600)), math.fsum(-0.0 for _ in range(i))",
+    "math.fsum(x for x in [np.float32(0.1), 1e308, math.inf, 1e308, math.nan][:i])",
+    "math.prod(x for x in [2**40, 2**40, 0.1, np.float32(3), 1j][:i])",
+    "[*(ys := [i]), ys.append(1), *ys], {*range(i * 8, 0, -8), *{64, 3, 128}, 0}",
 ]
 FAILING = [
     "[1 / (11 - i + k % 2) for k in range(9)]",
@@ -59,6 +70,15 @@ FAILING = [
     "Counter(1 // (11 - i) for k in range(9))",
     "[k for k in (xs if i < 11 else None)]",
     "[late for k in range(i - 10)]",
+    "next(k for k in range(11) if k >= i)",
+    "[sum((k for k in range(3)), start) for start in [0 if i < 11 else '']]",
+    "math.fsum(print(k) or x for k, x in enumerate([1e308, 1e308 * (i // 11), 1.0]))",
+    "math.fsum(print(k) or x for k, x in enumerate([math.inf, -math.inf if i > 10 else 0, 1.0]))",
+    "math.fsum(print(k) or x for k, x in enumerate([1.0, None if i > 10 else 0, 1.0]))",
+    "dict(([] if i > 10 else k, k) for k in range(3))",
+    "[0, *(xs if i < 11 else 5)]",
+    "{0, *(xs if i < 11 else 5)}",
+    "{*(xs if i < 11 else rows)}",
 ]
 
 

@@ -41,6 +41,8 @@ GENERATORS = """
         yield from range(3)
         for k in range(n):
             yield from halves([k, 2 * k])
+    def scaled(items, by): return (x * by for x in items if x != 4)
+    def first(items): return next(iter(items), None)
     def double(x): return 2 * x
     class Grid:
         def __init__(self, n):
@@ -74,6 +76,10 @@ def placed(*lines):
         ["for x in map(double, itertools.islice(naturals(), 12)):", "    s += x"],
         ["s += sum(x for x in filter(double, range(i + 9)))"],
         ["s += max(halves([1, 2.5] * 9))"],
+        ["for x in (a * b + i for a in range(9) for b in range(a) if b != 2):", "    s += x"],
+        ["for x in scaled(range(12), i):", "    s += x"],
+        ["g = (x * x for x in range(i + 9))", "s += sum(g)"],
+        ["s += sum(scaled(range(12), i))"],
     ],
 )
 def test_steps_are_inlined(lines, drafts):
@@ -106,6 +112,19 @@ def test_steps_are_inlined(lines, drafts):
         ["g = chained(4)", "for x in g:", "    log.append((x, next(g, None) if x % 3 else 0))"],
         ["for x in chained(i):", "    s += x / (x - 14)"],
         ["g = halves(range(9 - i))", "for k in range(7): s += next(g)"],
+        ["g = (x / (i - x - 1) for x in range(i // 8 * 9))", "for x in g: log.append(x)"],
+        ["g = scaled(range(20), i)", "for x in g: log.append((x, next(g, 0), repr(g)[:44], g.__name__))"],
+        [
+            "xs = [1, 2]",
+            "g = (x + i + s for x in xs)",
+            "xs.append(3); xs = None; s += 1",
+            "log.append(list(g))",
+        ],
+        ["g = scaled([1] if i < 8 else 5, 2)", "log.append('made')", "for x in g: s += x"],
+        ["for x in (next(it) for it in [iter(range(9 - i))] for _ in 'ab'): s += x"],
+        ["log.append(first(x for x in range(9) if x > i))", "log.extend(-x for x in range(i))"],
+        ["g = scaled(scaled(naturals(), 2), 3)", "for x in g:", "    if x > 9: break", "log.append(next(g))"],
+        ["import numpy", "for x in scaled(numpy.array([1] if i < 8 else 5), 2): s += x"],
         ["g = failing(i + 3)", "for x in itertools.takewhile(double, g): s += x"],
         ["for x in map(lambda x: 1 / (x - 14), naturals(i)):", "    if x > 0 or x == -1 / 6: break"],
         [
@@ -216,3 +235,15 @@ def test_a_generator_has_the_names_of_its_function(drafts):
         names
     """
     assert_same_as_cpython(source)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["g = (k % 7 * 0.5 for k in range(3_000_000))", "sum(g), next(g, 'over')"],
+        ["s = 0\nfor x in (k % 7 for k in range(3_000_000) if k):\n    s += x\ns"],
+        ["def scaled(n, by): return (k % 7 * by for k in range(n))", "max(scaled(3_000_000, 3))"],
+    ],
+)
+def test_a_generator_expression_that_bytecode_made_is_taken_over(cells):
+    assert "generator.function" in assert_same_as_cpython(*cells, mode="auto").native_ops

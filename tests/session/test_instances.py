@@ -119,3 +119,18 @@ def test_an_arm_that_has_not_run_is_compiled_for_the_objects_at_hand():
         run([[Cell(1), Cell(2)], [Cell(3), Cell(4)]])
     """
     assert_same_as_cpython(source, fully_native=True)
+
+
+def test_an_attribute_that_comes_too_late_for_the_shared_keys_is_native():
+    source = """
+        class Agent:
+            def __init__(self): self.kind = 1
+        crowd = [*map(operator.call, [Agent] * 60)]
+        crowd[0].first = crowd[0].second = crowd[0].third = 0
+        def run():
+            for one in crowd:
+                one.score = 0
+                for k in range(3): one.score += k * one.kind
+    """
+    ending = "[vars(one) for one in crowd[:2] + crowd[-2:]]"
+    assert_same_as_cpython("import operator", source, "run()", "run()", ending, fully_native=True)

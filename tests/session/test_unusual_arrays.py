@@ -3,6 +3,8 @@
 import pytest
 from array_cells import assert_same_arrays, pairs
 
+from support import assert_same_as_cpython
+
 CLASSES = """
 import pandas as pd
 
@@ -83,3 +85,20 @@ def test_an_unusual_array_behaves_as_on_cpython(kind, size):
             "show(a, b, np.ma.getmask(a))",
         ]
     assert_same_arrays(*cells)
+
+
+def test_a_vector_of_objects_is_read_natively():
+    source = """
+        import numpy as np
+        class Agent:
+            def __init__(self, wealth): self.wealth = wealth
+        crowd = np.array([*map(Agent, range(40))])
+        def total(agents):
+            s = 0
+            for n, one in enumerate(agents): s += one.wealth * agents[-1 - n].wealth + len(agents)
+            return s
+    """
+    assert_same_as_cpython(source, "total(crowd), total(crowd[::-3])", fully_native=True)
+    others = ["crowd.reshape(8, 5)", "np.array(['a'] * 9)", "np.append(crowd, None)", "crowd[:0]"]
+    beyond = "for n in range(50): last = crowd[n].wealth"
+    assert_same_as_cpython(source, "total(crowd)", *(f"total({other})" for other in others), beyond, "last")

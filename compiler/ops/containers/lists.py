@@ -183,6 +183,7 @@ def _conversion(op: Any, cls: type) -> None:
 
 
 _conversion(LIST, list)
+_conversion(generic.LISTED, list)
 _conversion(TUPLE, tuple)
 
 

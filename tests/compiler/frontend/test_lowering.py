@@ -214,7 +214,7 @@ def test_unmodelled_statement_is_one_node_that_says_how_it_ended():
     source = """
         def f(x):
             match x:
-                case 0: x = None
+                case int(0): x = None
                 case _: return 1 / x
             return x"""
     expected = """
