@@ -20,7 +20,7 @@ def test_ordinary_code_prints_as_itself():
                     raise ValueError(f"{n!r} of {a.size:>4}")
                 total += (a[n:] - 1) * (-n) ** 2
                 n -= 1
-            return sorted(a, key=abs)"""
+            return sorted(a, key=hash)"""
     assert_text(to_python(lowered(source)), source)
 
 
