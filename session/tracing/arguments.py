@@ -46,7 +46,9 @@ class Arguments:
         if is_sequence(example) or cls is deque:
             recording.guard(f"{recording.reference(len)}({mark}) != {len(example)}", f"length in {name}")
         if is_a(example, tuple) and is_sequence(example):
-            return rebuilt(example, [self._part(x, f"{mark}[{n}]", name, n) for n, x in enumerate(example)])
+            return rebuilt(
+                self._mirrors.of(cls), [self._part(x, f"{mark}[{n}]", name, n) for n, x in enumerate(example)]
+            )
         if self._mirrors.has_contents(example):
             return self._holder(example, mark, name)
         known = (

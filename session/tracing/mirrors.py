@@ -10,8 +10,12 @@ from __future__ import annotations
 import abc
 import builtins
 import copy
+import dis
+import enum
 import functools
+import itertools
 import os
+import random
 import sys
 import typing
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -20,6 +24,7 @@ from contextlib import suppress
 from functools import partial
 from types import (
     CellType,
+    CodeType,
     FunctionType,
     GetSetDescriptorType,
     MemberDescriptorType,
@@ -32,6 +37,7 @@ from typing import Any
 import numpy as np
 
 from ...compiler.ir.types import IMMUTABLE_CLASS
+from ..codegen import descendants
 from ..jitted import Jitted
 from .recorders import ClassRecorder, Recorder, recording_builtins
 from .recording import Recording
@@ -42,6 +48,19 @@ from .tracer import NUMBERS, SETTLED, STREAMS, Source, Tracer, call, is_random
 _COMPUTING = frozenset({"math", "cmath", "random", "_random", "statistics"})
 _MAPPINGS = (dict, OrderedDict, defaultdict, Counter)
 _MARKERS = (object, abc.ABC, typing.Generic)
+_UNRECORDED = (
+    BaseException,
+    enum.Enum,
+    tuple,
+    np.ndarray,
+    np.generic,
+    np.dtype,
+    np.ufunc,
+    np.errstate,
+    np.finfo,
+    np.iinfo,
+    np.ndindex,
+)
 _CACHED = type(functools.cache(len))
 
 
@@ -56,6 +75,13 @@ def contents(thing: Any) -> dict[Any, Any]:
     )
     found = {name: getattr(thing, name) for name in slots if name[:2] != "__" and hasattr(thing, name)}
     return found | getattr(thing, "__dict__", {})
+
+
+def _tested_by_identity(code: CodeType) -> Iterator[type]:
+    for inner in descendants([code]):
+        for operand, step in itertools.pairwise(dis.get_instructions(inner)):
+            if step.opname == "IS_OP":
+                yield type(operand.argval) if operand.opname == "LOAD_CONST" else object
 
 
 def _package(thing: Any) -> str:
@@ -130,10 +156,12 @@ class Mirrors:
         cls, recording = type(thing), self.recording
         if cls is FunctionType and self.is_users(thing):
             return self._function(thing)
+        if issubclass(cls, type) and issubclass(thing, tuple) and self.is_users(thing):
+            return self._named_tuple(thing)
         if issubclass(cls, type):
             return self._class(thing) if self._is_plain_class(thing) else self._library_class(thing)
         if cls is not list and is_sequence(thing):
-            return rebuilt(thing, [self.of(part, name) for part in thing])
+            return rebuilt(self.of(cls), [self.of(part, name) for part in thing])
         if self.has_contents(thing):
             mirror = self._note(self.empty_like(thing), thing)
             self.fill(
@@ -173,7 +201,9 @@ class Mirrors:
             and function is not thing.__func__
         ):
             return self._note(MethodType(function, self.of(receiver, "self")), thing)
-        is_shared = is_a(receiver, STREAMS) and any(receiver is x.random.__self__ for x in _shared_streams())
+        is_shared = is_a(receiver, STREAMS) and any(
+            receiver is x.random.__self__ for x in (np.random, random)
+        )
         if (
             receiver is not None
             and not is_shared
@@ -210,6 +240,7 @@ class Mirrors:
 
     def _function(self, function: FunctionType) -> FunctionType:
         code, originals = function.__code__, function.__closure__ or ()
+        self.recording.identities.update(_tested_by_identity(code))
         new = [cell for cell in originals if id(cell) not in self._made]
         cells = tuple(self._made.setdefault(id(cell), (CellType(), cell))[0] for cell in originals)
         namespace = self.globals_for(function.__globals__)
@@ -244,12 +275,21 @@ class Mirrors:
         self._watch(cls.__name__, lambda: dict(vars(mirror)))
         return mirror
 
+    def _named_tuple(self, cls: type) -> type:
+        mirror = self._note(type(cls.__name__, (cls,), {"__slots__": ()}), cls)
+        for base in cls.__mro__[-3::-1]:
+            for name, member in vars(base).items():
+                if type(member) in (FunctionType, property, classmethod):
+                    setattr(mirror, name, self.of(member))
+        return mirror
+
     def _library_class(self, cls: type) -> type:
-        """Only classes of numbers and of generators record their calls. `type` must give their mirrors."""
+        """One that may take or make data records its calls. `type` must give those mirrors."""
         is_number = cls in (bool, int, float, complex) or (
             cls in np.sctypeDict.values() and issubclass(cls, NUMBERS)
         )
-        if not is_number and cls is not type and not (issubclass(cls, STREAMS) and not self.is_users(cls)):
+        is_installed = _package(cls) not in sys.stdlib_module_names and not issubclass(cls, _UNRECORDED)
+        if self.is_users(cls) or not (is_number or is_installed or cls in (type, random.Random)):
             return cls
         # By `dtype` NumPy knows what is meant.
         members = {"_thing": cls, "_mirrors": self} | ({"dtype": np.dtype(cls)} if is_number else {})
@@ -261,6 +301,8 @@ class Mirrors:
         arguments = [list(x) if is_a(x, Iterator) else x for x in arguments]
         if tracers_in(recording, [arguments, keywords]) or is_random(function):
             return call(recording, function, *arguments, **keywords)
+        if recording.has_text and function in (int, float, complex) and str in map(type, arguments):
+            recording.refuse("it reads a number from text that may have been made from the data")
         if _package(function) in (*_COMPUTING, "builtins", "cellgraph"):
             return self.of(function(*real(recording, arguments), **real(recording, keywords)))
         count, found = len(steps), call(recording, function, *arguments, **keywords)
@@ -294,10 +336,6 @@ def differences(before: dict[Any, Any], after: dict[Any, Any]) -> list[Any]:
         for key in before | after
         if key not in before or key not in after or not is_same(before[key], after[key])
     ]
-
-
-def _shared_streams() -> list[Any]:
-    return [np.random, sys.modules["random"]]
 
 
 class _Globals(dict[str, Any]):

@@ -56,7 +56,7 @@ class ClassRecorder(type):
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(cls._thing, name)
+        return cls._mirrors.of(getattr(cls._thing, name), name)
 
     def __instancecheck__(cls, thing: Any) -> bool:
         return isinstance(thing, cls._thing)

@@ -38,6 +38,8 @@ class Recording:
         self.written: set[str] = set()
         #: Whether data has been turned into text, which the trace cannot follow.
         self.has_text = False
+        #: What the user's code tests with `is`, which no tracer can answer: `bool`, or `object` for any.
+        self.identities: set[type] = set()
         #: Kept, because the user's code or NumPy may catch it.
         self.refusal: Exception | None = None
         self._base, self._frames = base, list[FrameType]()

@@ -18,8 +18,8 @@ def is_a(thing: Any, classes: Any) -> bool:
     return issubclass(type(thing), classes)
 
 
-def rebuilt(sequence: Any, items: Iterable[Any]) -> Any:
-    return list(items) if type(sequence) is list else tuple.__new__(type(sequence), items)
+def rebuilt(cls: Any, items: Iterable[Any]) -> Any:
+    return list(items) if cls is list else tuple.__new__(cls, items)
 
 
 def is_sequence(thing: Any) -> bool:
@@ -44,7 +44,7 @@ def real(recording: Recording, thing: Any) -> Any:
     if is_a(thing, Marked):
         return thing._value
     if is_sequence(thing):
-        return rebuilt(thing, [real(recording, part) for part in thing])
+        return rebuilt(real(recording, type(thing)), [real(recording, part) for part in thing])
     if type(thing) is dict:
         return {key: real(recording, part) for key, part in thing.items()}
     if type(thing) is slice:
@@ -64,7 +64,11 @@ def spell(recording: Recording, thing: Any, inner: Callable[[Any], str] | None =
         return "..."
     if is_sequence(thing):
         items = "".join(f"{part(item)}, " for item in thing)
-        return f"[{items}]" if cls is list else f"{'' if cls is tuple else recording.reference(cls)}({items})"
+        return (
+            f"[{items}]"
+            if cls is list
+            else f"{'' if cls is tuple else recording.reference(real(recording, cls))}({items})"
+        )
     if cls is dict:
         return f"{{{', '.join(f'{part(key)}: {part(item)}' for key, item in thing.items())}}}"
     if cls is slice or cls is range:

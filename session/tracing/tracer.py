@@ -63,6 +63,10 @@ def _memory(thing: Any) -> Any:
     return thing
 
 
+def _is_mirrored(recording: Recording, thing: Any) -> bool:
+    return id(type(thing)) in recording.originals and not is_a(thing, tuple)
+
+
 def _is_in_operator() -> bool:
     """Whether it was an operator that led the caller's caller there, through C."""
     frame = sys._getframe(2)
@@ -97,7 +101,14 @@ def _result(
             length = f"{recording.reference(len)}({mark})"
             recording.assume(f"{length} != {len(found)}", "length", by_data=source > Source.DATA)
         parts = (Step(f"{mark}[{n}]", is_optional=True) for n in range(len(found)))
-        return rebuilt(found, [_result(recording, *x, operands, source) for x in zip(parts, found)])  # noqa: B905
+        return rebuilt(type(found), [_result(recording, *x, operands, source) for x in zip(parts, found)])  # noqa: B905
+    if type(found) is bool and bool in recording.identities:
+        return bool(Tracer(recording, found, mark, source))
+    if object in recording.identities and is_a(found, np.ndarray):
+        for same in (x for x in operands if x._value is found):
+            if not step.gives_written:
+                recording.guard(f"{mark} is not {same._mark}", "type")
+            return same
     if is_a(found, SETTLED):
         if found is not None:
             by_data = is_a(found, str | bytes) and bool(source)
@@ -291,7 +302,7 @@ class Tracer(Marked):
 
     def _update(self, other: Any, name: str) -> Any:
         recording, symbol = self._recording, _SYMBOLS[name]
-        if id(type(other)) in recording.originals:
+        if _is_mirrored(recording, other):
             return NotImplemented
         perform = partial(function := getattr(operator, f"__i{name}__"), self._value, real(recording, other))
         if not recording.is_open:
@@ -411,7 +422,7 @@ def _operator(name: str, form: str, is_reflected: bool = False) -> Callable[...,
     function = getattr(operator, f"__{name}__")
 
     def method(self: Tracer, *others: Any) -> Any:
-        if others and id(type(others[0])) in self._recording.originals and not is_reflected:
+        if others and _is_mirrored(self._recording, others[0]) and not is_reflected:
             return NotImplemented  # The user's class answers.
         return _apply(
             self._recording, function, form, *([*others, self] if is_reflected else [self, *others])

@@ -17,6 +17,7 @@ import cellgraph, numpy as np
 from math import sqrt
 from numpy.linalg import norm
 W = np.arange(9.0).reshape(3, 3) / 9
+class Point(collections.namedtuple("Point", "a b")): jittered = lambda self: sqrt(self.a) + random.random()
 """
 
 
@@ -67,6 +68,9 @@ BODIES = [
     "match s:\n    case float(): return eval('np.cos(x) * math.exp(s)')",
     "import math as m\nfrom numpy import zeros\nclass A:\n    k = m.tan(s)\nreturn zeros(2) + A.k",
     "print(x, f'{s:.1f}', '%f %d' % (s, s))\nreturn copy.deepcopy(x), int(s * 9), round(s, 2), np.r_[x, s]",
+    "y = np.asarray(x)\nif y is x: y = y.copy()\nz = y\ny += s\nreturn y, z is y",
+    "return np.polynomial.Polynomial(x)(s), np.polynomial.Polynomial.fit([0, 1, 2], x, 1).coef",
+    "point = Point(s, x[0])\nreturn point.jittered(), point._replace(a=1), x[:2] * point",
     "return cellgraph.grad(np.sum)(x * x), np.add.reduce(x), math.fsum(map(math.cos, x))",
 ]
 
@@ -132,6 +136,7 @@ def test_seeded_writes_through_views_are_rewritten_exactly():
     ("line", "what"),
     [
         ("if x.sum() > 1: x = -x", "branch"),
+        ("x = 1 if bool(x[0] > 0.5) is True else 2", "branch"),
         ("while x[0] < 4: x = x * 2", "branch"),
         ("for _ in range(int(x[0])): x = x * x", "count or index"),
         ("x = sum(v for v in x[x > 0.5])", "length"),
@@ -143,9 +148,9 @@ def test_a_decision_by_the_data_is_warned_of_and_checked(line, what):
     f = sourceless(f"def f(x):\n    {line}\n    return x")
     with pytest.warns(RuntimeWarning, match=f"the data decides a {what}") as caught:
         traced = cellgraph.trace(f, np.ones(2))
-    assert [(warning.filename, warning.lineno) for warning in caught] == [("<string>", 8)]
+    assert [(warning.filename, warning.lineno) for warning in caught] == [("<string>", 9)]
     assert seen(traced(np.full(2, 1.25))) == seen(f(np.full(2, 1.25)))
-    with pytest.raises(ValueError, match=rf"f was traced for another {what} \(.*, line 8\)"):
+    with pytest.raises(ValueError, match=rf"f was traced for another {what} \(.*, line 9\)"):
         traced(np.full(2, 0.25))
 
 
@@ -255,6 +260,7 @@ def test_outside_arrays_and_generators_stay_live_and_other_changes_are_warned_of
         ("try: return __import__('struct').pack('d', x[0])\n    except Exception: return 0", "as a float"),
         ("return np.apply_along_axis(lambda v: v * x, 0, x)", "hands <lambda>"),
         ("return f'{x[0]}'", "made from the data"),
+        ("return float(str(x[0]))", "made from the data"),
         ("random.shuffle([x[0], x[1]])", "change a list"),
         ("return {x.ndim}", "cannot rebuild a set"),
         ("x.shape = (1, 2)", "assigns the attribute shape"),
