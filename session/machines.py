@@ -52,6 +52,7 @@ class LinkedMachine:
                 return None
         self._convert_sources(state, state)
         running.close()
+        state |= {name: generators.resumable(state[name]) for name in state if name[0] == generators.DOT}
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         closure = tuple(
             cells.get(name)

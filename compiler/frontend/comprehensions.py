@@ -24,7 +24,7 @@ from typing import Any
 
 from ..ir.types import DONE_VALUE, IMMUTABLE_CLASS
 from ..ops.builtin_functions import in_turn
-from ..ops.generators import DOT
+from ..ops.generators import DOT, resumable
 from .scope import COMPREHENSIONS, Scope, in_frame, needs_real_frame, statements_of
 
 #: A constant that stands for `Helpers`.
@@ -57,7 +57,8 @@ class Helpers:
     abs, dict, min, max, set, sorted, tuple = abs, dict, min, max, set, sorted, tuple
     StopIteration, Counter, in_turn = StopIteration, collections.Counter, staticmethod(in_turn)
     iter, DONE, Moved = iter, DONE_VALUE, type("Moved", (BaseException,), {})
-    fsum, len, list, next, sum = math.fsum, len, list, next, sum
+    fsum, list, next, sum = math.fsum, list, next, sum
+    resumable = staticmethod(resumable)
     index, count = sys.modules["_operator"].index, vars(collections)["_count_elements"]
 
 
@@ -87,26 +88,24 @@ else:
     f"{_SETTLE}\nreturn _1",
 )
 
-#: `fsum` converts each item, and overflows, as it goes. A long list is replaced by a few with its exact sum.
+#: Adds `_5` to a variable, and leaves in `_5` exactly what was lost in rounding.
+_TWO_SUM = "_4 = {0} + _5; _8 = _4 - {0}; _5 = ({0} - (_4 - _8)) + (_5 - _8); {0} = _4"
+#: `fsum` converts each item, and overflows, as it goes. The exact sum is that of three floats and a list.
 _EXACT_SUM = (
-    "_1 = []; _3 = []; _4 = False",
-    """
+    "_1 = []; _3 = []; _a = _b = _c = 0.0; _huge = False",
+    f"""
 _5 = _2 if H.type(_2) is H.float else H.fsum((_2,))
-if not _5 - _5 == 0.0:
-    _3.append(_5)
-    _1 = []
-else:
+if -1e280 < _5 < 1e280 and not _huge:
+    {"; ".join(map(_TWO_SUM.format, ("_a", "_b", "_c")))}
+    if _5: _1.append(_5)
+elif _5 - _5 == 0.0:
+    _huge = True
     _1.append(_5)
-    _4 = _4 or not -1e280 < _5 < 1e280
-    if _4:
-        H.fsum(_1)
-    elif H.len(_1) > 500:
-        _8 = []
-        while _5 := H.fsum(_1):
-            _8.append(_5)
-            _1.append(-_5)
-        _1 = _8""",
-    "return H.fsum(_3 or _1)",
+    H.fsum([_c, _b, _a] + _1)
+else:
+    _3.append(_5)
+    _1 = []; _a = _b = _c = 0.0""",
+    "return H.fsum(_3 or [_c, _b, _a] + _1)",
 )
 
 

@@ -156,8 +156,8 @@ class Machine:
                 self.iterators[found], number = [*around, name], self.yields.index(found) + 1
                 names = {"item": _ITEM, "state": STATE, "goal": _GOAL, "number": number, "name": name}
                 source = (_DELEGATING if self._is_real else _PASSING_ON).format(**names)
-                made = _placed(f"if {_GOAL} == 0: {name} = H.iter(0)\n{source}", found)
-                made[0].body[0].value.args = [items]
+                made = _placed(f"if {_GOAL} == 0: {name} = H.resumable(H.iter(0))\n{source}", found)
+                made[0].body[0].value.args[0].args = [items]
                 return made
             case ast.If(test, body, orelse):
                 branch = ast.If(self._test(test, body, statement), self._block(body, around), [])
@@ -173,12 +173,12 @@ class Machine:
                     raise UnsuitableError
                 name = self._loops.setdefault(statement, f"{DOT}{len(self._loops)}")
                 start, repeat, finish = _placed(
-                    f"if {_GOAL} == 0: {name} = H.iter(0)\n"
+                    f"if {_GOAL} == 0: {name} = H.resumable(H.iter(0))\n"
                     f"while 0:\n if {_GOAL} == 0:\n  for _ in {name}: break\n  else: break\n"
                     f"if {_GOAL} == 0: {name} = None",
                     items,
                 )
-                start.body[0].value.args, repeat.test = [items], self._test(None, body, statement)
+                start.body[0].value.args[0].args, repeat.test = [items], self._test(None, body, statement)
                 repeat.body[0].body[0].target = target
                 repeat.body += self._block(body, [*around, name])
                 return [start, repeat, finish]

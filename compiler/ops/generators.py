@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
-from itertools import islice, takewhile
+from itertools import islice, repeat, takewhile
 from types import FunctionType, GeneratorType
 from typing import Any
 
@@ -17,6 +17,7 @@ from ..native.emit import Emit
 from ..native.generator_layout import offsets
 from ..native.values import Native
 from ..reasons import Reason
+from . import library
 from .frame import made_on_demand
 
 #: A letter that looks like a dot, so that the names made with it are none of the user's.
@@ -34,6 +35,41 @@ FUNCTION_OF = Op("generator.function", effect=Effect.READS)
 STEPPED = Op("generator.stepped", effect=Effect.NONE)
 #: What a step gave, given that it was not the end.
 YIELDED = Op("generator.item", effect=Effect.NONE)
+
+
+class _Stepper(map):  # type: ignore[type-arg]
+    """Steps the user's iterator without a frame between, and hands on `send`, `throw` and `close`."""
+
+    __slots__ = ("iterator",)
+    iterator: Any
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.iterator, name)
+
+
+def resumable(iterator: Any) -> Any:
+    """A machine starts a new loop over it at each step, which must not call the user's `__iter__` again."""
+    if type(iterator) is _Stepper or vars(type)["__flags__"].__get__(type(iterator)) & types.IMMUTABLE_CLASS:
+        return iterator
+    stepper = _Stepper(_NEXT, repeat(iterator))
+    stepper.iterator = iterator
+    return stepper
+
+
+_NEXT = next
+RESUMABLE = library.function("cellgraph.resumable", "iterator, /")
+library.adopt(resumable, RESUMABLE)
+
+
+def _same_if_builtin(node: Node, atom: types.Instance) -> types.Type | None:
+    return (atom,) if atom.cls.__flags__ & types.IMMUTABLE_CLASS else None
+
+
+@RESUMABLE.overload(
+    "instance -> same", rule=_same_if_builtin, effect=Effect.NONE, borrows=True, captures=True, cost=0
+)
+def _as_it_is(e: Emit, iterator: Native) -> Native:
+    return iterator
 
 
 def is_lazy(callee: Any) -> bool:

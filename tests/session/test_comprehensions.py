@@ -51,7 +51,7 @@ OTHERS = [
     "[depth() for _ in range(9)][::8], list(depth() for _ in range(9))[::8]",
     "[k for k in twice([i])], [c for c in 'abc'], [k for k in {1: 2}], [k for k in (j for j in xs)]",
     "sum((x for x in [1e16, 1, 0.1, -1e16][:i]), 0.3), sum((0.1 for _ in range(i)), True)",
-    "math.fsum((-1) ** k * 1.7 ** (k % 99) + i for k in range(600)), math.fsum(-0.0 for _ in range(i))",
+    "math.fsum((-1) ** k * 7.7 ** (k * 7 % 99) + i for k in range(99)), math.fsum(-0.0 for _ in range(i))",
     "math.fsum(x for x in [np.float32(0.1), 1e308, math.inf, 1e308, math.nan][:i])",
     "math.prod(x for x in [2**40, 2**40, 0.1, np.float32(3), 1j][:i])",
     "[*(ys := [i]), ys.append(1), *ys], {*range(i * 8, 0, -8), *{64, 3, 128}, 0}",

@@ -247,3 +247,26 @@ def test_a_generator_has_the_names_of_its_function(drafts):
 )
 def test_a_generator_expression_that_bytecode_made_is_taken_over(cells):
     assert "generator.function" in assert_same_as_cpython(*cells, mode="auto").native_ops
+
+
+@pytest.mark.parametrize("mode", ["eager", "interpret"])
+@pytest.mark.parametrize(
+    "made", ["halves(Count())", "scaled(Count(), 2)", "passing(Count())", "halves(Box())"]
+)
+def test_the_users_iterator_is_started_once(made, mode, drafts):
+    source = """
+        class Bare:
+            n = 0
+            def __next__(self):
+                self.n += 1
+                if self.n > 9: raise StopIteration
+                return self.n
+        class Count(Bare):
+            def __iter__(self):
+                log.append("started")
+                return self
+        class Box:
+            def __iter__(self): return Bare()
+        def passing(items): yield from items
+    """
+    assert_same_as_cpython(GENERATORS, source, *placed(f"for x in {made}: s += x"), mode=mode)

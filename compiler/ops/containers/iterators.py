@@ -170,6 +170,8 @@ def _iterator_type(node: Node, atom: Atom, *_: Atom) -> Type | None:
 
 @iteration.ITER.overload("any -> iterator", rule=_iterator_type, cost=30, **READS)
 def iterate(e: Emit, iterable: Native) -> Native:
+    if getattr(iterable.atom, "cls", None) in (*ITERATORS, GeneratorType):
+        return e.unbox(e.own(objects.incref(iterable.ref)))
     return e.unbox(e.new_container(lambda: e.call("PyObject_GetIter", PTR, iterable.ref)))
 
 

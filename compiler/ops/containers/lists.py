@@ -177,7 +177,12 @@ def _conversion(op: Any, cls: type) -> None:
     )
     def emit(e: Emit, source: Native) -> Native:
         rows.require_current(e, source)
-        result = owned(e, call_object(e, cls, source, collects=True))
+        if source.atom is not types.LIST:
+            result = owned(e, call_object(e, cls, source, collects=True))
+        elif cls is tuple:
+            result = made(e, lambda: e.call("PyList_AsTuple", PTR, source.ref))
+        else:
+            return _copy(e, source)
         e.spend(objects.size_of(result.ref) * 4)
         return result
 
