@@ -271,7 +271,7 @@ class CallSpot(HotSpot):
         """Do what a plan would have done, and leave that plan for the next call."""
         stack, records, reports = CHANNEL.stack, CHANNEL.records, list[Any]()
         arguments = (stack, records, reports, inputs, watch, region.objects, self.session.safepoint)
-        depths, plans, error = (len(stack), len(records)), self._door[Door.PLANS], None
+        depths, plans = (len(stack), len(records)), self._door[Door.PLANS]
         is_new = not plan or not any(_is_same_plan(plan, other) for other in plans)
         started = time.perf_counter()
         try:
@@ -279,7 +279,7 @@ class CallSpot(HotSpot):
             if (result := frames.call_above(base, region.function, arguments)) is reports:
                 return None
         except BaseException as raised:
-            error = raised
+            watch.append(raised)
         region.entries += 1
         region.seconds += time.perf_counter() - started
         COUNTERS["native_entries"] += 1
@@ -294,35 +294,28 @@ class CallSpot(HotSpot):
             and tiering.recursion_is_too_short(region.program, *region.recent_tally())
         ):
             self.sleep("each call is too short to repay entering native code")
-        if error is None and not reports:
+        if not (reports or _has_error(watch)):
             return (result,)
         inputs.clear()
-        try:
-            return self._resume(region, reports, watch, error, depths, base)
-        finally:
-            del error
+        return self._resume(region, reports, watch, depths, base)
 
-    def _finish(
-        self, region: CallRegion, reports: list[Any], watch: list[Any], error: Any, *depths: int
-    ) -> Answer:
+    def _finish(self, region: CallRegion, reports: list[Any], watch: list[Any], *depths: int) -> Answer:
         base = frames.base_below(sys._getframe())
         with frames.extra_depth():
             try:
-                return self._resume(region, reports, watch, error, depths, base)
+                return self._resume(region, reports, watch, depths, base)
             except HostError as failure:
                 return failure.error
-            finally:
-                del error
 
     def _resume(
         self,
         region: CallRegion,
         reports: list[Any],
         watch: list[Any],
-        error: BaseException | None,
         depths: tuple[int, ...],
         base: frames.Base,
     ) -> Answer:
+        error = watch.pop() if _has_error(watch) else None
         if not reports:
             assert error is not None
             if region.crosses:
@@ -426,6 +419,11 @@ class CallSpot(HotSpot):
             if tiering.call_repays(program, profile, self.body.graph.body.nodes[0])
             else "too little of its work would be native"
         )
+
+
+def _has_error(watch: list[Any]) -> bool:
+    """What a region raised is put after its rows, which have three items each."""
+    return bool(len(watch) % 3)
 
 
 def _is_same_plan(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:

@@ -242,6 +242,7 @@ class Interpreter:
         generator = iteration.generator_in(source) if type(source) is iteration.Parked else None
         function = generators.machine_function(generator) if self._is_patient else None
         if function and (body := self._body_of(function.__code__)) and not self._is_under_way(body):
+            generators.mark_started(generator)
             cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
             return self._push(frame, body, [cells[name] for name in body.graph.scope.free], Manner.IMPLICIT)
         return self._go(frame, plan.edges[0], [self._host("op", [generator or source])])

@@ -62,7 +62,7 @@ class LinkedMachine:
         defaults = (None,) * machine.code.co_argcount or None
         made = FunctionType(machine.code, function.__globals__, None, defaults, closure)()
         made.__name__, made.__qualname__ = running.__name__, running.__qualname__
-        return made
+        return generators.mark_started(made) if state[generators.STATE] else made
 
     def _place_of(self, running: Any) -> dict[str, Any] | None:
         """The yield that it is at, and the iterators of the loops around that."""
@@ -99,11 +99,15 @@ def _replacement(holder: list[Any], others: int, is_hidden: bool, module: Sessio
         return None
     if type(holder[0]) is GeneratorType:
         known = module.generator_definition(holder[0])
-        return known.machine.generator_from(holder[0]) if known and known.machine else None
+        return (
+            known.machine.generator_from(holder[0])
+            if known and known.machine and known.has_machines
+            else None
+        )
     if not is_hidden or not (found := lazy_calls.taken_apart(holder[0])):
         return None
     (function, parts), definition = found, module.find(found[0])
-    if definition is None or definition.machine is None:
+    if definition is None or definition.machine is None or not definition.has_machines:
         return None
     for n in range(len(parts)):
         parts[n] = _replacement([parts[n]], 2, True, module) or parts[n]

@@ -48,6 +48,9 @@ if TYPE_CHECKING:
 REMEMBERED_STATEMENTS = 256
 #: Past this a function with no loop could not be lowered, and a copy would cost a thousand of its calls.
 _MAX_STRAIGHT_BYTES = 64_000
+_BEYOND_NEXT = frozenset(
+    ("send", "throw", "gi_frame", "gi_running", "gi_yieldfrom", "getgeneratorstate", "getgeneratorlocals")
+)
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -140,6 +143,10 @@ class Definition:
             return None
         self.session.module.steps[id(machine.code)] = linked.step
         return linked
+
+    @property
+    def has_machines(self) -> bool:
+        return not (self.is_renamed or self.session.module.drives_generators) and self.machine is not None
 
     @property
     def calls(self) -> CallSpot:
@@ -327,6 +334,8 @@ class SessionModule:
         self._versions: Counter[str] = Counter()
         #: The names of all functions so far, by which a call of a method is guessed to be ours.
         self.function_names: set[str] = set()
+        #: Whether any code so far names a way of telling a machine from a generator.
+        self.drives_generators = False
         self.files = UserFiles()
         #: The step of each machine, by the address of the code that it keeps alive.
         self.steps: weakref.WeakValueDictionary[int, Definition] = weakref.WeakValueDictionary()
@@ -355,6 +364,9 @@ class SessionModule:
                 self._dead.append(self._recent.popitem(last=False)[1][1])
         return known
 
+    def note_names(self, code: CodeType) -> None:
+        self.drives_generators |= not _BEYOND_NEXT.isdisjoint(code.co_names)
+
     def release_dead(self) -> None:
         with self._lock:
             while self._dead:
@@ -368,6 +380,7 @@ class SessionModule:
         definition = table[address] = Definition(self._session, code, statement, namespace)
         definition.code = weakref.ref(code, lambda _: dead.append(table.pop(address, None)))
         self.function_names.add(code.co_name)
+        self.note_names(code)
         return definition
 
     def definition_of(self, thing: Any) -> Definition | None:
@@ -440,7 +453,7 @@ class SessionModule:
             return definition.body if definition and not definition.is_too_long else None
         if type(thing) is FunctionType and _is_renamed(thing):
             definition.is_renamed = True
-        return definition.machine.maker if definition.machine and not definition.is_renamed else None
+        return definition.machine.maker if definition.has_machines and definition.machine else None
 
     def generator_definition(self, generator: Any) -> Definition | None:
         """That of the function that made a real generator, itself or through its copy."""

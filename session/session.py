@@ -142,6 +142,7 @@ class Session:
         noted = self.journal.note_statement(code.co_filename, tree)
         if self.unsupported or type(self.namespace) is not dict:
             return code
+        self.module.note_names(code)
         has_stretches = self._has_stretches(code, tree)
         if not has_stretches and not may_hold_work(code):
             return code

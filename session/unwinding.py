@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ..compiler.frontend.scope import Scope
 from ..compiler.ir.context import Body, Profile
 from ..compiler.ir.graph import Node, SourceRange
+from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import protection
 from ..compiler.reasons import Reason
 from . import frames
@@ -59,6 +60,9 @@ def unwind(error: BaseException, stack: list[Frame], depths: tuple[int, ...]) ->
     frames.remove_own_frames(error)
     entries = list(_of_stand_ins(error.__traceback__, scopes))
     variables = _variables(entries, scopes, CHANNEL.stack[depths[0] :])
+    if variables is None:
+        # C code replaced the error, and its traceback with it, as it left the stand-in.
+        variables = [frame.values.get(v, UNBOUND_VALUE) for v in frame.node.locals[: len(scopes[-1].plain)]]
     at = _position(entries[-1]) if len(entries) == len(scopes) else None
     del CHANNEL.stack[depths[0] :], CHANNEL.records[depths[1] :]
     # The frame that runs the clauses takes their place, and the variables must live only there.
@@ -85,7 +89,7 @@ def _of_stand_ins(entry: TracebackType | None, scopes: list[Scope]) -> Iterator[
         entry = entry.tb_next
 
 
-def _variables(entries: list[TracebackType], scopes: list[Scope], untaken: list[Any]) -> list[Any]:
+def _variables(entries: list[TracebackType], scopes: list[Scope], untaken: list[Any]) -> list[Any] | None:
     """The plain variables of the last scope. They are in its stand-in, or else still on the channel."""
     if scopes[-1].function is None:
         return []
@@ -93,8 +97,8 @@ def _variables(entries: list[TracebackType], scopes: list[Scope], untaken: list[
     if len(started) == len(scopes):
         return frames.read_variables(started[-1].tb_frame, scopes[-1].plain)
     waiting = sum(scope.function is not None for scope in scopes[len(started) :])
-    variables = [item for item in reversed(untaken) if type(item) is tuple][waiting - 1]
-    return list(variables[: len(scopes[-1].plain)])
+    rows = [item for item in reversed(untaken) if type(item) is tuple]
+    return list(rows[waiting - 1][: len(scopes[-1].plain)]) if len(rows) >= waiting else None
 
 
 def _position(entry: TracebackType) -> SourceRange | None:

@@ -17,6 +17,11 @@ class _Offsets(NamedTuple):
     #: That byte's value until it starts.
     new: int
 
+    @property
+    def stepped(self) -> int:
+        """For a machine that was stepped only from outside. To CPython it is neither new nor over."""
+        return self.new - 1
+
 
 @cache
 def offsets() -> _Offsets | None:

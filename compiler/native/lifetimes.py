@@ -133,7 +133,7 @@ def _destroy(b: Builder, ref: Reg, trial: Reg) -> None:
         # Closing a generator runs none of its code before it starts or after it ends.
         with b.when(cls.eq(b.object(GeneratorType))):
             state = ref.load(BYTE, at.state)
-            b.jump_if(state.eq(at.new) | (state > 0), harmless)
+            b.jump_if((state <= at.new) | (state > 0), harmless)
     _require_harmless(b, cls)
     b.start(harmless)
     watchers = cls.load(I64, layout.TYPE_WEAK_REFERENCES)

@@ -302,7 +302,7 @@ def _count_entry(b: Builder, plan: Reg, started: Reg) -> None:
 
 def _attempt(b: Builder, door: Reg, plan: Reg, function: Reg, arguments: Reg, started: Reg) -> None:
     """Run the call by one plan. Gives the plan itself, borrowed, if that misses."""
-    head, nothing = _part(plan, Plan.PROGRAM).offset(layout.BYTES_DATA), b.object(None)
+    head = _part(plan, Plan.PROGRAM).offset(layout.BYTES_DATA)
     given, lengths = b.variable(PTR, count=len(Argument)), [b.variable(I64, 0), b.variable(I64, 0)]
     outcome, done = b.variable(PTR, b.null), b.label()
     owned = range(Argument.WATCH + 1)
@@ -331,9 +331,10 @@ def _attempt(b: Builder, door: Reg, plan: Reg, function: Reg, arguments: Reg, st
     with b.when(result.eq(reports)):
         _release(result)
         b.jump(done)
-    error = b.variable(PTR, nothing)
     with b.when(result.eq(0), rarely=True):
-        error.store(_take_error(b))
+        # It goes last in a list, from which a handler can take the only reference.
+        b.call("PyList_Append", I32, watch, error := _take_error(b))
+        _release(error)
     _count_entry(b, plan, started)
     outcome.store(result)
     b.jump_if(result.ne(0) & objects.size_of(reports).eq(0), done)
@@ -341,8 +342,8 @@ def _attempt(b: Builder, door: Reg, plan: Reg, function: Reg, arguments: Reg, st
     _release(result, inputs)
     sizes = [b.call("PyLong_FromLongLong", PTR, length.load(I64)) for length in lengths]
     finish = _item(door, Door.FINISH)
-    answer = _invoke(finish, _part(plan, Plan.REGION), reports, watch, error.load(PTR), *sizes)
-    _release(*sizes, result.eq(0).select(error.load(PTR), b.null))
+    answer = _invoke(finish, _part(plan, Plan.REGION), reports, watch, *sizes)
+    _release(*sizes)
     outcome.store(_local("answer", PTR, answer))
     b.start(done)
     _release(*(given.load(PTR, position * WORD) for position in owned))

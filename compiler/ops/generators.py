@@ -85,6 +85,16 @@ def machine_function(thing: Any) -> Any:
     return ctypes.py_object.from_address(id(thing) + at.function).value if resumable else None
 
 
+def mark_started(generator: Any) -> Any:
+    """Once a machine has been stepped from outside, its generator must accept a value that is sent."""
+    at = offsets()
+    assert at is not None
+    state = ctypes.c_int8.from_address(id(generator) + at.state)
+    if state.value == at.new:
+        state.value = at.stepped
+    return generator
+
+
 def recipe(node: Node, cells: list[Any]) -> Build:
     code = node.attrs["_code"]
     parts = [code, node.attrs["_namespace"], None, (None,) * code.co_argcount or None, Build(None, cells)]
@@ -120,6 +130,9 @@ def _function_of(e: Emit, generator: Native) -> Native:
     e.exit_if(generator.ref.load(BYTE, at.state) >= 0)
     function = generator.ref.load(PTR, at.function)
     e.exit_if(function.load(PTR, layout.FUNCTION_CODE).ne(e.object(e.node.attrs["_code"])), Reason.UNUSUAL)
+    # As `mark_started` does. It is no effect to be undone, since the step follows whichever tier takes it.
+    state = generator.ref.load(BYTE, at.state)
+    generator.ref.store(state.eq(at.new).select(e.constant(BYTE, at.stepped), state), at.state)
     return Native(e.results[0], {e.result: ()}, function)
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from ..ir.graph import Graph, Node, Value, ingredients
 from ..ir.op import CHECKPOINT, Build, Overload, on_stack
 from ..ir.types import Array
-from ..ops import callees, generators, generic, instances
+from ..ops import callees, frame, generators, generic, instances
 from .checkpoints import live_values
 
 #: No program relies on the identity of these, so the host can be given a new one each time.
 _INTERCHANGEABLE = (generic.SLICE, generic.GETATTR, callees.BIND, callees.SUPER)
+#: The host could change these through a frame.
+_WITH_STATE = (instances.MAKE, generators.NEW, frame.NEW_CELL)
 
 
 def mark_virtual(graph: Graph) -> None:
@@ -40,7 +42,7 @@ def mark_virtual(graph: Graph) -> None:
     for node in reversed(nodes):
         rebuild = next((form.overload.rebuild for form in node.forms.values()), None)
         if rebuild and not any(needs_object(user, node) for user in users.get(node.output, ())):
-            has_state = node.op in (instances.MAKE, generators.NEW) or "_frozen" in node.attrs
+            has_state = node.op in _WITH_STATE or "_frozen" in node.attrs
             is_shown = has_state and node.output in ingredients(shown)
             node.build = None if is_shown else rebuild(node)
     on_host = set(ingredients(shown))

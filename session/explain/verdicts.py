@@ -82,6 +82,8 @@ def function_verdict(session: Session, passages: Passages, passage: Passage) -> 
     if _is_steppable(passage.definition):
         text = "it is a generator, which is compiled only as part of a loop that consumes it"
         advice = "Consume it in a `for` loop or a comprehension."
+        if session.module.drives_generators:
+            text, advice = "it is a generator, and some code here sends to generators or inspects them", ""
         calls = (node.func for tree in passage.trees for node in ast.walk(tree) if isinstance(node, ast.Call))
         if any(spelled(callee) == passage.name for callee in calls):
             text = "it is a generator that calls itself"

@@ -85,3 +85,13 @@ def test_calls_are_inlined(drafts):
 )
 def test_shapes_that_change_and_errors(lines, mode, drafts):
     assert_same_as_cpython(*cells(*lines), mode=mode)
+
+
+def test_a_cell_that_only_the_host_fills_is_one_object(drafts):
+    source = """
+        def outer(i):
+            import math
+            def inner(): return math.pi if i > 30 else 0
+            return inner()
+    """
+    assert_same_as_cpython(source, "s = 0\nfor i in range(40): s += outer(i)\ns")

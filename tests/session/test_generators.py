@@ -270,3 +270,32 @@ def test_the_users_iterator_is_started_once(made, mode, drafts):
         def passing(items): yield from items
     """
     assert_same_as_cpython(GENERATORS, source, *placed(f"for x in {made}: s += x"), mode=mode)
+
+
+def test_a_later_cell_can_send_to_a_generator_that_native_code_stepped(drafts):
+    source = """
+        def count(k=0):
+            while True:
+                k += 1
+                yield k
+        old, made, s = count(), [], 0
+        for i in range(60):
+            made.append(count(i))
+            s += next(old) + next(made[-1])
+    """
+    assert_same_as_cpython(source, "old.send(5), [new.send(5) for new in made], s")
+
+
+def test_a_primed_coroutine_gets_what_is_sent_through_yield_from(drafts):
+    source = """
+        def doubler(x=0):
+            while True: x = yield 2 * x
+        def outer(): yield from doubler()
+        s = 0
+        for i in range(60):
+            made = outer()
+            next(made)
+            s += made.send(i)
+        s
+    """
+    assert_same_as_cpython(source)

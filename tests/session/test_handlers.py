@@ -283,3 +283,19 @@ def test_clauses_in_a_recursion_and_in_a_callback(failure):
     compiled = {spot.definition.qualname for spot in notebook.session.examined if spot.regions}
     assert "key" in compiled
     assert "descend" in compiled or failure in FAILURES[1::2]  # A recursion cannot cross to the host.
+
+
+def test_a_handled_error_dies_before_its_whole_call_ends(drafts):
+    source = """
+        import weakref
+        class Part: pass
+        def fail(part, i): return [part][i // 9]
+        def attempt(i):
+            part = Part()
+            watcher = weakref.ref(part)
+            try: fail(part, i)
+            except IndexError: pass
+            part = None
+            return watcher() is None
+    """
+    assert_same_as_cpython(source, "list(map(attempt, range(11)))")
