@@ -6,6 +6,7 @@ LINKS := build/typecheck
 
 # Use this environment's kernelspec, even where the user has installed another of the same name.
 export JUPYTER_PREFER_ENV_PATH := 1
+export CELLGRAPH_CACHE_DIR ?= $(CURDIR)/build/cache
 
 .PHONY: demo test lab lint typecheck unit notebooks browser picture fuzz docs format bytecode clean
 

@@ -82,6 +82,14 @@ def _parser() -> argparse.ArgumentParser:
         description="Run cellgraph's self-checks. The exit status is 1 if notebooks get no native code.",
     )
     doctor.set_defaults(run=_doctor)
+
+    cache = commands.add_parser(
+        "cache",
+        help="show or empty the cache of native code",
+        description="The cache is in $CELLGRAPH_CACHE_DIR, or else in the platform's cache folder.",
+    )
+    cache.add_argument("action", choices=("info", "clear"))
+    cache.set_defaults(run=_cache)
     return parser
 
 
@@ -161,6 +169,22 @@ def _doctor(_: argparse.Namespace) -> int:
     text, is_native = examine()
     print(text)
     return 0 if is_native else 1
+
+
+def _cache(args: argparse.Namespace) -> int:
+    from cellgraph.compiler.native import disk_cache
+
+    try:
+        entries = disk_cache.entries()
+        for path, _ in entries if args.action == "clear" else ():
+            path.unlink(missing_ok=True)
+    except OSError as error:
+        return _fail(f"cannot {'clear' if args.action == 'clear' else 'read'} the cache: {error}")
+    noun = "entry" if len(entries) == 1 else "entries"
+    held = f"{len(entries)} {noun}, {sum(status.st_size for _, status in entries) / 2**20:.1f} MB"
+    ending = "removed" if args.action == "clear" else f"at most {disk_cache.MAX_BYTES >> 20} MB"
+    print(f"{disk_cache.folder()}: {held}, {ending}")
+    return 0
 
 
 def _fail(message: str) -> int:

@@ -1,6 +1,7 @@
 """A day's use of one kernel, in minutes: interrupts at random moments, and endless redefinition."""
 
 import argparse
+import os
 import random
 import statistics
 import sys
@@ -108,4 +109,5 @@ def main():
 
 
 if __name__ == "__main__":
+    os.environ["CELLGRAPH_CACHE_DIR"] = os.devnull  # Every first run must compile.
     sys.exit(main())

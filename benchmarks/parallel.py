@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import math
+import os
 import time
 
 import numpy as np
@@ -103,6 +104,7 @@ def sweeps(library, steps):
 
 
 if __name__ == "__main__":
+    os.environ["CELLGRAPH_CACHE_DIR"] = os.devnull  # Every first run must compile.
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["fork", "dask", "joblib"])
     parser.add_argument("--runs", type=int, default=5, help="for fork: the best of this many counts")

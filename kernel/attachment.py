@@ -11,10 +11,10 @@ from typing import Any
 
 from IPython.core.getipython import get_ipython
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
-from traitlets import Enum, Int, default, observe
+from traitlets import Enum, Int, Unicode, default, observe
 from traitlets.config import Configurable
 
-from ..compiler.native import pool
+from ..compiler.native import disk_cache, pool
 from ..session.session import MODES, Session
 from .cells import CellLog, is_inside_another_cell
 from .magics import CellGraphMagics
@@ -48,6 +48,12 @@ class CellGraph(Configurable):
         help="How many threads may work on one large array operation. "
         "The default, which None restores, is $CELLGRAPH_THREADS, or the CPUs that the process may use.",
     ).tag(config=True)
+    cache_dir = Unicode(
+        None,
+        allow_none=True,
+        help="Where native code is kept between sessions. "
+        "The default, which None restores, is $CELLGRAPH_CACHE_DIR, or the platform's cache folder.",
+    ).tag(config=True)
 
     def __init__(self, shell: InteractiveShell) -> None:
         self.session = Session(shell.user_global_ns)
@@ -57,6 +63,7 @@ class CellGraph(Configurable):
         super().__init__(parent=shell)
         self.shell, self.session.mode = shell, self.mode
         pool.set_threads(self.threads)
+        disk_cache.set_folder(self.cache_dir)
         self._cells = CellLog(shell, self.session)
         self._scripts = Scripts(shell, self.session)
         self.session.describe_cell = lambda filename: self._cells.name
@@ -92,6 +99,10 @@ class CellGraph(Configurable):
     @observe("threads")
     def _change_threads(self, change: Any) -> None:
         pool.set_threads(change["new"])
+
+    @observe("cache_dir")
+    def _change_cache(self, change: Any) -> None:
+        disk_cache.set_folder(change["new"])
 
     def complain(self) -> None:
         """Once, and inside a cell: what a kernel prints as it starts reaches only the server's log."""

@@ -10,7 +10,7 @@ from importlib.metadata import version
 
 from jupyter_client.kernelspec import KernelSpecManager, NoSuchKernel
 
-from ..compiler.native import jit, pool
+from ..compiler.native import disk_cache, jit, pool
 from ..session import self_checks
 from ..session.session import MODES
 from .kernelspec import KERNEL_NAME
@@ -57,7 +57,7 @@ def examine() -> tuple[str, bool]:
     }
     if not (obstacle := findings[-1].obstacle):
         findings += self_checks.optional()
-        facts |= {"code for": jit.target(), "threads": _threads()}
+        facts |= {"code for": jit.target(), "threads": _threads(), "cache": str(disk_cache.folder())}
         if sys.version_info < (3, 12):
             findings.append(self_checks.Finding("callbacks from Python libraries", "most need Python 3.12"))
     if not obstacle and mode in ("off", "interpret"):

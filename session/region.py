@@ -122,8 +122,8 @@ class Region:
 
     def load(self, draft: bool = False) -> None:
         started = time.perf_counter()
-        self.is_draft = draft
-        self.function = jit.load(self.module, draft, self.superseded)
+        self.is_draft = draft and not jit.has_polished(self.module)
+        self.function = jit.load(self.module, self.is_draft, self.superseded)
         self.compile_seconds += time.perf_counter() - started
         COUNTERS["regions_compiled"] += 1
 

@@ -1,4 +1,5 @@
 import gc
+import os
 
 import numpy  # noqa: F401 - The modules of array ops, which tests import, take it to be there.
 import pytest
@@ -6,12 +7,20 @@ import pytest
 from cellgraph.compiler.frontend.round_trip import check_round_trip
 from cellgraph.compiler.ir import inspection
 from cellgraph.compiler.ir.verify import verify
+from cellgraph.compiler.native import disk_cache
 from cellgraph.session import tiering
 
 # Every graph that a test makes in this process is verified, printed as Python and read back.
 inspection.inspectors += [verify, check_round_trip]
 inspection.pass_inspectors.append(verify)
 pytest.register_assert_rewrite("container_trials", "golden", "op_harness", "scripts", "support")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    """The kernels that tests start share it. This process has none, so that its tests reach LLVM."""
+    os.environ["CELLGRAPH_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    disk_cache.set_folder(os.devnull)
 
 
 @pytest.fixture(autouse=True)

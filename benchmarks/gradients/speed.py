@@ -6,6 +6,7 @@ It needs the `bench` extra.
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -178,6 +179,7 @@ def memory_table(names):
 
 
 if __name__ == "__main__":
+    os.environ["CELLGRAPH_CACHE_DIR"] = os.devnull  # Every first run must compile.
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(MODELS), help=f"any of: {', '.join(MODELS)}")
     parser.add_argument("--memory", action="store_true", help="measure memory instead of time")

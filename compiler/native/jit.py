@@ -7,13 +7,14 @@ import atexit
 import ctypes
 import importlib
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
-from . import runtime
+from . import disk_cache, runtime
 from .builder import Module
 from .layout import UnsupportedError
 from .libraries import Library, Linkers
@@ -24,6 +25,8 @@ T = TypeVar("T")
 SUPERSEDED = "superseded"
 #: For tests: LLVM's name for a CPU that has fewer instructions than this one.
 OTHER_CPU = os.environ.get("CELLGRAPH_TEST_CPU", "")
+#: Raise it when the same text should give other code.
+_RECIPE = 1
 _FAST_CALL = 0x80
 #: In characters. Past this the peepholes would take a third of a draft's time, to spare a tenth of its code.
 _LARGE_DRAFT = 150_000
@@ -82,6 +85,7 @@ class _Engine:
         target = llvm.Target.from_default_triple()
         self.cpu = OTHER_CPU or llvm.get_host_cpu_name()
         host = {"cpu": self.cpu, "features": "" if OTHER_CPU else llvm.get_host_cpu_features().flatten()}
+        self._circumstances = (*host.values(), target.triple, llvm.llvm_version_info, _RECIPE, sys.version)
         self.machine = target.create_target_machine(**host, opt=2, reloc="pic", codemodel="small")
         self._quick_machine = target.create_target_machine(**host, opt=0, reloc="pic", codemodel="small")
         self._linkers = Linkers(llvm, self.machine)
@@ -96,6 +100,8 @@ class _Engine:
     def exports_of(self, build: Callable[[], Module], for_draft: bool) -> dict[str, int]:
         module = self._modules.get(build) or self._modules.setdefault(build, build())
         key = module, for_draft and module.effort > 0 and (module, False) not in self._libraries
+        if key not in self._libraries and key[1] and self.has_polished(module):
+            key = module, False
         if key not in self._libraries:
             library = self.link(module, module.exports, key[1], ctypes.c_bool())
             self._libraries.setdefault(key, library)  # A draft to which it gave way may have been first.
@@ -129,10 +135,21 @@ class _Engine:
 
     def _image(self, module: Module, draft: bool) -> bytes:
         machine = self.machine if module.effort and not draft else self._quick_machine
-        self.give_way()
-        optimised = self.optimise(module, draft)
-        self.give_way()
-        return machine.emit_object(optimised)
+        if (image := disk_cache.read(key := self._key(module, draft))) is None:
+            self.give_way()
+            optimised = self.optimise(module, draft)
+            self.give_way()
+            disk_cache.write(key, image := machine.emit_object(optimised))
+        return image
+
+    def _key(self, module: Module, draft: bool) -> str:
+        """The text has all that the graph, Python's layouts and NumPy's gave it, and no address."""
+        return disk_cache.key_of(
+            *self._circumstances, draft, module.effort, module.can_be_stopped, module.text()
+        )
+
+    def has_polished(self, module: Module) -> bool:
+        return disk_cache.read(self._key(module, False)) is not None
 
     def link(self, module: Module, exports: list[str], draft: bool, superseded: ctypes.c_bool) -> Library:
         imports = module.imports | self._routines
@@ -229,6 +246,13 @@ def load(
         ctypes.addressof(definition), (definition, library, module.objects, superseded), None
     )
     return function
+
+
+@_off_the_main_thread
+def has_polished(module: Module) -> bool:
+    """Whether the disk cache makes a draft needless."""
+    with _lock:
+        return _engine().has_polished(module)
 
 
 @_off_the_main_thread

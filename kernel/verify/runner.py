@@ -118,6 +118,8 @@ def start_kernel(name: str, folder: Path) -> Iterator[RunningKernel]:
     manager = KernelManager(kernel_name=name, kernel_spec_manager=_OwnSpecs())
     with ExitStack() as cleanup:
         log = cleanup.enter_context(tempfile.TemporaryFile("a+", errors="replace"))
+        # With an empty cache the times include compiling, and so are the same from run to run.
+        env["CELLGRAPH_CACHE_DIR"] = cleanup.enter_context(tempfile.TemporaryDirectory())
         manager.start_kernel(
             cwd=str(folder),
             env=env,

@@ -33,6 +33,7 @@ def outcomes(suite, mode, options):
         log.touch()
         command = [sys.executable, "-m", "pytest", "-p", "borrowed.plugin", "--assert=plain", "--tb=native"]
         settings = {"CELLGRAPH_MODE": mode, "BORROWED_LOG": log, "PYTHONPATH": Path(__file__).parents[1]}
+        settings["CELLGRAPH_CACHE_DIR"] = folder
         arguments = [*command, "-c", os.devnull, "-p", "no:cacheprovider", "--pyargs", suite, *options]
         subprocess.run(arguments, cwd=folder, env=os.environ | settings, capture_output=True)
         return {row["test"]: row for row in map(json.loads, log.read_text().splitlines())}

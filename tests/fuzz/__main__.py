@@ -4,6 +4,7 @@ import argparse
 import faulthandler
 import gc
 import multiprocessing
+import os
 import sys
 import time
 from collections import Counter
@@ -14,6 +15,7 @@ import nbformat
 from cellgraph.compiler.ir import inspection
 from cellgraph.compiler.ir.op import OPS
 from cellgraph.compiler.ir.verify import verify
+from cellgraph.compiler.native import disk_cache
 from cellgraph.compiler.ops import load_array_ops, load_container_ops
 
 from .shrink import shrink
@@ -27,6 +29,7 @@ _POLISHED = 8
 
 def _serve(pipe):
     faulthandler.enable()
+    disk_cache.set_folder(os.devnull)
     inspection.inspectors.append(verify)
     while True:
         pipe.send(run_trial(*pipe.recv()))
