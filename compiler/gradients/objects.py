@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import operator
 import random
+import time
 from dataclasses import replace
 from functools import partial, reduce
 from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
@@ -493,6 +494,12 @@ class Objects(Containers):
         lists = [held for part in parts for held in part.lists]
         is_mixed = any(part.is_mixed for part in parts)
         return Series(length, lambda n: Items(tuple(part.item(n) for part in parts)), is_mixed, lists, True)
+
+    def _call_time_time(self) -> Abstract:
+        return self.add(Role.EFFECT, f"{self.inputs.named(time.time)}()", Kind.of(0.0))
+
+    def _call_time_perf_counter(self) -> Abstract:
+        return self.add(Role.EFFECT, f"{self.inputs.named(time.perf_counter)}()", Kind.of(0.0))
 
     def _call_tuple(self, items: Abstract = Items(()), /) -> Abstract:  # noqa: B008
         return Items(tuple(self.spread(self.iterable(items))))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -74,6 +75,10 @@ class Gradient(SelfTaping, Front):
 
     def __repr__(self) -> str:
         return f"<function {self.__name__}>"
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.primal).replace(return_annotation=inspect.Signature.empty)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Gradient, (self.kind, self.primal, self.argnums)
