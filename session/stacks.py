@@ -43,6 +43,8 @@ class Stack(NamedTuple):
     is_managed: bool = False
     #: How many of the cell's statements had been started.
     statements: int = 0
+    #: Whether the innermost stop had called a gradient that was taken on a tape.
+    is_taping: bool = False
 
 
 def _instruction(frame: FrameType) -> int:
@@ -92,7 +94,7 @@ def summarise(
     stops: dict[tuple[int, int], Stop] = {}
     callee: FrameType | None = None
     caller: FrameType | None = None
-    is_managed = False
+    is_managed = is_taping = False
     # CPython lets another thread in as a function starts, so the time before that was not the function's.
     if frame is not None and _instruction(frame) == _RESUME:
         if _is_users(frame, namespace):
@@ -108,10 +110,14 @@ def summarise(
         elif frame.f_code.co_name == "run_code" and _module_of(frame).startswith("IPython."):
             callee = callee if stops else callee or frame
             break  # What started the shell may be a file of the user's.
+        elif _module_of(frame) == f"{_PACKAGE}.session.gradients.taping":
+            stops, is_taping = {}, True
         elif not stops:
             callee, is_managed = frame, is_managed or _is_ours(frame)
         frame = frame.f_back
     found = tuple(stops.values())
+    if is_taping:
+        return Stack(found, statements=statements, is_taping=True)
     # The real frame of a region is hidden, so only its stand-in shows that the host is at work.
     for spot in active[-1:]:
         is_managed |= not any(s.is_stand_in and s.qualname == spot.definition.qualname for s in found)

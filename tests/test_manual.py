@@ -14,7 +14,17 @@ from cellgraph.kernel.verify.runner import OURS, start_kernel
 
 TESTS = Path(__file__).parent
 DOCS = TESTS.parent / "docs"
-NOTEBOOK_PAGES = ["ir", "start", "contract", "faster", "manual", "seeing", "custom-ops", "tracing"]
+NOTEBOOK_PAGES = [
+    "ir",
+    "start",
+    "contract",
+    "faster",
+    "manual",
+    "seeing",
+    "custom-ops",
+    "tracing",
+    "gradients",
+]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 PLAIN = re.compile("stdout|stderr|result|display|error")
 

@@ -16,6 +16,11 @@ from .passages import Passage, Passages, quote
 from .verdicts import Verdict, function_verdict, loop_verdict
 from .wording import NO_FORM, NO_SOURCE, Cause, host_cause, origin_of
 
+_TAPING = Cause(
+    "a gradient was taken on a tape, in Python, since its function could not be transformed",
+    "`%graph` with the call of the gradient says what is in the way.",
+)
+
 
 class _Place(NamedTuple):
     passage: Passage
@@ -61,8 +66,10 @@ class Auditor:
             hindrance = f"nothing is compiled under `%{frames[-1][0].magic}`"
         crossings = [self._crossing_at(passage, stop.at) for passage, stop in frames if stop.is_stand_in]
         (passage, stop), top = frames[0], stack.stops[0]
-        if stack.module:
-            charge: Charge | None = in_library(passage, stop, stack.module, stack.function)
+        if stack.is_taping:
+            charge: Charge | None = Charge("host", passage, stop.at.line, _TAPING)
+        elif stack.module:
+            charge = in_library(passage, stop, stack.module, stack.function)
         elif top is not stop:
             text = f"`{top.qualname}` ran in Python: cellgraph had not read its source"
             charge = Charge("host", passage, stop.at.line, Cause(text, NO_SOURCE))

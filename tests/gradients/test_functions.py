@@ -1,6 +1,7 @@
 """A gradient is an ordinary function: compiled, inlined, shown, differentiated again and kept up to date."""
 
 import contextlib
+import inspect
 import random
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import scipy.optimize
 from gradient_checks import flat, graphs_only, tape_only
 
 import cellgraph
+from cellgraph.session.explain.explanation import explain_cell
 from cellgraph.session.views.requests import CannotShow
 from support import Notebook
 
@@ -278,3 +280,15 @@ for cell in ("%load_ext cellgraph", "def f(x): return x", "%graph f"):
     shell.run_cell(cell).raise_error()
 assert not [name for name in sys.modules if ".gradients" in name]"""
     subprocess.run([sys.executable, "-c", program], check=True, timeout=120, capture_output=True)
+
+
+def test_a_gradient_has_its_functions_signature():
+    assert str(inspect.signature(cellgraph.grad(lambda x, /, n=2: x))) == "(x, /, n=2)"
+
+
+def test_explain_says_that_a_tape_took_the_time():
+    notebook = define("def f(k):\n    return sum(sorted([k * n for n in range(4000)]))", "g = grad(f)")
+    notebook.run("import time\nstart = time.perf_counter()\nwhile time.perf_counter() < start + 0.5: g(1.0)")
+    notebook.session.end_cell()
+    findings = explain_cell(notebook.session, "cell 4", notebook.session.journal.run).findings
+    assert "taken on a tape" in findings[0].cause.text
