@@ -144,7 +144,8 @@ class Inputs:
         if cls in (MethodType, BuiltinFunctionType) and type(real.__self__) in STREAMS:
             self.refuse_if(f"type({var}) is not {self.named(cls)} or {var}.__name__ != {real.__name__!r}")
             return Builtin(real.__name__, self.read(f"{var}.__self__", real.__self__, "stream"))
-        if self._world.intrinsic(real) or (rules.name_of(real)[0] and not rules.name_of(real)[1]):
+        name, receiver = rules.name_of(real)
+        if self._world.intrinsic(real) or (name and not receiver and cls is not MethodType):
             if cls is not BuiltinFunctionType or type(real.__self__) is ModuleType:
                 return self._pinned(var, real)
             self.refuse_if(f"{var} != {self.named(real)}")

@@ -7,7 +7,7 @@ from gradient_checks import assert_gradient, graphs_only, tape_only
 from support import Notebook
 
 SHARED = """
-import collections, contextlib, dataclasses, functools, itertools, math
+import collections, contextlib, dataclasses, functools, itertools, math, time
 import numpy as np
 from cellgraph import stop_gradient
 data, scratch, stash, table = np.linspace(0.1, 0.9, 5), np.zeros(5), None, {}
@@ -298,6 +298,52 @@ for i in range(5):
         if d > 0:
             s += 1 / d
 return s
+
+# rows that are appended as tuples
+rows, y = [], x[:2]
+for i in range(30):
+    y = y * k
+    rows.append((0.1 * i, y[0], y[1]))
+t, a, b = np.array(rows).T
+return (t * a) @ b + rows[-1][1] + sum([r[2] for r in rows[3:]])
+
+# a Kalman filter
+mean, spread, total = np.zeros(2), np.eye(2), 0.0
+for seen in np.outer(data, [1.0, 2.0]):
+    spread = spread + np.diag(k * x[:2])
+    wider, gap = spread + np.eye(2), seen - mean
+    gain = np.linalg.solve(wider, spread).T
+    total += np.log(np.linalg.det(wider)) + gap @ np.linalg.solve(wider, gap)
+    mean, spread = mean + gain @ gap, (np.eye(2) - gain) @ spread
+return total
+
+# bodies that skip themselves
+bodies = [Body(v) for v in x[:3]]
+for _ in range(7):
+    for one in bodies:
+        for other in bodies:
+            if one is not other:
+                one.kick(k * (other.position - one.position))
+        one.position += 0.1 * one.speed
+return sum(body.energy for body in bodies)
+
+# lists that are joined
+a = [k] + list(x)
+a += [k * k]
+a.extend((x[0], 1.0))
+b = tuple(a[::2]) + (k,) * 2
+return math.prod(b) + min(a) * max(k, x[1], 0.1) * a.copy()[-3]
+
+# questions about values
+assert len(x) == 5, f"{len(x)} is too many"
+y = k if isinstance(k, float) and not isinstance(x, list) and 3 in (2, 3) else 0
+if any(v > 0.8 for v in x) and not all([v > 0.3 for v in x]) and callable(power):
+    y = y * x[1]
+return y * getattr(Body(k), "position") * (x.dtype == float)
+
+# the clock
+started = time.perf_counter()
+return k * x[0] * (time.perf_counter() >= started and time.time() > 0)
 
 # single precision on the way
 return float(k) * np.sum(x * data.astype(np.float32))
