@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from .module import Definition
 
 _CALLS_WITHOUT_LOOPS = 100
+#: A site may have several callees, so this many in a row must have nothing left to watch.
+_IDLE_CALLS = 16
 #: How far up the stack a recursion is looked for.
 _CYCLE_FRAMES = 12
 #: A recursion may have one call looked at in this time, and owe this many.
@@ -48,6 +50,7 @@ class CallSite:
         "_caller",
         "_credit",
         "_has_stars",
+        "_idle",
         "_looked",
         "_room",
         "_seen",
@@ -59,7 +62,7 @@ class CallSite:
         self._caller, self._session, self._has_stars = caller, caller.session, has_stars
         #: How many loops had been watched when it last looked, in all and in the caller.
         self._seen = (-1, 0)
-        self._room = 0
+        self._room = self._idle = 0
         self.wake()
 
     def wake(self) -> None:
@@ -85,9 +88,16 @@ class CallSite:
     def _reconsider(self, function: Any) -> None:
         session = self._session
         self.wake()
-        if not self._has_led_to_loops(function):
+        # The loops that were watched meanwhile may all have been under other calls.
+        definition, is_useful = session.module.definition_of(function), self._has_led_to_loops(function)
+        self._idle = self._idle + 1 if is_useful and definition and definition.is_idle else 0
+        if 0 < self._idle < _IDLE_CALLS:
+            self._credit = 1
+            return
+        if not is_useful or self._idle:
+            self._idle = 0
             session.sleepers.add(self)
-            spot = session.module.definition_of(function) and session.call_spot(function)
+            spot = definition and session.call_spot(function)
             if spot and not spot.off and not REACHES_BYTECODE and is_under_way(function):
                 self._credit, self._looked, self._room = 0, time.perf_counter(), 0
             else:

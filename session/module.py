@@ -57,6 +57,8 @@ _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENER
 class Definition:
     """One `def` or lambda, or one top-level statement. All but its existence is worked out on demand."""
 
+    _hands_over = False
+
     #: Its own part of the session's count.
     loops_watched = 0
     #: A generator takes its names from its function, but a new machine from its code.
@@ -229,7 +231,13 @@ class Definition:
         return fresh_function_names(self)
 
     @property
+    def is_idle(self) -> bool:
+        """Whether its copy would tell the session nothing more in this cell."""
+        return not self._hands_over and not any(site.on for site in list(self.sites.values()) if site)
+
+    @property
     def handovers(self) -> object:
+        self._hands_over = True
         return self.session.handovers
 
     def is_new_function(self, value: ast.expr | None) -> bool:

@@ -51,6 +51,10 @@ class Site(HotSpot):
         self.guard = self.session.guard
         self.pending = self.guard.pending
 
+    @property
+    def on(self) -> bool:
+        return not self.off
+
     def is_at_home(self, frame: FrameType) -> bool:
         scope = self.definition.scope
         return frame.f_globals is scope.namespace and (

@@ -38,6 +38,10 @@ class StretchSite:
         self.open: dict[int, _Done] = {}
         self.wake()
 
+    @property
+    def on(self) -> bool:
+        return bool(self.open)
+
     def wake(self) -> None:
         self.open[0] = _Done(range(0))
         for start in self._starts.values():

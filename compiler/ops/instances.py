@@ -14,6 +14,7 @@ from ..ir import types
 from ..ir.graph import Node
 from ..ir.op import Build, Effect, Op, with_fields
 from ..ir.types import ANY, Atom, Instance, Type
+from ..native import container_layout as tables
 from ..native import instance_layout as fields
 from ..native import objects
 from ..native.builder import BIT, BYTE, I32, I64, PTR, Builder, Reg
@@ -50,6 +51,7 @@ HAS_INSTANCES_OF = Op("class.isinstance")
 CLASS_VARIABLE = Op("class.load", effect=Effect.READS)
 SET_CLASS_VARIABLE = Op("class.store", effect=Effect.WRITES)
 
+_SCANNED_NAMES = 16
 OBJECT = "unknown|instance"
 READING: dict[str, Any] = {"effect": Effect.READS, "captures": True}
 
@@ -100,6 +102,21 @@ def _hash_of(e: Emit, name: str) -> Reg:
 def _from_dictionary(b: Builder, dictionary: Reg, name: Reg) -> None:
     with b.when(dictionary.eq(0)):
         b.end("ret ptr null")
+    if tables.is_known():
+        # The names are few and interned, so looking for the address is quicker than hashing.
+        keys = dictionary.load(PTR, tables.DICT_KEYS)
+        kind, log_bytes = (
+            keys.load(BYTE, at).resize(I64) for at in (tables.KEYS_KIND, tables.KEYS_LOG_INDEX_BYTES)
+        )
+        entries = keys.offset(b.constant(I64, 1).op("shl", log_bytes) + tables.KEYS_INDICES)
+        count = b.intrinsic("smin", keys.load(I64, tables.KEYS_ENTRY_COUNT), b.constant(I64, _SCANNED_NAMES))
+        with (
+            b.when(kind.eq(tables.STRING_KEYS)),
+            b.count(count * fields.KEY_BYTES, fields.KEY_BYTES) as offset,
+        ):
+            b.jump_if(entries.load(PTR, offset).ne(name), other := b.label())
+            b.end(f"ret {entries.load(PTR, offset + WORD)}")
+            b.start(other)
     b.end(f"ret {b.call('PyDict_GetItem', PTR, dictionary, name)}")
 
 
@@ -119,7 +136,7 @@ def _stored(e: Emit, ref: Reg) -> Reg:
             found.store(values.load(PTR, storage.position * WORD))
         e.jump(done)
         e.start(elsewhere)
-    found.store(_from_dictionary(e, ref.load(PTR, storage.offset), e.object(name)))
+    found.store(_from_dictionary(e, ref.load(PTR, storage.offset), e.object(sys.intern(name))))
     e.start(done)
     return found.load(PTR)
 
@@ -142,7 +159,7 @@ def _absent(e: Emit, thing: Native) -> None:
 
 @SET_FIELD.overload(f"any, {OBJECT} -> ", effect=Effect.WRITES, captures=True, cost=10)
 def _store(e: Emit, value: Native, thing: Native) -> None:
-    storage, name, done = e.node.attrs["_storage"], e.object(e.node.attrs["name"]), e.label()
+    storage, name, done = e.node.attrs["_storage"], e.object(sys.intern(e.node.attrs["name"])), e.label()
     if not storage.in_dictionary:
         return overwrite(e, thing.ref.offset(storage.offset), value)
     if storage.overflows:
@@ -165,7 +182,7 @@ def _store(e: Emit, value: Native, thing: Native) -> None:
         e.start(elsewhere)
     dictionary = thing.ref.load(PTR, storage.offset)
     e.exit_if(dictionary.eq(0))
-    exit_if_finalizer_could_run(e, e.call("PyDict_GetItem", PTR, dictionary, name))
+    exit_if_finalizer_could_run(e, _from_dictionary(e, dictionary, name))
     ref = e.box(value)
     status = e.call("PyDict_SetItem", I32, dictionary, name, ref)
     objects.decref(ref)

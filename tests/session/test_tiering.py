@@ -96,6 +96,20 @@ def test_a_call_in_a_short_loop_stops_being_linked(monkeypatch):
     assert 0 < len(linked) < 500
 
 
+def test_a_call_with_nothing_to_watch_stops_being_linked_beside_one_that_has(monkeypatch):
+    monkeypatch.setattr(tiering, "HOT_SECONDS", math.inf)
+    monkeypatch.setattr(tiering, "ENTRY_SECONDS", 0.0)
+    notebook, linked = Notebook("auto"), []
+    link = notebook.session.link
+    monkeypatch.setattr(
+        notebook.session, "link", lambda callee: linked.append(callee.__name__) or link(callee)
+    )
+    notebook.run("def leaf(x): return abs(x)\ndef looping():\n    for k in range(500): pass")
+    notebook.run("for i in range(1000):\n    looping()\n    leaf(i)")
+    assert linked.count("looping") == 1000
+    assert 0 < linked.count("leaf") < 300
+
+
 def test_a_region_that_keeps_exiting_is_made_wider():
     notebook = assert_same_as_cpython("xs = [1] * 10 + [1, 0.5] * 45\ns = 0.0\nfor x in xs:\n    s += x\ns")
     (spot,) = notebook.session.examined
