@@ -17,8 +17,9 @@ import numpy as np
 from models import MODELS
 
 #: autograd is slow, so it is timed on this many at most and scaled.
-AUTOGRAD_STEPS = 1000
-WARM_UP_SECONDS, TIMED_SECONDS = 1.0, 1.0
+AUTOGRAD_STEPS = 500
+#: A warm time is the best in this many rounds of this length.
+ROUNDS, ROUND_SECONDS = 4, 0.3
 
 
 def timed(call):
@@ -28,11 +29,18 @@ def timed(call):
 
 
 def best(call):
-    for seconds in (WARM_UP_SECONDS, TIMED_SECONDS):
-        times = [timed(call), timed(call)]
-        while sum(times) < seconds:
-            times.append(timed(call))
+    times = []
+    while len(times) < 2 or sum(times) < ROUNDS * ROUND_SECONDS:
+        times.append(timed(call))
     return min(times)
+
+
+def wait_until_idle():
+    """The kernel polishes its code between cells."""
+    used = -1.0
+    while time.process_time() - used > 0.005:
+        used = time.process_time()
+        time.sleep(0.1)
 
 
 def namespace_for(model, steps):
@@ -59,15 +67,15 @@ def shell_with(model, steps):
 
 def in_cells(namespace, run, statement):
     """The best time of a statement in a cell's loop, which is how a fit would use it."""
-    run("import time")
-    for seconds in (WARM_UP_SECONDS / 2, WARM_UP_SECONDS / 2, TIMED_SECONDS):
+    run("import time\ntimes = []")
+    for _ in range(ROUNDS):
         run(f"""
-times, began = [], time.perf_counter()
-while len(times) < 2 or time.perf_counter() - began < {seconds}:
+began = time.perf_counter()
+while time.perf_counter() - began < {ROUND_SECONDS}:
     started = time.perf_counter()
     {statement}
     times.append(time.perf_counter() - started)""")
-        time.sleep(0.3)  # The kernel polishes its code while it is idle.
+        wait_until_idle()
     return min(namespace["times"])
 
 
@@ -116,23 +124,24 @@ def by_tuned_jax(model):
 
 
 def memory(model):
-    """What one call allocates at its peak, once it has been compiled, for 1, 2 and 4 times the steps."""
+    """What one call allocates at its peak. Some calls also compile, so the least of several counts."""
+    _, run = shell_with(model, model.steps)
+    run("gradient = cellgraph.grad(loss)\nfor _ in range(3): gradient(p)")
     peaks = []
-    for factor in (1, 2, 4):
-        _, run = shell_with(model, factor * model.steps)
-        run("gradient = cellgraph.grad(loss)\nfor _ in range(3): gradient(p)")
+    for _ in range(ROUNDS):
+        wait_until_idle()
         tracemalloc.start()
         run("g = gradient(p)")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    return peaks
+    return min(peaks)
 
 
 WAYS = {way.__name__: way for way in (forward, ours, by_autograd, by_jax, by_tuned_jax, memory)}
 
 
-def measured(way, name):
-    command = [sys.executable, __file__, "--only", way.__name__, name]
+def measured(way, name, scale=1):
+    command = [sys.executable, __file__, "--only", way.__name__, "--scale", str(scale), name]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
 
 
@@ -175,7 +184,8 @@ def memory_table(names):
     row("model", "steps", "peak", "twice the steps", "four times")
     row("---", *["--:"] * 4)
     for name in names:
-        row(name, f"{MODELS[name].steps:,}", *(f"{peak / 1e6:.1f} MB" for peak in measured(memory, name)))
+        peaks = (measured(memory, name, scale) for scale in (1, 2, 4))
+        row(name, f"{MODELS[name].steps:,}", *(f"{peak / 1e6:.1f} MB" for peak in peaks))
 
 
 if __name__ == "__main__":
@@ -186,10 +196,12 @@ if __name__ == "__main__":
     parser.add_argument(
         "--only", choices=WAYS, help="take one measurement of one model, and print it as JSON"
     )
+    parser.add_argument("--scale", type=int, default=1, help="with --only: multiply the steps by this")
     options = parser.parse_args()
     if unknown := set(options.models) - set(MODELS):
         parser.error(f"there is no model {unknown.pop()!r}")
     if options.only:
-        print(json.dumps(WAYS[options.only](MODELS[options.models[0]])))
+        chosen = MODELS[options.models[0]]
+        print(json.dumps(WAYS[options.only](chosen._replace(steps=options.scale * chosen.steps))))
     else:
         (memory_table if options.memory else speed_table)(options.models)

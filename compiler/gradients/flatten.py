@@ -13,6 +13,7 @@ from ..frontend.lower import lower_function
 from ..ir import op as ops
 from ..ir.graph import Graph, Node, Value
 from ..ops import frame, generic, iteration, library
+from . import rules
 from .abstract import (
     MISSING,
     UNBOUND,
@@ -35,7 +36,6 @@ _ALWAYS_UNROLLED, _MAX_UNROLLED = 4, 64
 #: A list may grow in a loop of this length and stay dissolved.
 _MAX_UNROLLED_FOR_LISTS = 8
 _MAX_NODES = 150_000
-_OPERATORS = frozenset({*generic.BY_SYNTAX.values(), *generic.PLAIN})
 _read: weakref.WeakKeyDictionary[Graph, set[Value]] = weakref.WeakKeyDictionary()
 _comprehensions: weakref.WeakKeyDictionary[Any, Graph] = weakref.WeakKeyDictionary()
 
@@ -289,7 +289,7 @@ class Flattener(Objects):
                 return self._formatted(node, operands)
             case generic.RAISE | generic.FAIL_ASSERT if operands or op is generic.FAIL_ASSERT:
                 return self.add(Role.EFFECT, op.source(node, list(map(self.text, operands))))
-            case _ if op in _OPERATORS:
+            case _ if op in rules.OPERATORS.values():
                 return self.operator(op, operands)
         raise Unsupported(
             "it has a try or with statement" if op.name.startswith("handlers") else f"it has a {op.name}"

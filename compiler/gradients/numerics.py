@@ -336,7 +336,7 @@ _SHAPED = frozenset(
 _BINARY_FLAT = frozenset(
     f"numpy.{name}"
     for name in ("searchsorted", "ndarray.searchsorted", "isclose", "allclose", "array_equal", "digitize")
-)
+) | {"adjoint.rounding_error"}
 
 
 def _atom(text: str) -> str:

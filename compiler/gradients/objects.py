@@ -43,9 +43,6 @@ Keywords = dict[str, Abstract]
 #: Methods of a random generator that change an operand, or give one of its items.
 _NO_DRAWS = frozenset({"shuffle", "permuted", "choices", "sample", "spawn", "seed", "setstate", "set_state"})
 _PURE = frozenset({"numpy.median", "numpy.percentile", "numpy.quantile", "numpy.logspace", "numpy.geomspace"})
-_OPERATORS = {
-    op.reference: op for op in (*generic.BY_SYNTAX.values(), *generic.PLAIN) if op not in generic.GIVES_BOOL
-}
 _TUPLE_FIELD = type(vars(type(np.linalg.slogdet(np.eye(1))))["sign"])
 
 
@@ -354,8 +351,9 @@ class Objects(Containers):
             text = f"{self.inputs.named(callee)}{self.text(self.sequence(Items(tuple(arguments))))}"
             return self.add(Role.COMPUTE, text, Kind(frozenset({callee})))
         name = rules.name_of(callee)[0]
-        if name.startswith("_operator.") and callee in _OPERATORS and not keywords:
-            return self.operator(_OPERATORS[callee], arguments)
+        op = rules.OPERATORS.get(callee) if name.startswith("_operator.") else None
+        if op is not None and op not in generic.GIVES_BOOL and not keywords:
+            return self.operator(op, arguments)
         builtin: Any = getattr(self, f"_call_{name.replace('.', '_')}", None)
         count = 1 + len(arguments) + len(keywords)
         fits = builtin is not None and rules.accepts(builtin.__func__, count, tuple(keywords))

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.op import OPS
-from ..ops import library, load_array_ops
+from ..ir.op import OPS, Op
+from ..ops import generic, library, load_array_ops
 from ..ops.derivatives import DERIVATIVES, Argument, Derivative
 from . import adjoints, hosted_rules
 
@@ -22,6 +22,8 @@ load_array_ops()
 
 #: The globals of a rule's terms.
 RULE_GLOBALS = {"np": np, "math": math, "adjoint": adjoints}
+#: By the function of `operator` that each stands for.
+OPERATORS: dict[Any, Op] = {op.reference: op for op in (*generic.BY_SYNTAX.values(), *generic.PLAIN)}
 #: Their first operand is a sequence of arrays.
 JOINING = frozenset(f"numpy.{name}" for name in ("concatenate", "stack", "vstack", "hstack", "column_stack"))
 #: Other names of the same function.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import random
 from collections import deque
 from collections.abc import Callable, Iterable
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ...compiler.gradients.inputs import STREAMS
 from ...compiler.gradients.parts import is_parameter
 from ..codegen import descendants
 from ..errors import NotDifferentiableError
@@ -22,7 +22,6 @@ from .tape import RECORDING, Tape, recording
 
 #: These can hold no float, or change only by steps.
 INERT = (int, type(None), range, slice, type(...), np.integer, np.bool_, np.dtype, np.ufunc)
-_STREAMS = (np.random.Generator, np.random.RandomState, random.Random)
 _CONTAINERS = (list, tuple, dict, set, frozenset, deque)
 #: How far a library's object is looked into. What it was handed under a tape has been noted already.
 _LIBRARY_DEPTH = 4
@@ -31,7 +30,7 @@ _UNLIMITED = 1 << 30
 
 def _is_transparent(thing: Any) -> bool:
     """Whether all that it holds can be found, so that it need not be distrusted as a whole."""
-    kinds = (*_CONTAINERS, *_STREAMS, FunctionType, MethodType, BuiltinFunctionType, type, ModuleType)
+    kinds = (*_CONTAINERS, *STREAMS, FunctionType, MethodType, BuiltinFunctionType, type, ModuleType)
     return isinstance(thing, kinds) or is_plain_class(type(thing))
 
 

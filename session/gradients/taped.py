@@ -64,7 +64,6 @@ _ITERATING = {
     "_functools.reduce": slice(1, 2),
 }
 _CALLING = ("map", "filter", "_functools.reduce")
-_OPERATORS = {op.reference: op.name for op in (*generic.BY_SYNTAX.values(), *generic.PLAIN)}
 _SAFE_ITERABLES = (list, tuple, dict, range, str, set, frozenset, deque)
 
 
@@ -157,8 +156,8 @@ def _library(name: str, callee: Any, receiver: tuple[Any, ...]) -> Any:
         return partial(_defined, name, callee, receiver)
     if (derivative := rules.rule_for(name)) is not None:
         return partial(recorder.apply, derivative, callee, receiver)
-    if name.startswith("_operator.") and (op := _OPERATORS.get(callee)) is not None:
-        return partial(in_place if OPS[op] in generic.PLAIN else unary if op in _UNARY else binary, op)
+    if name.startswith("_operator.") and (op := rules.OPERATORS.get(callee)) is not None:
+        return partial(in_place if op in generic.PLAIN else unary if op.name in _UNARY else binary, op.name)
     return None
 
 
