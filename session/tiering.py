@@ -220,7 +220,9 @@ class Lessons:
                 self.sees_infinities = True
             elif reason is Reason.CHANGED:
                 self.volatile |= changed_names
-            elif reason in (Reason.OVERFLOW, Reason.BOUNDS, Reason.WARNING, Reason.UNUSUAL):
+            elif reason in (Reason.OVERFLOW, Reason.BOUNDS, Reason.WARNING, Reason.UNUSUAL) or (
+                reason is Reason.TYPE and node in context.profile.converting
+            ):
                 context.profile.generic[node] = reason.value
 
 

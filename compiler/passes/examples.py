@@ -97,6 +97,8 @@ def _result(node: Node, value: Value, links: Links) -> Any:
     if node.op is generic.GETITEM:
         index = node.inputs[1]
         return operand(0) if index.made_by(generic.SLICE) else _held(operand(0), links, index.constant)
+    if node.op is iteration.AT:
+        return _first(operand(0), links)
     if node.op is generic.UNPACK and "starred" not in node.attrs:
         return _held(operand(0), links, node.outputs.index(value))
     if node.op is iteration.ITEM and value is node.output and (step := node.inputs[0].node):

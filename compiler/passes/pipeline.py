@@ -36,6 +36,7 @@ from .partition import partition
 from .promote import promote, stored_places
 from .propagate import propagate
 from .recursion import Signature, exit_at_crossings, shared_by_calls
+from .sequence_operands import convert_sequence_operands
 from .shapes import forget_unused_shapes, widened
 
 #: Dissolving a tuple may bare an object, and the other way round.
@@ -105,7 +106,8 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
         reached = propagate(graph, live.numpy_errors)
         _run(graph, fold_branches)
         for _ in range(_DISSOLVING_ROUNDS):
-            if not refine(graph) | flatten_scopes(graph) | dissolve_objects(graph) | dissolve_tuples(graph):
+            changed = refine(graph) | flatten_scopes(graph) | dissolve_objects(graph) | dissolve_tuples(graph)
+            if not changed | convert_sequence_operands(graph, links):
                 break
             reached = propagate(graph, live.numpy_errors, reached)
             _run(graph, fold_branches)

@@ -191,6 +191,10 @@ class _Propagation:
         optional = has_generic_form(node) or "_counts" in node.attrs
         if "_detour" in node.attrs:
             return {}, node.attrs["_detour"]
+        if "_array_at" in node.attrs and not all(
+            isinstance(a, Array) for a in operands[node.attrs["_array_at"]]
+        ):
+            return {}, _why_not(node)
         tested = "_tested" in node.attrs and all(isinstance(a, Number) for a in itertools.chain(*operands))
         if profile and optional and not tested and (failure := profile.generic.get(node.origin.node)):
             return {}, failure

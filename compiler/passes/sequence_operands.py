@@ -1,0 +1,97 @@
+"""Converts a list or a tuple that NumPy would convert, as in `position + [dx, dy]`.
+
+NumPy treats it exactly as it does `np.asarray` of it. An operator is NumPy's only beside an array.
+"""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import Any
+
+from ..ir import types
+from ..ir.graph import Graph, Node, Value
+from ..ir.op import OPS
+from ..ir.types import Array, Instance, Tuple, Type
+from ..ops import generic
+from ..protocols import BINARY
+from .examples import example_of
+from .link import Links
+
+_SAMPLED = 64
+
+
+def convert_sequence_operands(graph: Graph, links: Links) -> bool:
+    """Returns whether it changed the graph, which must then be typed again."""
+    changed = False
+
+    def convert(node: Node) -> list[Node] | None:
+        nonlocal changed
+        if not node.host or node.origin is None or not (positions := _sequences_of(node)):
+            return None
+        (context, lowered), made = node.origin, dict[int, Node]()
+        if lowered in links.vetoed or (context.profile and lowered in context.profile.generic):
+            return None
+        dtype = node.derive_constant(None)
+        dtype.output.type = (types.NONE,)
+        for position in positions:
+            operand = node.inputs[position]
+            made[position] = conversion = node.derive(
+                OPS["numpy.asarray"], [operand, dtype.output], _counts=lowered
+            )
+            conversion.output.hint = _expected(operand, links)
+            if (form := conversion.op.select(conversion, (operand.type[0], types.NONE))) is None:
+                return None
+            conversion.output.type = form.results[0]
+        original, node.inputs = (
+            node.inputs,
+            [made[n].output if n in made else x for n, x in enumerate(node.inputs)],
+        )
+        if not all(node.op.select(node, atoms) for atoms in product(*(x.type for x in node.inputs))):
+            node.inputs = original
+            return None
+        if node.op in BINARY:
+            node.attrs["_array_at"] = 1 - positions[0]
+        if context.profile is not None:
+            context.profile.converting.add(lowered)
+        changed = True
+        return [dtype, *made.values(), node]
+
+    if "numpy.asarray" in OPS:
+        graph.body.rewrite(convert)
+    return changed
+
+
+def _sequences_of(node: Node) -> list[int]:
+    kinds = [value.type for value in node.inputs]
+    found = [n for n, kind in enumerate(kinds) if len(kind) == 1 and _is_sequence(kind[0])]
+    if not found or not all(kinds):
+        return []
+    if node.op in BINARY:
+        is_beside_array = len(found) == 1 and all(isinstance(atom, Array) for atom in kinds[1 - found[0]])
+        return found if is_beside_array and not (node.op in generic.PLAIN and found == [0]) else []
+    if node.op.name == "numpy.where":
+        return found
+    # A ufunc's last parameter is `out`.
+    is_ufunc = node.op.name.startswith("numpy.") and (node.op.parameters or "").endswith("/, out=...")
+    return found if is_ufunc and len(kinds) <= node.op.parameters.count("x") else []
+
+
+def _is_sequence(atom: Any) -> bool:
+    return isinstance(atom, Instance) and atom.cls in (list, tuple)
+
+
+def _expected(operand: Value, links: Links) -> Type:
+    """For a row of like numbers. The conversion checks each."""
+    (atom,) = operand.type
+    if isinstance(atom, Tuple):
+        length, atoms = len(atom.items), types.union(*atom.items)
+    else:
+        items = example_of(operand, links)
+        sample = items[:_SAMPLED] if type(items) is list or type(items) is tuple else ()
+        length, atoms = None, tuple({types.atom_of(item, 0) for item in sample})
+    wholes, floats = (
+        {kind, types.NUMPY_NUMBERS[name]} for kind, name in ((types.INT, "i64"), (types.FLOAT, "f64"))
+    )
+    if not atoms or not set(atoms) <= wholes | floats:
+        return ()
+    return (types.array(types.NUMPY_NUMBERS["i64" if set(atoms) <= wholes else "f64"], [length]),)

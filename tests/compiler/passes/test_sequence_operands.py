@@ -1,0 +1,37 @@
+"""A list or a tuple as an operand of NumPy's."""
+
+import pytest
+
+from support import assert_same_as_cpython
+
+pytestmark = pytest.mark.usefixtures("drafts")
+
+SETUP = "import numpy as np\na, small = np.arange(3.0), np.arange(3, dtype=np.int8)"
+EXPRESSIONS = """
+    np.multiply(a, xs), a * xs, xs - a, a + [i, 1, 2], (i, 0.5, 1) / (a + 1), xs == a, small + (i, 200, 3),
+    np.where(flags, a, xs), np.exp(xs), np.abs([-i, 2]), np.logical_xor(flags, flags)
+"""
+RUN = f"""
+def run(rows, flags=(1, 0, 1)):
+    out, moved, xs = [], a.copy(), rows[0]
+    for i, xs in enumerate(rows):
+        moved += xs
+        out.append(({EXPRESSIONS}))
+    return out[0], out[-1], moved
+"""
+
+
+def test_it_is_converted_natively():
+    assert_same_as_cpython(SETUP, RUN, "run([[1.5, 2, 3]] * 12)", fully_native=True)
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["[1, 2, 3]", "[True] * 3", "[1.5]", "[1.5, 2]", "[]", "[1j, 2, 3]", "[2**70, 1, 1.5]", "['a'] * 3", "2"],
+)
+def test_another_kind_of_row_gives_what_numpy_gives(row):
+    assert_same_as_cpython(SETUP, RUN, f"run([[1.5, 2, 3]] * 9 + [{row}] * 5)")
+
+
+def test_a_list_on_the_left_of_an_update_is_extended():
+    assert_same_as_cpython(SETUP, "xs = [1.0] * 3\nfor i in range(9):\n    ys = xs[:]\n    ys += a\nys")
