@@ -8,7 +8,7 @@ LINKS := build/typecheck
 export JUPYTER_PREFER_ENV_PATH := 1
 export CELLGRAPH_CACHE_DIR ?= $(CURDIR)/build/cache
 
-.PHONY: demo test lab lint typecheck unit notebooks browser picture fuzz docs format bytecode clean
+.PHONY: demo test lab lint typecheck unit notebooks browser picture fuzz borrowed docs format bytecode clean
 
 demo: $(VENV)/.base bytecode
 	$(BIN)/cellgraph verify notebooks/tour.ipynb
@@ -47,6 +47,9 @@ picture: $(VENV)/.browser bytecode
 SESSIONS ?= 2000
 fuzz: $(VENV)/.test bytecode
 	PYTHONPATH=tests $(BIN)/python -m fuzz --sessions $(SESSIONS)
+
+borrowed: $(VENV)/.test bytecode
+	PYTHONPATH=tests $(BIN)/python -m borrowed
 
 docs: $(VENV)/.base
 	$(BIN)/python docs/write_ops.py
