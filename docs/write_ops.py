@@ -66,6 +66,7 @@ OWNERS = {
     "numpy": ("NumPy's functions", ""),
     "numpy.linalg": ("NumPy's functions", "linalg."),
     "numpy.ndarray": (METHODS, ""),
+    "numpy.ufunc": ("NumPy's functions", "ufunc."),
     "numpy.random.mtrand.RandomState": ("`np.random` and `RandomState`", ""),
     "numpy.random._generator.Generator": ("NumPy's `Generator`", ""),
     "_heapq": ("`heapq`", ""),

@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import numpy  # noqa: F401 - The modules of array ops, which tests import, take it to be there.
 import pytest
@@ -13,6 +14,8 @@ from cellgraph.session import tiering
 # Every graph that a test makes in this process is verified, printed as Python and read back.
 inspection.inspectors += [verify, check_round_trip]
 inspection.pass_inspectors.append(verify)
+# A shell's background jobs inherit an order to ignore it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("container_trials", "golden", "op_harness", "scripts", "support")
 
 

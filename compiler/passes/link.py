@@ -15,7 +15,7 @@ from ..ir.graph import Node, Value
 from ..ir.op import PLACE_READ, Op
 from ..ir.types import IMMUTABLE_CLASS, UNBOUND_VALUE, Type
 from ..native import instance_layout, layout
-from ..ops import frame, generic, library
+from ..ops import frame, generic, library, ufuncs
 from ..reasons import NumPyErrors
 
 #: The value of an argument that is not known, because the graph is only being shown.
@@ -165,6 +165,8 @@ class Links:
             self._access(node, "contents", self.sources[node.inputs[-1]], None)
         elif node.op is frame.BOUND and node.inputs[0] in self.sources:
             self.sources[node.output] = self.sources[node.inputs[0]]
+        elif node.op is generic.GETATTR and node.attrs["name"] == "outer":
+            return self._module_attribute(node) or self._pin_ufunc(node)
         elif node.op is generic.GETATTR:
             return self._module_attribute(node)
         elif node.op is generic.CALL and is_front(self.object_of(node.inputs[0])):
@@ -197,6 +199,16 @@ class Links:
         parent.expected = ModuleType
         node.forward(self.place("attribute", parent, name, f"{parent.name}.{name}").value)
         return [node.derive(PLACE_READ, (), 0)]
+
+    def _pin_ufunc(self, node: Node) -> list[Node] | None:
+        """Its method's form depends on which it is."""
+        ufunc = self.object_of(node.inputs[0])
+        op, place = library.identify(ufunc), self.sources.get(node.inputs[0])
+        if op not in ufuncs.ARITIES or place is None or "outer" in getattr(ufunc, "__dict__", ()):
+            return None
+        place.expected, pin = op, node.derive_constant(ufunc)
+        node.inputs[0] = pin.output
+        return [pin, node]
 
     def _library_call(self, node: Node) -> list[Node] | None:
         callee, *operands = node.inputs

@@ -172,3 +172,20 @@ def test_a_product_of_two_large_complex_temporaries_is_native():
     # Here NumPy does swap the operands.
     named = "def f(z):\n    for _ in range(5):\n        t = r * z\n        z = t * (1 - z)\n    return z"
     assert_same_as_cpython(SETUP, "r = rng.random(20_000) * (0.9 + 0.3j)", named, "hash(f(r).tobytes())")
+
+
+@pytest.mark.parametrize("size", [3, 70])
+def test_outer_sums_and_products_fuse_even_with_their_own_target(size, drafts):
+    ours = assert_same_as_cpython(
+        f"import numpy as np\na = np.random.default_rng(1).random(({size}, {size}))\nk = np.arange({size})",
+        """
+        for i in range(30):
+            a[:] = np.minimum(a, np.add.outer(a[:, i % 3], a[i % 3, ::-1]))
+            a -= 1e-3 * np.outer(a[1] + 1, a[:, 2])
+            gaps = np.subtract.outer(k, a[0] * 2)
+            a += np.less.outer(k, k) * gaps * 1e-3
+        a.tobytes(), gaps.strides, gaps.dtype
+        """,
+        fully_native=True,
+    )
+    assert {"numpy.ufunc.outer", "numpy.outer"} <= ours.native_ops

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Effect
@@ -9,9 +11,10 @@ from ...ir.types import Array, Atom, Type
 from ...native import ndarrays
 from ...native.emit import Emit
 from ...native.fusion import kernels
+from ...native.fusion.backlog import Backlog
 from ...native.fusion.terms import Expression, Load, Term
 from ...native.values import Native
-from .. import derivatives, library
+from .. import derivatives, library, ufuncs
 from ..derivatives import Adjoints, Argument
 from . import formulas, operands
 from .blas_operands import on_arrays
@@ -27,15 +30,50 @@ def _along(vector: Native, axis: int, rank: int) -> Term:
     )
 
 
-def _outer_type(node: Node, first: Array, second: Array) -> Type | None:
-    signature = formulas.resolve("multiply", first.element, second.element)
+def _outer_type(node: Node, first: Array, second: Array, ufunc: str = "multiply") -> Type | None:
+    signature = formulas.resolve(ufunc, first.element, second.element)
     if signature is None or formulas.inline(signature) is None or not first.rank == second.rank == 1:
         return None
     return (types.array(signature.result, [*first.shape, *second.shape]),)
 
 
+def _fused_outer(e: Emit, ufunc: str, *vectors: Native) -> Native:
+    shape, values = [vector.shape[0] for vector in vectors], e.node.inputs[-2:]
+    if any(map(Backlog.of(e).holds, values)):
+        Backlog.of(e).compute()
+    # With no element to compute, the warnings of a fused operand would be lost.
+    e.exit_if(ndarrays.size_of(shape).eq(0))
+    first, second = map(operands.expression, (e, e), values, vectors)
+    terms = first.permuted([0, None]).term, second.permuted([None, 0]).term
+    return operands.result(e, formulas.named(ufunc, *terms), shape)
+
+
+def _ufunc_of(node: Node) -> str:
+    """The linker has made it a constant."""
+    op = library.identify(node.inputs[0].constant)
+    return op.name.removeprefix("numpy.") if op and ufuncs.ARITIES.get(op) == 2 else ""
+
+
+_FUSING: dict[str, Any] = {
+    "allocates": True,
+    "fuses": True,
+    "weight": lambda node: 1,
+    "effect": Effect.READS,
+    "cost": 2000,
+}
+OUTER = library.function("numpy.outer", "a, b")
+OUTER.overload("array, array -> array", rule=_outer_type, **_FUSING)(
+    lambda e, *vectors: _fused_outer(e, "multiply", *vectors)
+)
+library.function("numpy.ufunc.outer", "self, A, B, /").overload(
+    "any, array, array -> array",
+    rule=lambda node, _, a, b: _outer_type(node, a, b, name) if (name := _ufunc_of(node)) else None,
+    **_FUSING,
+)(lambda e, _, *vectors: _fused_outer(e, _ufunc_of(e.node), *vectors))
+
+
 @on_arrays(
-    library.function("numpy.outer", "a, b"),
+    OUTER,
     2,
     "array",
     _outer_type,
