@@ -34,7 +34,7 @@ from .instantiate import instantiate
 from .link import UNKNOWN, Links, Live, namespace_of
 from .partition import partition
 from .promote import promote, stored_places
-from .propagate import propagate
+from .propagate import Folds, propagate
 from .recursion import Signature, exit_at_crossings, shared_by_calls
 from .sequence_operands import convert_sequence_operands
 from .shapes import forget_unused_shapes, widened
@@ -74,7 +74,7 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
     lowered = list(body.graph.body.walk())
     rebound = {node.attrs["name"] for node in lowered if node.op in (frame.STORE_GLOBAL, frame.STORE_CELL)}
     vetoed: set[Node] = set()
-    signature = Signature()
+    signature, folds = Signature(), Folds()
     # An attempt that finds out that it assumed too much starts again, knowing better.
     while True:
         graph, links = _start(body, profile, live, rebound)
@@ -103,14 +103,16 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
         _run(graph, dissolve_generators, promote, dissolve_tuples)
         _type_parameters(graph, links)
         signature.impose(graph, links)
-        reached = propagate(graph, live.numpy_errors)
+        reached = propagate(graph, live.numpy_errors, folds)
         _run(graph, fold_branches)
         for _ in range(_DISSOLVING_ROUNDS):
             changed = refine(graph) | flatten_scopes(graph) | dissolve_objects(graph) | dissolve_tuples(graph)
             if not changed | convert_sequence_operands(graph, links):
                 break
-            reached = propagate(graph, live.numpy_errors, reached)
+            reached = propagate(graph, live.numpy_errors, folds, reached)
             _run(graph, fold_branches)
+        if not folds.have_held():
+            continue
         if failed := {
             n.attrs["_counts"] for n in graph.body.walk() if {"_counts", "_exit"} <= n.attrs.keys()
         }:

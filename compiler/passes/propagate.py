@@ -33,14 +33,39 @@ class Reached(NamedTuple):
     merges: dict[Value, tuple[Type, Any]]
 
 
-def propagate(graph: Graph, numpy_errors: NumPyErrors, earlier: Reached | None = None) -> Reached:
+class Folds:
+    """The types that nodes were folded for. A later pass may bare a value of a wider type."""
+
+    def __init__(self) -> None:
+        #: Lowered nodes that were folded too soon, and so never are again.
+        self.hasty: set[Node] = set()
+        self.relied_on: list[tuple[Node, Value, Type]] = []
+
+    def allows(self, node: Node) -> bool:
+        return node.origin is None or node.origin.node not in self.hasty
+
+    def note(self, node: Node) -> None:
+        if node.origin is not None:
+            self.relied_on += [(node.origin.node, x, x.type) for x in node.inputs if x.constant is VARIES]
+
+    def have_held(self) -> bool:
+        """If not, the graph is wrong and must be made again."""
+        broken = {node for node, x, type_ in self.relied_on if types.join(type_, x.current.type) != type_}
+        self.hasty |= broken
+        self.relied_on.clear()
+        return not broken
+
+
+def propagate(
+    graph: Graph, numpy_errors: NumPyErrors, folds: Folds, earlier: Reached | None = None
+) -> Reached:
     """`earlier` is what the last propagation over this graph gave."""
     while True:
         for node in graph.body.walk():
             for block in node.blocks:
                 for param in block.params:
                     param.type = types.NEVER
-        propagation = _Propagation(numpy_errors)
+        propagation = _Propagation(numpy_errors, folds)
         propagation.block(graph.body)
         if earlier is None or not _close_new_paths(graph, propagation.reached, earlier):
             break
@@ -79,8 +104,8 @@ def _same_constant(values: list[Value]) -> Any:
 
 
 class _Propagation:
-    def __init__(self, numpy_errors: NumPyErrors) -> None:
-        self._numpy_errors = numpy_errors
+    def __init__(self, numpy_errors: NumPyErrors, folds: Folds) -> None:
+        self._numpy_errors, self._folds = numpy_errors, folds
         self._arrivals: dict[tuple[Node, bool], list[Node]] = {}
         self._visited: set[Node] = set()
 
@@ -171,7 +196,8 @@ class _Propagation:
             for position, result in enumerate(node.outputs):
                 result.type = types.union(*(form.results[position] for form in node.forms.values()))
                 result.constant = VARIES
-            if len(node.outputs) == 1 and (constant := _folded(node)) is not VARIES:
+            may_fold = self._folds.allows(node) or all(x.constant is not VARIES for x in node.inputs)
+            if len(node.outputs) == 1 and may_fold and (constant := _folded(node)) is not VARIES:
                 node.output.constant, node.output.type = constant, (types.atom_of(constant),)
             return True
         assert node.origin is not None
@@ -233,11 +259,15 @@ class _Propagation:
             constant = node.derive_constant(node.output.constant)
             if "_resumable" in node.attrs:
                 constant.attrs["_resumable"] = node.attrs["_resumable"]
+            self._folds.note(node)
             node.forward(constant.output)
             return [constant]
         operand: Type = node.inputs[0].type if node.inputs else ()
         surely_bound = node.op is frame.BOUND and types.UNBOUND not in operand and ANY not in operand
-        if surely_bound or (node.op is generic.TRUTH and operand == (types.BOOL,)):
+        changes_nothing = surely_bound or (node.op is generic.TRUTH and operand == (types.BOOL,))
+        if changes_nothing and self._folds.allows(node):
+            if not surely_bound:
+                self._folds.note(node)
             node.forward(node.inputs[0])
             return [node.derive(ops.PLACE_READ, (), 0)] if "_place" in node.attrs else []
         return None

@@ -38,7 +38,7 @@ def convert_sequence_operands(graph: Graph, links: Links) -> bool:
             made[position] = conversion = node.derive(
                 OPS["numpy.asarray"], [operand, dtype.output], _counts=lowered
             )
-            conversion.output.hint = _expected(operand, links)
+            conversion.output.hint = _expected(operand, node, links)
             if (form := conversion.op.select(conversion, (operand.type[0], types.NONE))) is None:
                 return None
             conversion.output.type = form.results[0]
@@ -80,15 +80,19 @@ def _is_sequence(atom: Any) -> bool:
     return isinstance(atom, Instance) and atom.cls in (list, tuple)
 
 
-def _expected(operand: Value, links: Links) -> Type:
+def _expected(operand: Value, user: Node, links: Links) -> Type:
     """For a row of like numbers. The conversion checks each."""
     (atom,) = operand.type
+    length: int | None
     if isinstance(atom, Tuple):
         length, atoms = len(atom.items), types.union(*atom.items)
     else:
         items = example_of(operand, links)
         sample = items[:_SAMPLED] if type(items) is list or type(items) is tuple else ()
-        length, atoms = None, tuple({types.atom_of(item, 0) for item in sample})
+        is_steady = any(
+            isinstance(seen, Array) and seen.shape[-1] == len(sample) for seen in user.output.hint
+        )
+        length, atoms = len(sample) if is_steady else None, tuple({types.atom_of(item, 0) for item in sample})
     wholes, floats = (
         {kind, types.NUMPY_NUMBERS[name]} for kind, name in ((types.INT, "i64"), (types.FLOAT, "f64"))
     )

@@ -115,3 +115,16 @@ def test_a_test_is_not_folded_for_want_of_a_path_that_dissolving_opens():
             return waited
         run(Box(0))
     """)
+
+
+def test_a_test_that_a_guard_decided_is_made_again_once_the_guard_has_dissolved():
+    source = """
+        class Box:
+            def __init__(self, x): self.x = x
+        def run():
+            floats = 0
+            for i in range(40):
+                floats += isinstance(Box(0.5 if i < 30 else i).x, float)
+            return floats
+    """
+    assert_same_as_cpython(source, "run()")

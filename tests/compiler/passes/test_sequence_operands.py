@@ -35,3 +35,8 @@ def test_another_kind_of_row_gives_what_numpy_gives(row):
 
 def test_a_list_on_the_left_of_an_update_is_extended():
     assert_same_as_cpython(SETUP, "xs = [1.0] * 3\nfor i in range(9):\n    ys = xs[:]\n    ys += a\nys")
+
+
+def test_what_was_folded_for_the_hosts_result_is_still_checked():
+    loop = "sizes = []\nfor xs in rows:\n    sizes.append(len(np.exp(xs)))\nsizes"
+    assert_same_as_cpython(SETUP, "rows = [[1.5] * 3] * 30 + [[1.5] * 2]", loop)
