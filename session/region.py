@@ -120,10 +120,10 @@ class Region:
     def _translate(self) -> Translation:
         return translate(self.program.graph, native_crossing, self.program.numpy_errors)
 
-    def load(self, draft: bool = False) -> None:
+    def load(self, draft: bool = False, give_way: Callable[[], Any] = bool) -> None:
         started = time.perf_counter()
         self.is_draft = draft and not jit.has_polished(self.module)
-        self.function = jit.load(self.module, self.is_draft, self.superseded)
+        self.function = jit.load(self.module, self.is_draft, self.superseded, give_way)
         self.compile_seconds += time.perf_counter() - started
         COUNTERS["regions_compiled"] += 1
 

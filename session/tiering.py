@@ -35,7 +35,7 @@ MAX_REGIONS = 8
 LEAST_SHARE = 0.1
 #: The share of running time that may go on work that did not repay.
 WASTE_SHARE = 0.05
-#: A region replaces the polished code of the loops inside it with a draft, so its gain counts for less.
+#: A region around native loops compiles them again, and in full at once, so its gain counts for less.
 AROUND_NATIVE_SHARE = 0.25
 #: One such iteration is profile enough, since a second would cost as much as compiling.
 LONG_ITERATION_SECONDS = 0.002

@@ -14,6 +14,7 @@ from cellgraph.compiler.native import layout
 from cellgraph.compiler.reasons import Reason
 from cellgraph.session import hot_spot, loop_trial, shortcuts, tiering
 from cellgraph.session.background import BACKGROUND
+from cellgraph.session.region import Region
 from support import Notebook, assert_same_as_cpython
 
 SUM = "def total(n):\n    s = 0\n    for i in range(n):\n        s += i * i % 7\n    return s"
@@ -108,6 +109,24 @@ def test_a_call_with_nothing_to_watch_stops_being_linked_beside_one_that_has(mon
     notebook.run("for i in range(1000):\n    looping()\n    leaf(i)")
     assert linked.count("looping") == 1000
     assert 0 < linked.count("leaf") < 300
+
+
+def test_a_loop_around_native_code_gets_no_draft(monkeypatch):
+    monkeypatch.setattr(tiering, "AROUND_NATIVE_SHARE", 0.99)
+    monkeypatch.setattr(tiering, "HOT_SECONDS", 0.02)
+    notebook, loads, load = Notebook("auto"), [], Region.load
+    notebook.run(f"{SUM}\ntotal(5_000_000)")
+    notebook.session.end_cell()
+    BACKGROUND.wait()
+
+    def noting(region, draft=False, *others):
+        load(region, draft, *others)
+        loads.append(draft)
+
+    monkeypatch.setattr(Region, "load", noting)
+    notebook.namespace["loads"] = loads
+    notebook.run("s = 0\nwhile not loads and s < 10**12:\n    s += total(5_000_000)")
+    assert loads == [False]
 
 
 def test_a_region_that_keeps_exiting_is_made_wider():
