@@ -58,10 +58,10 @@ def timed(run):
 def forks(runs):
     print("| task | two in turn | two forked | ratio |\n|---|--:|--:|--:|")
     tasks = (
-        (pendulum, 1.2, 4_000_000),
-        (lorenz, 28.0, 6_000_000),
-        (darts, 1, 8_000_000),
-        (control, 0, 400_000),
+        (pendulum, 1.2, 16_000_000),
+        (lorenz, 28.0, 24_000_000),
+        (darts, 1, 24_000_000),
+        (control, 0, 1_600_000),
     )
     for task, value, steps in tasks:
         ways = (
