@@ -76,7 +76,7 @@ class Definition:
         self.cell = session.describe_cell(self.filename)
         self.is_function = is_function_code(code)
         self.may_hold_work = may_hold_work(code)
-        self.is_too_long = len(code.co_code) > _MAX_STRAIGHT_BYTES and not has_loop(code)
+        self.is_long_and_straight = len(code.co_code) > _MAX_STRAIGHT_BYTES and not has_loop(code)
         #: How many cells have defined a function of its name, up to its own. Zero if no cell defined it.
         self.version = 0
         self.sites: dict[Any, Any] = {}
@@ -164,7 +164,7 @@ class Definition:
         return self.copies.setdefault(with_stretches, self._instrumented(with_stretches))
 
     def _instrumented(self, with_stretches: bool) -> CodeType | None:
-        if not self.may_hold_work or self.is_too_long:
+        if not self.may_hold_work or self.is_long_and_straight:
             return None
         scope, splicer = self.scope, Splicer()
         if scope.function is None or (self.obstacle and not self._has_loops_between_yields()):
@@ -265,7 +265,7 @@ class WrittenDefinition(Definition):
         self.qualname, self.filename, self.obstacle = scope.qualname, scope.filename, ""
         self.version, self.sites, self.copies, self.known_calls = 0, {}, {}, None
         self.is_function = self.may_hold_work = True
-        self.is_timeit = self.is_script = self.is_fused_whole = self.is_too_long = False
+        self.is_timeit = self.is_script = self.is_fused_whole = self.is_long_and_straight = False
 
     @property
     def cell(self) -> str:  # type: ignore[override]

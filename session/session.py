@@ -312,7 +312,7 @@ class Session:
             None
             if definition is None
             or not definition.is_function
-            or definition.is_too_long
+            or definition.is_long_and_straight
             or definition.obstacle
             else definition.calls
         )

@@ -10,6 +10,8 @@ from cellgraph.compiler.ir import inspection
 from cellgraph.compiler.ir.verify import verify
 from cellgraph.compiler.native import disk_cache
 from cellgraph.session import tiering
+from cellgraph.session.background import BACKGROUND
+from cellgraph.session.sampler import SAMPLER
 
 # Every graph that a test makes in this process is verified, printed as Python and read back.
 inspection.inspectors += [verify, check_round_trip]
@@ -27,9 +29,12 @@ def _own_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _small_heap():
-    """What earlier tests left would slow every collection and every search for referrers."""
+def _nothing_left_over():
+    """No thread may go on counting, and garbage would slow every collection and search for referrers."""
     yield
+    SAMPLER.stop()
+    BACKGROUND.drop_idle_jobs()
+    BACKGROUND.wait()
     gc.freeze()
 
 

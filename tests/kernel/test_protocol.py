@@ -11,7 +11,12 @@ LOOP = "total = 0\nfor i in range(1000):\n    total += i\n"
 @pytest.fixture(scope="module", autouse=True)
 def _environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("IPYTHONDIR", str(tmp_path_factory.mktemp("ipython")))
+        (profile := tmp_path_factory.mktemp("ipython") / "profile_default").mkdir()
+        # What ipykernel prints as it starts would race its welcome to the client.
+        (profile / "ipython_kernel_config.py").write_text(
+            "c.IPKernelApp.log_level = 'ERROR'\nc.IPKernelApp.capture_fd_output = False"
+        )
+        patch.setenv("IPYTHONDIR", str(profile.parent))
         patch.setenv("CELLGRAPH_MODE", "eager")
         yield
 
