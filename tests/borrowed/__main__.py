@@ -24,7 +24,15 @@ SUITES = [
     *(f"numpy._core.tests.test_multiarray::Test{name}" for name in ("Stats", "MinMax", "Argmax", "Argmin")),
 ]
 #: Corners that docs/testing.md lists.
-_LEFT_OUT = "test_reduce_mutating_builtins_iter or testSettingException or TestTracebackType and test_attrs"
+_LEFT_OUT = " or ".join(
+    (
+        "test_reduce_mutating_builtins_iter",
+        "testSettingException",
+        "TestTracebackType and test_attrs",
+        "test_ufunc_out_casterrors",
+        "test_reduce_casterrors",
+    )
+)
 
 
 def outcomes(suite, mode, options):

@@ -62,7 +62,8 @@ _FUSING: dict[str, Any] = {
     "cost": 2000,
 }
 OUTER = library.function("numpy.outer", "a, b")
-OUTER.overload("array, array -> array", rule=_outer_type, **_FUSING)(
+_SAMPLES = "(arange(3.0), arange(3.0)), (arange(50), arange(50.0))"
+OUTER.overload("array, array -> array", rule=_outer_type, samples=_SAMPLES, **_FUSING)(
     lambda e, *vectors: _fused_outer(e, "multiply", *vectors)
 )
 library.function("numpy.ufunc.outer", "self, A, B, /").overload(
@@ -78,10 +79,9 @@ library.function("numpy.ufunc.outer", "self, A, B, /").overload(
     "array",
     _outer_type,
     weight=lambda node: 1,
-    samples="(arange(3.0), arange(3.0)), (arange(50), arange(50.0))",
     cost=2000,
 )
-def _outer(e: Emit, first: Native, second: Native) -> Native:
+def _outer_of_displays(e: Emit, first: Native, second: Native) -> Native:
     product = formulas.named("multiply", _along(first, 0, 2), _along(second, 1, 2))
     return operands.result(e, product, [*first.shape, *second.shape])
 
