@@ -321,7 +321,9 @@ class HotSpot:
         if futile:
             self._retire(region)
         spent = sum(other.compile_seconds for other in self.retired[-self._compilations :])
-        if futile and not eager and self._compilations >= _PROMPT_COMPILATIONS and spent > ahead / 2:
+        is_dear = self._compilations >= _PROMPT_COMPILATIONS and spent > ahead / 2
+        # Around loops that have regions of their own, there was little to gain in the first place.
+        if futile and not eager and (is_dear or self.weight < 1):
             # Bytecode carries on until it has taken long enough to pay for another try.
             self._patience, self.seconds = max(self._patience, 2 * spent), 0.0
             self.verdict = "it kept leaving native code, and had not yet run long enough for another try"

@@ -180,9 +180,11 @@ class Interpreter:
 
     def _comprehend(self, frame: Frame, plan: Plan, found: Comprehension) -> bool:
         values = frame.values
-        if not (self._is_patient and found.suits([values[operand] for operand in plan.operands])):
+        if not found.suits([values[operand] for operand in plan.operands]):
+            if frame.profile is not None:
+                frame.profile.unsuited.add(frame.node)
             return False
-        if (body := self._body_of(found)) is None:
+        if not self._is_patient or (body := self._body_of(found)) is None:
             return False
         variables = dict(zip(found.outer.variables, frame.node.locals, strict=True))
         captured = [values[variables[name]] for name in found.captured]

@@ -73,6 +73,8 @@ class Profile:
     held: dict[tuple[Node, Any], list[Type]] = field(default_factory=dict)
     #: For each call with stars, the types of its operands written out, by `stars.Spread.shape` or None.
     spreads: dict[Node, dict[Any, list[Type]]] = field(default_factory=dict)
+    #: The comprehensions whose operands were not what their functions take.
+    unsuited: set[Node] = field(default_factory=set)
     #: The nodes that were given an array in place of a list or a tuple.
     converting: set[Node] = field(default_factory=set)
     #: Shared by a region's profile and those of all its callees.

@@ -128,7 +128,7 @@ class Inliner:
         if body is None or lowered in self.links.vetoed or not self._has_room_for(node, body):
             return None
         if profile is not None:
-            is_declined = profile.has_run(lowered) and not _profile(node, body).counts  # type: ignore[union-attr]
+            is_declined = lowered in profile.unsuited and not _profile(node, body).counts  # type: ignore[union-attr]
             if is_declined or lowered in profile.generic:
                 return None
         passed = found.passed(node.inputs[: len(found.operands)])

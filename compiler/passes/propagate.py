@@ -20,6 +20,7 @@ from ..ops.refinement import REFINE
 from ..ops.singletons import class_of
 from ..reasons import NumPyErrors, Reason
 from .link import as_library_call
+from .sequence_operands import is_numpys
 
 MAX_COMBINATIONS = 16
 _MAX_FOLDED_EXPONENT = 256
@@ -218,7 +219,7 @@ class _Propagation:
         if "_detour" in node.attrs:
             return {}, node.attrs["_detour"]
         if "_array_at" in node.attrs and not all(
-            isinstance(a, Array) for a in operands[node.attrs["_array_at"]]
+            is_numpys(node, a) for a in operands[node.attrs["_array_at"]]
         ):
             return {}, _why_not(node)
         tested = "_tested" in node.attrs and all(isinstance(a, Number) for a in itertools.chain(*operands))

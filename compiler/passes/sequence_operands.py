@@ -1,6 +1,6 @@
 """Converts a list or a tuple that NumPy would convert, as in `position + [dx, dy]`.
 
-NumPy treats it exactly as it does `np.asarray` of it. An operator is NumPy's only beside an array.
+NumPy treats it exactly as it does `np.asarray` of it. An operator is NumPy's only beside its own objects.
 """
 
 from __future__ import annotations
@@ -67,13 +67,18 @@ def _sequences_of(node: Node) -> list[int]:
     if not found or not all(kinds):
         return []
     if node.op in BINARY:
-        is_beside_array = len(found) == 1 and all(isinstance(atom, Array) for atom in kinds[1 - found[0]])
+        is_beside_array = len(found) == 1 and all(is_numpys(node, atom) for atom in kinds[1 - found[0]])
         return found if is_beside_array and not (node.op in generic.PLAIN and found == [0]) else []
     if node.op.name == "numpy.where":
         return found
     # A ufunc's last parameter is `out`.
     is_ufunc = node.op.name.startswith("numpy.") and (node.op.parameters or "").endswith("/, out=...")
     return found if is_ufunc and len(kinds) <= node.op.parameters.count("x") else []
+
+
+def is_numpys(node: Node, atom: Any) -> bool:
+    """Whether the operator is NumPy's, given this beside a sequence. A scalar would repeat one under `*`."""
+    return isinstance(atom, Array) or (node.op in generic.COMPARISONS and atom is types.NUMPY_NUMBERS["f64"])
 
 
 def _is_sequence(atom: Any) -> bool:
@@ -93,6 +98,11 @@ def _expected(operand: Value, user: Node, links: Links) -> Type:
             isinstance(seen, Array) and seen.shape[-1] == len(sample) for seen in user.output.hint
         )
         length, atoms = len(sample) if is_steady else None, tuple({types.atom_of(item, 0) for item in sample})
+        if not sample:
+            # Nothing is known of it, and floats are the likeliest.
+            seen = next((atom for atom in user.output.hint if isinstance(atom, Array)), None)
+            is_likely = seen and seen.rank == 1 and seen.element.kind in "fb"
+            return (types.array(types.NUMPY_NUMBERS["f64"], seen.shape),) if seen and is_likely else ()
     wholes, floats = (
         {kind, types.NUMPY_NUMBERS[name]} for kind, name in ((types.INT, "i64"), (types.FLOAT, "f64"))
     )

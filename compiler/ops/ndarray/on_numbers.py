@@ -1,4 +1,4 @@
-"""`np.clip`, `np.round` and `np.sum` of a single number, which NumPy treats as an array with no axes."""
+"""`np.clip`, `np.round` and `np.sum` of one number, which is an array with no axes, and `np.isscalar`."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import operator
 import sys
 
 from ...ir.graph import Node
-from ...ir.op import OPS
-from ...ir.types import NONE, Atom, Number, Type
-from ...native.builder import Reg
+from ...ir.op import OPS, Effect
+from ...ir.types import NONE, STR, Atom, Number, Type
+from ...native.builder import BIT, Reg
 from ...native.emit import Emit
 from ...native.values import Native
-from .. import inner_loops
+from .. import inner_loops, library
 from ..numbers import converted
 from . import reductions  # noqa: F401 - It defines `numpy.sum`.
 from .displays import promoted
@@ -89,3 +89,17 @@ def _total_type(node: Node, number: Number, *options: Atom) -> Type | None:
 )
 def _total(e: Emit, number: Native, *_: Native) -> Reg:
     return e.check_flags(number.value + 0.0, number.value, spreads=(number.value,))
+
+
+def _is_scalar(node: Node, atom: Atom) -> bool:
+    return isinstance(atom, Number) or atom is STR
+
+
+@library.function("numpy.isscalar", "element").overload(
+    "number|str|None|list|tuple|array -> bool",
+    decide=_is_scalar,
+    effect=Effect.NONE,
+    cost=150,
+)
+def _isscalar(e: Emit, thing: Native) -> Reg:
+    return e.constant(BIT, _is_scalar(e.node, thing.atom))

@@ -9,7 +9,8 @@ pytestmark = pytest.mark.usefixtures("drafts")
 SETUP = "import numpy as np\na, small = np.arange(3.0), np.arange(3, dtype=np.int8)"
 EXPRESSIONS = """
     np.multiply(a, xs), a * xs, xs - a, a + [i, 1, 2], (i, 0.5, 1) / (a + 1), xs == a, small + (i, 200, 3),
-    np.where(flags, a, xs), np.exp(xs), np.abs([-i, 2]), np.logical_xor(flags, flags)
+    np.where(flags, a, xs), np.exp(xs), np.abs([-i, 2]), np.logical_xor(flags, flags),
+    [x / 2 for x in xs] == a[1], np.isscalar(i), np.isscalar(xs), np.isscalar(a), np.isscalar(a[0])
 """
 RUN = f"""
 def run(rows, flags=(1, 0, 1)):
