@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import gc
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -120,7 +121,14 @@ class Gradient(SelfTaping, Front):
     def _write(self, arguments: tuple[Any, ...], keywords: dict[str, Any], seen: Seen) -> Version:
         world = SessionWorld(self.session, self._structures(arguments))
         writer = Writer(world, self.transformation, self._differentiated, arguments, keywords)
-        return writer.version(self.__name__, seen)
+        # A collection could let another thread in, and Python 3.11 fails if two are inside `ast.parse`.
+        collecting = gc.isenabled()
+        try:
+            gc.disable()
+            return writer.version(self.__name__, seen)
+        finally:
+            if collecting:
+                gc.enable()
 
     @property
     def session(self) -> Session:

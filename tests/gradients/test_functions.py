@@ -1,6 +1,8 @@
 """A gradient is an ordinary function: compiled, inlined, shown, differentiated again and kept up to date."""
 
+import ast
 import contextlib
+import gc
 import inspect
 import random
 import subprocess
@@ -292,3 +294,11 @@ def test_explain_says_that_a_tape_took_the_time():
     notebook.session.end_cell()
     findings = explain_cell(notebook.session, "cell 4", notebook.session.journal.run).findings
     assert "taken on a tape" in findings[0].cause.text
+
+
+def test_no_collection_interrupts_the_parsing_of_sweeps(monkeypatch):
+    notebook, parse, collecting = define("def f(x): return np.sin(x) * x"), ast.parse, set()
+    monkeypatch.setattr(ast, "parse", lambda *a, **k: collecting.add(gc.isenabled()) or parse(*a, **k))
+    cellgraph.graph(cellgraph.grad(notebook["f"]), 1.0)
+    assert False in collecting
+    assert gc.isenabled()
