@@ -109,6 +109,9 @@ class CallSpot(HotSpot):
 
     @property
     def is_due(self) -> bool:
+        """Its caller will wait for the draft, so that must not come behind another region's polishing."""
+        if BACKGROUND.is_busy:
+            return False
         return self.seconds > self._patience and self._can_afford(_EXPECTED_FUTURE * self.seconds)
 
     def arm(self, at_once: bool = False) -> None:

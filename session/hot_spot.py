@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 #: In `eager` mode a region is widened after this many exits.
 _EAGER_EXITS = 3
 _REVIEW_SECONDS = 0.005
+#: A second try at a region that cost less than this is no waste, but the usual way to learn its paths.
+_SMALL_REGION_SECONDS = 0.3
 _OFTEN = _PROMPT_COMPILATIONS = 3
 _BARREN_ENTRIES = 12
 _REMEMBERED_ATTEMPTS = 8
@@ -320,6 +322,8 @@ class HotSpot:
         region.seconds_lost = 0.0
         if futile:
             self._retire(region)
+            # So that the loops inside a large one do not each make the same mistake meanwhile.
+            self.session.ledger.wasted += max(region.compile_seconds - _SMALL_REGION_SECONDS, 0.0)
         spent = sum(other.compile_seconds for other in self.retired[-self._compilations :])
         is_dear = self._compilations >= _PROMPT_COMPILATIONS and spent > ahead / 2
         # Around loops that have regions of their own, there was little to gain in the first place.
