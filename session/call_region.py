@@ -12,7 +12,7 @@ from typing import Any
 from ..compiler.ir.context import Profile
 from ..compiler.native import functools_layout
 from ..compiler.native.emit import Exit
-from ..compiler.native.layout import WORD
+from ..compiler.native.layout import WORD, in_clearing_order
 from ..compiler.native.region import Translation
 from ..compiler.native.whole_calls import translate_call
 from ..compiler.ops.generic import CALL
@@ -131,7 +131,7 @@ class Resumption:
         finally:
             self.steps += interpreter.steps
             del error
-        variables = outcome.arguments[::-1]
+        variables = [*reversed(in_clearing_order(outcome.arguments))]
         outcome.arguments.clear()
         stack[0].values.clear()
         while variables:

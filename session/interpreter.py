@@ -20,6 +20,7 @@ from ..compiler.ir.context import Manner, Profile
 from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import Build
 from ..compiler.ir.types import UNBOUND_VALUE
+from ..compiler.native.layout import in_clearing_order
 from ..compiler.ops import frame as frame_ops
 from ..compiler.ops import generators, generic, iteration, library, protection, stars
 from ..compiler.ops.frame import Ending
@@ -359,7 +360,7 @@ class Interpreter:
         if frame.manner is Manner.INITIALISER:
             results[0] = frame.values[frame.body.graph.params[0]]
         # Several variables may be one value, which dies with the last of them.
-        for value in reversed(dict.fromkeys(reversed(frame.node.locals))):
+        for value in reversed(dict.fromkeys(reversed(in_clearing_order(frame.node.locals)))):
             frame.values.pop(value, None)
         frame.values.clear()
         caller = self._stack[-1]

@@ -53,7 +53,7 @@ _CALL_AND_RETURN = re.compile(
 class Helpers:
     """Builtins that the user cannot rebind."""
 
-    bool, float, int, issubclass, type = bool, float, int, issubclass, type
+    bool, complex, float, int, issubclass, type = bool, complex, float, int, issubclass, type
     abs, dict, min, max, set, sorted, tuple = abs, dict, min, max, set, sorted, tuple
     StopIteration, Counter, in_turn = StopIteration, collections.Counter, staticmethod(in_turn)
     iter, DONE, Moved = iter, DONE_VALUE, type("Moved", (BaseException,), {})
@@ -86,6 +86,45 @@ else:
     _1 = _1 + _2
     _4 = 1 if _4 == 0 and H.type(_1) is H.float else 2""",
     f"{_SETTLE}\nreturn _1",
+)
+
+#: From 3.14 ints are corrected for too, and a complex total (phase 3) is `_1` and `_9`, with `_3` and `_8`.
+_CORRECTED = (
+    "_5 = {0} + _6; {1} = {1} + (({0} - _5) + _6 if H.abs({0}) >= H.abs(_6) else (_6 - _5) + {0}); {0} = _5"
+)
+_ADD_REAL = _CORRECTED.format("_1", "_3")
+_SETTLE_BOTH = """if _4 == 1 or _4 == 3:
+        if _3 and _3 - _3 == 0: _1 = _1 + _3
+        if _4 == 3: _1 = H.complex(_1, _9 + _8 if _8 and _8 - _8 == 0 else _9)"""
+_BEGIN_COMPLEX = "if _4 != 2 and H.type(_1) is H.complex: _4 = 3; _9 = _1.imag; _1 = _1.real; _3 = _8 = 0.0"
+_COMPLEX_SUM = (
+    "_1 = _4 = 0; _3 = _8 = _9 = 0.0",
+    f"""
+if _4 == 1 and H.type(_2) is H.float:
+    _6 = _2; {_ADD_REAL}
+elif _4 == 0 and H.type(_1) is H.int and H.type(_2) is H.bool:
+    _1 = _1 + _2
+    if not {_IS_WORD.format("_1")}: _4 = 2
+elif _4 == 0 and H.type(_1) is H.int and H.type(_2) is H.int:
+    _1 = _1 + _2
+    if not ({_IS_WORD.format("_1")} and {_IS_WORD.format("_2")}): _4 = 2
+elif _4 == 2:
+    _1 = _1 + _2
+elif _4 == 3 and H.type(_2) is H.complex:
+    _6 = _2.real; {_ADD_REAL}
+    _6 = _2.imag; {_CORRECTED.format("_9", "_8")}
+elif _4 != 0 and H.issubclass(H.type(_2), H.int):
+    _6 = H.float(_2 if H.type(_2) is H.int else H.index(_2)); {_ADD_REAL}
+elif _4 == 3 and H.issubclass(H.type(_2), H.float):
+    _6 = _2 if H.type(_2) is H.float else H.float.__float__(_2); {_ADD_REAL}
+else:
+    {_SETTLE_BOTH}
+    _1 = _1 + _2
+    if _4 == 3: _4 = 2
+    elif _4 == 0 and H.type(_1) is H.float: _4 = 1
+    el{_BEGIN_COMPLEX}
+    else: _4 = 2""",
+    f"{_SETTLE_BOTH}\nreturn _1",
 )
 
 #: Adds `_5` to a variable, and leaves in `_5` exactly what was lost in rounding.
@@ -157,6 +196,8 @@ _BY_KEY: dict[Any, tuple[str, str, str]] = {
 _NATIVE_KEYS = (abs, len, sum, min, max)
 if sys.version_info < (3, 14):
     _CONSUMERS[sum] = _COMPENSATED_SUM if _HAVE_NO_FRAME else ("_1 = 0", "_1 = _1 + _2", "return _1")
+elif sys.version_info < (3, 15):
+    _CONSUMERS[sum] = _COMPLEX_SUM
 #: The same, given a second operand `_7`: a start, or a default.
 _GIVEN_ONE: dict[Any, tuple[str, str, str]] = {
     next: ("pass", "return _2", "return _7"),
@@ -167,6 +208,8 @@ _STARTED_SUM = f"""
 _1 = _7; _3 = 0.0
 _4 = 1 if H.type(_7) is H.float else 0 if H.type(_7) is H.int and {_IS_WORD.format("_7")} else 2
 if _4 == 2 and H.type(_7) is not H.list: H.sum((), _7)"""
+if _CONSUMERS.get(sum) is _COMPLEX_SUM:
+    _STARTED_SUM += f"\n_8 = _9 = 0.0\nif H.type(_7) is H.complex: _4 = 0\n{_BEGIN_COMPLEX}"
 if sum in _CONSUMERS:
     _GIVEN_ONE[sum] = (_STARTED_SUM, *_CONSUMERS[sum][1:])
 #: What these do with an item `_6` and their function `_7`. Its `StopIteration` looks like their end.

@@ -11,6 +11,7 @@ import operator
 import sys
 import sysconfig
 import weakref
+from collections.abc import Sequence
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -207,6 +208,11 @@ def check_ufunc() -> None:
 
 
 _thread_state = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThreadState_Get", ctypes.pythonapi))
+
+
+def in_clearing_order(variables: Sequence[Any]) -> Sequence[Any]:
+    """As a frame that ends lets go of them."""
+    return variables[::-1] if sys.version_info >= (3, 14) else variables
 
 
 def frame_data(frame: Any) -> int:

@@ -11,6 +11,7 @@ from ..ir.liveness import Liveness
 from ..ir.op import CHECKPOINT, CONTINUE, LOOP, NARROW, RETURN, on_stack, with_fields
 from ..ops.self_calls import SELF_CALL, carries_object
 from .husks import Husks
+from .layout import in_clearing_order
 
 _ONE_OF_A_KIND = (on_stack, with_fields)
 
@@ -20,15 +21,18 @@ def is_fresh(node: Node) -> bool:
     return bool(node.host or node.forms) and not any(form.overload.borrows for form in node.forms.values())
 
 
-def _variables_at_returns(graph: Graph) -> list[dict[Value, int]]:
-    """For each return of an inlined call, innermost first, the position of each value's last variable."""
+def _variables_at_returns(graph: Graph) -> list[dict[Value, tuple[int, int]]]:
+    """For each inlined call, innermost first, the position of each value's last variable."""
     contexts = dict.fromkeys(node.origin.context for node in graph.body.walk() if node.origin)
     inlined = sorted((c for c in contexts if c.caller), key=lambda context: -len(list(context.callers())))
-    found = []
+    found: list[dict[Value, tuple[int, int]]] = []
     for context in inlined:
+        ranks: dict[Value, tuple[int, int]] = {}
+        found.append(ranks)
         for node in (node for node in context.body.graph.body.walk() if node in context.body.returns):
-            held = ingredients(context.values[v] for v in node.locals if v in context.values)
-            found.append({value: position for position, value in enumerate(held)})
+            for position, variable in enumerate(in_clearing_order(node.locals)):
+                held = ingredients([context.values[variable]]) if variable in context.values else ()
+                ranks.update((value, (position, n)) for n, value in enumerate(held))
     return found
 
 

@@ -72,7 +72,8 @@ class _Call(Translator):
         """What a return lets go of, in CPython's order: an object dies with its last variable."""
         assert node.origin is not None
         context, lowered = node.origin
-        order = {v: n for n, v in enumerate(ingredients(context.values[value] for value in lowered.locals))}
+        variables = layout.in_clearing_order(lowered.locals)
+        order = {v: n for n, v in enumerate(ingredients(context.values[value] for value in variables))}
         return sorted(self.ownership.releases[node], key=lambda value: order.get(value, -1))
 
     def _return(self, node: Node) -> None:

@@ -1,5 +1,7 @@
 """Inner functions, shared variables, decorators and star arguments."""
 
+import sys
+
 import pytest
 
 from support import assert_same_as_cpython
@@ -22,7 +24,7 @@ HELPERS = """
     wrapped = counted(add3)
     def accumulate(n):
         total = 0
-        def push(x: float, weight=2) -> None:
+        def push(x, weight=2):
             "Adds."
             nonlocal total
             total += x * weight
@@ -95,3 +97,9 @@ def test_a_cell_that_only_the_host_fills_is_one_object(drafts):
             return inner()
     """
     assert_same_as_cpython(source, "s = 0\nfor i in range(40): s += outer(i)\ns")
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="annotations are then a function of their own")
+def test_an_annotated_inner_function_is_inlined(drafts):
+    outer = "def outer(i):\n    def half(x: int) -> float: return x / 2\n    return half(i)"
+    assert_same_as_cpython(outer, "for i in range(40): s = outer(i)\ns", fully_native=True)

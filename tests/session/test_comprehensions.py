@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import assert_same_as_cpython
+from support import Bytecode, assert_same_as_cpython
 
 SETUP = """
     import math, sys, enum, warnings
@@ -134,3 +134,15 @@ def test_an_error_leaves_the_outer_variables_as_they_were():
 )
 def test_a_long_one_goes_native_on_its_first_run(cell):
     assert_same_as_cpython(cell, mode="auto", fully_native=True)
+
+
+def test_sums_of_mixed_numbers_have_the_builtins_bits(drafts):
+    source = """
+        import random, numpy as np
+        chance = random.Random(3)
+        kinds = [1e16, -1e16, 0.1, 7, 2**53 + 1, 2**70, True, 0.1+1e16j, 1e16+0.3j, -1e16j, np.float64(0.7)]
+        rows = [chance.choices(chance.sample(kinds, 4), k=7) for _ in range(400)]
+    """
+    sums = "all = []\nfor row in rows: all += sum(x for x in row), sum((x for x in row), row[0])\nall"
+    assert_same_as_cpython(Bytecode(source), sums)
+    assert_same_as_cpython(Bytecode(source), sums, mode="interpret")

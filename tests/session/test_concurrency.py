@@ -9,6 +9,7 @@ import time
 import pytest
 
 from cellgraph.compiler.native import jit
+from cellgraph.session import tiering
 from cellgraph.session.background import BACKGROUND
 from cellgraph.session.counters import COUNTERS
 from support import Notebook, assert_same_as_cpython
@@ -34,15 +35,18 @@ def restless():
 
 
 @pytest.mark.parametrize(("mode", "count"), [("eager", 3000), ("auto", 400_000)])
-def test_threads_compile_one_loop_for_different_types_at_once(mode, count, restless, drafts):
+def test_threads_compile_one_loop_for_different_types_at_once(mode, count, restless, drafts, monkeypatch):
+    monkeypatch.setattr(tiering, "region_price", lambda *_: 0.0)
+    monkeypatch.setattr(tiering, "share_saved", lambda *_: 0.9)
+    monkeypatch.setattr(tiering, "HOT_SECONDS", 0.0)
     cell = f"""
         from concurrent.futures import ThreadPoolExecutor
         starts = [0, 0.5, 1j, np.float32(1), 2**63 - 999] * 2
         with ThreadPoolExecutor(5) as pool:
             results = list(pool.map(lambda start: work(start, {count}), starts))
-        results, work(0, {count})
+        results
     """
-    assert_same_as_cpython(WORK, cell, mode=mode)
+    assert_same_as_cpython(WORK, cell, f"work(0, {count})", mode=mode)
 
 
 def test_threads_run_cells_of_one_session_at_once(restless, drafts):

@@ -359,6 +359,8 @@ def test_a_loop_that_loses_its_trial_finishes_in_bytecode(monkeypatch):
     monkeypatch.setattr(loop_trial, "_CLEAR_LOSS", 0.0)
     monkeypatch.setattr(tiering, "compile_seconds", lambda program=None: 0.0)
     monkeypatch.setattr(tiering, "region_price", lambda *_: 0.0)
+    monkeypatch.setattr(tiering, "share_saved", lambda *_: 0.9)
+    monkeypatch.setattr(tiering, "HOT_SECONDS", 0.0)
     source = "s = 0\nfor i in range(1_500_000):\n    s += i % 7 if i % 40 else len(repr([s]))\ns"
     (spot,) = assert_same_as_cpython(source, mode="auto").session.examined
     assert (spot.regions, "found slower than bytecode" in spot.verdict) == ([], True)
