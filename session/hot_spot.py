@@ -160,9 +160,7 @@ class HotSpot:
             self.profile = None
             return None
         ledger, began = self.session.ledger, time.perf_counter()
-        # This takes time only once, so it says nothing of what later tries would waste.
-        load_ops()
-        started = time.perf_counter()
+        started = began
         self.session.examined.add(self)
         self.session.sleepers.add(self)
         self._compilations += 1
@@ -172,6 +170,9 @@ class HotSpot:
         try:
             # Compiling makes many objects and frees few, and one full collection can cost as much again.
             gc.disable()
+            # This takes time only once, so it says nothing of what later tries would waste.
+            load_ops()
+            started = time.perf_counter()
             if self._compilations > tiering.MAX_COMPILATIONS:
                 self._refuse("its types or paths kept changing", for_now=False)
             else:
