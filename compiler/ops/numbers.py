@@ -168,8 +168,17 @@ def floor_divmod(e: Emit, left: Reg, right: Reg) -> tuple[Reg, Reg]:
     )
 
 
+#: One addition multiplies by these, in a third of the time, but sets no flag. None divides 2**63.
+_CHEAP_FACTORS = ("3", "5", "9")
+
+
 def checked(e: Emit, name: str, left: Reg, right: Reg) -> Reg:
-    result, overflow = e.overflowing(name, left, right)
+    factor, other = (left, right) if left.name in _CHEAP_FACTORS else (right, left)
+    if name == "smul" and left.type == I64 and factor.name in _CHEAP_FACTORS:
+        most = (2**63 - 1) // int(factor.name)
+        result, overflow = other * factor, (other + most).compare("ugt", 2 * most)
+    else:
+        result, overflow = e.overflowing(name, left, right)
     e.exit_if(overflow, Reason.OVERFLOW)
     return result
 

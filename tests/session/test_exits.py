@@ -6,7 +6,7 @@ import dis
 import pytest
 
 import cellgraph
-from support import Notebook, assert_same_as_cpython
+from support import Bytecode, Notebook, assert_same_as_cpython
 
 LATE_FAILURES = {
     "big integer": "x = x * 3",
@@ -359,3 +359,11 @@ def test_an_interrupt_cannot_land_on_a_jump_that_has_no_line(outer, last):
     jumps = [step for step in dis.get_instructions(code) if "JUMP_BACKWARD" in step.opname]
     assert jumps
     assert all(jump.positions.lineno for jump in jumps if "NO_INTERRUPT" not in jump.opname)
+
+
+@pytest.mark.parametrize("factor", [3, 5, 9])
+def test_a_small_constant_factor_overflows_at_the_right_place(factor, drafts):
+    rows = f"[sign * (2**63 // {factor} + k) for k in range(-60, 3) for sign in (1, -1)]"
+    loop = f"out = []\nfor x in xs: out += x * {factor}, {factor} * x\nout"
+    ours = assert_same_as_cpython(Bytecode(f"xs = {rows}"), loop)
+    assert "py.mul" in ours.native_ops
