@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ast
+import copy
 import gc
 import itertools
 import sys
 import weakref
 from collections.abc import Iterable
+from dataclasses import replace
 from types import CellType, FrameType, FunctionType, GeneratorType
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,6 +20,7 @@ from ..compiler.frontend.scope import Scope
 from ..compiler.ir.graph import SourceRange
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import generators, iteration
+from ..compiler.ops.frame import BOUND
 from ..compiler.passes.link import contents_of
 from . import frames, lazy_calls
 from .plans import LinkedBody
@@ -26,6 +30,21 @@ if TYPE_CHECKING:
     from .module import Definition, SessionModule
 
 _MAX_STAGES = 8
+
+
+class _WithoutYields(ast.NodeTransformer):
+    def visit_Yield(self, node: ast.Yield | ast.YieldFrom) -> Any:
+        return node.value or ast.copy_location(ast.Constant(None), node)
+
+    visit_YieldFrom = visit_Yield  # noqa: N815
+
+
+def may_read_unbound(scope: Scope) -> bool:
+    """A machine's variables are free, so reading one that has no value would give another error."""
+    if scope.function is None or scope.filename == lazy_calls.FILENAME:
+        return False
+    plain = replace(scope, function=_WithoutYields().visit(copy.deepcopy(scope.function)), comprehensions={})
+    return any(node.op is BOUND for node in lower_function(plain).body.walk())
 
 
 class LinkedMachine:

@@ -35,7 +35,7 @@ from . import dataclass_source, detached, file_source, lazy_calls, limits
 from .codegen import Splicer, descendants, is_function_code, may_hold_work
 from .handovers import fresh_function_names
 from .instrument import Instrumenter
-from .machines import LinkedMachine
+from .machines import LinkedMachine, may_read_unbound
 from .plans import LinkedBody
 from .stand_ins import StandIn, whole_function
 from .user_files import UserFiles, has_loop, is_users_function
@@ -137,6 +137,8 @@ class Definition:
             return None
         try:
             machine = Machine(self.scope)
+            if may_read_unbound(self.scope):
+                return None
             step = WrittenDefinition(self.session, machine.step)
             # Only an expression's maker has work for a stand-in, which needs its own scope.
             maker = WrittenDefinition(self.session, machine.maker) if self.code() is None else step

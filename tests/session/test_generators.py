@@ -299,3 +299,8 @@ def test_a_primed_coroutine_gets_what_is_sent_through_yield_from(drafts):
         s
     """
     assert_same_as_cpython(source)
+
+
+def test_a_variable_with_no_value_gives_the_error_of_a_local(drafts):
+    source = "def last(items):\n    for item in items: pass\n    yield item"
+    assert_same_as_cpython(source, "s = 0\nfor i in range(30, -1, -1):\n    for x in last(range(i)): s += x")
