@@ -8,7 +8,7 @@ LINKS := build/typecheck
 export JUPYTER_PREFER_ENV_PATH := 1
 export CELLGRAPH_CACHE_DIR ?= $(CURDIR)/build/cache
 
-.PHONY: demo test lab lint typecheck unit notebooks browser picture fuzz borrowed docs format bytecode clean
+.PHONY: demo test lab lint typecheck unit notebooks browser picture fuzz borrowed bench docs format bytecode clean
 
 demo: $(VENV)/.base bytecode
 	$(BIN)/cellgraph verify notebooks/tour.ipynb
@@ -51,6 +51,10 @@ fuzz: $(VENV)/.test bytecode
 borrowed: $(VENV)/.test bytecode
 	PYTHONPATH=tests $(BIN)/python -m borrowed
 
+# WORKLOADS="loops softmax" runs only those, and leaves the chart in docs/ alone.
+bench: $(VENV)/.bench bytecode
+	$(BIN)/python benchmarks/speedups.py $(or $(WORKLOADS),--chart docs/speedups.png)
+
 docs: $(VENV)/.base
 	$(BIN)/python docs/write_ops.py
 
@@ -75,7 +79,7 @@ $(VENV)/.base: pyproject.toml kernel/spec/kernel.json | $(BIN)/python
 	$(BIN)/cellgraph install --sys-prefix
 	touch $@
 
-$(VENV)/.test $(VENV)/.lab $(VENV)/.browser: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.test $(VENV)/.lab $(VENV)/.browser $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	$(BIN)/cellgraph install --sys-prefix
 	touch $@

@@ -1,0 +1,2 @@
+# The function is decorated.
+edit_distance = njit(edit_distance)

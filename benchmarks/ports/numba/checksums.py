@@ -1,0 +1,2 @@
+# The function is decorated.
+checksums = njit(checksums)

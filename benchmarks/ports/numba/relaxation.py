@@ -1,0 +1,3 @@
+# The functions are decorated.
+sweep = njit(sweep)
+solve = njit(solve)

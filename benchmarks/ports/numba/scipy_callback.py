@@ -1,0 +1,3 @@
+# The functions are decorated.
+spring = njit(spring)
+chain = njit(chain, error_model="numpy")

@@ -1,0 +1,2 @@
+# Runs before every numexpr port.
+from numexpr import evaluate
