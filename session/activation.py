@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from ..compiler.ir.context import Profile
 from ..compiler.ir.types import UNBOUND_VALUE
+from ..compiler.native.emit import Exit
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.link import Live
 from ..compiler.reasons import Reason
 from . import frames, tiering, unwinding
+from .call_region import Resumption
 from .counters import COUNTERS
 from .interpreter import Interpreter
 from .outcomes import Frame, HostError, Outcome, host_failure
@@ -215,7 +217,14 @@ class Activation:
         except BaseException as raised:
             error = raised
         try:
-            left, state = region.unpack(report.pop()) if report else (None, [])
+            calls: list[list[Frame]] = []
+            state: Outcome | list[Frame]
+            left: Exit | None
+            if len(report) > 1:
+                left, calls = region.unwound(report)
+                state = calls[0]
+            else:
+                left, state = region.unpack(report.pop()) if report else (None, [])
             if isinstance(state, Outcome):
                 self.arguments = state.arguments
             else:
@@ -242,6 +251,9 @@ class Activation:
                     raise error
                 return state
             COUNTERS["native_exits"] += 1
+            if calls:
+                resumption, error = Resumption(self._session.body_to_interpret, error), None
+                resumption.finish_inner_calls(calls, self._base)
             outcome = self._interpret(error)
         finally:
             del error

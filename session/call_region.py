@@ -11,14 +11,12 @@ from typing import Any
 
 from ..compiler.ir.context import Profile
 from ..compiler.native import functools_layout
-from ..compiler.native.emit import Exit
 from ..compiler.native.layout import WORD, in_clearing_order
 from ..compiler.native.region import Translation
-from ..compiler.native.whole_calls import translate_call
-from ..compiler.ops.generic import CALL
-from ..compiler.ops.self_calls import SELF_CALL
+from ..compiler.native.whole_calls import translate_with_calls
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
+from ..compiler.passes.recursion import self_calls
 from . import frames, unwinding
 from .crossing import native_crossing
 from .interpreter import Interpreter
@@ -35,10 +33,11 @@ class CallRegion(Region):
         self.tally = bytearray(_TALLY.size)
         self.mark_tally()
         super().__init__(program, profile, live)
-        self.is_recursive = any(node.op is SELF_CALL for node in program.graph.body.walk())
+        self.is_recursive = bool(self_calls(program.graph))
 
     def _translate(self) -> Translation:
-        return translate_call(self.program.graph, native_crossing, self.program.numpy_errors, self.tally)
+        program = self.program
+        return translate_with_calls(program.graph, native_crossing, program.numpy_errors, self.tally)
 
     def mark_tally(self) -> None:
         self._mark = _TALLY.unpack(self.tally)
@@ -63,23 +62,6 @@ class CallRegion(Region):
     @seconds.setter
     def seconds(self, seconds: float) -> None:
         struct.pack_into("q", self.tally, WORD, int(seconds * 1e9))
-
-    def unwound(self, reports: list[tuple[Any, ...]]) -> tuple[Exit, list[list[Frame]]]:
-        """Why it left, and the frames of each native call, outermost first. It empties `reports`."""
-        calls: list[list[Frame]] = []
-        while reports:
-            if calls:
-                waiting = calls[-1][-1]
-                operands = [waiting.values[value] for value in waiting.node.inputs]
-                if waiting.node.op is CALL and type(operands[0]) is functools_layout.CacheWrapper:
-                    functools_layout.count_miss(operands[0])
-                    waiting.miss = operands
-                for value in waiting.body.plans[waiting.node].consumed:
-                    del waiting.values[value]
-            left, stack = self.unpack(reports.pop())
-            assert isinstance(stack, list)
-            calls.append(stack)
-        return left, calls
 
 
 class _Waiting(Interpreter):
@@ -109,6 +91,11 @@ class Resumption:
 
     def finish(self, calls: list[list[Frame]], base: frames.Base) -> Any:
         """The user's errors come as `HostError`."""
+        self.finish_inner_calls(calls, base)
+        return self._finish_last(calls, base)
+
+    def finish_inner_calls(self, calls: list[list[Frame]], base: frames.Base) -> None:
+        """Leave only the outermost, which is ready to carry on."""
         while len(calls) > 1:
             inner = calls[len(calls) // 2 :]
             del calls[len(calls) // 2 :]
@@ -120,7 +107,11 @@ class Resumption:
                 )
             except unwinding.Unwound:
                 remaining = set(map(id, waiting))
-                calls[:] = filter(None, ([f for f in call if id(f) in remaining] for call in calls))
+                for call in calls:
+                    call[:] = [frame for frame in call if id(frame) in remaining]
+                calls[:] = filter(None, calls)
+
+    def _finish_last(self, calls: list[list[Frame]], base: frames.Base) -> Any:
         stack, error, self._error = calls.pop(), self._error, None
         interpreter = Interpreter(stack, base, self._body_of, False)
         try:

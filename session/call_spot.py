@@ -11,11 +11,11 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
 from ..compiler.frontend.scope import statements_of
-from ..compiler.ir import types
 from ..compiler.ir.context import Profile
 from ..compiler.native import layout
 from ..compiler.native.quick_entry import Door, Plan
 from ..compiler.ops import library
+from ..compiler.passes import recursion
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
 from ..compiler.reasons import Reason
@@ -415,7 +415,7 @@ class CallSpot(HotSpot):
         return region
 
     def _lack_of_gain(self, program: Program, profile: Profile) -> str:
-        if not self.retired and not self.regions and tiering.crosses_in_recursion(program):
+        if not self.retired and not self.regions and recursion.exits_for_host(program.graph):
             return Reason.HOST.value
         return (
             ""
@@ -435,12 +435,5 @@ def _is_same_plan(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
 
 
 def _lifetime_hazard(program: Program) -> str:
-    """A caller holds the arguments until the call returns, where bytecode would hand them over."""
-    for place in program.graph.places:
-        classes = [getattr(atom, "cls", None) for atom in place.value.type]
-        has_finalizer = types.ANY in place.value.type or any(
-            c and c.__flags__ & layout.HEAP_TYPE for c in classes
-        )
-        if place.kind == "argument" and place.rebound and has_finalizer:
-            return "it rebinds a parameter whose object could have a finalizer"
-    return ""
+    is_hazard = recursion.rebinds_mortal_parameter(program.graph)
+    return "it rebinds a parameter whose object could have a finalizer" if is_hazard else ""

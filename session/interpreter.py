@@ -24,6 +24,7 @@ from ..compiler.native.layout import in_clearing_order
 from ..compiler.ops import frame as frame_ops
 from ..compiler.ops import generators, generic, iteration, library, protection, stars
 from ..compiler.ops.frame import Ending
+from ..compiler.passes import recursion
 from ..compiler.passes.inline import MAX_DEPTH
 from ..compiler.passes.wrapped_calls import hints_of
 from . import crossing, dispatch, frames, lazy_calls, progress, unwinding
@@ -38,6 +39,8 @@ from .stand_ins import CHANNEL, Role
 _INNER_ITERATIONS = 6
 #: Nodes in one run after which calls and loops are left to bytecode.
 _PATIENCE = 3000
+#: Frames of a recursion that are followed. This must be within the headroom that native code leaves.
+_DEEPEST = 32
 _SECONDS_PER_NODE = 15e-9
 _SIZED: list[Any] = [set(), {}, {0: 0}.values(), {0: 0}.items(), "", deque()]
 _SIZED_ITERATORS = [type(iter(sample)) for sample in _SIZED]
@@ -251,8 +254,22 @@ class Interpreter:
         return self._go(frame, plan.edges[0], [self._host("op", [generator or source])])
 
     def _is_under_way(self, body: LinkedBody) -> bool:
-        under_way = [outer.body.definition for outer in self._stack].count(body.definition)
-        return under_way >= body.graph.scope.most_at_once(self._stack[0].body.graph.scope)
+        under_way = [outer.body.definition for outer in self._inlined].count(body.definition)
+        return under_way >= body.graph.scope.most_at_once
+
+    @property
+    def _inlined(self) -> list[Frame]:
+        """The frames that one native function would stand for."""
+        starts = (
+            n for n, outer in enumerate(self._stack) if outer.profile and outer.profile.is_of_subroutine
+        )
+        return self._stack[max(starts, default=0) :]
+
+    def _follows_recursion(self, frame: Frame, body: LinkedBody, manner: Manner) -> bool:
+        """Only for the profile of a subroutine. A region's own function has a profile of its own."""
+        if frame.profile is None or not recursion.passes_result_on(frame.node, manner):
+            return False
+        return body in frame.profile.family or body.definition is not self._stack[0].body.definition
 
     def _new_generator(self, frame: Frame, plan: Plan) -> None:
         self._go(frame, plan.edges[0], [_make(*generators.recipe(frame.node, self._take(frame, plan)))])
@@ -306,7 +323,9 @@ class Interpreter:
 
     @property
     def _is_patient(self) -> bool:
-        return (self._exhaustive or self.steps < _PATIENCE) and len(self._stack) <= MAX_DEPTH
+        depth = len(self._stack)
+        has_room = depth <= MAX_DEPTH or (depth <= _DEEPEST and len(self._inlined) <= MAX_DEPTH)
+        return has_room and (self._exhaustive or self.steps < _PATIENCE)
 
     def _enter(self, frame: Frame, plan: Plan) -> bool:
         """Start a frame for the user's function that the node would run, if there is one with a graph."""
@@ -324,7 +343,9 @@ class Interpreter:
             return False
         recursive = self._is_under_way(body)
         arguments = bind_arguments(body, [target.function, *target.arguments], target.keywords, collects=True)
-        if recursive or arguments is None or not protocols.suits(body, target.manner):
+        if arguments is None or not protocols.suits(body, target.manner):
+            return False
+        if recursive and not self._follows_recursion(frame, body, target.manner):
             return False
         if target.manner is Manner.CALL and body.definition.is_fused_whole and not self._exhaustive:
             # Node by node it would make every temporary, and its stretch needed no profile either.
@@ -335,12 +356,16 @@ class Interpreter:
             self._take(frame, plan)
         elif target.manner is Manner.INITIALISER:
             arguments[0] = object.__new__(arguments[0])
-        self._push(frame, body, arguments, target.manner)
+        self._push(frame, body, arguments, target.manner, recursive)
         return True
 
-    def _push(self, frame: Frame, body: LinkedBody, arguments: list[Any], manner: Manner) -> None:
+    def _push(
+        self, frame: Frame, body: LinkedBody, arguments: list[Any], manner: Manner, recursive: bool = False
+    ) -> None:
         values = dict(zip(body.graph.params, arguments, strict=True))
-        profile = frame.profile and frame.profile.callee(frame.node, body)
+        profile = frame.profile and (Profile.subroutine if recursive else Profile.callee)(
+            frame.profile, frame.node, body
+        )
         if profile is not None:
             _note(profile, values, body.graph.params)
         self._stack.append(Frame(body, body.graph.body.nodes[0], values, profile, manner))

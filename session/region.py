@@ -15,11 +15,13 @@ from typing import Any, cast
 from ..compiler.ir import types
 from ..compiler.ir.context import Body, Pinned, Place, Profile, Satisfying
 from ..compiler.ir.op import RETURN, Op
-from ..compiler.native import jit, layout
+from ..compiler.native import functools_layout, jit, layout
 from ..compiler.native.emit import Exit
 from ..compiler.native.region import Translation, translate
+from ..compiler.native.whole_calls import translate_with_calls
 from ..compiler.ops import iteration, library
 from ..compiler.ops.frame import Ending
+from ..compiler.ops.generic import CALL
 from ..compiler.passes.link import Live, contents_of, read
 from ..compiler.passes.pipeline import Program
 from ..compiler.reasons import NumPyErrors, Reason
@@ -87,7 +89,7 @@ class Region:
             for position, place in enumerate(graph.places)
             if place.kind != "argument" or place.expected is not None
         ]
-        nodes = list(graph.body.walk())
+        nodes = list(graph.walk_all())
         self._assumptions = {form.overload.assumes for node in nodes for form in node.forms.values()} - {None}
         watched = (row for node in nodes for form in node.forms.values() for row in form.overload.watches())
         self._watched = [
@@ -118,7 +120,8 @@ class Region:
         self.exits: Counter[Exit] = Counter()
 
     def _translate(self) -> Translation:
-        return translate(self.program.graph, native_crossing, self.program.numpy_errors)
+        write = translate_with_calls if self.program.graph.subroutines else translate
+        return write(self.program.graph, native_crossing, self.program.numpy_errors)
 
     def load(self, draft: bool = False, give_way: Callable[[], Any] = bool) -> None:
         started = time.perf_counter()
@@ -191,6 +194,23 @@ class Region:
         if node.op is RETURN:
             return left, Outcome(Ending.RETURN, variables, last)
         return left, Outcome(Ending.NORMAL if last else Ending.BREAK, variables)
+
+    def unwound(self, reports: list[tuple[Any, ...]]) -> tuple[Exit, list[list[Frame]]]:
+        """Why it left, and the frames of each native call, outermost first. It empties `reports`."""
+        calls: list[list[Frame]] = []
+        while reports:
+            if calls:
+                waiting = calls[-1][-1]
+                operands = [waiting.values[value] for value in waiting.node.inputs]
+                if waiting.node.op is CALL and type(operands[0]) is functools_layout.CacheWrapper:
+                    functools_layout.count_miss(operands[0])
+                    waiting.miss = operands
+                for value in waiting.body.plans[waiting.node].consumed:
+                    del waiting.values[value]
+            left, stack = self.unpack(reports.pop())
+            assert isinstance(stack, list)
+            calls.append(stack)
+        return left, calls
 
     def unparked(self, inputs: list[Any], count: int) -> list[Any]:
         """Give a region that steps a real iterator one. Returns what was there, with its position."""

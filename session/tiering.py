@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..compiler.ir.context import Context, Profile
 from ..compiler.ir.graph import Block, Node
-from ..compiler.ir.op import EXIT, LOOP, fused
+from ..compiler.ir.op import LOOP, fused
 from ..compiler.native import jit, pool
 from ..compiler.passes.pipeline import Program
 from ..compiler.passes.recursion import self_calls
@@ -72,7 +72,7 @@ _STAND_IN_SECONDS = 5e-6
 
 
 def compile_seconds(program: Program | None = None) -> float:
-    size = 60 if program is None else sum(1 for _ in program.graph.body.walk())
+    size = 60 if program is None else sum(1 for _ in program.graph.walk_all())
     return 0.01 + size * _SECONDS_PER_COMPILED_NODE + _LLVM_START_SECONDS * (not jit.is_loaded())
 
 
@@ -84,7 +84,7 @@ def region_price(program: Program, round_two_seconds: float) -> float:
 
 def draft_patience(program: Program, seconds_per_iteration: float) -> float:
     """How long a draft may run before it is polished without waiting for the kernel to be idle."""
-    nodes = list(program.graph.body.walk())
+    nodes = list(program.graph.walk_all())
     loops = [node.blocks[0] for node in nodes if node.op is LOOP]
     if all(any(node.is_bulky for node in loop.walk()) for loop in loops) and (
         not loops or seconds_per_iteration > _KERNEL_BOUND_SECONDS
@@ -159,7 +159,8 @@ def _balance(program: Program) -> tuple[float, float, float, float]:
             for arm in node.blocks:
                 add(arm, inner)
 
-    add(program.graph.body, 1.0)
+    for graph in (program.graph, *program.graph.subroutines.values()):
+        add(graph.body, 1.0)
     return saved, crossing, on_arrays, on_host
 
 
@@ -181,12 +182,6 @@ def recursion_is_too_short(program: Program, entries: int, seconds: float, fuel:
     """Whether entering costs more than these calls save. Fuel is only a good measure of short ones."""
     is_short = entries > _JUDGED_ENTRIES and seconds < entries * _SHORT_CALL_SECONDS
     return is_short and fuel * _FUEL_NANOSECONDS < entries * _entry_nanoseconds(program)
-
-
-def crosses_in_recursion(program: Program) -> bool:
-    """Whether the profile, short as it is, met work for which every native frame would have to unwind."""
-    exits = (node for node in program.graph.body.walk() if node.op is EXIT)
-    return any(node.attrs["reason"] == Reason.HOST.name for node in exits)
 
 
 def share_saved(program: Program, seconds_per_iteration: float) -> float:
@@ -220,8 +215,10 @@ class Lessons:
                 self.sees_infinities = True
             elif reason is Reason.CHANGED:
                 self.volatile |= changed_names
-            elif reason in (Reason.OVERFLOW, Reason.BOUNDS, Reason.WARNING, Reason.UNUSUAL) or (
-                reason is Reason.TYPE and node in context.profile.converting
+            elif (
+                reason in (Reason.OVERFLOW, Reason.BOUNDS, Reason.WARNING, Reason.UNUSUAL)
+                or (reason is Reason.TYPE and node in context.profile.converting)
+                or (reason is Reason.DEEP and context.profile.is_of_subroutine)
             ):
                 context.profile.generic[node] = reason.value
 

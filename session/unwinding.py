@@ -128,7 +128,8 @@ def must_profile_again(spot: HotSpot, profile: Profile) -> bool:
             for (context, node), _ in () if region.changed_names else left.checkpoint.attrs["_frames"]:
                 cover = context.body.successors.get(node, node).cover
                 disturbed |= {cover.node} if cover and cover.exit else set()
-    return _has_news(spot.body, profile, disturbed)
+    profiles = [(spot.body, profile), *profile.family.items()]
+    return any([_has_news(body, known, disturbed) for body, known in profiles])  # noqa: C419 - All must learn.
 
 
 def _has_news(body: Body, profile: Profile, disturbed: set[Node]) -> bool:

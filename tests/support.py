@@ -82,7 +82,7 @@ class Notebook:
     def native_ops(self):
         """The names of the ops that have native forms in the regions that ran."""
         nodes = [
-            node for region in self.regions if region.entries for node in region.program.graph.body.walk()
+            node for region in self.regions if region.entries for node in region.program.graph.walk_all()
         ]
         return {node.op.name for node in nodes if node.forms}
 

@@ -6,13 +6,12 @@ import ast
 import copy
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from types import CodeType
 from typing import Any
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Loop = ast.For | ast.While
-_MAX_WRAPPERS, _SHALLOW_LEVELS, _SMALL_TREE = 4, 3, 80
+_MAX_WRAPPERS = 4
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 FUTURE_FLAGS = 0x1FE0000
 _OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -60,20 +59,10 @@ class Scope:
     def variables(self) -> tuple[str, ...]:
         return self.plain + self.cells
 
-    def most_at_once(self, root: Scope) -> int:
+    @property
+    def most_at_once(self) -> int:
         """How often a chain of inlined calls may have it. One decorator's wrapper serves many functions."""
-        if self.free and self.function and self.function.args.vararg:
-            return _MAX_WRAPPERS
-        return _SHALLOW_LEVELS if root is not self and self._is_small_recursion else 1
-
-    @cached_property
-    def _is_small_recursion(self) -> bool:
-        """Such as the `find` of a union-find, most of whose calls end within a few levels."""
-        nodes = list(in_frame(statements_of(self.function))) if self.function else []
-        callees = (node.func for node in nodes if isinstance(node, ast.Call))
-        names = [getattr(callee, "id", getattr(callee, "attr", "")) for callee in callees]
-        has_loops = any(isinstance(node, Loop | ast.comprehension) for node in nodes)
-        return names.count(self.name) == 1 and not has_loops and len(nodes) <= _SMALL_TREE
+        return _MAX_WRAPPERS if self.free and self.function and self.function.args.vararg else 1
 
     @property
     def parameters(self) -> list[str]:

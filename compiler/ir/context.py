@@ -77,8 +77,11 @@ class Profile:
     unsuited: set[Node] = field(default_factory=set)
     #: The nodes that were given an array in place of a list or a tuple.
     converting: set[Node] = field(default_factory=set)
-    #: Shared by a region's profile and those of all its callees.
-    family: object = field(default_factory=object)
+    #: The calls that reached a function which was already under way.
+    recursions: set[tuple[Node, Body]] = field(default_factory=set)
+    #: Shared by a region's profile and those of all its callees. For each function, what all such calls did.
+    family: dict[Body, Profile] = field(default_factory=dict)
+    is_of_subroutine: bool = False
 
     def has_run(self, node: Node) -> bool:
         return node in self.counts
@@ -86,6 +89,13 @@ class Profile:
     def callee(self, call: Node, body: Body) -> Profile:
         if (found := self.callees.get((call, body))) is None:
             found = self.callees[call, body] = Profile(family=self.family)
+            body.profiles = [*body.profiles[-_REMEMBERED_PROFILES:], weakref.ref(found)]
+        return found
+
+    def subroutine(self, call: Node, body: Body) -> Profile:
+        self.recursions.add((call, body))
+        if (found := self.family.get(body)) is None:
+            found = self.family[body] = Profile(family=self.family, is_of_subroutine=True)
             body.profiles = [*body.profiles[-_REMEMBERED_PROFILES:], weakref.ref(found)]
         return found
 

@@ -10,7 +10,7 @@ from .op import CONST, CONTINUE, LOOP, SET_PLACE, TERMINATORS, Build, Effect, Fo
 from .types import ANY, Array, Atom, Type, atom_of, is_object
 
 if TYPE_CHECKING:
-    from .context import Context, Place
+    from .context import Body, Context, Place
 
 #: The `constant` of a value that has none.
 VARIES: Any = object()
@@ -263,6 +263,13 @@ class Graph:
     written: list[Place] = field(default_factory=list)
     #: Whether it is a whole call, which has no real frame and gives its result to its caller.
     is_call: bool = False
+    #: The recursive functions that a region calls natively, by their lowered bodies. They share its places.
+    subroutines: dict[Body, Graph] = field(default_factory=dict)
+
+    def walk_all(self) -> Iterator[Node]:
+        """Its nodes, and then those of its subroutines."""
+        for graph in (self, *self.subroutines.values()):
+            yield from graph.body.walk()
 
     @property
     def params(self) -> list[Value]:

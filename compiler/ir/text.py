@@ -73,6 +73,11 @@ class Writer:
         kind = "native region" if partitioned else "func"
         self._lines.append(f"{kind} @{graph.name}({self.definitions(shown_parameters(graph))}):")
         self._block(graph.body, "  ")
+        for called in graph.subroutines.values():
+            own = [place.value for place in called.places if place.kind == "argument"]
+            self._lines.append(f"subroutine @{called.name}({self.definitions(own)}):")
+            self._context = None
+            self._block(called.body, "  ")
         return "\n".join(self._lines)
 
     def definitions(self, values: list[Value]) -> str:

@@ -40,6 +40,10 @@ class Boundary:
         self._natives = e.natives
         self._landings: list[Landing] = []
         self._raised = e.label()
+        #: All the functions of a region number their exits in one list.
+        self.exits: list[Exit] = []
+        #: Whether a safepoint leaves for better code. A loop does so only at its head.
+        self.gives_way = graph.is_call
 
     def checkpoint(self, node: Node) -> None:
         e = self.e
@@ -60,16 +64,20 @@ class Boundary:
         """Return, given what the runtime's `leave` gave."""
         self.e.end(f"ret {outcome}")
 
+    def before_python(self) -> None:
+        """A signal handler, another thread or a finalizer is about to run."""
+
     def safepoint(self) -> None:
         with self.e.when(runtime.call("due", self.clock) | forcing.is_on(), rarely=True):
-            if self._graph.is_call:
+            if self.gives_way:
                 self.e.exit_if(Reg(self.e, PTR, f"@{jit.SUPERSEDED}").load(BYTE).ne(0), Reason.SUPERSEDED)
+            self.before_python()
             spill = self.published(self.e.landing.checkpoint)
             spill.step(Step.SAFEPOINT)
             self.verify(spill)
 
     def write_exits(self) -> list[Exit]:
-        e, exits = self.e, list[Exit]()
+        e, exits = self.e, self.exits
         e.start(self._raised)
         self.depart(runtime.call("leave", e.activation, e.null, e.null))
         e.unlocking.begin_exits()
@@ -140,6 +148,7 @@ class Boundary:
             e.start(onward)
         if noisy is not None:
             with e.when(noisy.load(BIT), rarely=True):
+                self.before_python()
                 spill = self.published(checkpoint)
                 for value in dead:
                     spill.step(Step.RELEASE, e.slots[value])
@@ -147,8 +156,8 @@ class Boundary:
 
     def _bury(self, slot: Reg) -> Reg:
         """Empty a slot that has the last reference, or else give true. One function keeps the code short."""
-        e = self.e
-        if (b := e.module.local("bury", BIT, PTR, PTR, PTR)) is not None:
+        e, name = self.e, f"bury.{self.e.name}"
+        if (b := e.module.local(name, BIT, PTR, PTR, PTR)) is not None:
             held, activation, classes = b.arguments
             ref, kept = held.load(PTR), b.label()
             e.jump_if_kept(ref, kept, activation, classes)
@@ -159,7 +168,7 @@ class Boundary:
             held.store(b.null)
             b.end("ret i1 false")
             b.close()
-        return e.call("bury", BIT, slot, e.activation, e.husk_classes)
+        return e.call(name, BIT, slot, e.activation, e.husk_classes)
 
     def published(self, checkpoint: Node) -> Spill:
         spill = self.e.spill()

@@ -76,6 +76,7 @@ class Emit(Builder):
         self, module: Module, numpy_errors: NumPyErrors, ownership: Ownership, header: Header = REGION
     ) -> None:
         super().__init__(module, *header)
+        self.name = header[0]
         self.numpy_errors = numpy_errors
         self.natives: dict[Value, Native] = {}
         self.slots, self._homes, self.recycles = ownership.slots, ownership.homes, ownership.recycles

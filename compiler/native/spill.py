@@ -160,7 +160,11 @@ class Spill:
                 view = value.narrowed(atom)
                 self.step(Step.ARRAY, atom.rank, ref, kind, view.value, *view.shape, *view.strides)
 
-    def call(self, routine: str, activation: Reg) -> Reg:
+    @property
+    def program(self) -> tuple[Reg, Reg]:
+        """What the runtime is given: the steps, and the words that they read."""
         program = [self._deepest + 1, *self._program, Step.END, 0]
-        packed = self._b.object(struct.pack(f"{len(program)}q", *program))
-        return runtime.call(routine, activation, packed.offset(BYTES_DATA), self._words)
+        return self._b.object(struct.pack(f"{len(program)}q", *program)).offset(BYTES_DATA), self._words
+
+    def call(self, routine: str, activation: Reg) -> Reg:
+        return runtime.call(routine, activation, *self.program)

@@ -46,10 +46,11 @@ def _is_generator(atom: types.Atom) -> bool:
     )
 
 
-def _as_quiet(block: Block, owner: Node | None) -> _Quiet | None:
+def _as_quiet(block: Block, owner: Node | None, own: object = None) -> _Quiet | None:
+    """It may call no subroutine but `own`."""
     quiet = _Quiet(set(block.walk()))
     for node in quiet.nodes:
-        if node.host or node.op is ops.SET_PLACE:
+        if node.host or node.op is ops.SET_PLACE or node.attrs.get("_body", own) is not own:
             return None
         if node.op in _CARRIERS or (node.op.ignores_types and node.build):
             continue
@@ -89,9 +90,9 @@ class Unlocking:
         if loop is self._loop:
             self._quiet = self._loop = None
 
-    def begin_recursion(self, body: Block, record: Reg) -> None:
+    def begin_recursion(self, body: Block, record: Reg, own: object) -> None:
         """All its calls share the record. Whoever makes the outermost must `hold` afterwards."""
-        self._quiet, self._record = _as_quiet(body, None), record
+        self._quiet, self._record = _as_quiet(body, None, own), record
 
     def begin_exits(self) -> None:
         self._quiet = None if self._record is None else _Quiet(set())
@@ -116,7 +117,11 @@ class Unlocking:
             self._if_loose(Routine.HOLD)
 
     def before_call(self, callee: str) -> None:
-        if self._quiet is not None and not callee.startswith(_UNLOCKED) and callee != "call":
+        if (
+            self._quiet is not None
+            and not callee.startswith(_UNLOCKED)
+            and callee.partition(".")[0] != "call"
+        ):
             self._if_loose(Routine.HOLD)
 
     def before_counting(self, ref: Reg) -> None:

@@ -1,4 +1,4 @@
-"""The call by which a region for a whole function runs itself again."""
+"""The call by which a region runs a recursive function: itself again, or one of its subroutines."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ..ir.graph import Node
 from ..ir.op import Effect, Op
 from ..ir.types import Type
 
-#: The operands are the function's parameters, then the cells of its closure.
+#: The operands are the function's parameters, then the cells of its closure. `_body` is a subroutine's.
 SELF_CALL = Op("call.self", effect=Effect.WRITES)
 SELF_CALL.ignores_types = True
 

@@ -122,7 +122,7 @@ class _Placer:
                 pass  # The call is not over until its result is in the cache.
             elif node.op in (SELF_CALL, REMEMBER):
                 state = use(self._after_self_call(node if node.op is SELF_CALL else placed[-2]))
-                placed.append(node.derive(ops.RECHECK, (), 0))
+                placed.append(node.derive(ops.RECHECK, (), 0, _if_disturbed=True))
             elif node.blocks:
                 state = self._structured(node, state)
             elif node.target is not None and node.op is not ops.CONTINUE:

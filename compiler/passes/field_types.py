@@ -15,7 +15,7 @@ from ..protocols import Role
 def field_types(root: Profile | None) -> dict[tuple[Any, str], Type]:
     """By a weak reference to the class, and the attribute's name."""
     found: dict[tuple[Any, str], Type] = {}
-    pending = [root] if root else []
+    pending = [root, *root.family.values()] if root else []
     while pending:
         profile = pending.pop()
         pending += list(profile.callees.values())

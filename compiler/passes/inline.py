@@ -40,6 +40,13 @@ def inline_calls(block: Block, links: Links) -> list[Body]:
     return inliner.inlined
 
 
+def borrow_paths(own: Profile, body: Body, links: Links) -> None:
+    """Expect of one copy of a function what its other copies did."""
+    for other in filter(None, (reference() for reference in body.profiles)):
+        if other.family is own.family or links.live.pools_profiles:
+            own.borrow_from(other)
+
+
 class Inliner:
     def __init__(self, links: Links, size: int) -> None:
         self.links, self._size = links, size
@@ -163,7 +170,7 @@ class Inliner:
         body, place = (tested, None) if tested else self._callee(callee)
         if body is None or not protocols.suits(body, manner):
             return None
-        recurses = recursion.is_self_call(call, body, manner, self.links)
+        recurses = self._recurses(call, body, manner)
         if not recurses and not self._has_room_for(call, body):
             return None
         prologue: list[Node] = []
@@ -174,17 +181,24 @@ class Inliner:
             place.expected = body
         if (arguments := self._arguments(call, callee, operands, binding, body, prologue)) is None:
             return None
-        nodes, result = (
-            recursion.self_call(call, arguments) if recurses else self.body(call, body, arguments, manner)
-        )
+        if recurses:
+            nodes, result = recursion.native_call(call, body, arguments, self.links)
+        else:
+            nodes, result = self.body(call, body, arguments, manner)
         return prologue + nodes, result
+
+    def _recurses(self, call: Node, body: Body, manner: Manner) -> bool:
+        if not recursion.passes_result_on(call, manner):
+            return False
+        if body is self.links.whole_call:
+            return True
+        return _is_under_way(call, body) and recursion.can_be_subroutine(call, body, self.links)
 
     def _has_room_for(self, call: Node, body: Body) -> bool:
         assert call.origin is not None
-        context = call.origin.context
-        active = [context.body.graph.scope, *(outer.context.body.graph.scope for outer in context.callers())]
-        fits = len(active) <= MAX_DEPTH and self._size + len(body.order) <= MAX_NODES
-        return fits and active.count(body.graph.scope) < body.graph.scope.most_at_once(active[-1])
+        depth = 1 + sum(1 for _ in call.origin.context.callers())
+        fits = depth <= MAX_DEPTH and self._size + len(body.order) <= MAX_NODES
+        return fits and not _is_under_way(call, body)
 
     def body(
         self, call: Node, body: Body, arguments: list[Value], manner: Manner
@@ -196,9 +210,8 @@ class Inliner:
             call.derive(SCOPE, ()),
             Context(body, call.origin, _profile(call, body), manner=manner),
         )
-        for other in filter(None, (reference() for reference in body.profiles)):
-            if (own := context.profile) and (other.family is own.family or self.links.live.pools_profiles):
-                own.borrow_from(other)
+        if context.profile is not None:
+            borrow_paths(context.profile, body, self.links)
         scope.blocks.append(instantiate(context, arguments, scope))
         scope.blocks[0].rewrite(self.visit)
         if manner in _CHECKS:
@@ -266,9 +279,17 @@ class Inliner:
         return arguments + [add(callees.CLOSURE_CELL, [callee], position=n) for n in range(len(scope.free))]
 
 
+def _is_under_way(call: Node, body: Body) -> bool:
+    assert call.origin is not None
+    active = [at.context.body.graph.scope for at in (call.origin, *call.origin.context.callers())]
+    return active.count(body.graph.scope) >= body.graph.scope.most_at_once
+
+
 def _profile(call: Node, body: Body) -> Profile | None:
     assert call.origin is not None
     outer = call.origin.context.profile
+    if outer is not None and body in outer.family and _is_under_way(call, body):
+        return outer.family[body]
     return outer and outer.callee(call.origin.node, body)
 
 

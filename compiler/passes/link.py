@@ -125,6 +125,9 @@ class Links:
         self.assigned_members: set[str] = set()
         #: The function that the graph may call as itself.
         self.whole_call: Body | None = None
+        #: The other recursive functions that it calls, each with its first call, and those that it may not.
+        self.subroutines: dict[Body, Node] = {}
+        self.unfit: set[Body] = set()
         self._by_key: dict[Any, Place] = {}
 
     def place(self, kind: str, parent: Place | None, key: Any, name: str, namespace: Any = None) -> Place:

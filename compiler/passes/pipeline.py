@@ -10,10 +10,11 @@ from typing import Any
 from ..frontend.scope import bound_names, statements_of
 from ..ir import inspection, types
 from ..ir.context import Body, Context, Place, Profile
-from ..ir.graph import Graph, Node
+from ..ir.graph import Graph, Node, Value, ingredients
 from ..ir.op import LOOP
 from ..ops import callees, frame, generators, generic, load_ops
 from ..reasons import NumPyErrors
+from . import recursion
 from .aliases import forward_aliases
 from .checkpoints import place_checkpoints
 from .common_subexpressions import eliminate_common_subexpressions
@@ -25,17 +26,18 @@ from .dissolve_generators import dissolve_generators
 from .dissolve_objects import dissolve_objects
 from .dissolve_tuples import dissolve_tuples
 from .escape import mark_virtual
+from .examples import example_of
 from .field_types import field_types
 from .flatten_scopes import flatten_scopes
 from .fold_branches import fold_branches
 from .fuse import fuse
-from .inline import inline_calls
+from .inline import borrow_paths, inline_calls
 from .instantiate import instantiate
 from .link import UNKNOWN, Links, Live, namespace_of
 from .partition import partition
 from .promote import promote, stored_places
 from .propagate import Folds, propagate
-from .recursion import Signature, exit_at_crossings, shared_by_calls
+from .recursion import Signature
 from .sequence_operands import convert_sequence_operands
 from .shapes import forget_unused_shapes, widened
 
@@ -73,19 +75,20 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
     load_ops()
     lowered = list(body.graph.body.walk())
     rebound = {node.attrs["name"] for node in lowered if node.op in (frame.STORE_GLOBAL, frame.STORE_CELL)}
-    vetoed: set[Node] = set()
-    signature, folds = Signature(), Folds()
+    vetoed, unfit, volatile = set[Node](), set[Body](), live.volatile
+    signatures, folds = dict[Body | None, Signature](), Folds()
     # An attempt that finds out that it assumed too much starts again, knowing better.
     while True:
         graph, links = _start(body, profile, live, rebound)
         graph.is_call, links.whole_call = whole_call, body if whole_call else None
-        links.vetoed = vetoed
-        inlined = inline_calls(graph.body, links)
+        links.vetoed, links.unfit = vetoed, unfit
+        inlined = inline_calls(graph.body, links) + _add_subroutines(graph, links)
+        parts = [graph, *graph.subroutines.values()]
         by_host = (
             _rebound_by_host(graph)
             | _rebound_elsewhere(graph)
             | _aliased_cells(graph)
-            | shared_by_calls(graph)
+            | recursion.shared_by_calls(graph)
             | _resized_by_host(links)
             | links.assigned_members
         ) - live.volatile
@@ -97,34 +100,52 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
             continue
         if live.numpy_errors in _CHECKING and add_detours(graph):
             live = replace(live, numpy_errors=NumPyErrors.CHECK_EACH_OP)
-        count_loops(graph.body, links)
+        for part in parts:
+            count_loops(part.body, links)
         graph.places = links.places
-        graph.body.params = [place.value for place in links.places]
-        _run(graph, dissolve_generators, promote, dissolve_tuples)
+        for part in parts:
+            part.places += [] if part is graph else filter(_is_shared, links.places)
+            part.body.params = [place.value for place in part.places]
+            _run(part, dissolve_generators, promote, dissolve_tuples)
         _type_parameters(graph, links)
-        signature.impose(graph, links)
-        reached = propagate(graph, live.numpy_errors, folds)
-        _run(graph, fold_branches)
-        for _ in range(_DISSOLVING_ROUNDS):
-            changed = refine(graph) | flatten_scopes(graph) | dissolve_objects(graph) | dissolve_tuples(graph)
-            if not changed | convert_sequence_operands(graph, links):
-                break
-            reached = propagate(graph, live.numpy_errors, folds, reached)
-            _run(graph, fold_branches)
+        for called in (None, *graph.subroutines):
+            signatures.setdefault(called, Signature(called)).impose(graph, links)
+        for part in parts:
+            _specialise(part, links, live.numpy_errors, folds)
         if not folds.have_held():
             continue
-        if failed := {
-            n.attrs["_counts"] for n in graph.body.walk() if {"_counts", "_exit"} <= n.attrs.keys()
-        }:
+        if failed := {n.attrs["_counts"] for n in graph.walk_all() if {"_counts", "_exit"} <= n.attrs.keys()}:
             vetoed |= failed
             continue
-        _run(graph, exit_at_crossings, partition)
-        if not signature.widen(graph):
+        recursion.exit_at_crossings(graph)
+        for part in parts:
+            _run(part, partition)
+        recursion.drop_uncalled(graph)
+        if sum(signatures[called].widen(graph) for called in (None, *graph.subroutines)):
+            continue
+        if not (refused := recursion.unfit_subroutines(graph)):
             break
-    _run(graph, forget_unused_shapes, forward_aliases, mark_virtual, place_checkpoints)
-    _run(graph, eliminate_common_subexpressions, remove_dead_code, fuse)
-    inspection.inspect(graph)
+        # What only they made volatile need no longer be.
+        unfit, live = unfit | refused, replace(live, volatile=volatile)
+    _run(graph, forget_unused_shapes)
+    for part in (graph, *graph.subroutines.values()):
+        _run(part, forward_aliases, mark_virtual, place_checkpoints)
+        _run(part, eliminate_common_subexpressions, remove_dead_code, fuse)
+        if part is not graph:
+            _drop_unread_places(part)
+        inspection.inspect(part)
     return Program(graph, inlined, _referred(graph, links), live.numpy_errors)
+
+
+def _specialise(graph: Graph, links: Links, numpy_errors: NumPyErrors, folds: Folds) -> None:
+    reached = propagate(graph, numpy_errors, folds)
+    _run(graph, fold_branches)
+    for _ in range(_DISSOLVING_ROUNDS):
+        changed = refine(graph) | flatten_scopes(graph) | dissolve_objects(graph) | dissolve_tuples(graph)
+        if not changed | convert_sequence_operands(graph, links):
+            break
+        reached = propagate(graph, numpy_errors, folds, reached)
+        _run(graph, fold_branches)
 
 
 def _run(graph: Graph, *passes: Callable[[Graph], Any]) -> None:
@@ -137,12 +158,7 @@ def _run(graph: Graph, *passes: Callable[[Graph], Any]) -> None:
 def _start(body: Body, profile: Profile | None, live: Live, rebound: set[str]) -> tuple[Graph, Links]:
     lowered, links = body.graph, Links(live, rebound)
     scope, links.field_types = lowered.scope, field_types(profile)
-    if lowered.loop is not None:
-        assigned = set(lowered.loop.attrs["_carried"])
-    else:
-        assigned = (
-            set(bound_names(statements_of(scope.function))) - set(scope.cells) if scope.function else set()
-        )
+    assigned = _assigned(lowered)
     places = [links.place("argument", None, n, param.name) for n, param in enumerate(lowered.params)]
     for place in places[: len(scope.variables)]:
         place.rebound = place.name in assigned
@@ -151,9 +167,47 @@ def _start(body: Body, profile: Profile | None, live: Live, rebound: set[str]) -
     return Graph(lowered.name, block, scope, loop), links
 
 
+def _assigned(lowered: Graph) -> set[str]:
+    if lowered.loop is not None:
+        return set(lowered.loop.attrs["_carried"])
+    scope = lowered.scope
+    return set(bound_names(statements_of(scope.function))) - set(scope.cells) if scope.function else set()
+
+
+def _add_subroutines(graph: Graph, links: Links) -> list[Body]:
+    """Give the graph those that it calls, and those that they call. Returns the bodies that they hold."""
+    inlined, links.whole_call = list[Body](), None
+    while pending := [body for body in links.subroutines if body not in graph.subroutines]:
+        body, call = pending[0], links.subroutines[pending[0]]
+        assert call.origin is not None
+        assert call.origin.context.profile is not None
+        profile, lowered, places = call.origin.context.profile.family[body], body.graph, list[Place]()
+        for position, (param, operand) in enumerate(zip(lowered.params, call.inputs, strict=True)):
+            value = Value(None, param.name, profile.types.get(param, (types.ANY,)))
+            links.examples[value] = example_of(operand.current, links)
+            places.append(Place("argument", None, position, param.name, value))
+            places[-1].rebound = param.name in _assigned(lowered)
+        borrow_paths(profile, body, links)
+        block = instantiate(Context(body, None, profile), [place.value for place in places], None)
+        graph.subroutines[body] = Graph(lowered.name, block, lowered.scope, places=places, is_call=True)
+        inlined += [body, *inline_calls(block, links)]
+    return inlined
+
+
+def _is_shared(place: Place) -> bool:
+    return place.kind != "argument" and not place.rebound
+
+
+def _drop_unread_places(subroutine: Graph) -> None:
+    """Each call reads its places again."""
+    read = {value for node in subroutine.body.walk() for value in ingredients(node.inputs)}
+    subroutine.places = [p for p in subroutine.places if p.kind == "argument" or p.value in read]
+    subroutine.body.params = [place.value for place in subroutine.places]
+
+
 def _unstepped_expressions(graph: Graph) -> set[Node]:
     """The generator expressions that only the host would step, for which CPython's own is the quicker."""
-    nodes = list(graph.body.walk())
+    nodes = list(graph.walk_all())
     stepped = [node.attrs["_code"] for node in nodes if node.op is generators.FUNCTION_OF]
     idle = (n for n in nodes if n.op is generators.NEW and not any(n.attrs["_code"] is c for c in stepped))
     calls = (node.origin.context.caller for node in idle if node.origin)
@@ -162,7 +216,7 @@ def _unstepped_expressions(graph: Graph) -> set[Node]:
 
 def _rebound_by_host(graph: Graph) -> set[str]:
     """The globals and cells that opaque nodes assign."""
-    opaque = (node.attrs for node in graph.body.walk() if node.op is frame.OPAQUE)
+    opaque = (node.attrs for node in graph.walk_all() if node.op is frame.OPAQUE)
     return {name for attrs in opaque for name in attrs["_binds"] if name not in attrs["_rebinds"]}
 
 
@@ -191,7 +245,7 @@ def _aliased_cells(graph: Graph) -> set[str]:
 
 
 def _type_parameters(graph: Graph, links: Links) -> None:
-    read = graph.body.read_values()
+    read = graph.body.read_values().union(*(part.body.read_values() for part in graph.subroutines.values()))
 
     def type_of(place: Place) -> types.Type:
         thing = links.objects[place]

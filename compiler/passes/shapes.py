@@ -29,7 +29,7 @@ def widened(atom: Atom, earlier: Sequence[Type]) -> Atom:
 
 def forget_unused_shapes(graph: Graph) -> None:
     """Code that only reads and writes elements is the same for any shape."""
-    nodes = list(graph.body.walk())
+    nodes = list(graph.walk_all())
     if any(node.is_whole_array for node in nodes):
         return
 
@@ -39,6 +39,7 @@ def forget_unused_shapes(graph: Graph) -> None:
     values = [
         value for node in nodes for value in (*node.outputs, *(p for b in node.blocks for p in b.params))
     ]
+    values += (param for called in graph.subroutines.values() for param in called.params)
     for value in (*graph.params, *values):
         value.type = types.join((), loose(value.type))
     for node in nodes:

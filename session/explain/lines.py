@@ -121,7 +121,7 @@ class Lines:
                     continue  # A comprehension.
                 self._mark(caller, line, "inlined")
                 self.at(caller, line).inlined[f"`{passage.name}` inlined from {passage.cell}"] = None
-        for node in program.graph.body.walk():
+        for node in program.graph.walk_all():
             if node.origin is not None and node.origin.context in contexts:
                 self._add_node(node)
         self._add_types(contexts, as_seen=False)

@@ -146,7 +146,7 @@ PROGRAMS = {
         def turns(f, g, n):
             return 1 if n == 0 else f(turns(g, f, n - 1))
         add, double = lambda x: x + 3, lambda x: x * 2
-        [turns(add, double, n) for n in range(12)]
+        turns(add, double, 1), turns(add, double, 2), turns(add, double, 7), turns(add, double, 12)
         """,
     ),
     "views of an array": (
@@ -219,14 +219,15 @@ def test_an_error_at_depth_keeps_its_context():
                     [][0]
                 except IndexError:
                     raise KeyError(other)
+        def attempt(bottom):
+            try:
+                down(9, bottom)
+            except Exception as e:
+                print(repr(e), repr(e.__context__))
         try:
             {}[1]
         except KeyError:
-            for bottom in (0, Odd()):
-                try:
-                    down(9, bottom)
-                except Exception as e:
-                    print(repr(e), repr(e.__context__))
+            attempt(0), attempt(Odd())
         """,
     )
 
@@ -285,7 +286,8 @@ def test_a_finalizer_at_depth_may_rebind_what_the_callers_use():
             item = items[i]
             items[i] = None
             return sweep(items, i + 1) * 3 + scale
-        [sweep([Trap() for _ in range(9)], 0) for _ in range(3)], scale
+        traps = [[Trap() for _ in range(9)] for _ in range(3)]
+        sweep(traps[0], 0), sweep(traps[1], 0), sweep(traps[2], 0), scale
         """
     )
 
