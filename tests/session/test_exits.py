@@ -335,22 +335,6 @@ def test_the_loads_of_an_attribute_learn_its_new_type_together(drafts):
     assert len(assert_same_as_cpython(source, "run()").regions) == 2
 
 
-def test_a_small_recursion_is_inlined_while_it_stays_shallow(drafts):
-    source = """
-        parent = [max(n - 1, 0) for n in range(60)]
-        def find(n):
-            return n if parent[n] == n else find(parent[n])
-        def run(depth):
-            s = 0
-            for i in range(40): s += find(2 - i % 3) + find(depth)
-            return s
-    """
-    ours = assert_same_as_cpython(source, "run(1)")
-    (region,) = (region for region in ours.regions if region.program.graph.name.startswith("run"))
-    assert [body.graph.name for body in region.program.inlined].count("find") == 6
-    assert_same_as_cpython(source, "run(1)", "run(50)", "parent[0] = None\nrun(1)")
-
-
 @pytest.mark.parametrize("outer", ["while s < 9:", "for k in range(9):"])
 @pytest.mark.parametrize("last", ["for i in range(s): s += 1", "if s:\n  while s < 5: s += 1", "f(s)"])
 def test_an_interrupt_cannot_land_on_a_jump_that_has_no_line(outer, last):

@@ -280,7 +280,8 @@ def test_clauses_in_a_recursion_and_in_a_callback(failure):
         "s = 0\nfor i in range(120, 160): s += descend(12, i)\ns",
         "for _ in range(3): ranked = sorted(range(300), key=key)\nranked",
     )
-    compiled = {spot.definition.qualname for spot in notebook.session.examined if spot.regions}
+    graphs = [region.program.graph for spot in notebook.session.examined for region in spot.regions]
+    compiled = {part.name for graph in graphs for part in (graph, *graph.subroutines.values())}
     assert "key" in compiled
     assert "descend" in compiled or failure in FAILURES[1::2]  # A recursion cannot cross to the host.
 
