@@ -1,4 +1,4 @@
-"""Times the workloads on the stock kernel, on cellgraph and as ports to its peers, and prints Markdown tables.
+"""Times the workloads on the stock kernel, on cellgraph and as ports to its peers, and prints tables.
 
 A workload is a notebook in which `# %%` starts each cell. Its `# %% timed` cell is run several times.
 docs/performance.md gives the method. Exits with 1 if any answer is wrong; a missed target is only reported.

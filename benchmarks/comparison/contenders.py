@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+import threading
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,6 +17,8 @@ from comparison.programs import PYPY, Program
 
 PYPY_COMMAND = "pypy3"
 _IDLE_LOOKS, _LOOK_SECONDS, _MOST_LOOKS = 4, 0.002, 10_000
+#: Jupyter picks free ports before a kernel binds them, so two kernels that start at once can collide.
+_CHOOSING_PORTS = threading.Lock()
 
 
 class PypyProbe:
@@ -47,7 +50,8 @@ class Contender:
         if self.name == PYPY:
             self._probe = PypyProbe(self._cleanup)
         else:
-            self._probe = self._cleanup.enter_context(fresh_kernel(OURS if self.name == OURS else STOCK))
+            with _CHOOSING_PORTS:
+                self._probe = self._cleanup.enter_context(fresh_kernel(OURS if self.name == OURS else STOCK))
         for source in self.program.setup:
             self._probe.run(source)
         self._proc = Path("/proc", self._probe.run("print(__import__('os').getpid())")[0].split()[-1])

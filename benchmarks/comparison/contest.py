@@ -20,6 +20,7 @@ class Result:
     same_bits: bool
     correct: bool
     changed_lines: int
+    redesigned: bool
 
     @property
     def first(self) -> float:
@@ -62,9 +63,8 @@ def _judge(contenders: list[Contender], shorter: tuple[str, str] | None) -> dict
             same, correct = same_bits(given, expected), close(given, expected)
             if shorter and not correct:
                 correct = close(contender.answer(shorter), stock.answer(shorter))
-        results[contender.name] = Result(
-            contender.seconds, peak, same, correct, contender.program.changed_lines
-        )
+        changes = contender.program.changed_lines, contender.program.redesigned
+        results[contender.name] = Result(contender.seconds, peak, same, correct, *changes)
     return results
 
 

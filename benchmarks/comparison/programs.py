@@ -2,7 +2,8 @@
 
 A port is `ports/PEER/NAME.py`. It runs after the workload's own set-up and the peer's `_prelude.py`, and
 holds only what it replaces: definitions, and after `# %% timed` the timed cell. Its first line says what was
-changed. The serial Numba port is the same file without `parallel=True`.
+changed, and starts with "Redesign:" if the workload's classes, dicts or generators had to go. The serial
+Numba port is the same file without `parallel=True`.
 """
 
 import re
@@ -24,6 +25,7 @@ class Program:
     timed: str
     after: tuple[str, ...]
     changed_lines: int = 0
+    redesigned: bool = False
 
 
 def programs(workload: Path) -> dict[str, Program]:
@@ -55,6 +57,7 @@ def _with_port(original: Program, prelude: str, port: str) -> Program:
         setup=(*original.setup, prelude, definitions),
         timed=timed[0] if timed else original.timed,
         changed_lines=sum(line not in known for line in _code_lines(port)),
+        redesigned=port.startswith("# Redesign:"),
     )
 
 

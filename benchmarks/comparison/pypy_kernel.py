@@ -1,4 +1,4 @@
-"""Runs under PyPy, which has no ipykernel: reads a cell on each line, and answers with its time and output."""
+"""Runs under PyPy, which has no ipykernel: reads a cell a line, and answers with its time and output."""
 
 import ast
 import contextlib

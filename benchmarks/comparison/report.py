@@ -21,13 +21,14 @@ class Target(NamedTuple):
     ours: Callable[[Result], float]
     mean: float | None
     floor: float | None
+    with_redesigns: bool = True
 
     def ratios(self, results: Results) -> dict[str, float]:
         return {
             workload: min(self.theirs(row[rival]) for rival in self.rivals if rival in row)
             / self.ours(row[OURS])
             for workload, row in results.items()
-            if self.rivals[0] in row
+            if self.rivals[0] in row and (self.with_redesigns or not row[self.rivals[0]].redesigned)
         }
 
 
@@ -46,6 +47,16 @@ def _best(result: Result) -> float:
 TARGETS = (
     Target("warm, against serial Numba", (NUMBA,), _warm, _warm, 1.3, 0.6),
     Target("warm, against the better Numba port", (NUMBA, PARALLEL), _warm, _warm, 1.0, None),
+    Target("warm, against serial Numba, without †", (NUMBA,), _warm, _warm, 1.3, 0.6, with_redesigns=False),
+    Target(
+        "warm, against the better port, without †",
+        (NUMBA, PARALLEL),
+        _warm,
+        _warm,
+        1.0,
+        None,
+        with_redesigns=False,
+    ),
     Target("warm, against JAX", (JAX,), _warm, _warm, 1.0, None),
     Target("first run, against serial Numba's", (NUMBA,), _first, _first, 3.0, None),
     Target("first run, against stock's best", (STOCK,), _best, _first, None, 0.9),
@@ -56,7 +67,9 @@ def times(results: Results) -> str:
     def cell(result: Result, row: dict[str, Result]) -> str:
         warm = _milliseconds(result.warm)
         fastest = result.warm == min(other.warm for other in row.values())
-        return f"{f'**{warm}**' if fastest else warm} / {_milliseconds(result.first)}"
+        return (
+            f"{f'**{warm}**' if fastest else warm} / {_milliseconds(result.first)}{' †' * result.redesigned}"
+        )
 
     return _table("ms: warm / first run", results, cell)
 

@@ -1,4 +1,4 @@
-# The layers become a list of pairs, and the loops scans that carry it.
+# Redesign: the layers become a list of pairs, and the loops scans that carry it.
 def fit_one(layers, sample):
     outputs, target = [sample[0]], sample[1]
     for k, (w, b) in enumerate(layers):

@@ -1,4 +1,4 @@
-# Vec becomes a named tuple with overloaded operators, the balls a record array, and threads share the balls.
+# Redesign: Vec becomes a named tuple with overloaded operators, the balls a record array, and threads share the balls.
 import operator
 from collections import namedtuple
 

@@ -1,4 +1,4 @@
-# The generators become loops, the set and the list arrays, and Numba's own generator continues Python's stream.
+# Redesign: the generators become loops, the set and the list arrays, and Numba's own generator continues Python's stream.
 import numpy as np
 
 @njit

@@ -1,4 +1,4 @@
-# A layer becomes a named tuple of buffers, its methods loops that fill them, and the update rule is written in.
+# Redesign: a layer becomes a named tuple of buffers, its methods loops that fill them, and the update rule is written in.
 from collections import namedtuple
 
 Dense = namedtuple("Dense", "w b y dw db dx squash")

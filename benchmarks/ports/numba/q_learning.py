@@ -1,4 +1,4 @@
-# The environment's method and the loop become functions, and the reductions over a row become one loop.
+# Redesign: the environment's method and the loop become functions, and the reductions over a row become one loop.
 moves = tuple(Corridor.moves)
 
 @njit

@@ -1,4 +1,4 @@
-# Vectors and the scene's dicts become tuples, the loop a function, and threads share the rows.
+# Redesign: vectors and the scene's dicts become tuples, the loop a function, and threads share the rows.
 balls = tuple((tuple(ball["centre"]), ball["radius"], tuple(ball["colour"])) for ball in scene)
 dot = njit(lambda a, b: a[0] * b[0] + a[1] * b[1] + a[2] * b[2])
 add = njit(lambda a, k, b: (a[0] + k * b[0], a[1] + k * b[1], a[2] + k * b[2]))

@@ -13,10 +13,12 @@ def flow(u, old, changes):
             for j in range(n - 2):
                 u[i + 1, j + 1] = point(old, i, j + 1, j, j + 2)
             u[i + 1, 0], u[i + 1, n - 1] = point(old, i, 0, n - 1, 1), point(old, i, n - 1, n - 2, 0)
-        u[0, :] = u[-1, :] = 1
-        moved = total = 0.0
-        for now, before in zip(u.ravel(), old.ravel()):
-            moved, total = moved + abs(now - before), total + abs(before)
+        for j in range(n):
+            u[0, j] = u[n - 1, j] = 1
+        now, before, moved, total = u.ravel(), old.ravel(), 0.0, 0.0
+        for k in range(n * n):
+            moved += abs(now[k] - before[k])
+            total += abs(before[k])
         changes[step] = moved / total
     return u, changes[-1]
 # %% timed
