@@ -8,8 +8,13 @@ import numpy as np
 #: The error allowed in a printed number, or in the norm of a hashed array, relative to stock's.
 TOLERANCE = 1e-6
 
-#: These amplify one rounding without bound. A port that rounds otherwise is checked on a shorter run.
-SHORTER = {"lorenz_rk4": ("100_000", "2_000"), "julia_masks": (", 200)", ", 30)")}
+#: Ports of these are checked on a shorter run. The first two amplify one rounding without bound, and the flow
+#: ends flat, whatever went before.
+SHORTER = {
+    "lorenz_rk4": ("100_000", "2_000"),
+    "julia_masks": (", 200)", ", 30)"),
+    "top_level_flow": ("20_000", "200"),
+}
 
 _DIGEST = re.compile(r"\b[0-9a-f]{40}\b")
 _NUMBER = re.compile(r"(?<![\w.])-?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)")

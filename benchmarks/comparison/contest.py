@@ -59,10 +59,11 @@ def _judge(contenders: list[Contender], shorter: tuple[str, str] | None) -> dict
         given = expected if contender is stock else contender.answer()
         if contender.name == OURS:
             same = correct = given.lines == expected.lines and _agree(contender.outputs, stock.outputs)
+        elif shorter and contender is not stock:
+            briefly = contender.answer(shorter), stock.answer(shorter)
+            same, correct = same_bits(given, expected) and same_bits(*briefly), close(*briefly)
         else:
             same, correct = same_bits(given, expected), close(given, expected)
-            if shorter and not correct:
-                correct = close(contender.answer(shorter), stock.answer(shorter))
         changes = contender.program.changed_lines, contender.program.redesigned
         results[contender.name] = Result(contender.seconds, peak, same, correct, *changes)
     return results

@@ -6,9 +6,9 @@ def advance(old, _):
     u = jnp.pad(u, ((1, 1), (0, 0)), constant_values=1.0)
     return u, jnp.sum(jnp.abs(u - old)) / jnp.sum(jnp.abs(old))
 
-flow = jax.jit(lambda u: lax.scan(advance, u, length=20_000))
+flow = jax.jit(lambda u, steps: lax.scan(advance, u, length=steps), static_argnums=1)
 # %% timed
 u = np.ones((n, n))
 u[10:20, 10:20] = 2
-u, changes = map(np.asarray, flow(u))
+u, changes = map(np.asarray, flow(u, 20_000))
 print(repr(changes[-1]), hashlib.sha1(u.tobytes()).hexdigest())
