@@ -49,6 +49,43 @@ def test_code_compiled_for_separate_arrays_sees_that_they_now_overlap(store, siz
     )
 
 
+def test_interleaved_views_may_or_may_not_share_elements():
+    views = [
+        "m[:, 3], m[:, 4]",
+        "m[1:, 3], m[:-1, 3]",
+        "m[::-1, 3], m[:, 3]",
+        "m[::-1, 3], m[::-1, 0]",
+        "m.ravel()[1::2], m.ravel()[::2]",
+        "m.ravel()[2::2], m.ravel()[:-2:2]",
+        "m[:, :20], m[:, 20:]",
+        "m[:, 19:39], m[:, :20]",
+        "m[1:, :20], m[:-1, 20:]",
+        "m[1:, :21], m[:-1, 19:]",
+    ]
+    assert_same_arrays(
+        "def update(x, y):\n    for _ in range(6):\n        x += y * 0.5",
+        *(f"m = rng.random((50, 40))\nupdate({two})\nshow(m)" for two in views),
+    )
+
+
+@pytest.mark.parametrize(
+    ("view", "dtype"),
+    [("m[1:-1, 1:-2]", "d"), ("m[:, ::3]", "f"), ("m.T", "D"), ("m[7, :45]", "f"), ("m[:, 5]", "d")],
+)
+def test_a_store_that_fails_leaves_its_target_as_it_was(view, dtype):
+    assert_same_arrays(
+        f"m = rng.random((300, 301)).astype('{dtype}')\nx = {view}\ny = x * 0 + 0.5",
+        "big = np.finfo(m.dtype).max",
+        """
+        with np.errstate(over='raise'):
+            for i in range(9):
+                y.flat[-3] = big if i == 7 else 0.25
+                x[...] = x - (y + y)
+        """,
+        "show(m); i",
+    )
+
+
 @pytest.mark.parametrize("layout", ["(50, 40), (8, 8)", "(60,), (0,)", "(3, 3), (8, 8)", "(9, 8), (8, 16)"])
 def test_a_target_may_overlap_itself(layout):
     assert_same_arrays(

@@ -33,6 +33,7 @@ class Backlog:
         self._pending: dict[Value | None, _Pending] = {}
         #: For an extent, another that has been checked to equal it.
         self._equals: dict[str, Reg] = {}
+        self._trimmed: dict[tuple[str, int], Reg] = {}
 
     @classmethod
     def of(cls, e: Emit) -> Backlog:
@@ -65,6 +66,13 @@ class Backlog:
         if known(second) is None:
             self._equals[second.name] = first
         return first
+
+    def trimmed(self, extent: Reg, count: int) -> Reg:
+        """An extent less some elements. Equal ones share a register, and so need no check."""
+        key = extent.name, count
+        if key not in self._trimmed:
+            self._trimmed[key] = self._e.intrinsic("smax", extent - count, self._e.constant(extent.type, 0))
+        return self._trimmed[key]
 
     def _canonical(self, extent: Reg) -> Reg:
         while extent.name in self._equals:

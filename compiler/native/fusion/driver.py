@@ -27,6 +27,11 @@ def run(b: Builder, job: Reg) -> Reg:
     return b.call_shared(routines, "cellgraph.kernel.run", I64, job)
 
 
+def launch(b: Builder, job: Reg, size: Reg) -> Reg:
+    """The same for a job that has been prepared, and has some elements."""
+    return b.call_shared(routines, "cellgraph.kernel.launch", I64, job, size)
+
+
 def prepare(b: Builder, job: Reg) -> Reg:
     """Merge the axes that every operand crosses evenly, and give the number of elements."""
     return b.call_shared(routines, "cellgraph.kernel.prepare", I64, job)
@@ -56,8 +61,9 @@ def add_to(variable: Reg, bits: Reg) -> None:
 
 def routines() -> Module:
     module = Module(effort=1, drafts=True)
-    module.exports = [f"cellgraph.kernel.{name}" for name in ("run", "prepare", "produce")]
+    module.exports = [f"cellgraph.kernel.{name}" for name in ("run", "launch", "prepare", "produce")]
     define(module, "cellgraph.kernel.run", [PTR], _run)
+    define(module, "cellgraph.kernel.launch", [PTR, I64], _launch)
     define(module, "cellgraph.kernel.prepare", [PTR], _prepare)
     define(module, "cellgraph.kernel.produce", [PTR, I64, I64, I64], _produce)
     define(module, "task", [PTR, I64], _task)
@@ -65,38 +71,39 @@ def routines() -> Module:
     return module
 
 
-def _extent(job: Reg, axis: Any) -> Reg:
+def extent_of(job: Reg, axis: Any) -> Reg:
     return job.offset(axis * WORD + fields.EXTENTS)
 
 
-def _operand(job: Reg, n: Any) -> Reg:
+def operand_of(job: Reg, n: Any) -> Reg:
     return job.offset(n * fields.OPERAND_BYTES + fields.OPERANDS)
 
 
-def _stride(job: Reg, operand: Any, axis: Any) -> Reg:
-    return _operand(job, operand).offset(axis * WORD + fields.STRIDES)
+def stride_of(job: Reg, operand: Any, axis: Any) -> Reg:
+    return operand_of(job, operand).offset(axis * WORD + fields.STRIDES)
 
 
 def _prepare(b: Builder, job: Reg) -> Reg:
-    size, kept = b.variable(I64, _extent(job, 0).load(I64)), b.variable(I64, 0)
+    size, kept = b.variable(I64, extent_of(job, 0).load(I64)), b.variable(I64, 0)
     operands, can_merge = job.load(I64, fields.OPERAND_COUNT), job.load(I64, fields.ROLL_COUNT).eq(0)
     with b.count(job.load(I64, fields.RANK) - 1) as done:
         axis, last = done + 1, kept.load(I64)
-        extent, inner = _extent(job, axis).load(I64), _extent(job, last).load(I64)
+        extent, inner = extent_of(job, axis).load(I64), extent_of(job, last).load(I64)
         size.store(size.load(I64) * extent)
         even = b.variable(BIT, can_merge)
         with b.count(operands) as n:
             even.store(
-                even.load(BIT) & _stride(job, n, axis).load(I64).eq(_stride(job, n, last).load(I64) * inner)
+                even.load(BIT)
+                & stride_of(job, n, axis).load(I64).eq(stride_of(job, n, last).load(I64) * inner)
             )
         with b.when(even.load(BIT)):
-            _extent(job, last).store(inner * extent)
-            _extent(job, axis).store(b.constant(I64, 1))
+            extent_of(job, last).store(inner * extent)
+            extent_of(job, axis).store(b.constant(I64, 1))
         with b.when(~even.load(BIT)):
             kept.store(last + 1)
-            _extent(job, last + 1).store(extent)
+            extent_of(job, last + 1).store(extent)
             with b.count(operands) as n:
-                _stride(job, n, last + 1).store(_stride(job, n, axis).load(I64))
+                stride_of(job, n, last + 1).store(stride_of(job, n, axis).load(I64))
     job.store(b.intrinsic("smax", kept.load(I64) + 1, b.constant(I64, 2)), fields.RANK)
     return size.load(I64)
 
@@ -111,15 +118,22 @@ def _run(b: Builder, job: Reg) -> Reg:
     size = call(b, "cellgraph.kernel.prepare", job)
     with b.when(size.eq(0)):
         b.end(f"ret {size}")
+    return call(b, "cellgraph.kernel.launch", job, size)
+
+
+def _launch(b: Builder, job: Reg, size: Reg) -> Reg:
     tasks, pieces = task_count(b, job, size), b.variable(I64, 1)
+    with b.when((tasks < 2) & _is_one_block(job, size)):
+        float_status.clear(b)
+        b.end(f"ret {_whole_tile(b, job, b.constant(I64, 0)) | float_status.read(b)}")
     job.store(b.constant(I64, 1), fields.TASKS)
     job.store(b.constant(I64, 0), fields.SPLIT_AXIS)
     with b.when(tasks > 1):
         # An axis along which the output stands still is being summed, and must be done in order.
         with b.count(job.load(I64, fields.RANK)) as axis:
-            extent = _extent(job, axis).load(I64)
+            extent = extent_of(job, axis).load(I64)
             possible = b.intrinsic("smin", axis.eq(0).select(extent.op("udiv", _PIECE), extent), tasks)
-            with b.when(_stride(job, 0, axis).load(I64).ne(0) & (possible * 2 > pieces.load(I64))):
+            with b.when(stride_of(job, 0, axis).load(I64).ne(0) & (possible * 2 > pieces.load(I64))):
                 pieces.store(possible)
                 job.store(axis, fields.SPLIT_AXIS)
         job.store(pieces.load(I64), fields.TASKS)
@@ -127,10 +141,26 @@ def _run(b: Builder, job: Reg) -> Reg:
     return call(b, "task", job, b.constant(I64, 0))
 
 
+def _is_one_block(job: Reg, size: Reg) -> Reg:
+    plain = job.load(I64, fields.RANK).eq(2) & job.load(I64, fields.ROLL_COUNT).eq(0)
+    return plain & (size <= job.load(I64, fields.LIMIT))
+
+
+def _whole_tile(b: Builder, job: Reg, bias: Reg) -> Reg:
+    """A short way for the small jobs, whose time would go in cutting boxes."""
+    operands = job.load(I64, fields.OPERAND_COUNT)
+    addresses = b.compute(PTR, f"alloca ptr, {operands}")
+    with b.count(operands) as n:
+        addresses.store(operand_of(job, n).load(PTR, fields.DATA), n * WORD)
+    addresses.store(addresses.load(PTR).offset(bias))
+    columns, rows = (extent_of(job, axis).load(I64) for axis in range(2))
+    return b.call(job.load(PTR, fields.TILE), I64, job, addresses, rows, columns)
+
+
 def _whole_box(b: Builder, job: Reg) -> Reg:
     box = b.variable(I64, count=2 * MAX_RANK)
     with b.count(job.load(I64, fields.RANK)) as axis:
-        _set(box, axis, b.constant(I64, 0), _extent(job, axis).load(I64))
+        _set(box, axis, b.constant(I64, 0), extent_of(job, axis).load(I64))
     return box
 
 
@@ -146,7 +176,7 @@ def _set(box: Reg, axis: Any, start: Reg, end: Reg) -> None:
 def _task(b: Builder, job: Reg, index: Reg) -> Reg:
     box, tasks, axis = _whole_box(b, job), job.load(I64, fields.TASKS), job.load(I64, fields.SPLIT_AXIS)
     with b.when(tasks > 1):
-        extent, mask = _extent(job, axis).load(I64), axis.eq(0).select(-_PIECE, -1)
+        extent, mask = extent_of(job, axis).load(I64), axis.eq(0).select(-_PIECE, -1)
         start, end = ((extent * n).op("udiv", tasks) & mask for n in (index, index + 1))
         _set(box, axis, start, (index + 1).eq(tasks).select(extent, end))
     float_status.clear(b)
@@ -155,13 +185,16 @@ def _task(b: Builder, job: Reg, index: Reg) -> Reg:
 
 def _produce(b: Builder, job: Reg, start: Reg, end: Reg, bias: Reg) -> Reg:
     """Each box is the longest run of whole rows, planes and so on that starts at the position reached."""
+    plane = extent_of(job, 0).load(I64) * extent_of(job, 1).load(I64)
+    with b.when((end - start).eq(plane) & _is_one_block(job, plane)):
+        b.end(f"ret {_whole_tile(b, job, bias) | float_status.read(b)}")
     box, position, status = b.variable(I64, count=2 * MAX_RANK), b.variable(I64, start), b.variable(I64, 0)
     with b.repeat() as done:
         at = position.load(I64)
         b.jump_if(at >= end, done)
         rest, size, grows = b.variable(I64, at), b.variable(I64, 1), b.variable(BIT, 1)
         with b.count(job.load(I64, fields.RANK)) as axis:
-            extent = _extent(job, axis).load(I64)
+            extent = extent_of(job, axis).load(I64)
             first = rest.load(I64).op("urem", extent)
             rest.store(rest.load(I64).op("udiv", extent))
             most = b.intrinsic("smin", extent - first, (end - at).op("udiv", size.load(I64)))
@@ -219,16 +252,16 @@ def _corner(b: Builder, job: Reg, box: Reg, bias: Reg) -> Reg:
     operands = job.load(I64, fields.OPERAND_COUNT)
     addresses = b.compute(PTR, f"alloca ptr, {operands}")
     with b.count(operands) as n:
-        address = b.variable(PTR, _operand(job, n).load(PTR, fields.DATA).offset(n.eq(0).select(bias, 0)))
+        address = b.variable(PTR, operand_of(job, n).load(PTR, fields.DATA).offset(n.eq(0).select(bias, 0)))
         with b.count(job.load(I64, fields.RANK)) as axis:
-            address.store(address.load(PTR).offset(_bounds(box, axis)[0] * _stride(job, n, axis).load(I64)))
+            address.store(address.load(PTR).offset(_bounds(box, axis)[0] * stride_of(job, n, axis).load(I64)))
         addresses.store(address.load(PTR), n * WORD)
     with b.count(job.load(I64, fields.ROLL_COUNT)) as n:
         roll = job.load(PTR, fields.ROLLS).offset(n * fields.ROLL_BYTES)
         operand, axis, shift = (
             roll.load(I64, f) for f in (fields.ROLL_OPERAND, fields.ROLL_AXIS, fields.ROLL_SHIFT)
         )
-        steps = (_bounds(box, axis)[0] < shift).select(_extent(job, axis).load(I64), 0) - shift
+        steps = (_bounds(box, axis)[0] < shift).select(extent_of(job, axis).load(I64), 0) - shift
         slot = addresses.offset(operand * WORD)
-        slot.store(slot.load(PTR).offset(steps * _stride(job, operand, axis).load(I64)))
+        slot.store(slot.load(PTR).offset(steps * stride_of(job, operand, axis).load(I64)))
     return addresses

@@ -60,12 +60,12 @@ def run(b: Builder, job: Reg, fold: Fold, element: Number, length: Reg, results:
     for offset, value in given.items():
         record.store(value, offset)
     objects.store_number(record.offset(_INITIAL), fold.initial)
-    job.store(record, fields.FOLD)
+    job.store(record, fields.DETAIL)
     return b.call_shared(_routines, "cellgraph.kernel.fold", I64, job)
 
 
 def _routines() -> Module:
-    module = Module(effort=1)
+    module = Module(effort=1, drafts=True)
     module.exports = ["cellgraph.kernel.fold"]
     define(module, "cellgraph.kernel.fold", [PTR], _fold)
     define(module, "rows", [PTR, I64], _rows)
@@ -77,7 +77,7 @@ def _routines() -> Module:
 
 
 def _fold(b: Builder, job: Reg) -> Reg:
-    record, size = job.load(PTR, fields.FOLD), driver.prepare(b, job)
+    record, size = job.load(PTR, fields.DETAIL), driver.prepare(b, job)
     with b.when(size.eq(0)):
         b.end(f"ret {size}")
     rows, tasks = size.op("udiv", record.load(I64, _LENGTH)), driver.task_count(b, job, size)
@@ -136,7 +136,7 @@ def _deliver(b: Builder, record: Reg, row: Reg, partial: Reg) -> None:
 
 def _elements(b: Builder, job: Reg, buffer: Reg, start: Reg, count: Reg, status: Reg) -> Reg:
     """Where these elements are, after computing them if need be."""
-    record = job.load(PTR, fields.FOLD)
+    record = job.load(PTR, fields.DETAIL)
     source, offset = record.load(PTR, _SOURCE), start * record.load(I64, _ITEMSIZE)
     with b.when(source.eq(0)):
         add_to(status, driver.produce(b, job, start, start + count, buffer.cast("ptrtoint", I64) - offset))
@@ -145,7 +145,7 @@ def _elements(b: Builder, job: Reg, buffer: Reg, start: Reg, count: Reg, status:
 
 def _rows(b: Builder, job: Reg, index: Reg) -> Reg:
     record, tasks, buffer, status = (
-        job.load(PTR, fields.FOLD),
+        job.load(PTR, fields.DETAIL),
         job.load(I64, fields.TASKS),
         _buffer(b),
         b.variable(I64, 0),
@@ -181,7 +181,7 @@ def _half(record: Reg, count: Reg) -> Reg:
 
 def _subtree(b: Builder, job: Reg, index: Reg) -> Reg:
     """The bits of the index are the way down the tree."""
-    record = job.load(PTR, fields.FOLD)
+    record = job.load(PTR, fields.DETAIL)
     start, count = b.variable(I64, 0), b.variable(I64, record.load(I64, _LENGTH))
     bit = b.variable(I64, job.load(I64, fields.TASKS))
     with b.repeat() as done:
@@ -196,7 +196,7 @@ def _subtree(b: Builder, job: Reg, index: Reg) -> Reg:
 
 
 def _tree(b: Builder, job: Reg, buffer: Reg, start: Reg, count: Reg, partial: Reg) -> Reg:
-    record, status = job.load(PTR, fields.FOLD), b.variable(I64, 0)
+    record, status = job.load(PTR, fields.DETAIL), b.variable(I64, 0)
     with b.when(count * record.load(I64, _ITEMSIZE) <= _PIECE_BYTES):
         call(b, "piece", record, _elements(b, job, buffer, start, count, status), start, count, partial)
         b.end(f"ret {status.load(I64)}")

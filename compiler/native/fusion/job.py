@@ -11,9 +11,9 @@ from ..layout import WORD
 #: `i64 tile(ptr job, ptr addresses, i64 rows, i64 columns)` does a block of the two innermost axes.
 #: LIMIT is the most elements in a block. WEIGHT is the work for one element, or 0 if order matters.
 TILE, LIMIT, WEIGHT, RANK, OPERAND_COUNT, ROLL_COUNT, ROLLS, TASKS, SPLIT_AXIS = range(0, 9 * WORD, WORD)
-#: For a reduction along the innermost axes: see `folds`.
-FOLD = 9 * WORD
-EXTENTS = FOLD + WORD
+#: A word for whoever runs the job: the record of a fold, or the item size of a copy.
+DETAIL = 9 * WORD
+EXTENTS = DETAIL + WORD
 #: The operands' records follow one another from here, and then come the numbers that the tile reads.
 OPERANDS = EXTENTS + MAX_RANK * WORD
 DATA, STRIDES, OPERAND_BYTES = 0, WORD, (1 + MAX_RANK) * WORD

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...ir.graph import Node
+from ...ir.types import NUMPY_NUMBERS
 from ...reasons import NumPyErrors, Reason
 from .. import float_status, objects
 from ..builder import I64, PTR, Reg
 from ..emit import Emit
 from ..layout import WORD
-from ..ndarrays import known, packed_strides, size_of
-from . import driver, folds
+from ..ndarrays import dtype_object, known, packed_strides, size_of
+from . import driver, folds, overwrite
 from . import job as fields
 from .terms import Apply, Axis, Call, Expression, Load, Scalar, Term, can_fail, walk
 from .tiles import Order, Plan, Step, write_tile
@@ -29,10 +30,31 @@ def store(
     blamed: Node | None = None,
 ) -> None:
     """Compute each term into its target. If one fails, the region is left with the targets partly written."""
-    job = _describe(e, shape, outputs, order, transposed)
+    job, _ = _describe(e, shape, outputs, order, transposed)
     status = driver.run(e, job)
     if any(can_fail(term) for _, term in outputs):
-        _check(e, status, blamed)
+        _check(e, status, blamed, _failures(e))
+
+
+def overwrite_with(e: Emit, shape: Sequence[Reg], target: Load, term: Term, transposed: bool) -> None:
+    """Store a term that may read its target. If it fails, the region is left with the target as it was."""
+    outputs, failures = [(target, term)], _failures(e) if can_fail(term) else 0
+    if failures:
+        # The routine fills in the backup's address and strides.
+        unit = e.constant(I64, target.element.itemsize)
+        outputs.append((Load(target.element, e.null, (Axis(unit),) * len(shape)), target))
+    order = Order.FREE if isinstance(term, Load | Scalar) else Order.ONCE
+    job, operands = _describe(e, shape, outputs, order, transposed)
+    sizes = e.workspace("itemsizes", len(operands) // WORD + 1)
+    listed = ", ".join(f"i8 {operand.element.itemsize}" for operand in operands)
+    sizes.store(Reg(e, f"[{len(operands)} x i8]", f"[{listed}]"))
+    scratch = e.spares, dtype_object(e, NUMPY_NUMBERS["u8"])
+    _check(
+        e,
+        overwrite.run(e, overwrite.Request(job, sizes, e.constant(I64, failures), *scratch)),
+        None,
+        failures,
+    )
 
 
 def fold_rows(
@@ -42,10 +64,10 @@ def fold_rows(
     term = rows.term.current
     strides = packed_strides(rows.shape, term.element.itemsize)
     buffer = Load(term.element, e.null, tuple(Axis(stride, expects_unit=True) for stride in strides))
-    job = _describe(e, rows.shape, [(buffer, term)], Order.FREE, False, zeros)
+    job, _ = _describe(e, rows.shape, [(buffer, term)], Order.FREE, False, zeros)
     source = e.null if zeros or not isinstance(term, Load) else _packed_data(e, term, rows.shape, strides)
     status = folds.run(e, job, fold, term.element, length, results, source)
-    _check(e, status, None)
+    _check(e, status, None, _failures(e))
     return (status & fields.SAW_NEGATIVE_ZERO).ne(0)
 
 
@@ -59,9 +81,12 @@ def _packed_data(e: Emit, load: Load, shape: Sequence[Reg], strides: Sequence[Re
     return fits.select(load.data, e.null)
 
 
-def _check(e: Emit, status: Reg, blamed: Node | None) -> None:
-    reported = 0 if e.numpy_errors is NumPyErrors.IGNORED else float_status.ERRORS
-    e.jump_if((status & (reported | fields.REFUSED)).ne(0), e.exit_label(Reason.WARNING, blamed), rarely=True)
+def _failures(e: Emit) -> int:
+    return fields.REFUSED | (0 if e.numpy_errors is NumPyErrors.IGNORED else float_status.ERRORS)
+
+
+def _check(e: Emit, status: Reg, blamed: Node | None, failures: int) -> None:
+    e.jump_if((status & (failures | fields.REFUSED)).ne(0), e.exit_label(Reason.WARNING, blamed), rarely=True)
 
 
 def _describe(
@@ -71,7 +96,8 @@ def _describe(
     order: Order,
     transposed: bool,
     watches_zeros: bool = False,
-) -> Reg:
+) -> tuple[Reg, list[Load]]:
+    """The job, and its operands."""
     roots = [term.current for _, term in outputs]
     terms, long = walk(roots), [n for n, extent in enumerate(shape) if known(extent) != 1] or [0]
     inner_first = long if transposed else long[::-1]
@@ -88,10 +114,10 @@ def _describe(
     steps, rolls = [], []
     for n, operand in enumerate(operands):
         axes = [operand.padded(len(shape))[axis] for axis in inner_first] + [Axis()] * (len(long) == 1)
-        record = job.offset(fields.OPERANDS + n * fields.OPERAND_BYTES)
-        record.store(operand.data, fields.DATA)
+        record = fields.OPERANDS + n * fields.OPERAND_BYTES
+        job.store(operand.data, record + fields.DATA)
         for position, axis in enumerate(axes):
-            record.store(axis.stride or e.constant(I64, 0), fields.STRIDES + position * WORD)
+            job.store(axis.stride or e.constant(I64, 0), record + fields.STRIDES + position * WORD)
             rolls += [e.constant(I64, n), e.constant(I64, position), axis.shift] if axis.shift else []
         steps.append(_step(e, axes[0], extents[0], operand.element.itemsize))
     for n, number in enumerate(numbers):
@@ -99,21 +125,22 @@ def _describe(
     tile = write_tile(e.module, Plan(roots, positions, steps, numbers, order, watches_zeros))
     calls = sum(isinstance(term, Call) for term in terms)
     weight = _ACCESS_WEIGHT * len(operands) + _CALL_WEIGHT * calls + sum(isinstance(x, Apply) for x in terms)
-    header = {
-        fields.LIMIT: fields.BUFFERED_BLOCK if calls else fields.PLAIN_BLOCK,
-        fields.WEIGHT: 0 if order is Order.SERIAL else weight,
-        fields.RANK: len(extents),
-        fields.OPERAND_COUNT: len(operands),
-        fields.ROLL_COUNT: len(rolls) * WORD // fields.ROLL_BYTES,
-    }
-    for offset, value in header.items():
-        job.store(e.constant(I64, value), offset)
+    header = (
+        fields.BUFFERED_BLOCK if calls else fields.PLAIN_BLOCK,
+        0 if order is Order.SERIAL else weight,
+        len(extents),
+        len(operands),
+        len(rolls) * WORD // fields.ROLL_BYTES,
+    )
+    job.store(
+        Reg(e, f"<{len(header)} x i64>", f"<{', '.join(f'i64 {n}' for n in header)}>"), fields.LIMIT, WORD
+    )
     job.store(Reg(e, PTR, f"@{tile}"), fields.TILE)
     _store_all(job.offset(fields.EXTENTS), extents)
     if rolls:
         job.store(_store_all(e.variable(I64, count=len(rolls)), rolls), fields.ROLLS)
     e.spend(size_of(extents))
-    return job
+    return job, operands
 
 
 def _store_all(address: Reg, words: Sequence[Reg]) -> Reg:

@@ -89,6 +89,9 @@ class Lanewise(Builder):
         firsts = (self._inserted(Lanes(self, part.type, "poison"), part, 0) for part in parts)
         return tuple(self._shuffled(first.type, str(first), [0] * self._width) for first in firsts)
 
+    def recall(self, variable: Reg, type_: str) -> Reg:
+        return Lanes(self, type_, variable.load(self.spelled(type_)).name)
+
     def _inserted(self, vector: Reg, part: Reg, lane: int) -> Reg:
         return self.compute(part.type, f"insertelement {vector}, {part}, i64 {lane}")
 

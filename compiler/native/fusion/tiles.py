@@ -6,8 +6,9 @@ Inline terms share a loop over vectors. NumPy's own loops come between such stag
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, starmap
 from typing import NamedTuple
 
 from ...ir.types import Number
@@ -58,6 +59,9 @@ class _Place(NamedTuple):
     row_stride: Reg
     step: Step = Step.UNIT
     stride: Reg | None = None
+
+
+_Writes = Sequence[tuple[Term, _Place]]
 
 
 def write_tile(module: Module, plan: Plan) -> str:
@@ -152,21 +156,55 @@ class _Writer:
         numbers: dict[Term, Parts] = {
             x: objects.load_number(self._number(x), x.element) for x in needed if isinstance(x, Scalar)
         }
-        # The last vector of a row overlaps the one before it, where that is harmless.
-        overlaps = not last or self._plan.order is Order.FREE
+        # The last vector of a row overlaps the one before it. If that would read what was just stored,
+        # each vector's stores wait until the next one is loaded.
+        is_free = not last or self._plan.order is Order.FREE
+        waits = not is_free and all(place.step is Step.UNIT for _, place in stores)
+        overlaps = is_free or waits
         vector_end = (columns < width).select(0, columns) if overlaps else columns & -width
         with _loop(b, 0, self._rows) as row:
             reads = {term: _in_row(place, row) for term, place in sources.items()}
-            writes = [(term, _in_row(place, row)) for term, place in stores]
+            # The first output comes last, since a backup may have been sent to the same place.
+            writes = [(term, _in_row(place, row)) for term, place in reversed(stores)]
             for term, place in reads.items():
                 if place.step is Step.NONE:
                     numbers[term] = objects.load_number(place.address, term.element)
-            if width > 1:
+
+            def compute(lanes: Lanewise, column: Reg) -> list[Parts]:
+                values = _elements(lanes, column, needed, numbers, reads)
+                if last and self._plan.watches_zeros:
+                    (value,) = values[stores[0][0]]
+                    bits = value.cast("bitcast", f"i{value.bits}")
+                    lanes.report(bits.eq(1 << value.bits - 1), job.SAW_NEGATIVE_ZERO)
+                return [values[term] for term, _ in writes]
+
+            wide, narrow = (Lanewise(b, n, self._status, job.REFUSED) for n in (width, 1))
+            if width > 1 and waits:
+                self._staggered(wide, vector_end, compute, writes)
+            elif width > 1:
                 with _loop(b, 0, vector_end, width) as column:
                     at = b.intrinsic("smin", column, columns - width) if overlaps else column
-                    self._elements(width, at, needed, numbers, reads, writes, last)
+                    _store(wide, at, writes, compute(wide, at))
             with _loop(b, vector_end if width > 1 else 0, columns) as column:
-                self._elements(1, column, needed, numbers, reads, writes, last)
+                _store(narrow, column, writes, compute(narrow, column))
+
+    def _staggered(
+        self, lanes: Lanewise, end: Reg, compute: Callable[[Lanewise, Reg], list[Parts]], writes: _Writes
+    ) -> None:
+        b, width = self._b, self._width
+        with _loop(b, 0, end, width) as column:
+            values = compute(lanes, b.intrinsic("smin", column, end - width))
+            held = [[(b.variable(lanes.spelled(part.type)), part.type) for part in parts] for parts in values]
+
+            def store_held(at: Reg) -> None:
+                _store(lanes, at, writes, [tuple(starmap(lanes.recall, parts)) for parts in held])
+
+            with b.when(column > 0):
+                store_held(column - width)
+            for (variable, _), part in zip(chain(*held), chain(*values), strict=True):
+                variable.store(part)
+        with b.when(end > 0):
+            store_held(end - width)
 
     def _needed(self, roots: list[Term]) -> list[Term]:
         wanted = set(roots)
@@ -175,35 +213,29 @@ class _Writer:
                 wanted.update(operands_of(term))
         return [term for term in self._terms if term in wanted]
 
-    def _elements(
-        self,
-        width: int,
-        column: Reg,
-        needed: list[Term],
-        numbers: dict[Term, Parts],
-        reads: dict[Term, _Place],
-        writes: list[tuple[Term, _Place]],
-        last: bool,
-    ) -> None:
-        lanes, values = Lanewise(self._b, width, self._status, job.REFUSED), dict[Term, Parts]()
 
-        def address(term: Term, place: _Place) -> Reg:
-            return place.address.offset(column * (place.stride or term.element.itemsize))
+def _address(term: Term, place: _Place, column: Reg) -> Reg:
+    return place.address.offset(column * (place.stride or term.element.itemsize))
 
-        for term in needed:
-            if term in numbers:
-                values[term] = lanes.splat(numbers[term])
-            elif term in reads:
-                values[term] = lanes.load(address(term, reads[term]), term.element, reads[term].stride)
-            else:
-                assert isinstance(term, Apply)
-                values[term] = term.formula(lanes, *(values[operand] for operand in operands_of(term)))
-        for term, place in writes:
-            lanes.store(address(term, place), values[term], place.stride)
-            if last and self._plan.watches_zeros:
-                (value,) = values[term]
-                bits = value.cast("bitcast", f"i{value.bits}")
-                lanes.report(bits.eq(1 << value.bits - 1), job.SAW_NEGATIVE_ZERO)
+
+def _elements(
+    lanes: Lanewise, column: Reg, needed: list[Term], numbers: dict[Term, Parts], reads: dict[Term, _Place]
+) -> dict[Term, Parts]:
+    values: dict[Term, Parts] = {}
+    for term in needed:
+        if term in numbers:
+            values[term] = lanes.splat(numbers[term])
+        elif term in reads:
+            values[term] = lanes.load(_address(term, reads[term], column), term.element, reads[term].stride)
+        else:
+            assert isinstance(term, Apply)
+            values[term] = term.formula(lanes, *(values[operand] for operand in operands_of(term)))
+    return values
+
+
+def _store(lanes: Lanewise, column: Reg, writes: _Writes, values: Sequence[Parts]) -> None:
+    for (term, place), parts in zip(writes, values, strict=True):
+        lanes.store(_address(term, place, column), parts, place.stride)
 
 
 def _in_row(place: _Place, row: Reg) -> _Place:

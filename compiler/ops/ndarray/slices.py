@@ -12,6 +12,7 @@ from ...ir.op import Build, Effect
 from ...ir.types import Array, Atom, Type
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
+from ...native.fusion.backlog import Backlog
 from ...native.ndarrays import as_seen, known, times, view
 from ...native.values import Native
 from ...native.views import with_object
@@ -97,13 +98,39 @@ def _read(e: Emit, bound: Bound) -> Reg:
     return as_index(e, e.natives[bound.current]) if isinstance(bound, Value) else e.constant(I64, bound or 0)
 
 
+def _run(e: Emit, part: Slice, extent: Reg) -> tuple[Reg, Reg]:
+    """The start and length of a slice with no step. Stencils have dozens, so these are kept short."""
+    zero, first = e.constant(I64, 0), 0 if part.start is None else part.start
+    if (
+        isinstance(first, int)
+        and first >= 0
+        and (part.stop is None or (type(part.stop) is int and part.stop < 0))
+    ):
+        length = Backlog.of(e).trimmed(extent, first - (part.stop or 0))
+        return length.eq(0).select(0, first) if first else zero, length
+
+    def clamped(bound: Bound) -> Reg:
+        given = _read(e, bound)
+        return (given < 0).select(
+            e.intrinsic("smax", given + extent, zero), e.intrinsic("smin", given, extent)
+        )
+
+    stop = extent if part.stop is None else clamped(part.stop)
+    if part.start is None:
+        return zero, stop
+    start = clamped(part.start)
+    return (stop > start).select(start, 0), e.intrinsic("smax", stop - start, zero)
+
+
 def _range(e: Emit, part: Slice, extent: Reg) -> tuple[Reg, Reg, Reg]:
     """The start, length and step, as `slice.indices` gives them."""
     if part == Slice():
         return e.constant(I64, 0), extent, e.constant(I64, 1)
     if chosen := part.of(known(extent)):
         return e.constant(I64, chosen.start), e.constant(I64, len(chosen)), e.constant(I64, chosen.step)
-    step = _read(e, 1 if part.step is None else part.step)
+    if part.step in (None, 1):
+        return (*_run(e, part, extent), e.constant(I64, 1))
+    step = _read(e, part.step)
     if known(step) is None:
         e.exit_if(step.eq(0) | step.eq(types.INT64_MIN))
     falling = step < 0
@@ -122,7 +149,7 @@ def _range(e: Emit, part: Slice, extent: Reg) -> tuple[Reg, Reg, Reg]:
     span = falling.select(start - stop, stop - start)
     filled = span > 0
     length = filled.select((span - 1).op("udiv", falling.select(-step, step)) + 1, 0)
-    return filled.select(start, 0), length, step if known(step) == 1 else filled.select(step, 1)
+    return filled.select(start, 0), length, filled.select(step, 1)
 
 
 def sliced(e: Emit, array: Native, steps: Sequence[Step], atom: Array) -> Native:

@@ -8,18 +8,13 @@ from ...ir import types
 from ...ir.graph import Node, Value
 from ...ir.op import Effect
 from ...ir.types import Array, Atom, Number, Type
-from ...native.builder import BIT, I64, PTR, Reg
+from ...native.builder import BIT, I64, Reg
 from ...native.emit import Emit
 from ...native.fusion import kernels
 from ...native.fusion.backlog import Backlog
-from ...native.fusion.terms import Load, Scalar, Term, can_fail, walk
-from ...native.fusion.tiles import Order
+from ...native.fusion.terms import Load, Scalar, Term
 from ...native.fusion.unrolled import evaluate
-from ...native.layout import WORD
 from ...native.ndarrays import (
-    drop_scratch,
-    packed_strides,
-    scratch_array,
     size_of,
     stack_array,
     store_elements,
@@ -28,9 +23,6 @@ from ...native.values import Native
 from .. import generic, library
 from ..numbers import converted
 from . import displays, formulas, operands, slices
-
-#: A result of up to this size waits on the stack.
-_STACK_BYTES = 1 << 14
 
 
 def fits(target: Array, atoms: Sequence[Atom]) -> bool:
@@ -47,18 +39,14 @@ def store(e: Emit, target: Native, term: Term, value: Value | None = None) -> No
     if value is not None and backlog.holds(value):
         backlog.add(value, target, term)
         return
-    _exit_if_elements_may_coincide(e, target)
     if atom.tiny_size:
+        _exit_if_elements_may_coincide(e, target)
         numbers = evaluate(e, term, atom.shape)
         e.catch_up()
         store_elements(e, target, numbers)
-    elif can_fail(term):
-        backlog.add(None, scratch := _scratch(e, target), term)
-        e.catch_up()
-        _copy_back(e, target, scratch)
     else:
         e.catch_up()
-        _store_unfailing(e, target, term.current)
+        kernels.overwrite_with(e, target.shape, Load.of(target), term.current, atom.transposed)
 
 
 def _exit_if_elements_may_coincide(e: Emit, target: Native) -> None:
@@ -74,40 +62,6 @@ def _exit_if_elements_may_coincide(e: Emit, target: Native) -> None:
             spanned += (steps[other] <= step).select(steps[other] * (target.shape[other] - 1), 0)
         coincide |= (step < spanned) & (target.shape[axis] > 1)
     e.exit_if(coincide & size_of(target.shape).ne(0))
-
-
-def _store_unfailing(e: Emit, target: Native, term: Term) -> None:
-    loads, place, shape = [x for x in walk([term]) if isinstance(x, Load)], Load.of(target), target.shape
-    order = Order.FREE if isinstance(term, Load | Scalar) else Order.ONCE
-    clashes, done = e.constant(BIT, False), e.label()
-    for load in loads:
-        same = _is_same(place, load, shape)
-        if load is term:
-            # `a[i:j] += x` ends by storing the slice into itself.
-            e.jump_if(same, done)
-        clashes |= _overlap(place, load, shape) & ~same
-    if loads:
-        with e.when(clashes):
-            scratch = _scratch(e, target)
-            kernels.store(e, shape, [(Load.of(scratch), term)], order, target.atom.transposed)
-            _copy_back(e, target, scratch)
-            e.jump(done)
-    kernels.store(e, shape, [(place, term)], order, target.atom.transposed)
-    e.start(done)
-
-
-def _scratch(e: Emit, target: Native) -> Native:
-    element, shape = target.atom.element, target.shape
-    atom = types.array(element, target.atom.shape, transposed=target.atom.transposed)
-    data = e.variable(PTR, e.workspace("scratch", _STACK_BYTES // WORD))
-    with e.when(size_of(shape) > _STACK_BYTES // element.itemsize):
-        data.store(scratch_array(e, atom, shape).value)
-    return e.make(atom, data.load(PTR), *shape, *packed_strides(shape, element.itemsize, atom.transposed))
-
-
-def _copy_back(e: Emit, target: Native, scratch: Native) -> None:
-    kernels.store(e, target.shape, [(Load.of(target), Load.of(scratch))], transposed=target.atom.transposed)
-    drop_scratch(e)
 
 
 def _span(load: Load, shape: Sequence[Reg]) -> tuple[Reg, Reg]:
@@ -180,12 +134,28 @@ def _sliced_type(array: Array, steps: Sequence[slices.Step], value: Atom) -> Arr
     )
 
 
+def _puts_back_a_view(node: Node) -> bool:
+    """`a[i:j] += x` ends by storing the slice into itself."""
+    value, *place = (value.current for value in node.inputs)
+    while (maker := value.node) and maker.overload and maker.overload.returns is not None:
+        value = maker.inputs[maker.overload.returns].current
+    return (
+        maker is not None
+        and maker.op is generic.GETITEM
+        and maker.overload is not None
+        and maker.overload.rebuild is not None
+        and [value.current for value in maker.inputs] == place
+    )
+
+
 @generic.SETITEM.overload(
     "array|number, array, *any -> ", rule=_slice_rule, fuses=True, effect=Effect.WRITES, cost=300
 )
 def _store_slice(e: Emit, value: Native, array: Native, *_: Native) -> None:
     steps = slices.parse(e.node.inputs[2:], array.atom.rank)
     assert steps is not None
+    if _puts_back_a_view(e.node):
+        return
     atom = _sliced_type(array.atom, steps, value.atom)
     assert atom is not None
     if Backlog.of(e).holds(e.node.inputs[1]):

@@ -1,0 +1,196 @@
+"""The routine that runs a kernel into memory which already holds values, as if through a copy.
+
+An operand that lies across the target sends the result through scratch memory. Otherwise the tile writes in
+place. One that can fail has a second output, the *backup*, which gets the target's former values.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ...ir.types import MAX_RANK
+from .. import gil, layout, spares
+from ..builder import BIT, I64, PTR, Builder, Module, Reg
+from ..layout import WORD
+from . import driver
+from . import job as fields
+from .driver import define, extent_of, operand_of, stride_of
+
+_NAME = "cellgraph.kernel.overwrite"
+#: Scratch memory of up to this size lies on the stack.
+_STACK_BYTES = 1 << 15
+_LINE = 64
+_ITEMSIZES = (8, 4, 16, 1, 2)
+_COPY_WEIGHT = 4
+
+
+class Request(NamedTuple):
+    job: Reg
+    #: A byte for each operand.
+    itemsizes: Reg
+    #: The bits of a status on which the target must be left as it was. With any, there is a backup.
+    failures: Reg
+    #: Where scratch memory comes from, and the dtype of bytes.
+    spares: Reg
+    dtype: Reg
+
+
+def run(b: Builder, request: Request) -> Reg:
+    """Gives the job's status."""
+    return b.call_shared(_routines, _NAME, I64, *request)
+
+
+def _routines() -> Module:
+    module = Module(effort=1, drafts=True)
+    module.exports = [_NAME]
+    define(module, _NAME, [PTR, PTR, I64, PTR, PTR], _overwrite)
+    define(module, "copy", [PTR, PTR, I64, I64], _copy)
+    return module
+
+
+def _itemsize(request: Request, operand: Any) -> Reg:
+    return request.itemsizes.load("i8", operand).resize(I64)
+
+
+def _magnitude(stride: Reg) -> Reg:
+    return (stride < 0).select(-stride, stride)
+
+
+def _overwrite(b: Builder, *arguments: Reg) -> Reg:
+    request = Request(*arguments)
+    job, itemsize, backs_up = request.job, _itemsize(request, 0), request.failures.ne(0)
+    size = driver.prepare(b, job)
+    with b.when(size.eq(0)):
+        b.end(f"ret {size}")
+    _refuse_coinciding_elements(b, job, itemsize)
+    clashes = _clashes(b, request, backs_up.select(2, 1))
+    with b.when(~clashes & ~backs_up):
+        b.end(f"ret {driver.launch(b, job, size)}")
+
+    scratch, owner = _scratch(b, request, size * itemsize)
+    target, other = operand_of(job, 0), operand_of(job, 1)
+    own, packed = (b.variable(I64, count=1 + MAX_RANK) for _ in range(2))
+    _copy_record(own, target)
+    packed.store(scratch, fields.DATA)
+    stride = b.variable(I64, itemsize)
+    with b.count(job.load(I64, fields.RANK)) as axis:
+        packed.store(stride.load(I64), axis * WORD + fields.STRIDES)
+        stride.store(stride.load(I64) * extent_of(job, axis).load(I64))
+    for record, is_diverted in ((target, clashes), (other, backs_up)):
+        with b.when(is_diverted):
+            _copy_record(record, packed)
+    status = driver.launch(b, job, size)
+
+    # The scratch memory holds either a result that is wanted, or a backup that is.
+    with b.when(clashes ^ (status & request.failures).ne(0)):
+        _copy_record(target, own)
+        _copy_record(other, packed)
+        job.store(Reg(b, PTR, "@copy"), fields.TILE)
+        job.store(itemsize, fields.DETAIL)
+        header = {
+            fields.LIMIT: fields.PLAIN_BLOCK,
+            fields.WEIGHT: _COPY_WEIGHT,
+            fields.OPERAND_COUNT: 2,
+            fields.ROLL_COUNT: 0,
+        }
+        for offset, value in header.items():
+            job.store(b.constant(I64, value), offset)
+        driver.launch(b, job, size)
+    with b.when(owner.ne(0)), b.when(~spares.recycle(request.spares, owner)):
+        gil.regain(b)
+        b.call("Py_DecRef", "void", owner)
+    return status
+
+
+def _copy_record(target: Reg, source: Reg) -> None:
+    target.store(source.load(f"<{fields.OPERAND_BYTES // WORD} x i64>", align=WORD), align=WORD)
+
+
+def _scratch(b: Builder, request: Request, size: Reg) -> tuple[Reg, Reg]:
+    """Its address, and the array that owns it or null."""
+    data = b.variable(PTR, b.variable(f"<{_LINE} x i8>", count=_STACK_BYTES // _LINE))
+    owner = b.variable(PTR, b.null)
+    with b.when(size > _STACK_BYTES):
+        # Sizes are rounded up by an eighth at most, so that stores of nearly one size share warm memory.
+        slack = b.constant(I64, -1).op("lshr", b.intrinsic("ctlz", size, b.constant(BIT, 0)) + 4)
+        made = spares.allocate(request.spares, request.dtype, 1, [(size + _LINE | slack) + 1], False, False)
+        with b.when(made.eq(0)):
+            b.call("PyErr_Clear", "void")
+            b.end(f"ret {b.constant(I64, fields.REFUSED)}")
+        start = made.load(PTR, layout.ARRAY_DATA)
+        data.store(start.offset(-start.cast("ptrtoint", I64) & _LINE - 1))
+        owner.store(made)
+    return data.load(PTR), owner.load(PTR)
+
+
+def _refuse_coinciding_elements(b: Builder, job: Reg, itemsize: Reg) -> None:
+    """What `as_strided` can make. There NumPy's result depends on its order and on its buffers."""
+    rank = job.load(I64, fields.RANK)
+    with b.count(rank) as axis, b.when(extent_of(job, axis).load(I64) > 1):
+        step, spanned = _magnitude(stride_of(job, 0, axis).load(I64)), b.variable(I64, itemsize)
+        with b.count(rank) as other:
+            theirs = _magnitude(stride_of(job, 0, other).load(I64))
+            reach = theirs * (extent_of(job, other).load(I64) - 1)
+            spanned.store(spanned.load(I64) + (other.ne(axis) & (theirs <= step)).select(reach, 0))
+        with b.when(step < spanned.load(I64), rarely=True):
+            b.end(f"ret {b.constant(I64, fields.REFUSED)}")
+
+
+def _span(b: Builder, request: Request, operand: Any) -> tuple[Reg, Reg]:
+    """The lowest address, and the number of bytes from there to the highest."""
+    job = request.job
+    low = b.variable(I64, operand_of(job, operand).load(I64, fields.DATA))
+    width = b.variable(I64, _itemsize(request, operand))
+    with b.count(job.load(I64, fields.RANK)) as axis:
+        reach = (extent_of(job, axis).load(I64) - 1) * stride_of(job, operand, axis).load(I64)
+        low.store(low.load(I64) + (reach < 0).select(reach, 0))
+        width.store(width.load(I64) + _magnitude(reach))
+    return low.load(I64), width.load(I64)
+
+
+def _clashes(b: Builder, request: Request, first_input: Reg) -> Reg:
+    """Whether an element of the target may be read for any element but itself."""
+    job, (low, width) = request.job, _span(b, request, 0)
+    found, done = b.variable(BIT, False), b.label()
+    with b.count(job.load(I64, fields.OPERAND_COUNT) - first_input) as done_with:
+        n, harmless = done_with + first_input, b.label()
+        their_low, their_width = _span(b, request, n)
+        b.jump_if((low >= their_low + their_width) | (their_low >= low + width), harmless)
+        alike = _itemsize(request, 0).eq(_itemsize(request, n)) & job.load(I64, fields.ROLL_COUNT).eq(0)
+        same = b.variable(BIT, alike & low.eq(their_low))
+        with b.count(job.load(I64, fields.RANK)) as axis:
+            stride, last = stride_of(job, 0, axis).load(I64), extent_of(job, axis).load(I64) - 1
+            with b.when(last > 0):
+                agrees = stride.eq(stride_of(job, n, axis).load(I64))
+                same.store(same.load(BIT) & agrees)
+                # Two columns of a matrix repeat with one period, and each keeps to its own part of it.
+                period = _magnitude(stride)
+                own, theirs = width - period * last, their_width - period * last
+                with b.when(agrees & (own + theirs <= period)):
+                    phase = (their_low - low).op("srem", period)
+                    phase += (phase < 0).select(period, 0)
+                    b.jump_if((phase >= own) & (phase + theirs <= period), harmless)
+        b.jump_if(same.load(BIT), harmless)
+        found.store(b.constant(BIT, True))
+        b.jump(done)
+        b.start(harmless)
+    b.start(done)
+    return found.load(BIT)
+
+
+def _copy(b: Builder, job: Reg, addresses: Reg, rows: Reg, columns: Reg) -> Reg:
+    """A tile whose source is packed."""
+    itemsize, step = job.load(I64, fields.DETAIL), stride_of(job, 0, 0).load(I64)
+    with b.count(rows) as row:
+        target, source = (
+            addresses.load(PTR, n * WORD).offset(row * stride_of(job, n, 1).load(I64)) for n in range(2)
+        )
+        done = b.label()
+        with b.when(step.eq(itemsize)):
+            b.move_bytes(target, source, columns * itemsize)
+            b.jump(done)
+        for size in _ITEMSIZES:
+            with b.when(itemsize.eq(size)), b.count(columns) as n:
+                target.store(source.load(f"i{8 * size}", n * size, align=1), n * step, align=1)
+        b.start(done)
+    return b.constant(I64, 0)
