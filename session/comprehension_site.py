@@ -56,7 +56,8 @@ class ComprehensionSite:
 
     def __init__(self, definition: Definition, comprehension: Comprehension) -> None:
         self._definition, self._comprehension, self._session = definition, comprehension, definition.session
-        calls = comprehension.adapter or any(map(definition.call_site, calls_in(comprehension)))
+        is_given_function = comprehension.adapter or comprehension.only_builtins
+        calls = is_given_function or any(map(definition.call_site, calls_in(comprehension)))
         weight = _NESTED_WEIGHT if has_inner_loops(comprehension) else _CALL_WEIGHT if calls else 1
         self.least = _ITEMS // weight if self._session.mode == "auto" else 0
         self.wake()
@@ -102,8 +103,10 @@ class ComprehensionSite:
 
     def _is_long(self, operands: tuple[Any, ...]) -> bool:
         found = self._comprehension
-        # A builtin under `map` is quicker as it is, unless the loop is compiled.
-        if not found.suits(operands) or (found.adapter and type(operands[-2]) is not FunctionType):
+        if not found.suits(operands):
+            return False
+        # A builtin under `map`, or as a key, is quicker as it is, unless the loop is compiled.
+        if (found.adapter or found.only_builtins) and type(found.passed(operands)[1]) is not FunctionType:
             return False
         position = -2 if found.option else -1
         if reaches_generator(operands[position], self._session.module):

@@ -80,7 +80,7 @@ class Instrumenter:
             return self.given[node]
         if isinstance(node, (*COMPREHENSIONS, ast.Call)) and not self._in_comprehension:
             found = comprehension_at(node, self._sites.scope)
-            if (found and not found.only_builtins) or not isinstance(node, ast.Call):
+            if (found and (found.calls_a_key or not found.only_builtins)) or not isinstance(node, ast.Call):
                 return self._comprehension(node, found)
         loop = isinstance(node, ast.For | ast.While) and self._loops and self._sites.loop_site(node)
         fields = {}

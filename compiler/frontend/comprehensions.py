@@ -20,7 +20,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import CodeType, FunctionType, GeneratorType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from ..ir.types import DONE_VALUE, IMMUTABLE_CLASS
 from ..ops.builtin_functions import in_turn
@@ -266,6 +266,14 @@ class Comprehension:
         )
 
     @property
+    def calls_a_key(self) -> bool:
+        """Whether it is a `min` or a `max` whose key may be the user's function."""
+        if not self.only_builtins or self.consumer is sorted or self.option is None:
+            return False
+        named = _meaning(self.option, self.outer)
+        return isinstance(self.option, ast.Lambda | ast.Name) and type(named) in (FunctionType, type(None))
+
+    @property
     def is_lazy(self) -> bool:
         """Whether it is a generator expression alone. Its function is then a generator function."""
         return type(self.tree) is ast.GeneratorExp
@@ -305,8 +313,22 @@ def generator_at(tree: ast.GeneratorExp, scope: Scope) -> Comprehension | None:
     return known
 
 
+def spread_at(starred: ast.Starred, call: ast.Call, scope: Scope) -> ast.expr:
+    """What to spread for a call's last argument: for a lazy one, a `list(...)` that graphs can inline."""
+    if starred not in scope.comprehensions:
+        gathering = _placed("H.list(0)", call, ".", outside=False)[0].value
+        gathering.args = [starred.value]
+        found = comprehension_at(gathering, scope)
+        is_lazy = found and not found.only_builtins and not isinstance(starred.value, ast.Name)
+        scope.comprehensions[starred] = found if is_lazy else None
+    known: Comprehension | None = scope.comprehensions[starred]
+    return starred.value if known is None else cast("ast.expr", known.tree)
+
+
 def _meaning(tree: ast.expr, scope: Scope) -> Any:
     """What a global name, or a module's attribute, means now."""
+    if isinstance(tree, ast.Attribute) and getattr(tree.value, "value", None) == HELPERS:
+        return getattr(Helpers, tree.attr)
     if isinstance(tree, ast.Attribute) and type(owner := _meaning(tree.value, scope)) is ModuleType:
         return vars(owner).get(tree.attr)
     if not isinstance(tree, ast.Name) or tree.id in scope.variables:

@@ -13,7 +13,7 @@ from typing import Any
 from ..ir.graph import Node, SourceRange, Value
 from ..ops import frame, generators, generic
 from .builder import GraphBuilder
-from .comprehensions import HELPERS, Helpers, comprehension_at, generator_at
+from .comprehensions import HELPERS, Helpers, comprehension_at, generator_at, spread_at
 from .generators import NewGenerator
 from .scope import bound_names, is_code_of, unbound_names
 
@@ -282,6 +282,8 @@ class ExpressionLowering(GraphBuilder):
         parts += [keyword.value for keyword in tree.keywords]
         if not self._can_spread_last(tree, parts[first:], keywords):
             return None
+        if tree.args and isinstance(tree.args[-1], ast.Starred) and not tree.keywords:
+            parts[-1] = spread_at(tree.args[-1], tree, self.scope)
         operands = [self.expression(part) for part in (tree.func, *parts)]
         if operands[0].constant is Helpers.iter:
             _mark_iterated(operands[1], ())

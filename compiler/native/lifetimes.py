@@ -13,7 +13,7 @@ from itertools import combinations, combinations_with_replacement, count, permut
 from types import BuiltinFunctionType, CellType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
-from . import generator_layout, layout, objects
+from . import container_layout, generator_layout, layout, objects
 from .builder import BIT, BYTE, I32, I64, PTR, Builder, Reg
 from .layout import WORD
 from .routines import Routines
@@ -125,6 +125,12 @@ def _destroy(b: Builder, ref: Reg, trial: Reg) -> None:
                 item = address(ref, position).load(PTR)
                 with b.when(~_is_scalar(item)):
                     _noisy_if(_let_go(b, item, trial).ne(0))
+            b.end("ret i32 0")
+    if container_layout.is_known():
+        with b.when(cls.eq(b.object(set))):
+            _noisy_if(ref.load(PTR, set.__weakrefoffset__).ne(0))
+            with objects.each_member(b, ref) as member, b.when(~_is_scalar(member)):
+                _noisy_if(_let_go(b, member, trial).ne(0))
             b.end("ret i32 0")
     with b.when(cls.eq(trial.load(PTR, _ARRAY_CLASS))):
         _destroy_array(b, ref, trial)

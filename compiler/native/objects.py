@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from ..ir import types
 from ..ir.types import Array, Atom, Instance, Number, Tuple, Type
-from . import layout
+from . import container_layout, layout
 from .builder import BIT, BYTE, I32, I64, PTR, Builder, Reg
 from .values import Merge, Native, machine_type
 
@@ -63,6 +65,15 @@ def decref(ref: Reg) -> None:
         b.jump(onward)
     adjust_count(ref, -1)
     b.start(onward)
+
+
+@contextmanager
+def each_member(b: Builder, members: Reg) -> Iterator[Reg]:
+    """Of a set. A removed member leaves a hash of -1."""
+    with b.count(members.load(I64, container_layout.SET_MASK) + 1) as position:
+        entry = members.load(PTR, container_layout.SET_TABLE).offset(position * (2 * layout.WORD))
+        with b.when(entry.load(PTR).ne(0) & entry.load(I64, layout.WORD).ne(-1)):
+            yield entry.load(PTR)
 
 
 def dies_quietly(ref: Reg) -> Reg:

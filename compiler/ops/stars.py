@@ -13,7 +13,7 @@ from ..native.builder import I64
 from ..native.emit import Emit
 from ..native.values import Native
 from .frame import made_on_demand
-from .generic import ITEMS, NAMED, UNNAMED
+from .generic import GETATTR, ITEMS, NAMED, UNNAMED
 
 MAX_SPREAD = 16
 #: Leaves the region unless its operand is a dict of `size` items.
@@ -21,6 +21,8 @@ SIZED = Op("star.require_size", effect=Effect.READS)
 #: The dict of a `**` parameter that its function only passes on, from a value for each of `names`.
 COLLECTED = Op("star.collect", effect=Effect.NONE)
 COLLECTED.ignores_types = True
+#: `members.union(*others)`, however many those are.
+UNION_OF_ALL = Op("star.union", syntax="{0}.union(*{1})")
 
 
 class Spread(NamedTuple):
@@ -34,6 +36,12 @@ class Spread(NamedTuple):
 
 def has_stars(keywords: Sequence[str]) -> bool:
     return ITEMS in keywords or NAMED in keywords
+
+
+def is_union_of_all(call: Node) -> bool:
+    lookup = call.inputs[0].made_by(GETATTR)
+    is_starred = len(call.inputs) == 2 and call.attrs["keywords"] == (ITEMS,)
+    return is_starred and lookup is not None and lookup.attrs["name"] == "union"
 
 
 def spread(operands: Sequence[Any], marks: Sequence[str]) -> Spread | None:

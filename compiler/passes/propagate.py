@@ -15,7 +15,7 @@ from ..ir import types
 from ..ir.graph import VARIES, Block, Graph, Node, Value
 from ..ir.op import Effect, Form
 from ..ir.types import ANY, Array, Atom, Instance, Number, Type
-from ..ops import frame, generic, iteration, library
+from ..ops import frame, generic, iteration, library, stars
 from ..ops.refinement import REFINE
 from ..ops.singletons import class_of
 from ..reasons import NumPyErrors, Reason
@@ -186,6 +186,9 @@ class _Propagation:
                 [receiver, call.inputs[1]],
                 {"as_tuple": False},
             )
+            return [call]
+        if cls is set and stars.is_union_of_all(call):
+            call.op, call.inputs, call.attrs = stars.UNION_OF_ALL, [receiver, call.inputs[1]], {}
             return [call]
         op = cls and library.method(cls, lookup.attrs["name"])
         return as_library_call(call, op, [receiver, *call.inputs[1:]]) if op else None

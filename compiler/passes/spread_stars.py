@@ -15,6 +15,8 @@ def spread_stars(call: Node, vetoed: set[Node]) -> list[Node] | None:
     profile, lowered, marks = call.origin.context.profile, call.origin.node, call.attrs["keywords"]
     if profile is None or lowered in profile.generic or lowered in vetoed:
         return None
+    if stars.is_union_of_all(call) and all(node is not lowered for node, _ in profile.callees):
+        return None
     seen = profile.spreads.get(lowered, {})
     if len(seen) != 1 or None in seen:
         return None

@@ -36,6 +36,9 @@ NATIVE = [
     "(math.prod(k + 1 for k in range(i)), math.fsum(x * i for x in xs))",
     "(dict(zip('ab', rows)), dict((k % 3, k) for k in range(i)))",
     "([i, *rows[1], 2, *range(i)], (*xs[:2], i), [*{i: 1}], {i, 8, *rows[i % 3], 16}, {*rows[2]})",
+    "(math.hypot(*map(twice, rows[i % 9])), max(i, *(k * k for k in rows[2])))",
+    "list(set().union(*({k * 8, -k} for k in range(i))))",
+    "list({i, 64}.union(*[rows[i % 9], (i * 16, 'a' > 'b'), {8.0, i}, ()][: i % 5]))",
 ]
 OTHERS = [
     "{k % 4: twice(k) for k in range(i)}",
@@ -55,6 +58,10 @@ OTHERS = [
     "math.fsum(x for x in [np.float32(0.1), 1e308, math.inf, 1e308, math.nan][:i])",
     "math.prod(x for x in [2**40, 2**40, 0.1, np.float32(3), 1j][:i])",
     "[*(ys := [i]), ys.append(1), *ys], {*range(i * 8, 0, -8), *{64, 3, 128}, 0}",
+    "list((s := {*range(i * 8, 0, -8)}).union(*[s, frozenset({3}), s, range(i), {5: 1}][: i // 2]))",
+    "max(0, *(print(k) or k for k in range(3))), print(*(print(k) for k in range(2)), sep=str(print(i)))",
+    "min(range(9), key=lambda k: (k * i + 3) % 5), max(rows, key=twice)",
+    "max(range(9), key=lambda k: print(k) or 0), min(xs, key=lambda x: math.nan if x < -1 else x)",
 ]
 FAILING = [
     "[1 / (11 - i + k % 2) for k in range(9)]",
@@ -79,6 +86,16 @@ FAILING = [
     "[0, *(xs if i < 11 else 5)]",
     "{0, *(xs if i < 11 else 5)}",
     "{*(xs if i < 11 else rows)}",
+    "set().union(*[{1}, xs if i < 11 else rows])",
+    "set().union(*[{1}, xs if i < 11 else 5])",
+    "max(*map(twice, [1, 2 if i < 11 else None]))",
+    "max(*map(twice, xs if i < 11 else 5))",
+    "twice(\n*(1 // (11 - i) for k in range(1))\n)",
+    "twice(*(k for k in range(1 + i // 11)))",
+    "min(range(9), key=lambda k: 1 / (19 - i - k))",
+    "min(range(9), key=lambda k: k if i + k < 19 else None)",
+    "min(range(11 - i), key=twice)",
+    "min(range(9), key=lambda k: next(iter(xs[: 19 - i - k])))",
 ]
 
 
@@ -130,7 +147,12 @@ def test_an_error_leaves_the_outer_variables_as_they_were():
 
 
 @pytest.mark.parametrize(
-    "cell", ["sum(1 / k**2 for k in range(1, 3_000_000))", "[k % 7 for k in range(5_000_000)][-1]"]
+    "cell",
+    [
+        "sum(1 / k**2 for k in range(1, 3_000_000))",
+        "[k % 7 for k in range(5_000_000)][-1]",
+        "min(range(2_000_000), key=lambda k: (k * k + 3) % 1001 - k % 7)",
+    ],
 )
 def test_a_long_one_goes_native_on_its_first_run(cell):
     assert_same_as_cpython(cell, mode="auto", fully_native=True)

@@ -169,6 +169,20 @@ PROGRAMS = {
         [ways(2 * n, 3) for n in range(1, 25)]
         """,
     ),
+    "through a map that is spread": (
+        """
+        def leaves(x):
+            return {x} if isinstance(x, int) else set().union(*map(leaves, x))
+        [list(leaves([[(n, 8), (16 * n, 3)], [(n, -n)], []][: 1 + n % 3])) for n in range(30)]
+        """,
+    ),
+    "through a comprehension": (
+        """
+        def depth(x):
+            return 1 + max([depth(part) for part in x]) if type(x) is list else 0
+        [depth([n, [[n], n], [n, [[n]]]][: 2 + n % 2]) for n in range(30)]
+        """,
+    ),
     "arrays": (
         """
         import numpy as np
@@ -376,3 +390,24 @@ def test_a_recursion_that_needs_the_host_or_rebinds_an_object_is_a_crossing(step
     )
     assert not calling_regions(notebook)
     assert "py.call" in notebook.host_ops
+
+
+def test_members_with_their_own_equality_and_sets_with_watchers_are_left_to_python():
+    assert_agrees(
+        """
+        import weakref
+        class Same:
+            def __hash__(self):
+                return 1
+            def __eq__(self, other):
+                log.append(i)
+                return False
+        def leaves(x):
+            return set().union(*map(leaves, x)) if type(x) is list else {x}
+        log, sets = [], [{n} for n in range(30)]
+        watcher = weakref.ref(sets[9], lambda _: log.append(-i))
+        for i in range(30):
+            log.append(len(leaves([[1, 2], [Same() if i == 25 else 3]])) + len(sets.pop()))
+        log
+        """
+    )

@@ -124,4 +124,5 @@ def of_object(ref: Reg) -> Key:
 
 def require_plain(e: Emit, stored: Reg) -> None:
     """Before a stored key is handed to CPython in place of the equal one that found it."""
-    e.exit_if(plain.hash_of(e, stored, e.constant(I64, 0)).eq(plain.UNSURE))
+    with e.when(objects.class_of(stored).ne(e.object(int))):
+        e.exit_if(plain.hash_of(e, stored, e.constant(I64, 0)).eq(plain.UNSURE))

@@ -8,8 +8,6 @@ from __future__ import annotations
 import ctypes
 import enum
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from ...ir import types
 from ...native import container_layout as tables
@@ -116,14 +114,6 @@ def items_of(ref: Reg, kind: Reg) -> Reg:
     return first.load(PTR)
 
 
-@contextmanager
-def each_member(b: Builder, members: Reg) -> Iterator[Reg]:
-    with b.count(members.load(I64, tables.SET_MASK) + 1) as position:
-        entry = members.load(PTR, tables.SET_TABLE).offset(position * (2 * layout.WORD))
-        with b.when(entry.load(PTR).ne(0) & entry.load(I64, layout.WORD).ne(UNSURE)):
-            yield entry.load(PTR)
-
-
 def small_int(ref: Reg, otherwise: str) -> Reg:
     """The value of an exact int of one digit. Anything else goes to the label."""
     b = ref.builder
@@ -188,7 +178,7 @@ def hash_of(b: Builder, ref: Reg, depth: Reg) -> None:
         give(b, finish(mixed.load(I64), objects.size_of(ref)))
     kind = kind_of(b, ref)
     with b.when(is_any(ref, frozenset) & (depth <= MAX_DEPTH)):
-        with each_member(b, ref) as member:
+        with objects.each_member(b, ref) as member:
             give_if(hash_of(b, member, depth + 1).eq(UNSURE), UNSURE)
         give(b, b.call("PyObject_Hash", I64, ref))
     by_address = ref.eq(b.object(None)) | shares(ref, tables.TYPE_HASH, object)

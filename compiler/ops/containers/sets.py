@@ -22,6 +22,7 @@ from ...reasons import Reason
 from .. import generic
 from ..builtin_functions import FROZENSET, LEN, SET
 from ..c_calls import call_for_number, call_object
+from ..stars import UNION_OF_ALL
 from . import keys, plain, rows
 from .forms import (
     READS,
@@ -30,6 +31,7 @@ from .forms import (
     WRITES,
     gives,
     gives_item,
+    is_any,
     made,
     method,
     owned,
@@ -133,7 +135,7 @@ def _display(e: Emit, *_: Native) -> Native:
 
 def _each_member(e: Emit, members: Reg) -> AbstractContextManager[Reg]:
     e.spend(members.load(I64, tables.SET_MASK) + 1)
-    return plain.each_member(e, members)
+    return objects.each_member(e, members)
 
 
 def _require_plain_meeting(e: Emit, visitor: Reg, host: Reg) -> None:
@@ -289,6 +291,33 @@ def _copy(e: Emit, members: Native) -> Native:
 def _update(e: Emit, members: Native, source: Native) -> None:
     _require_addable(e, members.ref, source)
     objects.decref(call_object(e, set.update, members, source, collects=True))
+
+
+@UNION_OF_ALL.overload(
+    "set, list|tuple -> set",
+    rule=gives(set),
+    cost=150,
+    **SCANS,
+)
+def _union_of_all(e: Emit, members: Native, others: Native) -> Native:
+    """CPython copies the first, and adds each of the others that is not that very set."""
+    with _each_member(e, members.ref) as member:
+        keys.require_plain(e, member)
+    result = _copy(e, members)
+    with rows.each(e, rows.of_sequence(others)) as other, e.when(other.ne(members.ref)):
+        with e.when(is_any(other, set, frozenset)):
+            with _each_member(e, other) as member:
+                keys.require_plain(e, member)
+            objects.decref(e.allocated(e.call("PyNumber_InPlaceOr", PTR, result.ref, other)))
+            e.jump(done := e.label())
+        e.exit_if(~is_any(other, list, tuple))
+        first = is_any(other, list).select(objects.list_item(other, 0), objects.tuple_item(other, 0))
+        e.spend(objects.size_of(other) * 8)
+        with rows.each(e, rows.Row(first, objects.size_of(other))) as item:
+            keys.require_plain(e, item)
+            succeeded(e, e.call("PySet_Add", I32, result.ref, item))
+        e.start(done)
+    return result
 
 
 @generic.IN_PLACE[ast.BitOr].overload(
