@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from ..ir import types
@@ -38,17 +39,19 @@ class Boundary:
     def __init__(self, e: Emit, graph: Graph, ownership: Ownership, host: Host) -> None:
         self.e, self._graph, self._ownership, self._host = e, graph, ownership, host
         self._natives = e.natives
-        self._landings: list[Landing] = []
+        self.landings: list[Landing] = []
         self._raised = e.label()
         #: All the functions of a region number their exits in one list.
         self.exits: list[Exit] = []
         #: Whether a safepoint leaves for better code. A loop does so only at its head.
         self.gives_way = graph.is_call
+        #: Each writes code that drops something which Python code could have made stale.
+        self.forgetters: list[Callable[[], None]] = []
 
     def checkpoint(self, node: Node) -> None:
         e = self.e
         e.landing = Landing(node, e.label())
-        self._landings.append(e.landing)
+        self.landings.append(e.landing)
         self._release(node)
 
     @property
@@ -81,7 +84,7 @@ class Boundary:
         e.start(self._raised)
         self.depart(runtime.call("leave", e.activation, e.null, e.null))
         e.unlocking.begin_exits()
-        for landing in self._landings:
+        for landing in self.landings:
             self._land(landing, exits)
         return exits
 
@@ -182,6 +185,8 @@ class Boundary:
     def verify(self, spill: Spill) -> None:
         """Python code has run, so check what it could have changed."""
         e = self.e
+        for forget in self.forgetters:
+            forget()
         spill.step(Step.WATCH)
         live = self._ownership.liveness.before[e.landing.checkpoint]
         for value, native in self._natives.items():
@@ -240,7 +245,7 @@ class Boundary:
         if handled := on_failure(e.landing.checkpoint, len(self._graph.written)):
             dying.difference_update(ingredients(handled.inputs))
             raised = e.label()
-            self._landings.append(Landing(handled, e.label(), {(node.origin, Reason.HANDLED): raised}))
+            self.landings.append(Landing(handled, e.label(), {(node.origin, Reason.HANDLED): raised}))
         sole = (v for v in dying if mentions.count(v) == 1 and all(map(types.is_object, v.type)))
         spill.stolen = {value: e.slots[value] for value in sole if value in e.slots}
         for item in crossing.items[:-1]:
@@ -276,8 +281,11 @@ class Boundary:
             exits.append(Exit(checkpoint, origin, reason))
             e.jump(landing.label)
         e.start(landing.label)
+        later = {value: self._natives[value] for value in landing.natives}
+        self._natives.update(landing.natives)
         spill = self.published(checkpoint)
         state = checkpoint.inputs[len(self._graph.written) :]
         spill.push(Build(None, [e.make(types.INT, number.load(I64)), *state]))
         spill.step(Step.SEND, Argument.REPORT)
         self.depart(spill.call("leave", e.activation))
+        self._natives.update(later)

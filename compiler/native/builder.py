@@ -148,9 +148,12 @@ class Module:
         self.drafts = drafts
         #: What builds each shared module that this one calls. Each is built and linked once in a process.
         self.needs: list[Callable[[], Module]] = []
-        #: The functions that a shared module offers to those that need it.
+        #: Functions that only speed things up, each with the stub that a draft has instead; and their needs.
+        self.refinements: list[tuple[str, str]] = []
+        self.refinement_needs: list[Callable[[], Module]] = []
         #: Whether its polished code must heed `jit.SUPERSEDED`, as a draft always does.
         self.can_be_stopped = False
+        #: The functions that a shared module offers to those that need it.
         self.exports: list[str] = []
         self.functions: list[str] = []
         self.declarations: dict[str, str] = {}
@@ -185,9 +188,10 @@ class Module:
             self.objects.append(thing)
         return self._positions[id(thing)]
 
-    def text(self) -> str:
+    def text(self, draft: bool = False) -> str:
         kernels = (f"declare void @{name}()" for name in self._kernels.values())
-        return "\n".join([*self.declarations.values(), *kernels, *self.functions, _METADATA])
+        refinements = (stub if draft else whole for whole, stub in self.refinements)
+        return "\n".join([*self.declarations.values(), *kernels, *self.functions, *refinements, _METADATA])
 
 
 class Builder:
@@ -196,7 +200,7 @@ class Builder:
     def __init__(
         self, module: Module, name: str, result: str, parameters: Sequence[str], traits: str = ""
     ) -> None:
-        self.module = module
+        self.module, self._needs = module, module.needs
         self.arguments = [Reg(self, type_, f"%a{n}") for n, type_ in enumerate(parameters)]
         self._header = f"define {result} @{name}({', '.join(map(str, self.arguments))}) nounwind {traits} {{"
         self._allocations: list[str] = []
@@ -226,6 +230,9 @@ class Builder:
             return self.null
         bits = int(type_[1:])
         return Reg(self, type_, str((int(value) + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)))
+
+    def zero(self, type_: str) -> Reg:
+        return Reg(self, type_, "zeroinitializer")
 
     def variable(self, type_: str, initial: Operand | None = None, count: int = 1) -> Reg:
         self._count += 1
@@ -276,8 +283,8 @@ class Builder:
 
     def call_shared(self, build: Callable[[], Module], name: str, result: str, *arguments: Reg) -> Reg:
         """Call an export of the module that `build` makes. That is not run until this module is linked."""
-        if build not in self.module.needs:
-            self.module.needs.append(build)
+        if build not in self._needs:
+            self._needs.append(build)
         return self.call(name, result, *arguments, traits="noinline")
 
     def intrinsic(self, name: str, *arguments: Reg, result: str = "") -> Reg:
@@ -362,3 +369,18 @@ class Builder:
             self.jump_if(index >= limit, done)
             yield index
             counter.store(index + step)
+
+
+class Refinement(Builder):
+    """A function of which a draft has only the `stub`, because only good machine code would repay it."""
+
+    def __init__(
+        self, module: Module, name: str, result: str, parameters: Sequence[str], traits: str, stub: str
+    ) -> None:
+        super().__init__(module, name, f"internal {result}", parameters, traits)
+        self._needs, self._stub = module.refinement_needs, stub
+        module.declarations[name] = ""
+
+    def close(self) -> None:
+        super().close()
+        self.module.refinements.append((self.module.functions.pop(), f"{self._header}\n  {self._stub}\n}}"))

@@ -1,8 +1,7 @@
-"""What an op's native form is written against."""
+"""What an op's native form is written against: its guards, objects and slots."""
 
 from __future__ import annotations
 
-import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,11 +11,12 @@ from typing import Any, NamedTuple, Protocol
 
 from ..ir import types
 from ..ir.graph import VARIES, Node, Origin, Value
-from ..ir.op import Build, Form, Op
+from ..ir.op import Build, Form
 from ..ir.types import Atom, Type
 from ..reasons import NumPyErrors, Reason
 from . import forcing, lifetimes, objects, runtime, spares
-from .builder import BIT, I32, I64, PTR, Builder, Module, Reg
+from .builder import I32, I64, PTR, Module, Reg
+from .forms import FormWriter
 from .layout import CELL_CONTENTS, WORD
 from .ownership import Ownership
 from .spill import Spill, either_words
@@ -58,18 +58,13 @@ class Landing:
     label: str
     #: For each way of leaving, the block that records its number.
     approaches: dict[tuple[Origin, Reason], str] = field(default_factory=dict)
+    #: The values that had other registers here than they have later on.
+    natives: dict[Value, Native] = field(default_factory=dict)
 
 
-class Emit(Builder):
-    """A native form is called as `form(emit, *operands)`, each operand a `Native` with one atom.
+class Emit(FormWriter):
+    """Writes one region's function."""
 
-    It returns the result's payload (a register or a tuple of them), a `Native`, a list for several
-    results, or nothing for None. It must make all its checks before its first effect.
-    """
-
-    #: The node being written, and the types of its results for these operands.
-    node: Node
-    results: list[Type]
     landing: Landing
 
     def __init__(
@@ -83,7 +78,7 @@ class Emit(Builder):
         self.husks, self._first_spare = ownership.husks, ownership.husks.slots.stop
         self.slot_count = self._first_spare + (spares.SPARES + spares.SCRATCH) * self.recycles
         self.inputs: dict[Value, int] = {}
-        self.activation = self.variable(I64, count=runtime.SLOTS // WORD + self.slot_count)
+        self.activation = Reg(self, PTR, "%activation")
         #: What is left of the work that may be done before the next look at the clock.
         self.fuel = self.variable(I64, FUEL)
         #: For each kind of husk, its class, once an instance of that has been made.
@@ -94,7 +89,7 @@ class Emit(Builder):
         self._spills: list[Spill] = []
         #: While an arm runs whether or not it is taken: whether it is taken.
         self.taken: Reg | None = None
-        self._unchecked: dict[str, tuple[Reg, Node]] = {}
+        self._unchecked = {}
         self._catch: str | None = None
         #: The elements of tiny arrays as they were last stored, until memory may have changed.
         self.remembered: dict[tuple[str, ...], list[tuple[Reg, ...]]] = {}
@@ -120,7 +115,15 @@ class Emit(Builder):
         self._workspaces[name] = max(self._workspaces.get(name, 0), words)
         return Reg(self, PTR, f"%{name}")
 
+    def add_slot(self) -> int:
+        """Before the region starts: the offset of a reference that it gives up when it ends."""
+        self.slot_count += 1
+        return runtime.SLOTS + (self.slot_count - 1) * WORD
+
     def close(self) -> None:
+        self._allocations.insert(
+            0, f"  %activation = alloca i64, i32 {runtime.SLOTS // WORD + self.slot_count}"
+        )
         self._allocations += [
             f"  %{name} = alloca i64, i32 {n}, align 64" for name, n in self._workspaces.items()
         ]
@@ -128,12 +131,6 @@ class Emit(Builder):
             f"  %words = alloca i64, i32 {max((spill.word_count for spill in self._spills), default=0)}"
         )
         super().close()
-
-    @property
-    def result(self) -> Any:
-        """The atom of the only result."""
-        ((atom,),) = self.results
-        return atom
 
     def exit_label(self, reason: Reason, node: Node | None = None) -> str:
         if self._catch is not None:
@@ -161,24 +158,6 @@ class Emit(Builder):
     def exit_if_forced(self) -> None:
         if forcing.is_on():
             self.jump_if(forcing.is_due(self), self.exit_label(Reason.FORCED))
-
-    def check_flags(self, result: Reg, *operands: Reg, spreads: Sequence[Reg] = ()) -> Reg:
-        """Leave the region where NumPy would warn about this floating-point result.
-
-        Every such result is an infinity or a NaN. `spreads` names the operands that would make it one
-        too, so their own checks can wait for this one.
-        """
-        if self.numpy_errors is NumPyErrors.CHECK_RESULTS:
-            for operand in spreads:
-                self._unchecked.pop(operand.name, None)
-            self._unchecked[result.name] = (result, self.node)
-        elif self.numpy_errors is not NumPyErrors.IGNORED:
-            with self.when(result.is_not_finite(), rarely=True):
-                inherited = self.constant(BIT, 0)
-                for operand in operands:
-                    inherited |= result.is_nan().select(operand.is_nan(), operand.is_not_finite())
-                self.exit_if(~inherited, Reason.WARNING)
-        return result
 
     def settle_flags(self) -> None:
         """Make the checks that were put off, before a result can be stored or can steer a branch."""
@@ -209,10 +188,6 @@ class Emit(Builder):
             self.settle_flags()
         self._unchecked = outer
         self.remembered = {key: held for key, held in earlier.items() if self.remembered.get(key) is held}
-
-    def make(self, atom: Atom, *parts: Reg) -> Native:
-        ref = self.object(objects.SINGLETONS[atom]) if atom in objects.SINGLETONS else self.null
-        return Native((atom,), {atom: parts}, ref)
 
     def unbox(self, ref: Reg, type_: Type | None = None) -> Native:
         """Read an object as the result's type, or leave the region."""
@@ -333,19 +308,12 @@ class Emit(Builder):
             self.call("PyGC_Enable", I32)
         return made
 
-    def apply(self, op: Op, *operands: Native) -> Native:
-        """Use another op's native forms, which must exist for these operands."""
-        combinations = itertools.product(*(operand.type for operand in operands))
-        forms = {atoms: form for atoms in combinations if (form := op.select(self.node, atoms))}
-        result = types.union(*(form.results[0] for form in forms.values()))
-        return self.dispatch(forms, operands, [result])[0]
-
     def dispatch(
         self, forms: dict[tuple[Atom, ...], Form], operands: Sequence[Native], results: list[Type]
     ) -> list[Native]:
         """Write one form for each combination of atoms that the operands may hold."""
         if all(len(operand.type) == 1 for operand in operands):
-            return self._write_form(forms[tuple(operand.atom for operand in operands)], operands)
+            return self.write_form(forms[tuple(operand.atom for operand in operands)], operands)
         merges, done = [Merge(self, type_) for type_ in results], self.label()
         backlog, self.backlog = self.backlog, None
 
@@ -355,7 +323,7 @@ class Emit(Builder):
                 self.jump(self.exit_label(Reason.UNUSUAL))
                 return
             with self._on_one_path():
-                for merge, value in zip(merges, self._write_form(form, chosen), strict=False):
+                for merge, value in zip(merges, self.write_form(form, chosen), strict=False):
                     merge.put(value)
                 self.catch_up()
             self.backlog = None
@@ -380,13 +348,3 @@ class Emit(Builder):
             self.start(label)
             self._split(rest, [*chosen, first.narrowed(atom)], write)
         return None
-
-    def _write_form(self, form: Form, operands: Sequence[Native]) -> list[Native]:
-        outer, self.results = getattr(self, "results", []), form.results
-        given = form.overload.emit(self, *operands)
-        self.results = outer
-        values = []
-        for type_, value in zip(form.results, given if isinstance(given, list) else [given], strict=False):
-            parts = () if value is None else value if isinstance(value, tuple) else (value,)
-            values.append(value if isinstance(value, Native) else self.make(type_[0], *parts))
-        return values

@@ -109,7 +109,7 @@ class _Engine:
 
     def optimise(self, module: Module, draft: bool = False) -> Any:
         kind = "external global i8" if draft or module.can_be_stopped else "internal constant i8 0"
-        text = f"{module.text()}\n@{SUPERSEDED} = {kind}"
+        text = f"{module.text(draft)}\n@{SUPERSEDED} = {kind}"
         parsed = self.llvm.parse_assembly(text)
         parsed.triple, parsed.data_layout = self.machine.triple, str(self.machine.target_data)
         parsed.verify()
@@ -153,7 +153,7 @@ class _Engine:
 
     def link(self, module: Module, exports: list[str], draft: bool, superseded: ctypes.c_bool) -> Library:
         imports = module.imports | self._routines
-        for build in module.needs:
+        for build in module.needs if draft and module.drafts else module.needs + module.refinement_needs:
             imports |= self.exports_of(build, draft)
         imports[SUPERSEDED] = ctypes.addressof(superseded)
         images = [self._image(module, draft and module.drafts)]

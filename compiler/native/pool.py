@@ -64,6 +64,11 @@ def run(b: Builder, task: Reg, job: Reg, count: Reg) -> Reg:
     return b.call_shared(_build, "cellgraph.pool.run", I64, task, job, count)
 
 
+def run_briefly(b: Builder, task: Reg, job: Reg, count: Reg) -> Reg:
+    """The same with the GIL held throughout, since getting it back can take longer than a short job."""
+    return b.call_shared(_build, "cellgraph.pool.run_briefly", I64, task, job, count)
+
+
 def threads() -> int:
     """How many threads may work on one job, the caller included."""
     if not _settings.threads:
@@ -117,7 +122,7 @@ if hasattr(os, "register_at_fork"):
 def _build() -> Module:
     refresh()
     module = Module(effort=0)
-    module.exports.append("cellgraph.pool.run")
+    module.exports += ("cellgraph.pool.run", "cellgraph.pool.run_briefly")
     for name, (write, result, parameters) in _ROUTINES.items():
         b = Builder(module, f"cellgraph.pool.{name}", result, parameters)
         module.declarations[f"cellgraph.pool.{name}"] = ""
@@ -211,12 +216,27 @@ def _name_thread(b: Builder) -> None:
 
 def _run(b: Builder, task: Reg, job: Reg, count: Reg) -> None:
     gil.regain(b)
+    crew, workers = _staff(b, count)
+    thread_state = b.call("PyEval_SaveThread", PTR)
+    result = _call("share", crew, workers, task, job, count)
+    b.call("PyEval_RestoreThread", "void", thread_state)
+    b.end(f"ret {result}")
+
+
+def _run_briefly(b: Builder, task: Reg, job: Reg, count: Reg) -> None:
+    b.end(f"ret {_call('share', *_staff(b, count), task, job, count)}")
+
+
+def _staff(b: Builder, count: Reg) -> tuple[Reg, Reg]:
+    """The crew, and how many workers may help with so many tasks."""
     settings = b.symbol("settings", ctypes.addressof(_settings))
     allowed = settings.load(I64, _Settings.threads.offset)
     workers = (count < allowed).select(count, allowed) - 1
-    crew = _current_crew(b, settings, is_wanted=workers > 0)
+    return _current_crew(b, settings, is_wanted=workers > 0), workers
+
+
+def _share(b: Builder, crew: Reg, workers: Reg, task: Reg, job: Reg, count: Reg) -> None:
     result, done = b.variable(I64, 0), b.label()
-    thread_state = b.call("PyEval_SaveThread", PTR)
     with (
         b.when(crew.ne(0) & (workers > 0) & _has_default_arithmetic(b)),
         b.when(_update("xchg", crew, _IS_BUSY, 1).eq(0)),
@@ -234,7 +254,6 @@ def _run(b: Builder, task: Reg, job: Reg, count: Reg) -> None:
     with b.count(count) as index:
         result.store(b.call(task, I64, job, index) | result.load(I64))
     b.start(done)
-    b.call("PyEval_RestoreThread", "void", thread_state)
     b.end(f"ret {result.load(I64)}")
 
 
@@ -376,5 +395,7 @@ _ROUTINES: dict[str, tuple[Callable[..., None], str, list[str]]] = {
     "wake": (_wake, "void", [PTR]),
     "drain": (_drain, "void", [PTR]),
     "work": (_work, PTR, [PTR]),
+    "share": (_share, I64, [PTR, I64, PTR, PTR, I64]),
     "run": (_run, I64, [PTR, PTR, I64]),
+    "run_briefly": (_run_briefly, I64, [PTR, PTR, I64]),
 }

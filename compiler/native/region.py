@@ -17,6 +17,10 @@ from . import forcing, jit, layout, objects
 from .boundary import Boundary, Host
 from .builder import BYTE, I64, PTR, Module, Reg
 from .emit import FUEL, Emit, Exit
+from .lockstep.choice import Lockstep
+from .lockstep.lookahead import Lookahead
+from .lockstep.plan import Stretch
+from .lockstep.sweep import Sweep
 from .ownership import Ownership, is_fresh
 from .values import Merge, Native, choose
 
@@ -60,6 +64,7 @@ class _Strip:
     """A loop that polls once a strip, so that its own body has no call in it."""
 
     start: Reg
+    limit: Reg
     restart: str
     weight: int
 
@@ -71,6 +76,10 @@ class Translator:
         self._junctions: dict[tuple[Node, bool], _Junction] = {}
         self._strips: dict[Node, _Strip] = {}
         self._polls: dict[Node, int] = {}
+        self._lockstep = Lockstep(self.e, graph, ownership)
+        #: By the tests of their loops, and by the first nodes of their stretches.
+        self._lookaheads: dict[Node, Lookahead] = {}
+        self._stretches: dict[Node, tuple[Lookahead, Stretch]] = {}
 
     def translate(self) -> Translation:
         self.boundary.enter()
@@ -80,23 +89,57 @@ class Translator:
         return Translation(self.e.module, exits)
 
     def _block(self, block: Block) -> None:
-        e = self.e
+        e, done = self.e, list[Node]()
         for node in block.nodes:
             e.node = node
+            if node in self._stretches:
+                done = self._stretch(*self._stretches.pop(node))
+            if node in done:
+                continue
             divides = node.host or node.blocks or node.op in ops.TERMINATORS
             writes = node.effect >= Effect.WRITES
             if not (node.overload and node.overload.fuses) and (writes or self._reads_backlog(node)):
                 e.catch_up()
             if divides or node.op is ops.CHECKPOINT:
-                e.catch_up()
-                e.remembered.clear()
-                e.backlog = None
+                self._settle()
             e.unlocking.before_node(node)
             self.write(node)
             if writes:
                 e.remembered.clear()
             if not e.reachable:
                 break
+
+    def _stretch(self, lookahead: Lookahead, stretch: Stretch) -> list[Node]:
+        """Take its results from the batch, or else compute them."""
+        e, scalar, joined = self.e, self.e.label(), self.e.label()
+        self._settle()
+        merges, landing, known = (
+            [Merge(e, v.type) for v in stretch.results],
+            e.landing,
+            len(self.boundary.landings),
+        )
+        for merge, native in zip(merges, lookahead.fetch(stretch, scalar), strict=True):
+            merge.put(native)
+        e.jump(joined)
+        e.start(scalar)
+        self._block(Block([], stretch.nodes))
+        self._settle()
+        computed = {value: self._natives[value] for value in stretch.results}
+        for merge, native in zip(merges, computed.values(), strict=True):
+            merge.put(native)
+        for inner in self.boundary.landings[known:]:
+            inner.natives |= computed
+        e.start(joined)
+        self._natives.update(zip(stretch.results, (merge.get() for merge in merges), strict=True))
+        e.landing = landing
+        for checkpoint in [node for node in stretch.nodes if node.op is ops.CHECKPOINT][-1:]:
+            self.boundary.checkpoint(checkpoint)
+        return stretch.nodes
+
+    def _settle(self) -> None:
+        self.e.catch_up()
+        self.e.remembered.clear()
+        self.e.backlog = None
 
     def write(self, node: Node) -> None:
         if node.host:
@@ -226,7 +269,13 @@ class Translator:
     def _loop(self, node: Node) -> None:
         e, body = self.e, node.blocks[0]
         head, after = self._junction(node, body.params, head=True), self._junction(node, node.outputs)
-        weight, test = weight_of(body), _counting_test(node)
+        weight, test, helper = weight_of(body), _counting_test(node), self._lockstep.write(node)
+        if isinstance(helper, Lookahead):
+            self._lookaheads[helper.plan.test], test = helper, None
+            self._stretches |= {stretch.nodes[0]: (helper, stretch) for stretch in helper.stretches}
+            self.boundary.forgetters.append(helper.forget)
+        if isinstance(helper, Sweep):
+            test = helper.plan.test
         if test is None:
             self._polls[body.nodes[0]] = weight
         elif not _is_short(test):
@@ -234,7 +283,8 @@ class Translator:
             self._pass(node.inputs, body.params, head)
             e.start(head.label)
             start = head.merges[body.params.index(test.inputs[0])].get().value
-            self._strips[test] = _Strip(start, head.label, weight)
+            limit = self._sweep(helper, head) if isinstance(helper, Sweep) else start.op("add nsw", _STRIP)
+            self._strips[test] = _Strip(start, limit, head.label, weight)
             head.label = repeat
         if not head.reached:
             self._pass(node.inputs, body.params, head)
@@ -245,14 +295,24 @@ class Translator:
         e.unlocking.begin_loop(node)
         self._block(body)
         e.unlocking.end_loop(node)
+        if isinstance(helper, Lookahead):
+            self.boundary.forgetters.pop()
         self._arrive(after, node.outputs)
 
+    def _sweep(self, sweep: Sweep, head: _Junction) -> Reg:
+        body, test = sweep.plan.body, sweep.plan.test
+        self._natives.update(zip(body.params, (m.get(complete=False) for m in head.merges), strict=True))
+        self._block(Block([], body.nodes[1 : body.nodes.index(test)]))
+        return sweep.advance(head.merges, self._natives[test.inputs[1]].value, _STRIP)
+
     def _before(self, node: Node) -> None:
-        if (strip := self._strips.get(node)) is None:
-            return self._native(node)
         e = self.e
         position, length = (self._natives[value].value for value in node.inputs)
-        inside = position < e.intrinsic("smin", length, strip.start.op("add nsw", _STRIP))
+        if lookahead := self._lookaheads.get(node):
+            lookahead.at_head(position, length, self._junctions[lookahead.plan.loop, True].label)
+        if (strip := self._strips.get(node)) is None:
+            return self._native(node)
+        inside = position < e.intrinsic("smin", length, strip.limit)
         with e.when(~inside):
             fuel = self.e.fuel.load(I64) - (position - strip.start) * strip.weight
             self.e.fuel.store(fuel)

@@ -19,7 +19,7 @@ from .gil import Routine
 
 #: The functions that need no GIL, or see to it themselves, by the start of their names.
 _UNLOCKED = (
-    *("llvm.", "libm.", "ufunc.", "kernel.", "numpy.random_", "foreign.unlocked."),
+    *("llvm.", "libm.", "ufunc.", "kernel.", "lockstep.", "numpy.random_", "foreign.unlocked."),
     *(
         "cellgraph.kernel.",
         "cellgraph.pack.",

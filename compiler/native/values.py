@@ -87,7 +87,7 @@ class Native:
             tag = position if tag is None else self.holds(atom).select(position, tag)
         for atom in type_:
             if atom not in payloads:
-                payloads[atom] = tuple(Reg(builder, part, "zeroinitializer") for part in payload_types(atom))
+                payloads[atom] = tuple(map(builder.zero, payload_types(atom)))
         return Native(type_, payloads, self.ref, tag if len(type_) > 1 else None)
 
 

@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 from ..ir import types
 from ..ir.types import Number
 from ..native import float_status, layout, objects
-from ..native.builder import BIT, I64, PTR, Builder, Reg
+from ..native.builder import BIT, F64, I64, PTR, Builder, Reg
 from ..native.emit import Emit
 from ..native.layout import WORD
+from ..native.lockstep.gang import Gang
+from ..native.lockstep.spread import spread
+from ..native.values import payload_types
 from ..reasons import NumPyErrors, Reason
 
 #: Bytes between operands. Some loops change routine when two lie within a vector of each other.
@@ -157,9 +160,30 @@ def invoke(b: Builder, signature: Signature, arguments: Sequence[tuple[Reg, int]
     b.call(loop, "void", addresses, b.variable(I64, count), strides, data)
 
 
-def call(e: Emit, signature: Signature, operands: Sequence[tuple[Reg, ...]]) -> tuple[Reg, ...]:
+def call(e: Emit | Gang, signature: Signature, operands: Sequence[tuple[Reg, ...]]) -> tuple[Reg, ...]:
     """Run the loop on one element. Leaves the region if it raises a flag that NumPy would report."""
+    if isinstance(e, Gang):
+        return _call_in_lanes(e, signature, operands[0])
     return call_on_all(e, signature, [[parts] for parts in operands], [True] * len(operands))[0]
+
+
+def _call_in_lanes(gang: Gang, signature: Signature, operand: tuple[Reg, ...]) -> tuple[Reg, ...]:
+    if (*signature.operands, signature.result) != (types.NUMPY_NUMBERS["f64"],) * 2 or not works_on_blocks(
+        signature
+    ):
+        if gang.is_full:
+            gang.refuse(signature.name)
+        gang.lose(gang.mask)
+        return tuple(map(gang.zero, payload_types(signature.result)))
+    # Apart, as for scalars. Rubbish in an idle lane could send the loop down its slow path.
+    memory = gang.b.variable(I64, count=_SPACING // WORD + 2 * gang.width)
+    results = memory.offset(_SPACING + gang.width * WORD)
+    memory.store(spread(gang.mask.select(operand[0], 0.5)).vector, align=WORD)
+    invoke(gang.b, signature, [(memory, WORD), (results, WORD)], gang.b.constant(I64, gang.width))
+    result = gang.on_vectors(F64, f"load {gang.spelled(F64)}, {results}, align {WORD}")
+    if gang.numpy_errors is not NumPyErrors.IGNORED:
+        gang.exit_if(result.is_not_finite())
+    return (result,)
 
 
 def call_on_all(

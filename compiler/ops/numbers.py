@@ -60,7 +60,8 @@ def as_float(number: Native, type_: str = F64) -> Reg:
 
 def as_exact_float(e: Emit, number: Native) -> Reg:
     if number.atom.kind in "iu" and number.atom.bits == 64:
-        e.exit_if((as_wide(number) + EXACT_IN_FLOAT).compare("ugt", 2 * EXACT_IN_FLOAT))
+        lowest = EXACT_IN_FLOAT * (number.atom.kind == "i")
+        e.exit_if((number.value + lowest).compare("ugt", lowest + EXACT_IN_FLOAT))
     return as_float(number)
 
 

@@ -13,7 +13,6 @@ from ..native import layout, objects
 from ..native.builder import I32, I64, Reg
 from ..native.emit import Emit
 from ..native.values import Merge, Native
-from ..reasons import Reason
 from . import generic, iteration, library
 from .builtin_functions import LEN
 from .frame import made_on_demand, overwrite
@@ -30,10 +29,7 @@ FOUND = Op("dict.found", effect=Effect.EXITS)
 
 
 def wrapped_index(e: Emit, index: Native, length: Reg) -> Reg:
-    position = as_index(e, index)
-    wrapped = (position < 0).select(position + length, position)
-    e.exit_if(wrapped.compare("uge", length), Reason.BOUNDS)
-    return wrapped
+    return e.position_in(as_index(e, index), length)
 
 
 def _item_address(sequence: Native, index: Reg | int) -> Reg:

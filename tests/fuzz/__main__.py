@@ -20,11 +20,9 @@ from cellgraph.compiler.ops import load_array_ops, load_container_ops
 
 from .shrink import shrink
 from .trial import WAYS, Result, run_trial
-from .writer import Writer
+from .writer import POLISHED, session
 
 _SECONDS_PER_SESSION = 120
-#: One session in this many gets optimised code, which takes several times as long to make.
-_POLISHED = 8
 
 
 def _serve(pipe):
@@ -51,7 +49,7 @@ class Worker:
             )
             self._child.start()
             theirs.close()
-        self._pipe.send((cells, seed, ways, seed % _POLISHED == 0))
+        self._pipe.send((cells, seed, ways, seed % POLISHED == 0))
         try:
             if self._pipe.poll(_SECONDS_PER_SESSION):
                 return self._pipe.recv()
@@ -85,7 +83,7 @@ def main():
     arguments, worker, started = parser.parse_args(), Worker(), time.monotonic()
     native, failed, ops = 0, 0, Counter()
     for seed in range(arguments.first, arguments.first + arguments.sessions):
-        cells = Writer(seed).session()
+        cells = session(seed)
         result = worker.run(cells, seed, arguments.ways)
         native, ops = native + result.is_native, ops + result.ops
         if result.difference:

@@ -5,8 +5,16 @@ import re
 import textwrap
 
 from . import grammar
+from .loop_nests import LoopNests
 
 _ITERATIONS = 16
+#: One session in this many gets optimised code, which takes several times as long to make.
+POLISHED = 8
+
+
+def session(seed):
+    """Only optimised code has lanes, so half of those sessions have the loops that suit them."""
+    return (LoopNests if seed % (2 * POLISHED) == 0 else Writer)(seed).session()
 
 
 def _indented(source):

@@ -1,0 +1,266 @@
+"""Computes the costly, independent stretches of coming iterations in a batch: in lanes, and on the pool.
+
+A batch has no effects. The loop itself stays scalar and in order, and takes a stretch's results from the
+batch if they are there. So stores, sums, draws and errors all happen as they would have.
+"""
+
+from __future__ import annotations
+
+from ...ir import op as ops
+from ...ir import types
+from ...ir.graph import Value
+from ...ir.types import Number
+from .. import pool
+from ..builder import BIT, BYTE, I64, PTR, Builder, Refinement, Reg
+from ..emit import Emit
+from ..layout import BYTES_DATA, WORD
+from ..values import Native, choose
+from . import tally
+from .gang import Gang
+from .job import Job, converted, inputs_of, is_literal
+from .memory import are_apart, span
+from .plan import Plan, Stretch, inside, work_of
+from .spread import spread
+from .writer import Writer
+
+#: Inner loops are chains of dependent operations, which two vectors side by side keep busier.
+_WIDTH, _LOOPING_WIDTH = 8, 16
+_BATCH_BYTES, _MAX_BATCH = 96_000, 4096
+#: In nodes, each for all lanes. A batch aims at about 0.3 ms, and is cut short at some 20 ms.
+_BATCH_WORK, _MAX_WORK = 1 << 19, 1 << 25
+#: Some 4 µs, below which a task does not repay another thread.
+_TASK_WORK = 8000
+_MAX_TASKS = 32
+#: Iterations left to scalar code after a batch of which little was used, doubling each time.
+_LEAST_PAUSE, _MAX_PAUSE = 64, 1 << 24
+
+# The job. A batch covers `_COUNT` positions from `_BASE`, and the next is considered at `_NEXT`.
+_FIELDS = 11
+_BASE, _COUNT, _NEXT, _BATCH, _TASK_SIZE = range(0, 5 * WORD, WORD)
+_FRESH, _USED, _PAUSE, _SKIP, _STEP_WORK, _WORK_LEFT = range(5 * WORD, _FIELDS * WORD, WORD)
+
+
+class Lookahead:
+    def __init__(self, e: Emit, plan: Plan, slot: int) -> None:
+        """The batch is a `bytes` in the activation's `slot`. In a recursion it would fill the stack."""
+        self._e, self.plan, self.stretches, self._job = e, plan, plan.stretches(), Job(_FIELDS)
+        self._nodes, self._slot = plan.needed(self.stretches), slot
+        parts = [part for node in self._nodes for part in inside(node)]
+        self.has_loops = any(part.op is ops.LOOP for part in parts)
+        self._width, self._work = _LOOPING_WIDTH if self.has_loops else _WIDTH, sum(map(work_of, self._nodes))
+        #: For each result, its registers in lanes; and for each of those, where the job has a column of them.
+        self._results: dict[Value, Native] = {}
+        self._columns: dict[str, int] = {}
+        self._name = f"lockstep.{len(e.module.refinements)}"
+        self._write_task(Refinement(e.module, f"{self._name}.task", I64, [PTR, I64], "noinline", "ret i64 0"))
+        self._write_refill(
+            Refinement(e.module, self._name, "void", [PTR, I64, I64, BIT], "noinline", "ret void")
+        )
+        self._address = self._job.allocate(e)
+        self._base, self._end, self._next = (e.variable(I64, 0) for _ in range(3))
+        #: Whether a batch may have taken long since the last look at the clock.
+        self._owes_poll = e.variable_from_start(1, zeroed=1)
+
+    def _write_task(self, b: Builder) -> None:
+        plan, width, (job, task) = self.plan, self._width, b.arguments
+        budget, gang = b.variable(I64), Gang(b, width, self._e.numpy_errors, branches=True)
+        writer = self._writer = Writer(gang, plan, budget)
+        self._job.receive(gang, job, self._e.natives, inputs_of(plan, self._nodes, passes_on=False))
+        size, base, batch = job.load(I64, _TASK_SIZE), job.load(I64, _BASE), job.load(PTR, _BATCH)
+        computed = b.variable(I64, 0)
+        slot, stop = (
+            b.variable(I64, task * size),
+            b.intrinsic("smin", (task + 1) * size, job.load(I64, _COUNT)),
+        )
+        head, onward, done = b.label(), b.label(), b.label()
+        b.start(head)
+        first = slot.load(I64)
+        b.jump_if(first >= stop, done)
+        gang.restart()
+        if self.has_loops:
+            budget.store(
+                granted := b.compute(I64, f"load atomic i64, {job.offset(_WORK_LEFT)} monotonic, align 8")
+            )
+        b.call("llvm.assume", "void", (position := base + first).compare("ult", 2**62), traits="willreturn")
+        gang.natives[plan.counter] = gang.make(types.INT, gang.uniform(position).with_step(gang.word(1)))
+        writer.write(self._nodes)
+        self._store_results(gang, batch, first)
+        computed.store(computed.load(I64) + b.intrinsic("ctpop", gang.bits(~gang.lost).resize(I64)))
+        b.jump(onward)
+        b.start(gang.abandon)
+        batch.store(spread(gang.zero(BYTE)).vector, first, align=1)
+        b.start(onward)
+        if self.has_loops:
+            b.compute(I64, f"atomicrmw sub {job.offset(_WORK_LEFT)}, {granted - budget.load(I64)} monotonic")
+        slot.store(first + width)
+        b.jump(head, as_written=True)
+        b.start(done)
+        tally.add(b, computed.load(I64))
+        b.end("ret i64 0")
+        b.close()
+        self._arrays = list(dict.fromkeys(access.root for access in gang.memory.accesses))
+
+    def _store_results(self, gang: Gang, batch: Reg, slot: Reg) -> None:
+        """The batch has a byte for each iteration, which says whether it is there, and then the columns."""
+        columns: dict[str, Reg] = {}
+
+        def noted(reg: Reg) -> Reg:
+            return (
+                reg if is_literal(reg) and not spread(reg).is_vector else columns.setdefault(_key(reg), reg)
+            )
+
+        for value in (value for stretch in self.stretches for value in stretch.results):
+            native = gang.natives[value]
+            if not self.plan.sources.get(value) and all(isinstance(atom, Number) for atom in value.type):
+                native = Native(native.type, native.payloads, gang.null, native.tag)
+            self._results[value] = converted(native, noted)
+        row = 1 + sum(_size(reg) for reg in columns.values())
+        self._capacity = max(min(_BATCH_BYTES // row, _MAX_BATCH) // 64, 1) * 64
+        self._bytes = self._capacity
+        batch.store(spread((~gang.lost).resize(BYTE)).vector, slot, align=1)
+        for key, reg in columns.items():
+            self._columns[key], self._bytes = self._bytes, self._bytes + self._capacity * _size(reg)
+            vector = spread(reg.resize(BYTE) if reg.type == BIT else reg).vector
+            batch.offset(self._columns[key]).store(vector, slot * _size(reg), align=1)
+
+    def _write_refill(self, b: Builder) -> None:
+        width, (job, position, length, may_share) = self._width, b.arguments
+
+        def least(first: Reg, second: Reg | int) -> Reg:
+            return (first < second).select(first, second)
+
+        def most(first: Reg, second: Reg | int) -> Reg:
+            return (first > second).select(first, second)
+
+        def wait(iterations: Reg) -> None:
+            job.store(position + iterations, _NEXT)
+            b.end("ret void")
+
+        fresh, used, left = job.load(I64, _FRESH), job.load(I64, _USED), length - position
+        with b.when(fresh > 0):
+            pause = (used * 2 < fresh).select(
+                least(most(job.load(I64, _PAUSE) * 2, _LEAST_PAUSE), _MAX_PAUSE), 0
+            )
+            job.store(pause, _PAUSE)
+            job.store(pause, _SKIP)
+        for field in (_COUNT, _USED, _FRESH):
+            job.store(b.constant(I64, 0), field)
+        with b.when((skip := job.load(I64, _SKIP)) > 0):
+            job.store(skip - least(skip, left), _SKIP)
+            wait(skip)
+        with b.when(left < (3 if self.has_loops else width // 2)):
+            wait(left)
+        step_work = job.load(I64, _STEP_WORK) if self.has_loops else b.constant(I64, self._work)
+        usual, longest = (
+            b.constant(I64, work).op("udiv", step_work | 1) for work in (_BATCH_WORK, _MAX_WORK // 4)
+        )
+        steps = step_work.eq(0).select(1, most(usual, least(longest, _MAX_TASKS)))
+        if self._may_stop_early():
+            with b.when(position < width):
+                wait(b.constant(I64, width) - position)
+            steps = least(steps, position.op("udiv", width))
+        # The last few iterations share a vector with some that are over.
+        steps = most(least(least(steps, self._capacity // width), left.op("udiv", width)), 1)
+        base, count = least(position, length - width), steps * width
+        tasks = may_share.select(
+            most(least(least((steps * step_work).op("udiv", _TASK_WORK), steps), _MAX_TASKS), 1), 1
+        )
+        task_steps = (steps + tasks - 1).op("udiv", tasks)
+        for field, word in (
+            (_BASE, base),
+            (_COUNT, count),
+            (_TASK_SIZE, task_steps * width),
+            (_FRESH, least(count, left)),
+        ):
+            job.store(word, field)
+        job.store(b.constant(I64, _MAX_WORK), _WORK_LEFT)
+        task = Reg(b, PTR, f"@{self._name}.task")
+        with b.when(tasks.eq(1)):
+            b.call(task, I64, job, b.constant(I64, 0))
+        with b.when(tasks.ne(1)):
+            pool.run_briefly(b, task, job, (steps + task_steps - 1).op("udiv", task_steps))
+        job.store((b.constant(I64, _MAX_WORK) - job.load(I64, _WORK_LEFT)).op("udiv", steps) + 1, _STEP_WORK)
+        wait(base + count - position)
+        b.close()
+
+    def _may_stop_early(self) -> bool:
+        nodes, loop = set(self.plan.body.walk()), self.plan.loop
+        jumps = [
+            n
+            for n in nodes
+            if n.target and n.target not in nodes and not (n.op is ops.CONTINUE and n.target is loop)
+        ]
+        return len(jumps) + any(n.op is ops.RETURN and n.target is None for n in nodes) > 1
+
+    def forget(self) -> None:
+        """Python code has run, and may have changed the arrays that the batch read."""
+        if self._arrays:
+            self._end.store(self._e.constant(I64, 0))
+
+    def at_head(self, position: Reg, length: Reg, head: str) -> None:
+        """Start a batch if the last is used up. Before that it may go back to `head`, to poll."""
+        e, job = self._e, self._address
+        with e.when(
+            (position >= self._next.load(I64)) & (position < length) & (length >= self._width), rarely=True
+        ):
+            if self.has_loops:
+                with e.when(self._owes_poll.load(I64).ne(0)):
+                    self._owes_poll.store(e.constant(I64, 0))
+                    e.fuel.store(e.constant(I64, 0))
+                    e.jump(head)
+            self._next.store(length)
+            job.store(length, _NEXT)
+            is_safe = e.constant(BIT, True)
+            for read in self._arrays:
+                for written in sorted(self.plan.written, key=list(e.natives).index):
+                    is_safe &= are_apart(span(e.natives[read]), span(e.natives[written]))
+            with e.when(is_safe):
+                with e.when(job.load(PTR, _BATCH).eq(0)):
+                    made = e.allocated(
+                        e.call("PyBytes_FromStringAndSize", PTR, e.null, e.constant(I64, self._bytes))
+                    )
+                    e.activation.store(made, self._slot)
+                    job.store(made.offset(BYTES_DATA), _BATCH)
+                self._job.send(job)
+                e.call(self._name, "void", job, position, length, ~e.unlocking.is_loose)
+                base, count = job.load(I64, _BASE), job.load(I64, _COUNT)
+                self._base.store(base)
+                self._end.store(count.eq(0).select(0, base + count))
+                self._next.store(job.load(I64, _NEXT))
+                self._owes_poll.store(count)
+
+    def fetch(self, stretch: Stretch, otherwise: str) -> list[Native]:
+        """The stretch's results in this iteration, or a jump if the batch does not have them."""
+        e, job = self._e, self._address
+        position = e.natives[self.plan.counter].value
+        e.jump_if(position >= self._end.load(I64), otherwise)
+        slot, batch = position - self._base.load(I64), job.load(PTR, _BATCH)
+        e.jump_if(batch.load(BYTE, slot).eq(0), otherwise)
+        for value in self._writer.marks:
+            if value in self._writer.overwritten and value in e.natives:
+                e.jump_if(e.natives[value].ref.eq(e.object(types.UNBOUND_VALUE)), otherwise)
+        if stretch is self.stretches[0]:
+            job.store(job.load(I64, _USED) + 1, _USED)
+
+        def fetched(reg: Reg) -> Reg:
+            if (column := self._columns.get(_key(reg))) is None:
+                return Reg(e, reg.type, reg.name)
+            word = batch.offset(column).load(BYTE if reg.type == BIT else reg.type, slot * _size(reg))
+            return word.ne(0) if reg.type == BIT else word
+
+        return [self._resolved(value, converted(self._results[value], fetched)) for value in stretch.results]
+
+    def _resolved(self, value: Value, native: Native) -> Native:
+        """Put the serial value in place of its mark."""
+        marks, address = self._writer.marks, native.ref.cast("ptrtoint", I64)
+        for source in (source for source in marks if source in self.plan.inherited(value)):
+            native = choose(address.eq(marks[source]), self._e.natives[source], native).widened(value.type)
+        return native
+
+
+def _key(reg: Reg) -> str:
+    return f"{reg} {spread(reg).step}"
+
+
+def _size(reg: Reg) -> int:
+    return max(reg.bits // 8, 1)

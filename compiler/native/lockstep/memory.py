@@ -1,0 +1,152 @@
+"""Loads and stores in lanes. Stores wait until no lane can be lost any more."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ...ir.graph import Value
+from ..builder import BIT, I64, PTR, Reg
+from ..values import Native
+from .spread import Spread, literal, spread
+
+if TYPE_CHECKING:
+    from .gang import Gang
+
+
+@dataclass
+class Access:
+    #: The array from outside the loop that it lies in.
+    root: Value
+    address: Spread
+    size: int
+    #: For a store: its value and its lanes.
+    stored: tuple[Spread, Spread] | None = None
+
+
+def span(array: Native) -> tuple[Reg, Reg]:
+    """The lowest address in an array, and one past the highest."""
+    low = high = array.value.cast("ptrtoint", I64)
+    for extent, stride in zip(array.shape, array.strides, strict=True):
+        reach = (extent - 1) * stride
+        low, high = low + (reach < 0).select(reach, 0), high + (reach < 0).select(0, reach)
+    return low, high + array.atom.element.itemsize
+
+
+def are_apart(first: tuple[Reg, Reg], second: tuple[Reg, Reg]) -> Reg:
+    return (first[1] <= second[0]) | (second[1] <= first[0])
+
+
+class Memory:
+    def __init__(self, gang: Gang) -> None:
+        self._gang = gang
+        #: The array that the present node works on.
+        self.root: Value | None = None
+        self.accesses: list[Access] = []
+
+    def _note(self, address: Spread, type_: str, stored: tuple[Spread, Spread] | None = None) -> Access:
+        if self.root is None or type_ == PTR:
+            self._gang.refuse("memory that is not an array's")
+        self.accesses.append(Access(self.root, address, Reg(self._gang, type_, "").bits // 8, stored))
+        return self.accesses[-1]
+
+    def load(self, address: Spread, type_: str) -> Reg:
+        access, value = self._note(address, type_), self._read(address, type_)
+        for earlier in self.accesses if address.step is not None else ():
+            if earlier.stored and earlier.root is access.root and earlier.stored[0].type == type_:
+                stored, lanes = earlier.stored
+                value = (lanes & earlier.address.first.eq(address.first)).select(stored, value)
+        return value
+
+    def _read(self, address: Spread, type_: str) -> Reg:
+        gang, size = self._gang, Reg(self._gang, type_, "").bits // 8
+        vector = gang.spelled(type_)
+        if address.is_uniform:
+            return gang.compute(type_, f"load {type_}, {address}, align 1")
+        step = address.step and literal(address.step)
+        if address.is_vector or not gang.is_full:
+            kind, where = ("load", address.first) if step == size else ("gather", address.vector)
+            pointer, lanes = (
+                str(where).replace(" %", " align 1 %").replace(" @", " align 1 @"),
+                gang.among(~gang.lost),
+            )
+            call = f"call {vector} @llvm.masked.{kind}({pointer}, {lanes}, {vector} zeroinitializer)"
+            return gang.on_vectors(type_, call)
+        if step == size:
+            return gang.on_vectors(type_, f"load {vector}, {address.first}, align 1")
+        if step == -size:
+            backwards = gang.on_vectors(type_, f"load {vector}, {address.in_lane(gang.width - 1)}, align 1")
+            return gang.shuffled(backwards, range(gang.width - 1, -1, -1))
+        value = gang.undefined(type_)
+        for lane in range(gang.width):
+            value = gang.inserted(value, self._read(spread(address.in_lane(lane)), type_), lane)
+        return value
+
+    def store(self, address: Spread, value: Spread) -> None:
+        if address.step is None or self._gang.branches:
+            self._gang.refuse("a store that does not move with the loop")
+        self._note(address, value.type, (value, self._gang.mask))
+
+    def commit(self) -> None:
+        gang = self._gang
+        for access in self.accesses:
+            if access.stored is None:
+                continue
+            address, (value, lanes) = access.address, access.stored
+            is_dense = address.step is not None and literal(address.step) == access.size
+            if lanes is not gang.everyone:
+                kind, where = ("store", address.first) if is_dense else ("scatter", address.vector)
+                pointer = str(where).replace(" %", " align 1 %")
+                gang.write(f"call void @llvm.masked.{kind}({value.vector}, {pointer}, {lanes})")
+            elif is_dense:
+                gang.write(f"store {value.vector}, {address.first}, align 1")
+            else:
+                for lane in range(gang.width):
+                    gang.write(f"store {value.in_lane(lane)}, {address.in_lane(lane)}, align 1")
+
+    def independence(self, count: Reg) -> Reg:
+        """Whether so many iterations, from the first lane's on, may load a vector before they store one."""
+        gang = self._gang
+        verdict = gang.constant(BIT, True)
+        for position, store in enumerate(self.accesses):
+            if store.stored is None or (step := store.address.step) is None:
+                continue
+            verdict &= _magnitude(step) >= store.size
+            reach = self._reach(store, count)
+            for other_position, other in enumerate(self.accesses):
+                if other.stored is None or other_position > position:
+                    harmless = are_apart(reach, self._reach(other, count))
+                    if other.address.step is not None:
+                        harmless |= step.eq(other.address.step) & _keep_clear(
+                            store, other, other_position < position
+                        )
+                    verdict &= harmless
+        return verdict
+
+    def _reach(self, access: Access, count: Reg) -> tuple[Reg, Reg]:
+        if access.address.is_vector:
+            return span(self._gang.natives[access.root])
+        first = access.address.first.cast("ptrtoint", I64)
+        if access.address.step is None:
+            return first, first + access.size
+        reach = access.address.step * (count - 1)
+        return first + (reach < 0).select(reach, 0), first + (reach < 0).select(0, reach) + access.size
+
+
+def _magnitude(number: Reg) -> Reg:
+    return (number < 0).select(-number, number)
+
+
+def _keep_clear(store: Access, other: Access, comes_first: bool) -> Reg:
+    """For two accesses that move at the same pace."""
+    step, size = store.address.step, max(store.size, other.size)
+    assert step is not None
+    assert store.stored is not None
+    lead = other.address.first.cast("ptrtoint", I64) - store.address.first.cast("ptrtoint", I64)
+    clear = (_magnitude(lead) >= size) & (_magnitude(lead) + size <= _magnitude(step))
+    if other.stored is None:
+        clear |= (step < 0).select(-lead, lead) >= size
+    is_forwarded = other.root is store.root
+    if other.size == store.size and (comes_first or other.stored is not None or is_forwarded):
+        clear |= lead.eq(0)
+    return clear
