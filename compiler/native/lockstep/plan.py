@@ -126,8 +126,10 @@ class Plan:
         """None if the loop could write to any array."""
         written = set[Value]()
         for node in self.body.walk():
-            if not node.forms or node.host or node.effect < Effect.WRITES:
+            if node.host or node.effect < Effect.WRITES or (node.build and not node.forms):
                 continue  # Whatever was read ahead is dropped after a crossing.
+            if not node.forms or node.effect is Effect.ANYTHING:
+                return None
             for value in node.inputs[1:2] if node.op in (generic.SETITEM, generic.SETATTR) else node.inputs:
                 root = root_of(value)
                 if is_array(value) and root not in self.own and len(root.type) == 1 and _is_in_memory(root):
