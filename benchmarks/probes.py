@@ -15,9 +15,9 @@ TIMEOUT = 600
 
 _STOPWATCH = """
 import time as _time
-_marks = []
-for _event in ("pre_run_cell", "post_run_cell"):
-    get_ipython().events.register(_event, lambda _: _marks.append(_time.perf_counter()))
+_starts, _spans = [_time.perf_counter()], []  # A stack, since a cell may run cells.
+get_ipython().events.register("pre_run_cell", lambda _: _starts.append(_time.perf_counter()))
+get_ipython().events.register("post_run_cell", lambda _: _spans.append(_time.perf_counter() - _starts.pop()))
 """
 
 
@@ -44,7 +44,7 @@ class Probe:
     def time(self, source: str) -> tuple[float, list[str]]:
         """A cell's seconds and output. Parsing and compiling count; the messages to and fro do not."""
         lines = self.run(source)
-        return self.evaluate("_marks[-2] - _marks[-3]"), lines
+        return self.evaluate("_spans[-1]"), lines
 
 
 @contextmanager
