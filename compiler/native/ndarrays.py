@@ -29,6 +29,16 @@ def known(number: Reg) -> int | None:
     return None if number.name[0] == "%" else int(number.name)
 
 
+class Stride(Reg):
+    """One that is known unless its array is empty."""
+
+    __slots__ = ("if_filled",)
+
+    def __init__(self, stride: Reg, if_filled: int) -> None:
+        super().__init__(stride.builder, stride.type, stride.name)
+        self.if_filled = if_filled
+
+
 def times(left: Reg, right: Reg | int) -> Reg:
     """A product that stays a literal if both factors are."""
     right = right if isinstance(right, Reg) else left.builder.constant(I64, right)

@@ -66,6 +66,7 @@ def routines() -> Module:
     define(module, "cellgraph.kernel.launch", [PTR, I64], _launch)
     define(module, "cellgraph.kernel.prepare", [PTR], _prepare)
     define(module, "cellgraph.kernel.produce", [PTR, I64, I64, I64], _produce)
+    define(module, "whole", [PTR, I64], _whole)
     define(module, "task", [PTR, I64], _task)
     define(module, "cover", [PTR, PTR, I64], _cover)
     return module
@@ -105,6 +106,7 @@ def _prepare(b: Builder, job: Reg) -> Reg:
             with b.count(operands) as n:
                 stride_of(job, n, last + 1).store(stride_of(job, n, axis).load(I64))
     job.store(b.intrinsic("smax", kept.load(I64) + 1, b.constant(I64, 2)), fields.RANK)
+    job.store(size.load(I64), fields.SIZE)
     return size.load(I64)
 
 
@@ -123,9 +125,9 @@ def _run(b: Builder, job: Reg) -> Reg:
 
 def _launch(b: Builder, job: Reg, size: Reg) -> Reg:
     tasks, pieces = task_count(b, job, size), b.variable(I64, 1)
-    with b.when((tasks < 2) & _is_one_block(job, size)):
+    with b.when((tasks < 2) & _is_plain(job)):
         float_status.clear(b)
-        b.end(f"ret {_whole_tile(b, job, b.constant(I64, 0)) | float_status.read(b)}")
+        b.end(f"ret {call(b, 'whole', job, b.constant(I64, 0))}")
     job.store(b.constant(I64, 1), fields.TASKS)
     job.store(b.constant(I64, 0), fields.SPLIT_AXIS)
     with b.when(tasks > 1):
@@ -141,20 +143,38 @@ def _launch(b: Builder, job: Reg, size: Reg) -> Reg:
     return call(b, "task", job, b.constant(I64, 0))
 
 
-def _is_one_block(job: Reg, size: Reg) -> Reg:
-    plain = job.load(I64, fields.RANK).eq(2) & job.load(I64, fields.ROLL_COUNT).eq(0)
-    return plain & (size <= job.load(I64, fields.LIMIT))
+def _is_plain(job: Reg) -> Reg:
+    """Whether the two innermost axes make one block."""
+    plane = extent_of(job, 0).load(I64) * extent_of(job, 1).load(I64)
+    return job.load(I64, fields.ROLL_COUNT).eq(0) & (plane <= job.load(I64, fields.LIMIT))
 
 
-def _whole_tile(b: Builder, job: Reg, bias: Reg) -> Reg:
-    """A short way for the small jobs, whose time would go in cutting boxes."""
+def _whole(b: Builder, job: Reg, bias: Reg) -> Reg:
+    """A short way through a plain job, whose time might otherwise go in cutting boxes."""
     operands = job.load(I64, fields.OPERAND_COUNT)
     addresses = b.compute(PTR, f"alloca ptr, {operands}")
     with b.count(operands) as n:
         addresses.store(operand_of(job, n).load(PTR, fields.DATA), n * WORD)
     addresses.store(addresses.load(PTR).offset(bias))
     columns, rows = (extent_of(job, axis).load(I64) for axis in range(2))
-    return b.call(job.load(PTR, fields.TILE), I64, job, addresses, rows, columns)
+    tile, rank = job.load(PTR, fields.TILE), job.load(I64, fields.RANK)
+    status, positions, finished = b.variable(I64, 0), b.variable(I64, count=MAX_RANK), b.label()
+    positions.store(Reg(b, f"<{MAX_RANK} x i64>", "zeroinitializer"), align=WORD)
+    with b.repeat():
+        add_to(status, b.call(tile, I64, job, addresses, rows, columns))
+        axis = b.variable(I64, 2)
+        with b.repeat() as moved:
+            b.jump_if((along := axis.load(I64)) >= rank, finished)
+            position = positions.load(I64, along * WORD)
+            wraps = (position + 1).eq(extent_of(job, along).load(I64))
+            positions.store(wraps.select(0, position + 1), along * WORD)
+            with b.count(operands) as n:
+                step = wraps.select(-position, 1) * stride_of(job, n, along).load(I64)
+                addresses.store(addresses.load(PTR, n * WORD).offset(step), n * WORD)
+            b.jump_if(~wraps, moved)
+            axis.store(along + 1)
+    b.start(finished)
+    return status.load(I64) | float_status.read(b)
 
 
 def _whole_box(b: Builder, job: Reg) -> Reg:
@@ -185,9 +205,8 @@ def _task(b: Builder, job: Reg, index: Reg) -> Reg:
 
 def _produce(b: Builder, job: Reg, start: Reg, end: Reg, bias: Reg) -> Reg:
     """Each box is the longest run of whole rows, planes and so on that starts at the position reached."""
-    plane = extent_of(job, 0).load(I64) * extent_of(job, 1).load(I64)
-    with b.when((end - start).eq(plane) & _is_one_block(job, plane)):
-        b.end(f"ret {_whole_tile(b, job, bias) | float_status.read(b)}")
+    with b.when((end - start).eq(job.load(I64, fields.SIZE)) & _is_plain(job)):
+        b.end(f"ret {call(b, 'whole', job, bias)}")
     box, position, status = b.variable(I64, count=2 * MAX_RANK), b.variable(I64, start), b.variable(I64, 0)
     with b.repeat() as done:
         at = position.load(I64)

@@ -80,6 +80,12 @@ def _fold(b: Builder, job: Reg) -> Reg:
     record, size = job.load(PTR, fields.DETAIL), driver.prepare(b, job)
     with b.when(size.eq(0)):
         b.end(f"ret {size}")
+    with b.when(size.eq(record.load(I64, _LENGTH)) & (size * record.load(I64, _ITEMSIZE) <= _PIECE_BYTES)):
+        zero, partial = b.constant(I64, 0), _new_partial(b, record)
+        float_status.clear(b)
+        status = call(b, "tree", job, _buffer(b), zero, size, partial)
+        _deliver(b, record, zero, partial)
+        b.end(f"ret {status | float_status.read(b)}")
     rows, tasks = size.op("udiv", record.load(I64, _LENGTH)), driver.task_count(b, job, size)
     record.store(rows, _ROWS)
     job.store(b.constant(I64, 1), fields.TASKS)

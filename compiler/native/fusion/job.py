@@ -13,7 +13,9 @@ from ..layout import WORD
 TILE, LIMIT, WEIGHT, RANK, OPERAND_COUNT, ROLL_COUNT, ROLLS, TASKS, SPLIT_AXIS = range(0, 9 * WORD, WORD)
 #: A word for whoever runs the job: the record of a fold, or the item size of a copy.
 DETAIL = 9 * WORD
-EXTENTS = DETAIL + WORD
+#: The number of elements, once the job has been prepared.
+SIZE = DETAIL + WORD
+EXTENTS = SIZE + WORD
 #: The operands' records follow one another from here, and then come the numbers that the tile reads.
 OPERANDS = EXTENTS + MAX_RANK * WORD
 DATA, STRIDES, OPERAND_BYTES = 0, WORD, (1 + MAX_RANK) * WORD

@@ -11,7 +11,7 @@ from .. import float_status, objects
 from ..builder import I64, PTR, Reg
 from ..emit import Emit
 from ..layout import WORD
-from ..ndarrays import dtype_object, known, packed_strides, size_of
+from ..ndarrays import Stride, dtype_object, known, packed_strides, size_of
 from . import driver, folds, overwrite
 from . import job as fields
 from .terms import Apply, Axis, Call, Expression, Load, Scalar, Term, can_fail, walk
@@ -152,6 +152,8 @@ def _store_all(address: Reg, words: Sequence[Reg]) -> Reg:
 def _step(e: Emit, axis: Axis, extent: Reg, itemsize: int) -> Step:
     if axis.stride is None:
         return Step.NONE
+    if isinstance(axis.stride, Stride) and axis.stride.if_filled == -itemsize:
+        return Step.BACK
     if known(axis.stride) is None and axis.expects_unit:
         e.exit_if(axis.stride.ne(itemsize) & (extent > 1))
         return Step.UNIT

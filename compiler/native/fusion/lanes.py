@@ -116,6 +116,11 @@ class Lanewise(Builder):
         vector = Lanes(self, type_, address.load(self.spelled(type_), align=1).name)
         return (vector.ne(0) if element.kind == "b" else vector,)
 
+    def load_backwards(self, address: Reg, element: Number) -> Parts:
+        parts = self.load(address.offset((1 - self._width) * element.itemsize), element, None)
+        order = range(self._width)[::-1]
+        return parts if self._width == 1 else tuple(self._shuffled(x.type, str(x), order) for x in parts)
+
     def store(self, address: Reg, parts: Parts, stride: Reg | None) -> None:
         if self._width == 1:
             return objects.store_number(address, parts)

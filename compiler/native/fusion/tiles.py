@@ -32,6 +32,7 @@ class Step(enum.Enum):
 
     NONE = enum.auto()
     UNIT = enum.auto()
+    BACK = enum.auto()
     ANY = enum.auto()
 
 
@@ -127,7 +128,7 @@ class _Writer:
             self._job.offset(job.OPERANDS + n * job.OPERAND_BYTES + job.STRIDES),
             self._plan.steps[n],
         )
-        stride = strides.load(I64) if step is Step.ANY else None
+        stride = strides.load(I64) if step in (Step.BACK, Step.ANY) else None
         return _Place(self._addresses.load(PTR, n * WORD), strides.load(I64, WORD), step, stride)
 
     def _number(self, term: Scalar) -> Reg:
@@ -226,7 +227,11 @@ def _elements(
         if term in numbers:
             values[term] = lanes.splat(numbers[term])
         elif term in reads:
-            values[term] = lanes.load(_address(term, reads[term], column), term.element, reads[term].stride)
+            place, address = reads[term], _address(term, reads[term], column)
+            if place.step is Step.BACK:
+                values[term] = lanes.load_backwards(address, term.element)
+            else:
+                values[term] = lanes.load(address, term.element, place.stride)
         else:
             assert isinstance(term, Apply)
             values[term] = term.formula(lanes, *(values[operand] for operand in operands_of(term)))

@@ -15,6 +15,7 @@ from ...ir.types import Array, Atom, Number, Type
 from ...native import objects
 from ...native.builder import BIT, I64, PTR, Builder, Module, Reg
 from ...native.emit import Emit
+from ...native.fusion.lanes import Lanewise
 from ...native.ndarrays import (
     Parts,
     aligned_bytes,
@@ -33,6 +34,7 @@ from .displays import as_element, display_of, element_of, native_of, type_of
 
 #: A copy of up to this many bytes lies on the stack.
 _SHORT_COPY = 2048
+_LANES = 8
 _Form = TypeVar("_Form", bound=Callable[..., Any])
 
 
@@ -158,7 +160,9 @@ def laid_out(
         data.store(aligned_bytes(e, room * element.itemsize))
         if not array.atom.tiny_size:
             with e.when(is_long):
-                data.store(scratch_array(e, types.array(element, [None]), [size], which).value)
+                # A round size lets a slice that grows keep reusing one array.
+                room_for = (size | _SHORT_COPY - 1) + 1
+                data.store(scratch_array(e, types.array(element, [None]), [room_for], which).value)
         rows = (
             (given.shape[0], given.strides[0])
             if array.atom.rank == 2
@@ -185,7 +189,15 @@ def _copier(source: Number, target: Number) -> Callable[[], Module]:
         module.exports = [_copier_name(source, target)]
         b = Builder(module, module.exports[0], "void", [PTR, PTR, I64, I64, I64, I64])
         copy, data, rows, row_stride, columns, column_stride = b.arguments
-        with b.count(rows) as row, b.count(columns) as column:
+        done = b.variable(I64, 0)
+        if source is target:
+            # The usual reason for a copy is a vector that runs backwards.
+            lanes, size = Lanewise(b, _LANES, done, 0), source.itemsize
+            done.store((rows.eq(1) & column_stride.eq(-size)).select(columns & -_LANES, 0))
+            with b.count(done.load(I64), _LANES) as n:
+                lanes.store(copy.offset(n * size), lanes.load_backwards(data.offset(n * -size), source), None)
+        with b.count(rows) as row, b.count(columns - done.load(I64)) as rest:
+            column = rest + done.load(I64)
             parts = objects.load_number(data.offset(row * row_stride + column * column_stride), source)
             objects.store_number(
                 copy.offset((row * columns + column) * target.itemsize), widened(parts, source, target)

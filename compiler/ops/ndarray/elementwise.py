@@ -103,13 +103,17 @@ def computed(e: Emit, recipe: Recipe, natives: Sequence[Native], onto: Native | 
         if term.signature.name in _SEES_REPEATS and any(isinstance(x.atom, Array) for x in natives[1:]):
             e.exit_if(size_of(shape).eq(1))
         swaps = e.node.op is generic.MUL and isinstance(natives[1].atom, Array)
-        if swaps and natives[1].atom.element is recipe.element and _may_reuse_right(e, natives[0], recipe):
+        if (
+            swaps
+            and natives[1].atom.element is recipe.element
+            and _may_reuse_right(e, natives[0], natives[1], recipe)
+        ):
             # To reuse its right operand NumPy swaps the two, and a complex product is not symmetric.
             operands.exit_if_reused(e, values[1], natives[1], shape)
     return Expression(term, shape)
 
 
-def _may_reuse_right(e: Emit, left: Native, recipe: Recipe) -> bool:
+def _may_reuse_right(e: Emit, left: Native, right: Native, recipe: Recipe) -> bool:
     """NumPy never reuses a variable's array, and of two temporaries it takes the left."""
     assert e.node.origin is not None
     context, lowered = e.node.origin
@@ -119,8 +123,11 @@ def _may_reuse_right(e: Emit, left: Native, recipe: Recipe) -> bool:
     maker = e.node.inputs[0].node
     if maker is None or maker.origin != (context, first.node) or first in lowered.locals:
         return True
-    is_temporary = maker.op in _OPERATORS and maker.is_whole_array
-    return not (is_temporary and isinstance(left.atom, Array) and left.atom.element is recipe.element)
+    is_gathered = maker.op is generic.GETITEM and maker.overload is not None and maker.overload.allocates
+    is_temporary = (maker.op in _OPERATORS or is_gathered) and maker.is_whole_array and not maker.hides_base
+    if not (is_temporary and isinstance(left.atom, Array) and left.atom.element is recipe.element):
+        return True
+    return left.atom.rank != right.atom.rank or long_axes(left.atom) != long_axes(right.atom)
 
 
 def _check_route(e: Emit, signature: Signature, arrays: Sequence[Native | None], onto: Native | None) -> None:

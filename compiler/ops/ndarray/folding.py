@@ -9,6 +9,7 @@ import ctypes
 import enum
 import functools
 import math
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -18,7 +19,7 @@ from ...ir.types import Array, Number
 from ...native import layout, objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
-from ...native.fusion import folds, kernels
+from ...native.fusion import folds, kernels, sums
 from ...native.fusion.backlog import Backlog
 from ...native.fusion.terms import Axis, Expression, Load, Scalar, Term
 from ...native.fusion.tiles import Order
@@ -108,8 +109,7 @@ class Folding(NamedTuple):
 def _sums_as_expected(add: Signature) -> bool:
     """Whether a sum starts from zero, and is halved as `folds` does it, however long a row is."""
     numpy, mask = sys.modules["numpy"], -4 if add.result.kind == "c" else -8
-    scrambled = numpy.arange(2 * _PROBE_LENGTH) * 0.6180339887498949 % 1
-    rows = ((scrambled - 0.5) * 1e6**scrambled).astype(add.result.char).reshape(2, -1)
+    rows = _probe_numbers(2 * _PROBE_LENGTH, add.result).reshape(2, -1)
     total = inner_loops.ufunc("add").reduce
 
     def halved(row: Any) -> Any:
@@ -121,6 +121,29 @@ def _sums_as_expected(add: Signature) -> bool:
         rows[0, ::2]
     )
     return agrees and not numpy.signbit(total(-0.0 * abs(rows[0, :3])).real)
+
+
+@cache
+def _leaves_sum_as_expected(element: Number) -> bool:
+    """Whether short sums go as `sums` does them."""
+
+    def pairwise(row: Any) -> Any:
+        if len(row) > sums.LEAF:
+            half = len(row) // 2 & -sums.LANES
+            return pairwise(row[:half]) + pairwise(row[half:])
+        whole = len(row) & -sums.LANES
+        running = functools.reduce(operator.add, row[:whole].reshape(-1, sums.LANES, *row.shape[1:]))
+        while len(running) > 1:
+            running = running[::2] + running[1::2]
+        return functools.reduce(operator.add, row[whole:], running[0])
+
+    rows = _probe_numbers(16 * 261, element).reshape(16, -1)
+    return bool((pairwise(rows.T) == inner_loops.ufunc("add").reduce(rows, 1)).all())
+
+
+def _probe_numbers(count: int, element: Number) -> Any:
+    scrambled = sys.modules["numpy"].arange(count) * 0.6180339887498949 % 1
+    return ((scrambled - 0.5) * 1e6**scrambled).astype(element.char)
 
 
 @cache
@@ -200,6 +223,8 @@ def _fold_rows(
     if name in POSITIONS:
         routine = e.symbol(f"dtype.{name}.{element}", _position_routine(name, element))
         how = folds.Fold(folds.Kind.POSITION, routine, e.null, initial.parts)
+    elif name == "add" and element.kind == "f" and _leaves_sum_as_expected(element):
+        how = folds.Fold(folds.Kind.TREE, sums.routine(e, element), e.null, initial.parts)
     else:
         kind = folds.Kind.CHAIN if name == "multiply" and element.kind == "f" else folds.Kind.TREE
         how = folds.Fold(kind, *inner_loops.symbols(e, signature), initial.parts)
@@ -241,10 +266,10 @@ def _pairwise(terms: list[Term]) -> Term:
     """For up to 128 real numbers: eight running sums, joined as a tree, and then what is left over."""
     lanes = 4 if terms[0].element.kind == "c" else 8
     whole = len(terms) // lanes * lanes
-    sums = [functools.reduce(_add, terms[lane:whole:lanes]) for lane in range(lanes)] if whole else []
-    while len(sums) > 1:
-        sums = list(map(_add, sums[::2], sums[1::2]))
-    return functools.reduce(_add, sums + terms[whole:])
+    running = [functools.reduce(_add, terms[lane:whole:lanes]) for lane in range(lanes)] if whole else []
+    while len(running) > 1:
+        running = list(map(_add, running[::2], running[1::2]))
+    return functools.reduce(_add, running + terms[whole:])
 
 
 def _unless_zeros_differ(e: Any, x: Reg, y: Reg) -> Reg:

@@ -13,7 +13,7 @@ from ...ir.types import Array, Atom, Type
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
 from ...native.fusion.backlog import Backlog
-from ...native.ndarrays import as_seen, known, times, view
+from ...native.ndarrays import Stride, as_seen, known, times, view
 from ...native.values import Native
 from ...native.views import with_object
 from .. import generic
@@ -167,6 +167,8 @@ def sliced(e: Emit, array: Native, steps: Sequence[Step], atom: Array) -> Native
         data = data if known(start) == 0 else data.offset(times(start, stride))
         shape.append(length)
         strides.append(times(stride, spacing))
+        if step.step == -1 and (unit := known(stride)) is not None and known(strides[-1]) is None:
+            strides[-1] = Stride(strides[-1], -unit)
     return view(e, data, shape, strides, atom)
 
 
