@@ -34,6 +34,8 @@ _CHUNK_SECONDS = 0.5e-3
 _MAX_CHUNK = 8192
 #: Items of short sequences that pass unwatched between two watched runs of an innermost loop.
 _UNWATCHED_ITEMS = 400
+#: A few items that each take longer than this are not a short run.
+_UNWATCHED_ITEM_SECONDS = 20e-6
 _SHORT_RUNS = 48
 _MANY_ITEMS = 100
 
@@ -141,7 +143,7 @@ class LoopSite(Site):
             cls is list or cls is tuple or (cls is range and not iterable[_UNWATCHED_ITEMS:])
         ):
             self._unwatched -= len(iterable) + 4
-            if self._unwatched > 0:
+            if self._unwatched > 0 and self.seconds_per_iteration < _UNWATCHED_ITEM_SECONDS:
                 return iterable
         holder = [iterable]
         del iterable

@@ -33,6 +33,15 @@ def test_a_long_loop_goes_native_on_its_first_run(cells):
     assert_same_as_cpython(*cells, mode="auto", fully_native=True)
 
 
+def test_a_loop_of_few_long_iterations_is_native_on_every_run():
+    notebook = Notebook("auto")
+    notebook.run("import numpy as np\na = np.ones(1_000_000)")
+    notebook.run("def halve(a):\n    for _ in range(150):\n        a[1:] = a[1:] * 0.5 + a[1:] * 0.25 + 0.25")
+    notebook.run("halve(a)")
+    BACKGROUND.wait()
+    assert all(change_in("native_entries", lambda: notebook.run("halve(a)")) for _ in range(3))
+
+
 def test_a_loop_of_unknown_length_is_compiled_in_the_background():
     notebook = Notebook("auto")
     assert notebook.run("n = 0\nwhile n < 200_000_000:\n    n += 1\nn") == 200_000_000

@@ -120,6 +120,23 @@ def test_ordinary_arrays_stay_in_native_code(expressions, shape):
     assert set(left) <= {"a.conj()", "numpy.roll(a, 1)", "numpy.sin(a[1:], out=a[:-1]); a"}
 
 
+@pytest.mark.parametrize("char", "fd")
+def test_sums_and_reversed_slices_of_any_length_stay_native(char):
+    rng = numpy.random.default_rng(2)
+    lengths = [37, 63, 64, 127, 128, 129, 255, 1000, 2049, 4100, 9001]
+    rows = [(rng.normal(size=n).astype(char),) for n in lengths]
+    expressions = ["a.sum()", "a[:7].sum()", "(a * a[::-1]).sum()", "a[::-1] > a", "a[1:][::-1].dot(a[1:])"]
+    assert all(case.native and case.overloads for case in run([*expressions, "a -= a[::-1] / 3; a"], rows))
+
+
+def test_a_product_of_large_complex_temporaries_has_numpys_order():
+    a, b = numpy.exp(1j * numpy.random.default_rng(3).random((2, 2, 17_000)))
+    gathered, *_ = run(
+        ["a[a != 0] * b[b != 0]", "(a[0] + 1) * (b + 1)", "a[:, ::-1] * b[b != 0][0]"], [(a, b)]
+    )
+    assert gathered.native
+
+
 def test_complex_powers_keep_the_signs_of_zeros():
     zeros = numpy.array([complex(x, y) for x in (0.0, -0.0, 2.0) for y in (0.0, -0.0, 1.0)] * 9)
     assert run(["a ** 1", "a ** 2", "a ** 0.5"], [(zeros,), (zeros,)])
