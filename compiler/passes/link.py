@@ -22,6 +22,7 @@ from ..reasons import NumPyErrors
 UNKNOWN: Any = object()
 #: These arguments choose a result's type, so a region is made for the values that they have.
 OPTIONS = frozenset({"axis", "axes", "keepdims", "dtype", "order", "ord", "copy", "endpoint", "replace"})
+_UFUNC_METHODS = ("outer", "reduce", "accumulate", "at")
 
 
 @dataclass
@@ -168,7 +169,7 @@ class Links:
             self._access(node, "contents", self.sources[node.inputs[-1]], None)
         elif node.op is frame.BOUND and node.inputs[0] in self.sources:
             self.sources[node.output] = self.sources[node.inputs[0]]
-        elif node.op is generic.GETATTR and node.attrs["name"] == "outer":
+        elif node.op is generic.GETATTR and node.attrs["name"] in _UFUNC_METHODS:
             return self._module_attribute(node) or self._pin_ufunc(node)
         elif node.op is generic.GETATTR:
             return self._module_attribute(node)
@@ -207,7 +208,7 @@ class Links:
         """Its method's form depends on which it is."""
         ufunc = self.object_of(node.inputs[0])
         op, place = library.identify(ufunc), self.sources.get(node.inputs[0])
-        if op not in ufuncs.ARITIES or place is None or "outer" in getattr(ufunc, "__dict__", ()):
+        if op not in ufuncs.ARITIES or place is None or node.attrs["name"] in getattr(ufunc, "__dict__", ()):
             return None
         place.expected, pin = op, node.derive_constant(ufunc)
         node.inputs[0] = pin.output

@@ -19,6 +19,7 @@ from . import (
     lists,
     masks,
     on_numbers,
+    padding,
     parts,
     products,
     products_exact,
@@ -28,8 +29,10 @@ from . import (
     ranges,
     reductions,
     reshaping,
+    scatters,
     slices,
     stores,
+    strict_calls,
     unique,
 )
 
@@ -52,6 +55,7 @@ __all__ = [
     "lists",
     "masks",
     "on_numbers",
+    "padding",
     "parts",
     "products",
     "products_exact",
@@ -61,7 +65,9 @@ __all__ = [
     "ranges",
     "reductions",
     "reshaping",
+    "scatters",
     "slices",
     "stores",
+    "strict_calls",
     "unique",
 ]

@@ -73,7 +73,11 @@ def spend_on(e: Emit, *natives: Native) -> None:
 
 
 def _result_of(e: Emit, recipe: Build, *operands: Native) -> Native:
-    ref = c_calls.call_recipe(e, recipe)
+    return result_from(e, c_calls.call_recipe(e, recipe), *operands)
+
+
+def result_from(e: Emit, ref: Reg, *operands: Native) -> Native:
+    """Read a new reference as the node's result."""
     if isinstance(e.result, Number):
         result = e.make(e.result, *c_calls.number_from(e, ref, e.result))
     else:

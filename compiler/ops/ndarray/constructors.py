@@ -97,6 +97,16 @@ for _name, _make, _cost in (("zeros", _zeros, 200), ("ones", _ones, 1000), ("emp
     )(lambda e, *_, make=_make: make(e, read_shape(e, e.node.inputs[0])))
 
 
+@library.function("numpy.ndarray", "shape, dtype=None").overload(
+    "any, any -> array",
+    rule=lambda node, *_: fresh_type(node, dtype_of(node.inputs[1], FLOAT64), shape_of(node.inputs[0])),
+    allocates=True,
+    cost=180,
+)
+def _uninitialised(e: Emit, *_: Native) -> Native:
+    return _empty(e, read_shape(e, e.node.inputs[0]))
+
+
 def _fill_element(value: Atom, wanted: Number | None) -> Number | None:
     """Dropping an imaginary part warns."""
     assert isinstance(value, Number)

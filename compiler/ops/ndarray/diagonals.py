@@ -1,4 +1,4 @@
-"""Matrices with one diagonal, and the diagonal of a matrix: `eye`, `diag`, `trace` and their kin."""
+"""Matrices with one diagonal, and the diagonal of a matrix: `eye`, `diag`, `trace`, `triu` and their kin."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ...ir.graph import Node
 from ...ir.op import Build, Effect
 from ...ir.types import Array, Atom, Type
 from ...native import objects
-from ...native.builder import I64, Reg
+from ...native.builder import BYTE, I64, Reg
 from ...native.emit import Emit
 from ...native.fusion.terms import Expression, Load
 from ...native.ndarrays import address_of, as_seen, elements, known, new_array, size_of, store_elements, view
@@ -178,6 +178,31 @@ def _fill_diagonal(e: Emit, matrix: Native, value: Native) -> None:
     stores.assign(e, _main_diagonal(e, matrix), e.node.inputs[1], value)
 
 
+def _define_triangle(name: str) -> None:
+    @library.function(f"numpy.{name}", "m, k=0").overload(
+        "array, int|i64 -> array",
+        rule=lambda node, m, k: (types.array(m.element, m.shape),) if m.rank == 2 and m.dense else None,
+        allocates=True,
+        effect=Effect.READS,
+        samples="(arange(6).reshape(2, 3), 1), (arange(99.0).reshape(11, 9), -2), (numpy.ones((9, 9)), 12)",
+        cost=6000,
+    )
+    def emit(e: Emit, matrix: Native, k: Native) -> Native:
+        (rows, columns), itemsize, zero = matrix.shape, matrix.atom.element.itemsize, e.constant(I64, 0)
+        e.exit_if((k.value + _FURTHEST).compare("ugt", 2 * _FURTHEST) | size_of(matrix.shape).eq(0))
+        result = new_array(e, matrix.shape)
+        with e.count(rows) as row:
+            edge = e.intrinsic("smin", e.intrinsic("smax", row + k.value + (name == "tril"), zero), columns)
+            kept, cleared = [(zero, edge), (edge, columns - edge)][:: 1 if name == "tril" else -1]
+            target, source = (address_of(array, [row, kept[0]]) for array in (result, matrix))
+            e.move_bytes(target, source, kept[1] * itemsize)
+            e.fill_bytes(address_of(result, [row, cleared[0]]), e.constant(BYTE, 0), cleared[1] * itemsize)
+        e.spend(size_of(matrix.shape))
+        return result
+
+
+_define_triangle("triu")
+_define_triangle("tril")
 derivatives.flat("eye identity", "numpy")
 
 

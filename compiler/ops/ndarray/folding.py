@@ -183,7 +183,8 @@ def fold(e: Emit, folding: Folding, given: Expression, memory: Callable[[list[Re
     shape = [extent if axis in kept else e.constant(I64, 1) for axis, extent in enumerate(given.shape)]
     if folding.name == "add" and folding.element.kind in "fc" and not folding.is_innermost:
         # With one column left, the folded axis is the innermost after all.
-        after = folding.order[max(map(folding.order.index, folding.axes)) + 1 :]
+        long = [axis for axis in folding.axes if folding.array.shape[axis] != 1]
+        after = folding.order[max(map(folding.order.index, long)) + 1 :]
         if (folding.length or _MAX_UNROLLED) * (1 + (folding.element.kind == "c")) >= _MAX_UNROLLED:
             e.exit_if(count_of(given, after).eq(1))
     if folding.way is Way.UNROLLED:

@@ -77,7 +77,7 @@ def _expect_c_order(e: Emit, array: Native) -> None:
             )
 
 
-def _overlap(e: Emit, first: Native, second: Native) -> Reg:
+def overlap(e: Emit, first: Native, second: Native) -> Reg:
     def bounds(array: Native) -> tuple[Reg, Reg]:
         low = high = array.value.cast("ptrtoint", I64)
         for extent, stride in zip(array.shape, array.strides, strict=True):
@@ -376,7 +376,7 @@ def _scatter(e: Emit, value: Native, array: Native, *_: Native) -> None:
     if is_array:
         made = e.node.inputs[0].node
         if e.node.inputs[0].name or made is None or made.overload is None or not made.overload.allocates:
-            e.exit_if(_overlap(e, value, array))
+            e.exit_if(overlap(e, value, array))
         value = _cast_copy(e, value, array.atom.element) if casts else value
         spread = _spread(e, value, [selection.shape[axis] for axis in plan.order])
         source, strides = value.value, _in_selection_order(plan, spread)
@@ -394,7 +394,7 @@ def _expect_plain_order(e: Emit, selection: _Selection, array: Native) -> None:
     plan = selection.plan
     for key in selection.keys:
         if key.atom.element is array.atom.element or not plan.is_tiny:
-            e.exit_if(_overlap(e, key, array))
+            e.exit_if(overlap(e, key, array))
         if not plan.by_mask and (len(plan.keys) > 1 or key.atom.rank > 1):
             _expect_c_order(e, key)
             for stride in key.strides:

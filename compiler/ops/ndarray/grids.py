@@ -14,10 +14,11 @@ from ...native.fusion import kernels
 from ...native.fusion.backlog import Backlog
 from ...native.fusion.terms import Expression, Load, Term
 from ...native.values import Native
-from .. import derivatives, library, ufuncs
+from .. import derivatives, library
 from ..derivatives import Adjoints, Argument
 from . import formulas, operands
 from .blas_operands import on_arrays
+from .options import ufunc_of
 
 _MAX_GRID_RANK = 4
 
@@ -48,12 +49,6 @@ def _fused_outer(e: Emit, ufunc: str, *vectors: Native) -> Native:
     return operands.result(e, formulas.named(ufunc, *terms), shape)
 
 
-def _ufunc_of(node: Node) -> str:
-    """The linker has made it a constant."""
-    op = library.identify(node.inputs[0].constant)
-    return op.name.removeprefix("numpy.") if op and ufuncs.ARITIES.get(op) == 2 else ""
-
-
 _FUSING: dict[str, Any] = {
     "allocates": True,
     "fuses": True,
@@ -68,9 +63,9 @@ OUTER.overload("array, array -> array", rule=_outer_type, samples=_SAMPLES, **_F
 )
 library.function("numpy.ufunc.outer", "self, A, B, /").overload(
     "any, array, array -> array",
-    rule=lambda node, _, a, b: _outer_type(node, a, b, name) if (name := _ufunc_of(node)) else None,
+    rule=lambda node, _, a, b: _outer_type(node, a, b, name) if (name := ufunc_of(node.inputs[0])) else None,
     **_FUSING,
-)(lambda e, _, *vectors: _fused_outer(e, _ufunc_of(e.node), *vectors))
+)(lambda e, _, *vectors: _fused_outer(e, ufunc_of(e.node.inputs[0]), *vectors))
 
 
 @on_arrays(

@@ -11,7 +11,7 @@ from ...ir.types import Array, Number
 from ...native import objects
 from ...native.builder import I64, PTR, Reg
 from ...native.emit import Emit
-from .. import arrays, generic, library
+from .. import arrays, generic, library, ufuncs
 from ..numbers import as_index
 
 
@@ -35,6 +35,12 @@ def _array_behind(value: Value, attribute: str) -> Array | None:
     lookup = value.made_by(generic.GETATTR)
     owner = lookup.inputs[0].type if lookup and lookup.attrs["name"] == attribute else ()
     return owner[0] if len(owner) == 1 and isinstance(owner[0], Array) else None
+
+
+def ufunc_of(value: Value) -> str:
+    """The name of a binary ufunc whose method is called, or nothing. The linker has made it a constant."""
+    op = library.identify(value.constant)
+    return op.name.removeprefix("numpy.") if op and ufuncs.ARITIES.get(op) == 2 else ""
 
 
 def axis_of(value: Value, rank: int) -> int | None:

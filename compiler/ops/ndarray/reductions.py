@@ -53,6 +53,8 @@ _FUNCTIONS = {
     "argmax": ("argmax", "axis=None, out=None, *, keepdims=False"),
 }
 _ALIASES = {"min": ["amin"], "max": ["amax"]}
+BY_UFUNC = {_FUNCTIONS[name][0]: name for name in ("sum", "prod", "min", "max", "any", "all")}
+_RUNNING = ("add", "multiply", "minimum", "maximum")
 _AVERAGES = ("mean", "var", "std")
 _SAMPLES = "(arange(50.0) / 7,), (arange(6).reshape(2, 3).T,)"
 
@@ -100,7 +102,7 @@ class Request(NamedTuple):
 def _accumulator(function: str, element: Number) -> Number:
     if function in ("any", "all"):
         return BOOL
-    if element.kind in "fc" or function not in ("sum", "prod", "cumsum", "cumprod", *_AVERAGES):
+    if element.kind in "fc" or function not in ("sum", "prod", *_AVERAGES):
         return element
     return F64_ if function in _AVERAGES else types.NUMPY_NUMBERS["u64"] if element.kind == "u" else I64_
 
@@ -121,12 +123,12 @@ def request(
     return None if asked.must_be_packed and not array.packed else asked
 
 
-def _arguments(node: Node) -> dict[str, Value]:
+def arguments(node: Node) -> dict[str, Value]:
     return dict(zip(library.parameter_names(node.op), node.inputs, strict=True))
 
 
 def _request_of(node: Node, function: str, array: Array) -> Request | None:
-    given = {name: value.constant for name, value in _arguments(node).items()}
+    given = {name: value.constant for name, value in arguments(node).items()}
     if given.get("dtype") is not None or given["out"] is not None or type(given["keepdims"]) is not bool:
         return None
     if type(ddof := given.get("ddof", 0)) is not int or not 0 <= ddof < 2**31:
@@ -134,7 +136,7 @@ def _request_of(node: Node, function: str, array: Array) -> Request | None:
     if function in folding.POSITIONS and type(given["axis"]) is tuple:
         return None
     axes = (
-        range(array.rank) if given["axis"] is None else options.axes_of(_arguments(node)["axis"], array.rank)
+        range(array.rank) if given["axis"] is None else options.axes_of(arguments(node)["axis"], array.rank)
     )
     return request(function, array, axes, given["keepdims"], ddof) if axes else None
 
@@ -167,7 +169,7 @@ def _exactly_summable(e: Emit, term: Term, count: Reg) -> Term:
     return formulas.apply(F64_, formula, cast(term, F64_), Scalar(F64_, (limit,)), can_fail=True)
 
 
-def _divided(total: Term, count: Reg) -> Term:
+def divided(total: Term, count: Reg) -> Term:
     """The count is an `intp`, so even a sum of `float32` is divided as a double."""
     return cast(named("divide", total, Scalar(F64_, (count.cast("sitofp", F64),))), total.element)
 
@@ -191,12 +193,12 @@ def reduced(e: Emit, asked: Request, given: Expression, finish: Callable[[Term],
         e.exit_if(count <= asked.ddof)
         summed = given if asked.rounds else given._replace(term=_exactly_summable(e, given.term, count))
         folded = folding.fold(e, how, summed, own_memory if asked.function == "mean" else scratch)
-        term = _divided(folded.term, count)
+        term = divided(folded.term, count)
         if asked.function != "mean":
             deviation = named("subtract", given.term, _settled(e, folded, term))
             folded = folding.fold(e, how, given._replace(term=named("square", deviation)), own_memory)
             drop_scratch(e, 1)
-            term = _divided(folded.term, count - asked.ddof)
+            term = divided(folded.term, count - asked.ddof)
             term = named("sqrt", term) if asked.function == "std" else term
     term = finish(term) if finish else term
     if made:
@@ -220,65 +222,94 @@ def _settled(e: Emit, folded: Expression, mean: Term) -> Term:
     return mean
 
 
-def _define(op: Op, function: str) -> None:
-    def rule(node: Node, array: Array, *_: Atom) -> Type | None:
-        asked = _request_of(node, function, array)
+def _define(op: Op, function: str = "") -> None:
+    """With no function it is a ufunc's `reduce`, whose first operand is the ufunc."""
+    position = int(not function)
+
+    def request_for(node: Node, atoms: Sequence[Any]) -> Request | None:
+        name = function or BY_UFUNC.get(options.ufunc_of(node.inputs[0]))
+        return _request_of(node, name, atoms[position]) if name else None
+
+    def rule(node: Node, *atoms: Atom) -> Type | None:
+        asked = request_for(node, atoms)
         return asked and (asked.result,)
 
     def weight(node: Node) -> int | None:
-        asked = _request_of(node, function, operands.atoms_of(node)[0])
+        asked = request_for(node, operands.atoms_of(node))
         return 3 * (asked.folding.length or 0) if asked and asked.folding.way is Way.UNROLLED else None
 
-    cost = {"mean": 3500, "var": 12000, "std": 13000}.get(function, 1500) + 1000 * ("ndarray" not in op.name)
+    cost = {"mean": 3500, "var": 12000, "std": 13000}.get(function, 1500) + 1000 * (op.name.count(".") == 1)
 
     @op.overload(
-        "array, *any -> array|numpy",
+        f"{'any, ' * position}array, *any -> array|numpy",
         rule=rule,
         allocates=True,
         fuses=True,
         weight=weight,
         effect=Effect.READS,
         cost=cost,
-        samples=_SAMPLES,
+        samples=_SAMPLES * bool(function),
     )
-    def emit(e: Emit, array: Native, *_: Native) -> Any:
-        asked = _request_of(e.node, function, array.atom)
+    def emit(e: Emit, *natives: Native) -> Any:
+        asked = request_for(e.node, [native.atom for native in natives])
         assert asked is not None
-        check_operand(e, asked, e.node.inputs[0], array)
-        return reduced(e, asked, operands.expression(e, e.node.inputs[0], array))
+        value, array = e.node.inputs[position], natives[position]
+        check_operand(e, asked, value, array)
+        return reduced(e, asked, operands.expression(e, value, array))
 
 
-for _function, (_, _parameters) in _FUNCTIONS.items():
-    _define(library.function(f"numpy.ndarray.{_function}", f"self, {_parameters}"), _function)
-    for _name in (_function, *_ALIASES.get(_function, ())):
-        _define(library.function(f"numpy.{_name}", f"a, {_parameters}"), _function)
+SPELLINGS = {
+    function: [
+        library.function(f"numpy.ndarray.{function}", f"self, {parameters}"),
+        *(
+            library.function(f"numpy.{name}", f"a, {parameters}")
+            for name in (function, *_ALIASES.get(function, ()))
+        ),
+    ]
+    for function, (_, parameters) in _FUNCTIONS.items()
+}
+for _function, _ops in SPELLINGS.items():
+    for _op in _ops:
+        _define(_op, _function)
+REDUCE = library.function(
+    "numpy.ufunc.reduce", "self, array, /, axis=0, dtype=None, out=None, keepdims=False"
+)
+_define(REDUCE)
 
 
-def _define_running(op: Op, function: str, name: str) -> None:
-    def rule(node: Node, array: Array, _: Atom) -> Type | None:
-        element, flattens = _accumulator(function, array.element), node.inputs[1].constant is None
+def _define_running(op: Op, ufunc: str = "") -> None:
+    """With no ufunc it is the `accumulate` of its first operand."""
+    position = int(not ufunc)
+
+    def rule(node: Node, *atoms: Any) -> Type | None:
+        name, array, axis = ufunc or options.ufunc_of(node.inputs[0]), atoms[position], node.inputs[-1]
+        flattens = axis.constant is None
+        if name not in _RUNNING or (flattens and not ufunc):
+            return None
+        element = _accumulator(BY_UFUNC[name], array.element)
         signature = formulas.resolve(name, element, element)
         if signature is None or formulas.inline(signature) is None:
             return None
         if flattens:
             return (types.array(element, [array.tiny_size or None]),)
-        plain = options.axis_of(node.inputs[1], array.rank) is not None and not array.transposed
+        plain = options.axis_of(axis, array.rank) is not None and not array.transposed
         return (types.array(element, array.shape),) if plain else None
 
     @op.overload(
-        "array, None|int -> array",
+        f"{'any, ' * position}array, None|int -> array",
         rule=rule,
         allocates=True,
         fuses=True,
         effect=Effect.READS,
         cost=1500,
-        samples=_SAMPLES,
+        samples=_SAMPLES * bool(ufunc),
     )
-    def emit(e: Emit, array: Native, axis: Native) -> Native:
-        term, shape = operands.expression(e, e.node.inputs[0], array)
+    def emit(e: Emit, *natives: Native) -> Native:
+        name, (array, axis) = ufunc or options.ufunc_of(e.node.inputs[0]), natives[position:]
+        term, shape = operands.expression(e, e.node.inputs[position], array)
         term, flattens = cast(term, e.result.element), axis.constant is None
         if not flattens:
-            operands.check_like(e, e.node.inputs[0], array)
+            operands.check_like(e, e.node.inputs[position], array)
         along = 0 if flattens else axis.constant % array.atom.rank
         if e.result.tiny_size:
             return _running_unrolled(e, name, evaluate(e, term, array.atom.shape), along)
@@ -313,8 +344,10 @@ def _running_unrolled(e: Emit, name: str, numbers: list[tuple[Reg, ...]], axis: 
 
 
 for _function, _name in (("cumsum", "add"), ("cumprod", "multiply")):
-    _define_running(library.function(f"numpy.{_function}", "a, axis=None"), _function, _name)
-    _define_running(library.function(f"numpy.ndarray.{_function}", "self, axis=None"), _function, _name)
+    _define_running(library.function(f"numpy.{_function}", "a, axis=None"), _name)
+    _define_running(library.function(f"numpy.ndarray.{_function}", "self, axis=None"), _name)
+ACCUMULATE = library.function("numpy.ufunc.accumulate", "self, array, /, axis=0")
+_define_running(ACCUMULATE)
 
 
 def _both(names: str) -> str:

@@ -199,3 +199,16 @@ def _store_display(e: Emit, value: Native, array: Native, *_: Native) -> None:
 )
 def _fill(e: Emit, array: Native, value: Native) -> None:
     assign(e, array, e.node.inputs[1], value)
+
+
+@library.function("numpy.copyto", "dst, src").overload(
+    "array, array -> None",
+    rule=lambda node, dst, src: (types.NONE,) if src.element is dst.element and fits(dst, [src]) else None,
+    fuses=True,
+    effect=Effect.WRITES,
+    cost=400,
+)
+def _copy_to(e: Emit, target: Native, source: Native) -> None:
+    if Backlog.of(e).holds(e.node.inputs[0]):
+        e.catch_up()
+    assign(e, target, e.node.inputs[1], source)

@@ -50,6 +50,57 @@ def test_ordinary_arrays_stay_in_native_code():
     assert_all_native(ON_MATRICES, tuple(laid_out(rng, "d", (30, 20), "C") for _ in range(2)))
 
 
+UFUNC_METHODS = listed("""numpy.add.reduce(a) | numpy.multiply.reduce(a - b, -1)
+numpy.maximum.reduce(a, None)
+numpy.logical_and.reduce(a > b, axis=0, keepdims=True) | numpy.subtract.reduce(a) | numpy.add.accumulate(a)
+numpy.maximum.accumulate(a * 0, axis=-1) | numpy.minimum.accumulate(a - b) | numpy.hypot.accumulate(a)
+numpy.hypot.outer(a[0], b[0]) | numpy.add.outer(a[:2], b[:3])
+numpy.add.at(a[0], arange(9) % 4 - 2, 2); a | numpy.subtract.at(a[:, 0], arange(len(b)) // 2, b[:, 0]); a
+numpy.multiply.at(a[0], arange(5) % 2, a[-1, 0]); a""")
+BORDERS = listed("""numpy.pad(a, 1) | numpy.pad(a, (2, 0), constant_values=7) | numpy.pad(a, 2, 'wrap')
+numpy.pad(a, ((0, 1), (3, 2)), mode='edge') | numpy.pad(a, [2, 1], 'reflect')
+numpy.pad(a[0], 3, 'symmetric')
+numpy.pad(a, len(a) // 9, constant_values=-0.5) | numpy.pad(a[:, 0], (0, len(b) - 1), 'reflect')
+numpy.triu(a) | numpy.tril(a, -1) | numpy.triu(a[1:, 1:], k=len(b) - 12) * 2 | numpy.copyto(a, b[0] * 2); a
+numpy.ndarray(a.shape, dtype=f32).shape""")
+WITHOUT_KERNELS = listed("""a[1:-1, 1:-1].sum() | numpy.mean(a[1:, 2:]) | a.sum(0, dtype=f32)
+(a[:, None] * b).sum(axis=(0, 2)) | numpy.max(a[:, None] - b, (0, 2), keepdims=True)
+(a[:, None] + b)[:, 1:, 1:].mean(axis=(1, 2)) | numpy.any(a[:, None] > b, axis=(0, 2))
+(a[:, None] * b) @ b.T | numpy.dot(a[:, None] * b, b[0]) | numpy.einsum('ij,ij->i', a, b)
+numpy.einsum('ij,kj', a, b) | numpy.einsum('ij->', a) | (a[1:, 1:] * 1j).prod()""")
+
+
+@pytest.mark.parametrize(
+    "expressions", [UFUNC_METHODS, BORDERS, WITHOUT_KERNELS], ids=["methods", "borders", "without kernels"]
+)
+def test_what_scientific_kernels_call_stays_native(expressions):
+    rng = numpy.random.default_rng(1)
+    assert_all_native(expressions, tuple(laid_out(rng, "d", (13, 11), "C") for _ in range(2)))
+
+
+def test_what_scientific_kernels_call_takes_any_operands():
+    check_over(UFUNC_METHODS + BORDERS + WITHOUT_KERNELS, operand_rows(2))
+
+
+def test_a_warning_comes_once_and_the_error_state_is_kept():
+    a, state = numpy.ones((13, 11)), numpy.geterr()
+    expressions = ["a[1:, 1:].sum()", "a[None] @ a.T", "numpy.add.at(a[0], arange(9) % 4, a[1, :9]); a"]
+    ran = run(expressions, [(a,), (a * 7e307,), (a,)])
+    assert [(case.quiet, case.native) for case in ran] == [(True, True), (False, False), (True, True)] * 3
+    assert numpy.geterr() == state
+
+
+def test_a_summed_axis_of_one_element_may_come_last():
+    assert_all_native(["a.sum(axis=(0, 2))"], (numpy.random.default_rng(1).random((40, 30, 1)),))
+
+
+def test_a_sum_follows_the_size_of_numpys_buffer():
+    a = numpy.random.default_rng(1).random((90, 70))
+    with numpy.errstate():
+        numpy.setbufsize(256)
+        assert_all_native(["a[1:, 1:].sum()"], (a,))
+
+
 ON_NUMBERS = listed("""numpy.clip(a, b, c) | numpy.clip(a, 0, 1) | numpy.clip(a, None, b) | numpy.round(a)
 numpy.clip(a, b, None) | numpy.round(a, 3) | numpy.around(a, -2)""")
 
