@@ -14,7 +14,7 @@ from ..compiler.native.emit import Exit
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.link import Live
 from ..compiler.reasons import Reason
-from . import frames, tiering, unwinding
+from . import frames, machines, tiering, unwinding
 from .call_region import Resumption
 from .counters import COUNTERS
 from .interpreter import Interpreter
@@ -115,6 +115,8 @@ class Activation:
                     profile = None
                 elif troubled in spot.regions and troubled.resolve(self._live()):
                     spot.review(troubled, self._live(), ahead, behind)
+            if len(self.arguments) > len(self._scope.variables):
+                machines.renew(self.arguments[-2], session.module)
             position, entered = self._position, time.perf_counter()
             outcome = next(filter(None, map(self._enter, spot.regions)), None)
             if outcome is not None:
@@ -207,7 +209,9 @@ class Activation:
         depths = len(stack), len(records)
         started, managed, error = time.perf_counter(), ledger.managed, None
         # Only a `for` loop has a position, by which its pace can be told.
-        self._is_on_trial = region.crosses and bool(source) and self._session.mode == "auto"
+        is_brief = self._spot.seconds_per_iteration < tiering.BRIEF_ITEM_SECONDS
+        may_lose = region.crosses or (region.has_recursive_generator and is_brief)
+        self._is_on_trial = may_lose and bool(source) and self._session.mode == "auto"
         region.superseded.value, safepoint = False, partial(self._safepoint, region, started)
         arguments = (stack, records, report, inputs, watch, region.objects, safepoint)
         try:

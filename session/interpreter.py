@@ -26,6 +26,7 @@ from ..compiler.ops import generators, generic, iteration, library, protection, 
 from ..compiler.ops.frame import Ending
 from ..compiler.passes import recursion
 from ..compiler.passes.inline import MAX_DEPTH
+from ..compiler.passes.link import contents_of
 from ..compiler.passes.wrapped_calls import hints_of
 from . import crossing, dispatch, frames, lazy_calls, progress, unwinding
 from .counters import COUNTERS
@@ -247,10 +248,13 @@ class Interpreter:
         source = frame.values[plan.operands[0]]
         generator = iteration.generator_in(source) if type(source) is iteration.Parked else None
         function = generators.machine_function(generator) if self._is_patient else None
-        if function and (body := self._body_of(function.__code__)) and not self._is_under_way(body):
-            generators.mark_started(generator)
-            cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
-            return self._push(frame, body, [cells[name] for name in body.graph.scope.free], Manner.IMPLICIT)
+        if function and (body := self._body_of(function.__code__)):
+            recursive = self._is_under_way(body)
+            if not recursive or self._follows_recursion(frame, body, Manner.IMPLICIT):
+                generators.mark_started(generator)
+                cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
+                arguments = [cells[name] for name in body.graph.scope.free]
+                return self._push(frame, body, arguments, Manner.IMPLICIT, recursive)
         return self._go(frame, plan.edges[0], [self._host("op", [generator or source])])
 
     def _is_under_way(self, body: LinkedBody) -> bool:
@@ -368,6 +372,7 @@ class Interpreter:
         )
         if profile is not None:
             _note(profile, values, body.graph.params)
+            _note_contents(profile, body, values)
         self._stack.append(Frame(body, body.graph.body.nodes[0], values, profile, manner))
 
     def _return(self, frame: Frame, plan: Plan) -> None:
@@ -425,6 +430,14 @@ def _note_unseen(frame: Frame) -> None:
 def _note(profile: Profile, values: dict[Value, Any], chosen: list[Value]) -> None:
     for value in chosen:
         profile.types[value] = types.join(profile.types.get(value, ()), (types.atom_of(values[value]),))
+
+
+def _note_contents(profile: Profile, body: LinkedBody, values: dict[Value, Any]) -> None:
+    for value, cell in values.items():
+        thing = contents_of(cell) if type(cell) is CellType else None
+        if thing is not None and thing is not UNBOUND_VALUE:
+            held = profile.contents.setdefault(value.name, {})
+            held[body] = types.join(held.get(body, ()), (types.atom_of(thing),))
 
 
 def _note_spread(frame: Frame, spread: stars.Spread | None) -> stars.Spread | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import copy
 import gc
 import itertools
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any, cast
 from ..compiler.frontend.comprehensions import SOURCE
 from ..compiler.frontend.generators import Machine
 from ..compiler.frontend.lower import lower_function
-from ..compiler.frontend.scope import Scope
+from ..compiler.frontend.scope import Loop, Scope, statements_of
 from ..compiler.ir.graph import SourceRange
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import generators, iteration
@@ -29,7 +30,8 @@ from .stand_ins import whole_generator
 if TYPE_CHECKING:
     from .module import Definition, SessionModule
 
-_MAX_STAGES = 8
+_MAX_STAGES = 64
+_BUILTIN_NAMES = {name for holder in (builtins, list, set, dict, str) for name in dir(holder)}
 
 
 class _WithoutYields(ast.NodeTransformer):
@@ -47,6 +49,38 @@ def may_read_unbound(scope: Scope) -> bool:
     return any(node.op is BOUND for node in lower_function(plain).body.walk())
 
 
+def is_light_recursion(scope: Scope) -> bool:
+    """Whether a generator calls itself, and does too little between those calls to repay making machines.
+
+    A search does enough, since it tests many candidates with a function, a comprehension or an inner loop.
+    """
+    nodes = (
+        [node for tree in statements_of(scope.function) for node in ast.walk(tree)] if scope.function else []
+    )
+    if scope.name not in _callees(nodes):
+        return False
+    tests = [node.test for node in nodes if isinstance(node, ast.If)]
+    tests += [
+        test
+        for node in nodes
+        if isinstance(node, ast.GeneratorExp)
+        for clause in node.generators
+        for test in clause.ifs
+    ]
+    testing = [node for test in tests for node in ast.walk(test)]
+    loops = (node for node in nodes if isinstance(node, Loop))
+    return (
+        _callees(testing) <= _BUILTIN_NAMES
+        and not any(isinstance(node, ast.comprehension) for node in testing)
+        and all(any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(loop)) for loop in loops)
+    )
+
+
+def _callees(nodes: list[ast.AST]) -> set[str]:
+    callees = (node.func for node in nodes if isinstance(node, ast.Call))
+    return {getattr(callee, "id", getattr(callee, "attr", "")) for callee in callees}
+
+
 class LinkedMachine:
     def __init__(self, machine: Machine, step: Definition, maker: Definition) -> None:
         self.machine, self.step = machine, step
@@ -58,10 +92,13 @@ class LinkedMachine:
         """A machine in the state of a new or suspended generator, which it closes. None if unclear."""
         code, machine = running.gi_code, self.machine
         function = next((p for p in gc.get_referents(running) if getattr(p, "__code__", None) is code), None)
-        if type(function) is not FunctionType or code.co_cellvars or not (state := self._place_of(running)):
+        if type(function) is not FunctionType or not (state := self._place_of(running)):
             return None
-        names = [SOURCE if name == ".0" else name for name in code.co_varnames]
-        state |= zip(names, frames.read_variables(running.gi_frame, code.co_varnames), strict=True)
+        if (cells := _own_cells(running)) is None:
+            return None
+        plain = [name for name in code.co_varnames if name not in cells]
+        names = [SOURCE if name == ".0" else name for name in plain]
+        state |= zip(names, frames.read_variables(running.gi_frame, plain), strict=True)
         if (
             delegate := next((name for name in state if state[name] is running.gi_yieldfrom), "")
         ) and hasattr(state[delegate], "close"):
@@ -72,7 +109,7 @@ class LinkedMachine:
         self._convert_sources(state, state)
         running.close()
         state |= {name: generators.resumable(state[name]) for name in state if name[0] == generators.DOT}
-        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        cells |= dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         closure = tuple(
             cells.get(name)
             or (CellType() if state.get(name, UNBOUND_VALUE) is UNBOUND_VALUE else CellType(state[name]))
@@ -109,6 +146,18 @@ class LinkedMachine:
                 state.update(dict.fromkeys(holders, made))
 
 
+def _own_cells(running: Any) -> dict[str, CellType] | None:
+    """The very cells, since closures may share them. None if a variable holds one as its value."""
+    code = running.gi_code
+    names = [name for name in dict.fromkeys(code.co_varnames + code.co_cellvars) if name in code.co_cellvars]
+    found = [part for part in gc.get_referents(running) if type(part) is CellType] if names else []
+    return (
+        dict(zip(names, found, strict=False))
+        if not names or len(found) == len(names) + len(code.co_freevars)
+        else None
+    )
+
+
 def _replacement(holder: list[Any], others: int, is_hidden: bool, module: SessionModule) -> Any:
     """A machine to carry on for an iterator that has just `others` references beside the holder's.
 
@@ -116,6 +165,8 @@ def _replacement(holder: list[Any], others: int, is_hidden: bool, module: Sessio
     """
     if sys.getrefcount(holder[0]) != others + 2 or weakref.getweakrefcount(holder[0]):
         return None
+    if generators.machine_function(holder[0]):
+        return _rewound(holder[0], module)
     if type(holder[0]) is GeneratorType:
         known = module.generator_definition(holder[0])
         return (
@@ -135,6 +186,20 @@ def _replacement(holder: list[Any], others: int, is_hidden: bool, module: Sessio
     return definition.machine.generator_from(function(*parts))
 
 
+def _rewound(machine: Any, module: SessionModule) -> Any:
+    """For a machine that bytecode has stepped, one that has no frame to close. Native code can free that."""
+    if not machine.gi_suspended:
+        return None
+    _convert_stages(machine, module)
+    function, delegate = generators.machine_function(machine), machine.gi_yieldfrom
+    if hasattr(delegate, "close") and any(contents_of(cell) is delegate for cell in function.__closure__):
+        return None
+    made = function()
+    made.__name__, made.__qualname__ = machine.__name__, machine.__qualname__
+    machine.close()
+    return generators.mark_started(made)
+
+
 def _convert_stages(generator: Any, module: SessionModule, depth: int = _MAX_STAGES) -> None:
     """While bytecode stepped a machine, the generators that it started were ordinary ones."""
     cells = getattr(generators.machine_function(generator), "__closure__", ()) if depth else ()
@@ -147,6 +212,12 @@ def _convert_stages(generator: Any, module: SessionModule, depth: int = _MAX_STA
             for other in sharing if made else ():
                 other.cell_contents = made
             _convert_stages(cell.cell_contents, module, depth - 1)
+
+
+def renew(source: Any, module: SessionModule) -> None:
+    """At the head of a loop, some of whose last iteration may have run as bytecode."""
+    if type(source) is iteration.Parked:
+        _convert_stages(iteration.generator_in(source), module)
 
 
 def reaches_generator(thing: Any, module: SessionModule) -> bool:

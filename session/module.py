@@ -35,7 +35,7 @@ from . import dataclass_source, detached, file_source, lazy_calls, limits
 from .codegen import Splicer, descendants, is_function_code, may_hold_work
 from .handovers import fresh_function_names
 from .instrument import Instrumenter
-from .machines import LinkedMachine, may_read_unbound
+from .machines import LinkedMachine, is_light_recursion, may_read_unbound
 from .plans import LinkedBody
 from .stand_ins import StandIn, whole_function
 from .user_files import UserFiles, has_loop, is_users_function
@@ -150,7 +150,13 @@ class Definition:
 
     @property
     def has_machines(self) -> bool:
-        return not (self.is_renamed or self.session.module.drives_generators) and self.machine is not None
+        if self.is_renamed or self.session.module.drives_generators or self.machine is None:
+            return False
+        return self.session.mode != "auto" or not self.is_light_recursion
+
+    @cached_property
+    def is_light_recursion(self) -> bool:
+        return self._is_generator and is_light_recursion(self.scope)
 
     @property
     def calls(self) -> CallSpot:
@@ -480,13 +486,15 @@ class SessionModule:
             owners = filter(None, (outer.code(), *outer.copies.values()))
             if not any(const is code for owner in owners for const in owner.co_consts):
                 continue
-            if (function := outer.scope.function) is None and outer.is_function:
+            # It must become the same machine as those that the step of `outer` makes.
+            scope = outer.machine.step.scope if outer.has_machines and outer.machine else outer.scope
+            if (function := scope.function) is None and outer.is_function:
                 return None
             spans = {(line, start, last, end) for line, last, start, end in code.co_positions()}
             # Of those whose whole spans its instructions have, it is the outermost.
             for node in in_frame(statements_of(function) if function else [outer.statement]):
                 if type(node) is ast.GeneratorExp and SourceRange.of(node) in spans:
-                    return self.find(generator_at(node, outer.scope))
+                    return self.find(generator_at(node, scope))
         return None
 
     def definitions(self) -> list[Definition]:

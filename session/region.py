@@ -30,7 +30,7 @@ from .counters import COUNTERS
 from .crossing import native_crossing
 from .outcomes import Frame, Outcome
 from .plans import LinkedBody
-from .tiering import ENTRY_SECONDS
+from .tiering import ENTRY_SECONDS, has_recursive_generator
 
 
 def _error_state_variable() -> Any:
@@ -79,7 +79,9 @@ class Region:
         self.is_draft = False
         #: Makes the present code leave at its loop's head.
         self.superseded = ctypes.c_bool()
-        self.crosses = self.module.can_be_stopped = any(node.host for node in graph.body.walk())
+        self.crosses = any(node.host for node in graph.body.walk())
+        self.has_recursive_generator = has_recursive_generator(program)
+        self.module.can_be_stopped = self.crosses or self.has_recursive_generator
         #: The time in its draft after which polishing cannot wait until the kernel is idle.
         self.patience = math.inf
         rows = {place: 3 * row for row, place in enumerate(graph.written)}

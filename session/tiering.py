@@ -12,6 +12,8 @@ from ..compiler.ir.context import Context, Profile
 from ..compiler.ir.graph import Block, Node
 from ..compiler.ir.op import LOOP, fused
 from ..compiler.native import jit, pool
+from ..compiler.ops import callees, frame, generators
+from ..compiler.ops.self_calls import SELF_CALL
 from ..compiler.passes.pipeline import Program
 from ..compiler.passes.recursion import self_calls
 from ..compiler.reasons import Reason
@@ -39,6 +41,8 @@ WASTE_SHARE = 0.05
 AROUND_NATIVE_SHARE = 0.25
 #: One such iteration is profile enough, since a second would cost as much as compiling.
 LONG_ITERATION_SECONDS = 0.002
+#: A recursive generator whose items come quicker than this may lose more on its machines than it gains.
+BRIEF_ITEM_SECONDS = 15e-6
 #: A draft that has run for less than this in all is not worth polishing.
 NEGLIGIBLE_SECONDS = 0.001
 
@@ -52,6 +56,9 @@ _PATIENCE_PER_NODE = 0.3e-3
 _KERNEL_BOUND_SECONDS = 300e-6
 _CALL_NANOSECONDS = 50
 _OPERAND_NANOSECONDS = 8
+#: What a real machine, with its cells and its function, costs beyond an ordinary generator.
+_MACHINE_NANOSECONDS = 1200
+_ON_MACHINES = (frame.NEW_CELL, frame.STORE_CELL, callees.CLOSURE_CELL, generators.FUNCTION_OF, SELF_CALL)
 _QUICK_ENTRY_NANOSECONDS, _PLACE_NANOSECONDS = 300, 25
 _LEAST_RECURSIVE_NANOSECONDS = 20
 _JUDGED_ENTRIES, _SHORT_CALL_SECONDS = 1000, 10e-6
@@ -123,15 +130,26 @@ def stretch_price(program: Program | None = None) -> float:
 
 def _crossing_nanoseconds(program: Program, context: Context) -> int:
     frames = [context, *(call.context for call in context.callers())]
-    variables = sum(len(frame.body.graph.scope.variables) for frame in frames)
+    variables = sum(len(level.body.graph.scope.variables) for level in frames)
     graph = program.graph
     return 200 + 150 * len(frames) + 25 * variables + 15 * len(graph.places) + 70 * len(graph.written)
+
+
+def has_recursive_generator(program: Program) -> bool:
+    return any(generators.STATE in called.scope.free for called in program.graph.subroutines.values())
+
+
+def _only_runs_machine(node: Node, context: Context) -> bool:
+    """An ordinary generator has no such work, so doing it natively saves nothing."""
+    names = [node.attrs.get("name", ""), *(value.name for value in node.inputs[:2])]
+    is_bookkeeping = node.op in _ON_MACHINES or any(name.startswith(generators.DOT) for name in names)
+    return is_bookkeeping and generators.STATE in context.body.graph.scope.free
 
 
 def _balance(program: Program) -> tuple[float, float, float, float]:
     """Nanoseconds saved and spent on crossings, then seconds saved on arrays and left on the host."""
     saved = crossing = on_arrays = on_host = 0.0
-    contexts: set[Context] = set()
+    contexts, steps_recursively = set[Context](), has_recursive_generator(program)
 
     def add(block: Block, scale: float) -> None:
         nonlocal saved, crossing, on_arrays, on_host
@@ -149,6 +167,10 @@ def _balance(program: Program) -> tuple[float, float, float, float]:
             elif node.host:
                 crossing += runs * _crossing_nanoseconds(program, context)
                 on_host += measured
+            elif node.op is generators.NEW and node.build is None:
+                crossing += runs * _MACHINE_NANOSECONDS
+            elif steps_recursively and _only_runs_machine(node, context):
+                pass
             elif node.forms:
                 on_arrays += measured * _pass_saved(node)
                 saved += runs * (_OPERAND_NANOSECONDS + max(f.overload.cost for f in node.forms.values()))

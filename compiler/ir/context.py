@@ -81,6 +81,8 @@ class Profile:
     recursions: set[tuple[Node, Body]] = field(default_factory=set)
     #: Shared by a region's profile and those of all its callees. For each function, what all such calls did.
     family: dict[Body, Profile] = field(default_factory=dict)
+    #: Shared likewise. What each cell among a body's parameters held when a call began, by its name.
+    contents: dict[str, dict[Body, Type]] = field(default_factory=dict)
     is_of_subroutine: bool = False
 
     def has_run(self, node: Node) -> bool:
@@ -88,14 +90,16 @@ class Profile:
 
     def callee(self, call: Node, body: Body) -> Profile:
         if (found := self.callees.get((call, body))) is None:
-            found = self.callees[call, body] = Profile(family=self.family)
+            found = self.callees[call, body] = Profile(family=self.family, contents=self.contents)
             body.profiles = [*body.profiles[-_REMEMBERED_PROFILES:], weakref.ref(found)]
         return found
 
     def subroutine(self, call: Node, body: Body) -> Profile:
         self.recursions.add((call, body))
         if (found := self.family.get(body)) is None:
-            found = self.family[body] = Profile(family=self.family, is_of_subroutine=True)
+            found = self.family[body] = Profile(
+                family=self.family, contents=self.contents, is_of_subroutine=True
+            )
             body.profiles = [*body.profiles[-_REMEMBERED_PROFILES:], weakref.ref(found)]
         return found
 

@@ -116,7 +116,13 @@ class Inliner:
         if profile is None or lowered in profile.generic or lowered in self.links.vetoed:
             return None
         bodies = [body for (node, body), seen in profile.callees.items() if node is lowered and seen.counts]
-        if len(bodies) != 1 or not self._has_room_for(step, bodies[0]):
+        bodies = list(
+            dict.fromkeys([*bodies, *(body for node, body in profile.recursions if node is lowered)])
+        )
+        if len(bodies) != 1:
+            return None
+        recurses = self._recurses(step, bodies[0], Manner.IMPLICIT)
+        if not recurses and not self._has_room_for(step, bodies[0]):
             return None
         if (generator := stepped_generator(step.inputs[0], self.links)) is None:
             return None
@@ -124,7 +130,11 @@ class Inliner:
         nodes = [step.derive(generators.FUNCTION_OF, [generator], _code=code)]
         positions = map(code.co_freevars.index, bodies[0].graph.scope.free)
         nodes += [step.derive(callees.CLOSURE_CELL, nodes[0].outputs, position=n) for n in positions]
-        inlined, result = self.body(step, bodies[0], [node.output for node in nodes[1:]], Manner.IMPLICIT)
+        cells = [node.output for node in nodes[1:]]
+        if recurses:
+            inlined, result = recursion.native_call(step, bodies[0], cells, self.links)
+        else:
+            inlined, result = self.body(step, bodies[0], cells, Manner.IMPLICIT)
         step.op, step.inputs = generators.STEPPED, [*step.inputs, result, generator]
         return [*nodes, *inlined, step]
 

@@ -7,13 +7,19 @@ from ..ir.graph import Block, Node, Origin, Value
 from ..ir.op import IF, TERMINATORS, YIELD
 from ..ir.types import Type, union
 from ..ops.frame import LOAD_CELL
+from ..ops.generators import STATE
 from ..ops.protection import IS_WHOLE
 
 
-def _seen_in_cell(load: Node, body: Body, profile: Profile) -> Type:
-    """A load that has not run yet most likely gives what the variable's other loads gave."""
+def _expected_in_cell(load: Node, body: Body, profile: Profile) -> Type:
+    """A load that has not run yet most likely gives what other loads gave, or what the cell held."""
     others = (n for n in body.graph.body.walk() if n.op is LOAD_CELL and n.inputs == load.inputs)
-    return union(*(profile.types.get(other.output, ()) for other in others))
+    seen = profile.types.get(load.output) or union(*(profile.types.get(n.output, ()) for n in others))
+    held = profile.contents.get(load.attrs["name"], {})
+    if profile.family and STATE in body.graph.scope.free:
+        # The levels of a recursive generator are first seen in mid-run, where few loads are made.
+        seen = union(seen, held.get(body, ()))
+    return seen or held.get(body) or union(*held.values())
 
 
 def instantiate(context: Context, arguments: list[Value], returns_to: Node | None) -> Block:
@@ -36,8 +42,8 @@ def instantiate(context: Context, arguments: list[Value], returns_to: Node | Non
         for block in node.blocks:
             params = [copy_value(value, copy) for value in block.params]
             copy.blocks.append(Block(params, copy_nodes(block.nodes)))
-        if node.op is LOAD_CELL and profile and not copy.output.hint:
-            copy.output.hint = _seen_in_cell(node, context.body, profile)
+        if node.op is LOAD_CELL and profile:
+            copy.output.hint = _expected_in_cell(node, context.body, profile)
         if node.op is IF and profile:
             counts = [profile.counts.get(arm.nodes[0], 0) for arm in node.blocks]
             copy.attrs["_erratic"] = min(counts) * 8 > max(counts)

@@ -120,9 +120,9 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
         recursion.exit_at_crossings(graph)
         for part in parts:
             _run(part, partition)
-        recursion.drop_uncalled(graph)
         if sum(signatures[called].widen(graph) for called in (None, *graph.subroutines)):
             continue
+        recursion.drop_uncalled(graph)
         if not (refused := recursion.unfit_subroutines(graph)):
             break
         # What only they made volatile need no longer be.

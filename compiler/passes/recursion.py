@@ -14,13 +14,13 @@ from ..ir.graph import Graph, Node, Value
 from ..ir.op import EXIT, RETURN
 from ..ir.types import ANY, Type
 from ..native import layout
-from ..ops import frame, generic
+from ..ops import frame, generic, iteration
 from ..ops.self_calls import SELF_CALL
 from ..reasons import Reason
 from .link import Links
 from .promote import stored_places
 
-_PASS_RESULT_ON = (generic.CALL, generic.GETATTR, generic.GETITEM)
+_PASS_RESULT_ON = (generic.CALL, generic.GETATTR, generic.GETITEM, iteration.STEP)
 _MAX_SUBROUTINES = 4
 _LOADS, _STORES = (frame.LOAD_GLOBAL, frame.LOAD_CELL), (frame.STORE_GLOBAL, frame.STORE_CELL)
 

@@ -14,7 +14,6 @@ from ..module import Definition
 from ..session import Session
 from .habits import costliest_step, measured_seconds, slow_habits
 from .passages import Passage, Passages
-from .spelling import spelled
 from .wording import Cause, host_cause, origin_of, recompile_cause, stale_cause
 
 _TOO_LITTLE = "too little of its work would be native"
@@ -84,9 +83,8 @@ def function_verdict(session: Session, passages: Passages, passage: Passage) -> 
         advice = "Consume it in a `for` loop or a comprehension."
         if session.module.drives_generators:
             text, advice = "it is a generator, and some code here sends to generators or inspects them", ""
-        calls = (node.func for tree in passage.trees for node in ast.walk(tree) if isinstance(node, ast.Call))
-        if any(spelled(callee) == passage.name for callee in calls):
-            text = "it is a generator that calls itself"
+        if passage.definition.is_light_recursion:
+            text = "it is a generator that calls itself, and does little between those calls"
             advice = "A recursion that returns its results, or appends them to a list, can be native."
         return Verdict(Cause(text, advice), 1)
     if passage.definition.obstacle:
