@@ -120,8 +120,10 @@ class Numerics(Builder):
         if op is generic.POW and int in kind.classes and isinstance(exponent, Var):
             kind = replace(kind, classes=kind.classes | {float})
         text = str(op.syntax).format(*map(self.text, operands))
-        is_cheap = op in _CHEAP or (
-            op in _CHEAP_ON_INTEGERS and kind.is_whole and isinstance(exponent, Const)
+        is_cheap = (
+            op in _CHEAP
+            or (op in _CHEAP_ON_INTEGERS and kind.is_whole and isinstance(exponent, Const))
+            or (op is generic.TRUEDIV and kind.is_array)
         )
         out = self.add(Role.COMPUTE, text, kind, is_cheap=is_cheap)
         return self._with_terms(out, rules.rule_for(op.name), operands, operands)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 from . import tidying
 from .analysis import Analysis, merge_repeats, prune, root_of
+from .batching import Batch
 from .flat import INT, NAME, Block, Branch, Flat, G, Loop, Merge, Role, Step, Unsupported, Var
 from .lines import ANYTHING, Line, assignment, function_text, head, nested
 from .saving import Saving, dims_of
@@ -142,6 +143,7 @@ class _Backward:
         self._adjoints: dict[Var, _Adjoint] = {}
         self._lines: list[Line] = []
         self._where, self._count = "", 0
+        self._batches: dict[Loop, Batch] = {}
         #: The variable that each adjoint was named for.
         self.owners: dict[str, Var] = {}
         #: How often a loop went round, where that is not known before.
@@ -243,12 +245,37 @@ class _Backward:
             if self._analysis.is_active(step.base):
                 self._add_to_part(step.base, suffix, part, step.repeats)
         terms = [(var, term) for var, term in step.terms if term and self._analysis.is_active(var)]
+
+        def written(term: str) -> str:
+            return self._saving.available(term, step).replace(G, g.name)
+
         for var, term in terms:
-            text = self._saving.available(term, step).replace(G, g.name)
+            if self._is_batched(step, var, term, written):
+                continue
+            text = written(term)
             is_number = step.out is not None and not step.out.kind.shape and not var.kind.shape
             if is_number and _SINGULAR.search(term):
                 text = self._unless_unused(text, g.name)
             self._add(var, text, _is_fresh(term) or (term == G and g.is_owned and len(terms) == 1))
+
+    def _is_batched(self, step: Step, var: Var, term: str, written: Callable[[str], str]) -> bool:
+        """Only a store to an array reads its adjoint within a loop, so without one the additions can wait."""
+        point = self._analysis.points[step]
+        loops = point.block.loops
+        if not loops or self._is_differentiated or self._analysis.is_written_after(var, point):
+            return False
+        lines = self._batches[loops[0]].stack(step, point.block, var, term, written)
+        self._lines += lines or ()
+        return lines is not None
+
+    def _batched_additions(self, loop: Loop, batch: Batch) -> list[Line]:
+        lines = []
+        for rounds, terms in batch.terms.items():
+            self._lines = []
+            for var, term in terms:
+                self._add(var, term, True)
+            lines.append(head(f"if {loop.counter} % {rounds} == 0", self._lines + batch.clearing(rounds)))
+        return lines
 
     def _unless_unused(self, term: str, g: str) -> str:
         """The adjoint is zero where the value went unused, and then even an infinite term must be."""
@@ -326,10 +353,12 @@ class _Backward:
             self._adjoints[var] = _Adjoint(self._variable(var), True, True)
         carried = [self._variable(merge.out) for merge in merges]
         outer = self._lines
+        batch = self._batches[loop] = Batch(loop, self._flat.variables, self.name)
         body = self._reversed(
             block, [(m.sources[1], _Adjoint(name, True)) for m, name in zip(merges, carried, strict=True)]
         )
         body += assignment(zip(carried, (self._owned(_param(merge)) for merge in merges), strict=True))
+        body += self._batched_additions(loop, batch)
         body[:0] = self._saving.loads(block)
         if row := self._saving.row_of(loop):
             body.insert(0, Line(f"{row} -= 1", changes=(row,)))
@@ -337,7 +366,7 @@ class _Backward:
             self.trips[loop] = self._flat.new("rounds", INT, block.parent)  # type: ignore[arg-type]
         count = self._saving.available(self.trips[loop].name if loop.stop else loop.count)
         last = str(int(count) - 1) if count.isdigit() else f"{count} - 1"
-        self._lines = [*outer, head(f"for {loop.counter} in range({last}, -1, -1)", body)]
+        self._lines = [*outer, *batch.preamble, head(f"for {loop.counter} in range({last}, -1, -1)", body)]
         self._adjoints = {
             var: adjoint for var, adjoint in self._adjoints.items() if loop not in var.block.loops
         }

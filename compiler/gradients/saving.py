@@ -13,6 +13,7 @@ from functools import partial
 
 import numpy as np
 
+from ..ir.types import MAX_KNOWN_EXTENT, MAX_TINY
 from .analysis import Analysis
 from .flat import INT, NAME, Block, Branch, Flat, Kind, Loop, Role, Step, Unsupported, Var
 from .lines import Line, head
@@ -199,10 +200,11 @@ class Saving:
         for table, (shape, dtype) in tables.arrays.items():
             empty = partial(_empty_table, shape, dtype)
             self.tables.append(table)
-            self.empty_tables.append(empty("0"))
             if is_regular and is_sure and all(other.count.isdigit() for other in around):
-                rows, lines, new = str(math.prod(int(other.count) for other in around)), self.preamble, None
-            elif is_regular and not row:
+                self.empty_tables.append(empty(str(math.prod(int(other.count) for other in around))))
+                continue
+            self.empty_tables.append(empty(str(_least_rows(shape))))
+            if is_regular and not row:
                 rows, lines, new = loop.count, places[0], None
             else:
                 is_counted = bool(loop.count) and not loop.stop
@@ -215,6 +217,11 @@ class Saving:
                 head(f"if len({table}) < {rows}", [Line(f"{table} = {new or empty(rows)}", changes=(table,))])
             )
         return places
+
+
+def _least_rows(shape: tuple[int, ...]) -> int:
+    """A shorter table would have a type of its own, and the sweeps would be compiled again once it grew."""
+    return max(MAX_KNOWN_EXTENT, MAX_TINY // max(math.prod(shape), 1)) + 1
 
 
 def _empty_table(shape: tuple[int, ...], dtype: str, rows: str) -> str:

@@ -75,8 +75,9 @@ class Gatherer:
         waiting: dict[tuple[str, str], list[Line]] = {}
 
         def flush() -> None:
-            for key, adds in waiting.items():
-                result.extend((len(adds) >= _LEAST_SHIFTS and self._gathered(*key, adds)) or adds)
+            for (total, source), adds in waiting.items():
+                gathered = len(adds) >= _LEAST_SHIFTS and self._gathered(total, source, adds, lines)
+                result.extend(gathered or adds)
             waiting.clear()
 
         for line in lines:
@@ -121,7 +122,7 @@ class Gatherer:
         pairs = itertools.zip_longest(shape, bounds, fillvalue=[None])
         return [range(extent)[slice(*limits)] for extent, limits in pairs]  # type: ignore[arg-type]
 
-    def _gathered(self, total: str, source: str, adds: list[Line]) -> list[Line] | None:
+    def _gathered(self, total: str, source: str, adds: list[Line], block: list[Line]) -> list[Line] | None:
         whole: tuple[int, ...] = self._adjoints[total].kind.shape  # type: ignore[assignment]
         inner: tuple[int, ...] = self._adjoints[source].kind.shape  # type: ignore[assignment]
         if not _LEAST_ELEMENTS <= math.prod(whole) <= 1.5 * math.prod(inner):
@@ -140,7 +141,29 @@ class Gatherer:
             terms.append(f"({substitute(term, {source: window(starts, whole)})})")
         shape = tuple(n + margin for n, margin in zip(whole, margins, strict=True))
         self.preamble.append(Line(f"np.zeros({shape})", padded, changes=(padded,)))
+        if scaling := self._scaling(source, adds, block):
+            # The factor waits for the sum, so that the source is never made.
+            line, array, factor = scaling
+            line.text, line.target, line.changes = f"{window(margins, inner)} = {array}", "", (padded,)
+            lines, terms = [], [f"({' + '.join(terms)}) * ({factor})"]
+        else:
+            lines = [Line(f"{window(margins, inner)} = {source}", changes=(padded,), where=adds[0].where)]
         return [
-            Line(f"{window(margins, inner)} = {source}", changes=(padded,), where=adds[0].where),
+            *lines,
             Line(f"{total} = {' + '.join([total, *terms])}", changes=(total,), where=adds[0].where),
         ]
+
+    def _scaling(self, source: str, adds: list[Line], block: list[Line]) -> tuple[Line, str, str] | None:
+        """Where only `adds` read `source`, and it is an array times a number: its line, and those two."""
+        readers = [other for line in block for other in line.walk() if source in other.names]
+        made = [line for line in block if line.target == source]
+        if len(made) != 1 or len(readers) != len(adds):
+            return None
+        tree = ast.parse(made[0].text, mode="eval").body
+        if not isinstance(tree, ast.BinOp) or not isinstance(tree.op, ast.Mult):
+            return None
+        array, factor = ast.unparse(tree.left), ast.unparse(tree.right)
+        is_number = all(isinstance(node, _ARITHMETIC) for node in ast.walk(tree.right)) and all(
+            name in self._values and self._values[name].kind.is_number for name, _ in NAME.findall(factor)
+        )
+        return (made[0], array, factor) if is_number else None

@@ -199,9 +199,15 @@ def by_base(base: Argument, exponent: Argument) -> str:
     return known.get(exponent.constant, f"g * y * x ** {exponent.constant - 1!r}")
 
 
+def by_divisor(dividend: Argument, divisor: Argument) -> str:
+    """The term for a divisor. A reciprocal of an array, as in a sigmoid, then needs nothing but itself."""
+    is_reciprocal = type(dividend.constant) in (int, float) and dividend.constant == 1
+    return "-g * out * out" if is_reciprocal and divisor.ndim else "-g * out / y"
+
+
 #: Terms that the operators, `math` and NumPy share.
 SUM, DIFFERENCE, PRODUCT = ("g", "g"), ("g", "-g"), ("g * y", "g * x")
-QUOTIENT = ("g / y", "-g * out / y")
+QUOTIENT = ("g / y", by_divisor)
 POWER = (by_base, "g * out * np.log(x + (x == 0))")
 REMAINDER, TRUNCATED_REMAINDER = ("g", "-g * (x // y)"), ("g", "-g * np.rint((x - out) / y)")
 MAGNITUDE = "g * np.sign(x)"

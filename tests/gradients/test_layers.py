@@ -126,35 +126,32 @@ FORWARD = """
 def forward(x, h, c, w_x, w_h, b):
     ary = np.asarray(w_x @ x + w_h @ h + b)
     t = np.exp(-ary[2:4])
-    t_1 = 1 + t
-    t_2 = 1 / t_1
-    t_3 = np.exp(-ary[0:2])
-    t_4 = 1 + t_3
-    t_5 = 1 / t_4
-    t_6 = np.tanh(ary[4:6])
-    c_1 = t_2 * c + t_5 * t_6
-    t_7 = np.exp(-ary[6:8])
-    t_8 = 1 + t_7
-    t_9 = 1 / t_8
-    t_10 = np.tanh(c_1)
-    t_11 = t_9 * t_10
-    _1 = (t_11 @ c_1, c_1, t_11, t_10, t_9, t_8, t_7, t_6, t_5, t_4, t_3, c, t_2, t_1, t, h, w_h, x, w_x)
+    t_1 = 1 / (1 + t)
+    t_2 = np.exp(-ary[0:2])
+    t_3 = 1 / (1 + t_2)
+    t_4 = np.tanh(ary[4:6])
+    c_1 = t_1 * c + t_3 * t_4
+    t_5 = np.exp(-ary[6:8])
+    t_6 = 1 / (1 + t_5)
+    t_7 = np.tanh(c_1)
+    t_8 = t_6 * t_7
+    _1 = (t_8 @ c_1, c_1, t_8, t_7, t_6, t_5, t_4, t_3, t_2, c, t_1, t, h, w_h, x, w_x)
     return _1
 """
 BACKWARD = """
 # backward, from grad(loss)
-def backward(seed, c_1, t_11, t_10, t_9, t_8, t_7, t_6, t_5, t_4, t_3, c, t_2, t_1, t, h, w_h, x, w_x):
+def backward(seed, c_1, t_8, t_7, t_6, t_5, t_4, t_3, t_2, c, t_1, t, h, w_h, x, w_x):
     d_t = seed * c_1
-    d_c = seed * t_11 + d_t * t_9 * (1 - t_10 * t_10)
+    d_c = seed * t_8 + d_t * t_6 * (1 - t_7 * t_7)
     d_ary = np.zeros((8,))
     _1 = ir.py.slice(6, 8, None)
-    d_ary[_1] = ir.py.iadd(d_ary[_1], -(-(d_t * t_10) * t_9 / t_8 * t_7))
+    d_ary[_1] = ir.py.iadd(d_ary[_1], -(-(d_t * t_7) * t_6 * t_6 * t_5))
     _2 = ir.py.slice(4, 6, None)
-    d_ary[_2] = ir.py.iadd(d_ary[_2], d_c * t_5 * (1 - t_6 * t_6))
+    d_ary[_2] = ir.py.iadd(d_ary[_2], d_c * t_3 * (1 - t_4 * t_4))
     _3 = ir.py.slice(0, 2, None)
-    d_ary[_3] = ir.py.iadd(d_ary[_3], -(-(d_c * t_6) * t_5 / t_4 * t_3))
+    d_ary[_3] = ir.py.iadd(d_ary[_3], -(-(d_c * t_4) * t_3 * t_3 * t_2))
     _4 = ir.py.slice(2, 4, None)
-    d_ary[_4] = ir.py.iadd(d_ary[_4], -(-(d_c * c) * t_2 / t_1 * t))
-    _5 = (d_ary @ w_x, d_ary @ w_h, d_c * t_2, d_ary[:, None] * x, d_ary[:, None] * h, d_ary.copy())
+    d_ary[_4] = ir.py.iadd(d_ary[_4], -(-(d_c * c) * t_1 * t_1 * t))
+    _5 = (d_ary @ w_x, d_ary @ w_h, d_c * t_1, d_ary[:, None] * x, d_ary[:, None] * h, d_ary.copy())
     return _5
 """
