@@ -265,7 +265,10 @@ class _Feed:
         if site.session.mode != "auto":
             return True
         expected = max(self._seconds, site.run_seconds / max(site.runs, 1)) if ahead is None else ahead
-        if expected < 1.5 * tiering.ENTRY_SECONDS or site.run_seconds < site.next_try:
+        if (
+            max(expected, site.seconds_per_iteration * (ahead is None)) < 1.5 * tiering.ENTRY_SECONDS
+            or site.run_seconds < site.next_try
+        ):
             return False
         if site.regions:
             return not site.trial.wants_bytecode

@@ -19,7 +19,15 @@ def read(b: Builder) -> Reg:
     return _call(b, "fetestexcept").resize(I64)
 
 
-def clear(b: Builder) -> None:
+def read_arithmetic(b: Builder) -> Reg:
+    """Twice as quick on x86, where it misses the flags that a library raises by `feraiseexcept`."""
+    if platform.machine() != "x86_64":
+        return read(b)
+    b.call("llvm.x86.sse.stmxcsr", "void", word := b.variable(I32), traits="willreturn")
+    return (word.load(I32) & ERRORS).resize(I64)
+
+
+def clear(b: Builder, flags: Reg | None = None) -> None:
     # Clearing takes several times as long as reading.
-    with b.when(read(b).ne(0), rarely=True):
+    with b.when((flags or read(b)).ne(0), rarely=True):
         _call(b, "feclearexcept")

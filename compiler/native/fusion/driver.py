@@ -59,6 +59,14 @@ def add_to(variable: Reg, bits: Reg) -> None:
     variable.store(variable.load(I64) | bits)
 
 
+def flags(b: Builder, job: Reg) -> Reg:
+    """The floating-point flags. Only a tile with buffers calls a library."""
+    found = b.variable(I64, float_status.read_arithmetic(b))
+    with b.when(job.load(I64, fields.LIMIT).eq(fields.BUFFERED_BLOCK)):
+        found.store(float_status.read(b))
+    return found.load(I64)
+
+
 def routines() -> Module:
     module = Module(effort=1, drafts=True)
     module.exports = [f"cellgraph.kernel.{name}" for name in ("run", "launch", "prepare", "produce")]
@@ -126,7 +134,7 @@ def _run(b: Builder, job: Reg) -> Reg:
 def _launch(b: Builder, job: Reg, size: Reg) -> Reg:
     tasks, pieces = task_count(b, job, size), b.variable(I64, 1)
     with b.when((tasks < 2) & _is_plain(job)):
-        float_status.clear(b)
+        float_status.clear(b, flags(b, job))
         b.end(f"ret {call(b, 'whole', job, b.constant(I64, 0))}")
     job.store(b.constant(I64, 1), fields.TASKS)
     job.store(b.constant(I64, 0), fields.SPLIT_AXIS)
@@ -174,7 +182,7 @@ def _whole(b: Builder, job: Reg, bias: Reg) -> Reg:
             b.jump_if(~wraps, moved)
             axis.store(along + 1)
     b.start(finished)
-    return status.load(I64) | float_status.read(b)
+    return status.load(I64) | flags(b, job)
 
 
 def _whole_box(b: Builder, job: Reg) -> Reg:
@@ -199,8 +207,8 @@ def _task(b: Builder, job: Reg, index: Reg) -> Reg:
         extent, mask = extent_of(job, axis).load(I64), axis.eq(0).select(-_PIECE, -1)
         start, end = ((extent * n).op("udiv", tasks) & mask for n in (index, index + 1))
         _set(box, axis, start, (index + 1).eq(tasks).select(extent, end))
-    float_status.clear(b)
-    return call(b, "cover", job, box, b.constant(I64, 0)) | float_status.read(b)
+    float_status.clear(b, flags(b, job))
+    return call(b, "cover", job, box, b.constant(I64, 0)) | flags(b, job)
 
 
 def _produce(b: Builder, job: Reg, start: Reg, end: Reg, bias: Reg) -> Reg:
@@ -223,7 +231,7 @@ def _produce(b: Builder, job: Reg, start: Reg, end: Reg, bias: Reg) -> Reg:
             grows.store(grows.load(BIT) & length.eq(extent))
         add_to(status, call(b, "cover", job, box, bias))
         position.store(at + size.load(I64))
-    return status.load(I64) | float_status.read(b)
+    return status.load(I64) | flags(b, job)
 
 
 def _cover(b: Builder, job: Reg, box: Reg, bias: Reg) -> Reg:

@@ -82,10 +82,10 @@ def _fold(b: Builder, job: Reg) -> Reg:
         b.end(f"ret {size}")
     with b.when(size.eq(record.load(I64, _LENGTH)) & (size * record.load(I64, _ITEMSIZE) <= _PIECE_BYTES)):
         zero, partial = b.constant(I64, 0), _new_partial(b, record)
-        float_status.clear(b)
+        float_status.clear(b, driver.flags(b, job))
         status = call(b, "tree", job, _buffer(b), zero, size, partial)
         _deliver(b, record, zero, partial)
-        b.end(f"ret {status | float_status.read(b)}")
+        b.end(f"ret {status | driver.flags(b, job)}")
     rows, tasks = size.op("udiv", record.load(I64, _LENGTH)), driver.task_count(b, job, size)
     record.store(rows, _ROWS)
     job.store(b.constant(I64, 1), fields.TASKS)
@@ -99,7 +99,7 @@ def _fold(b: Builder, job: Reg) -> Reg:
     record.store(partials, _PARTIALS)
     job.store(leaves, fields.TASKS)
     status, apart = pool.run(b, Reg(b, PTR, "@subtree"), job, leaves), b.variable(I64, 1)
-    float_status.clear(b)
+    float_status.clear(b, driver.flags(b, job))
     with b.repeat() as done:
         gap = apart.load(I64)
         b.jump_if(gap >= leaves, done)
@@ -108,7 +108,7 @@ def _fold(b: Builder, job: Reg) -> Reg:
             call(b, "join", record, left, left.offset(gap * _PARTIAL_BYTES))
         apart.store(gap * 2)
     _deliver(b, record, b.constant(I64, 0), partials)
-    return status | float_status.read(b)
+    return status | driver.flags(b, job)
 
 
 def _buffer(b: Builder) -> Reg:
@@ -159,7 +159,7 @@ def _rows(b: Builder, job: Reg, index: Reg) -> Reg:
     length, itemsize = record.load(I64, _LENGTH), record.load(I64, _ITEMSIZE)
     first, end = ((record.load(I64, _ROWS) * n).op("udiv", tasks) for n in (index, index + 1))
     fitting, row = b.constant(I64, _PIECE_BYTES).op("udiv", length * itemsize), b.variable(I64, first)
-    float_status.clear(b)
+    float_status.clear(b, driver.flags(b, job))
     with b.repeat() as done:
         at = row.load(I64)
         b.jump_if(at >= end, done)
@@ -178,7 +178,7 @@ def _rows(b: Builder, job: Reg, index: Reg) -> Reg:
                 )
                 _deliver(b, record, at + n, partial)
         row.store(at + count.eq(0).select(1, count))
-    return status.load(I64) | float_status.read(b)
+    return status.load(I64) | driver.flags(b, job)
 
 
 def _half(record: Reg, count: Reg) -> Reg:
@@ -197,8 +197,8 @@ def _subtree(b: Builder, job: Reg, index: Reg) -> Reg:
         start.store(start.load(I64) + right.select(half, 0))
         count.store(right.select(count.load(I64) - half, half))
     partial = _start(record, record.load(PTR, _PARTIALS).offset(index * _PARTIAL_BYTES))
-    float_status.clear(b)
-    return call(b, "tree", job, _buffer(b), start.load(I64), count.load(I64), partial) | float_status.read(b)
+    float_status.clear(b, driver.flags(b, job))
+    return call(b, "tree", job, _buffer(b), start.load(I64), count.load(I64), partial) | driver.flags(b, job)
 
 
 def _tree(b: Builder, job: Reg, buffer: Reg, start: Reg, count: Reg, partial: Reg) -> Reg:

@@ -14,7 +14,7 @@ from ..builder import BIT, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
 from . import driver
 from . import job as fields
-from .driver import define, extent_of, operand_of, stride_of
+from .driver import call, define, extent_of, operand_of, stride_of
 
 _NAME = "cellgraph.kernel.overwrite"
 #: Scratch memory of up to this size lies on the stack.
@@ -45,6 +45,7 @@ def _routines() -> Module:
     module.exports = [_NAME]
     define(module, _NAME, [PTR, PTR, I64, PTR, PTR], _overwrite)
     define(module, "copy", [PTR, PTR, I64, I64], _copy)
+    define(module, "copy_line", [PTR, I64, PTR, I64, I64, I64], _copy_line)
     return module
 
 
@@ -152,6 +153,7 @@ def _clashes(b: Builder, request: Request, first_input: Reg) -> Reg:
     """Whether an element of the target may be read for any element but itself."""
     job, (low, width) = request.job, _span(b, request, 0)
     found, done = b.variable(BIT, False), b.label()
+    aside, used = b.variable(f"<{_LINE} x i8>", count=_STACK_BYTES // _LINE), b.variable(I64, 0)
     with b.count(job.load(I64, fields.OPERAND_COUNT) - first_input) as done_with:
         n, harmless = done_with + first_input, b.label()
         their_low, their_width = _span(b, request, n)
@@ -171,11 +173,29 @@ def _clashes(b: Builder, request: Request, first_input: Reg) -> Reg:
                     phase += (phase < 0).select(period, 0)
                     b.jump_if((phase >= own) & (phase + theirs <= period), harmless)
         b.jump_if(same.load(BIT), harmless)
+        _set_aside_if_vector(b, request, n, aside, used, harmless)
         found.store(b.constant(BIT, True))
         b.jump(done)
         b.start(harmless)
     b.start(done)
     return found.load(BIT)
+
+
+def _set_aside_if_vector(b: Builder, request: Request, n: Reg, aside: Reg, used: Reg, then: str) -> None:
+    """A row or a column that is repeated over a matrix is cheaper to copy than the result."""
+    job, itemsize = request.job, _itemsize(request, n)
+    across, down = (stride_of(job, n, axis).load(I64) for axis in range(2))
+    axis, stride = across.eq(0).resize(I64), across + down
+    length, start = extent_of(job, axis).load(I64), used.load(I64)
+    end = (start + length * itemsize + (_LINE - 1)) & -_LINE
+    is_repeated = (across.eq(0) | down.eq(0)) & (stride > 0) & (extent_of(job, axis ^ 1).load(I64) > 1)
+    with b.when(job.load(I64, fields.RANK).eq(2) & is_repeated & (end <= _STACK_BYTES)):
+        copy, record = aside.offset(start), operand_of(job, n)
+        call(b, "copy_line", copy, itemsize, record.load(PTR, fields.DATA), stride, length, itemsize)
+        record.store(copy, fields.DATA)
+        stride_of(job, n, axis).store(itemsize)
+        used.store(end)
+        b.jump(then)
 
 
 def _copy(b: Builder, job: Reg, addresses: Reg, rows: Reg, columns: Reg) -> Reg:
@@ -185,12 +205,17 @@ def _copy(b: Builder, job: Reg, addresses: Reg, rows: Reg, columns: Reg) -> Reg:
         target, source = (
             addresses.load(PTR, n * WORD).offset(row * stride_of(job, n, 1).load(I64)) for n in range(2)
         )
-        done = b.label()
-        with b.when(step.eq(itemsize)):
-            b.move_bytes(target, source, columns * itemsize)
-            b.jump(done)
-        for size in _ITEMSIZES:
-            with b.when(itemsize.eq(size)), b.count(columns) as n:
-                target.store(source.load(f"i{8 * size}", n * size, align=1), n * step, align=1)
-        b.start(done)
+        call(b, "copy_line", target, step, source, itemsize, columns, itemsize)
     return b.constant(I64, 0)
+
+
+def _copy_line(
+    b: Builder, target: Reg, step: Reg, source: Reg, source_step: Reg, count: Reg, itemsize: Reg
+) -> Reg:
+    with b.when(step.eq(itemsize) & source_step.eq(itemsize)):
+        b.move_bytes(target, source, count * itemsize)
+        b.end(f"ret {count}")
+    for size in _ITEMSIZES:
+        with b.when(itemsize.eq(size)), b.count(count) as n:
+            target.store(source.load(f"i{8 * size}", n * source_step, align=1), n * step, align=1)
+    return count

@@ -25,6 +25,8 @@ from .terms import Apply, Call, Computed, Load, Scalar, Term, operands_of, walk
 _VECTOR_BYTES, _MAX_LANES = 64, 16
 #: Between buffers. Some of NumPy's loops change routine when two operands nearly touch.
 _GAP = 128
+#: Rows that are folded in registers between two stores. More would be too many streams for the prefetcher.
+_BAND = 16
 
 
 class Step(enum.Enum):
@@ -43,6 +45,8 @@ class Order(enum.Enum):
     ONCE = enum.auto()
     #: An element may read those before it.
     SERIAL = enum.auto()
+    #: As `ONCE`, where every row has the same place in the only output.
+    DOWN = enum.auto()
 
 
 class Plan(NamedTuple):
@@ -157,6 +161,9 @@ class _Writer:
         numbers: dict[Term, Parts] = {
             x: objects.load_number(self._number(x), x.element) for x in needed if isinstance(x, Scalar)
         }
+        if last and self._plan.order is Order.DOWN:
+            self._fold_down(stores, needed, numbers, sources)
+            return
         # The last vector of a row overlaps the one before it. If that would read what was just stored,
         # each vector's stores wait until the next one is loaded.
         is_free = not last or self._plan.order is Order.FREE
@@ -167,12 +174,10 @@ class _Writer:
             reads = {term: _in_row(place, row) for term, place in sources.items()}
             # The first output comes last, since a backup may have been sent to the same place.
             writes = [(term, _in_row(place, row)) for term, place in reversed(stores)]
-            for term, place in reads.items():
-                if place.step is Step.NONE:
-                    numbers[term] = objects.load_number(place.address, term.element)
+            numbers |= _repeated(reads)
 
             def compute(lanes: Lanewise, column: Reg) -> list[Parts]:
-                values = _elements(lanes, column, needed, numbers, reads)
+                values = _elements(lanes, column, needed, numbers, reads, {})
                 if last and self._plan.watches_zeros:
                     (value,) = values[stores[0][0]]
                     bits = value.cast("bitcast", f"i{value.bits}")
@@ -188,6 +193,28 @@ class _Writer:
                     _store(wide, at, writes, compute(wide, at))
             with _loop(b, vector_end if width > 1 else 0, columns) as column:
                 _store(narrow, column, writes, compute(narrow, column))
+
+    def _fold_down(
+        self, stores: _Writes, needed: list[Term], numbers: dict[Term, Parts], sources: dict[Term, _Place]
+    ) -> None:
+        """Its first operand is the running result, which stays in registers along a band of rows."""
+        b, ((root, target),), whole = self._b, stores, self._columns & -self._width
+        running = next(operands_of(root))
+        sources = {term: place for term, place in sources.items() if term is not running}
+        with _loop(b, 0, self._rows, _BAND) as top:
+            bottom = b.intrinsic("smin", top + _BAND, self._rows)
+            for width, start, stop in ((self._width, b.constant(I64, 0), whole), (1, whole, self._columns)):
+                lanes = Lanewise(b, width, self._status, job.REFUSED)
+                with _loop(b, start, stop, width) as column:
+                    first = lanes.load(_address(root, target, column), root.element, target.stride)
+                    held = [(b.variable(lanes.spelled(part.type), part), part.type) for part in first]
+                    with _loop(b, top, bottom) as row:
+                        reads = {term: _in_row(place, row) for term, place in sources.items()}
+                        known = {running: tuple(starmap(lanes.recall, held))}
+                        values = _elements(lanes, column, needed, numbers | _repeated(reads), reads, known)
+                        for (variable, _), part in zip(held, values[root], strict=True):
+                            variable.store(part)
+                    _store(lanes, column, stores, [tuple(starmap(lanes.recall, held))])
 
     def _staggered(
         self, lanes: Lanewise, end: Reg, compute: Callable[[Lanewise, Reg], list[Parts]], writes: _Writes
@@ -219,11 +246,21 @@ def _address(term: Term, place: _Place, column: Reg) -> Reg:
     return place.address.offset(column * (place.stride or term.element.itemsize))
 
 
+def _repeated(reads: dict[Term, _Place]) -> dict[Term, Parts]:
+    """The operands that have one number for a whole row."""
+    return {x: objects.load_number(at.address, x.element) for x, at in reads.items() if at.step is Step.NONE}
+
+
 def _elements(
-    lanes: Lanewise, column: Reg, needed: list[Term], numbers: dict[Term, Parts], reads: dict[Term, _Place]
+    lanes: Lanewise,
+    column: Reg,
+    needed: list[Term],
+    numbers: dict[Term, Parts],
+    reads: dict[Term, _Place],
+    known: dict[Term, Parts],
 ) -> dict[Term, Parts]:
-    values: dict[Term, Parts] = {}
-    for term in needed:
+    values = dict(known)
+    for term in (term for term in needed if term not in known):
         if term in numbers:
             values[term] = lanes.splat(numbers[term])
         elif term in reads:

@@ -19,11 +19,11 @@ from ...ir.types import Array, Number
 from ...native import layout, objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
-from ...native.fusion import folds, kernels, sums
+from ...native.fusion import folds, kernels, leaves
 from ...native.fusion.backlog import Backlog
 from ...native.fusion.terms import Axis, Expression, Load, Scalar, Term
 from ...native.fusion.tiles import Order
-from ...native.ndarrays import indices, packed_strides, size_of
+from ...native.ndarrays import indices, known, packed_strides, size_of
 from .. import inner_loops
 from ..inner_loops import Signature
 from . import formulas, operands
@@ -125,14 +125,14 @@ def _sums_as_expected(add: Signature) -> bool:
 
 @cache
 def _leaves_sum_as_expected(element: Number) -> bool:
-    """Whether short sums go as `sums` does them."""
+    """Whether short sums go as `leaves` does them."""
 
     def pairwise(row: Any) -> Any:
-        if len(row) > sums.LEAF:
-            half = len(row) // 2 & -sums.LANES
+        if len(row) > leaves.LEAF:
+            half = len(row) // 2 & -leaves.LANES
             return pairwise(row[:half]) + pairwise(row[half:])
-        whole = len(row) & -sums.LANES
-        running = functools.reduce(operator.add, row[:whole].reshape(-1, sums.LANES, *row.shape[1:]))
+        whole = len(row) & -leaves.LANES
+        running = functools.reduce(operator.add, row[:whole].reshape(-1, leaves.LANES, *row.shape[1:]))
         while len(running) > 1:
             running = running[::2] + running[1::2]
         return functools.reduce(operator.add, row[whole:], running[0])
@@ -221,11 +221,13 @@ def _fold_rows(
 ) -> None:
     name, element, signature = folding.name, folding.element, folding.signature
     assert signature is not None
-    if name in POSITIONS:
+    if name in POSITIONS and element.kind == "f":
+        how = folds.Fold(folds.Kind.POSITION, leaves.finder(e, name, element), e.null, initial.parts)
+    elif name in POSITIONS:
         routine = e.symbol(f"dtype.{name}.{element}", _position_routine(name, element))
         how = folds.Fold(folds.Kind.POSITION, routine, e.null, initial.parts)
     elif name == "add" and element.kind == "f" and _leaves_sum_as_expected(element):
-        how = folds.Fold(folds.Kind.TREE, sums.routine(e, element), e.null, initial.parts)
+        how = folds.Fold(folds.Kind.TREE, leaves.adder(e, element), e.null, initial.parts)
     else:
         kind = folds.Kind.CHAIN if name == "multiply" and element.kind == "f" else folds.Kind.TREE
         how = folds.Fold(kind, *inner_loops.symbols(e, signature), initial.parts)
@@ -240,7 +242,10 @@ def _fold_columns(e: Emit, folding: Folding, rows: Expression, initial: Scalar, 
     running = results.term
     assert isinstance(running, Load)
     kernels.store(e, results.shape, [(running, initial)])
-    kernels.store(e, rows.shape, [(running, named(folding.name, running, rows.term))], Order.ONCE)
+    long = [axis for axis, extent in zip(running.axes, rows.shape, strict=True) if known(extent) != 1]
+    is_banded = len(long) > 1 and long[-1].stride is not None and long[-2].stride is None
+    term = named(folding.name, running, rows.term)
+    kernels.store(e, rows.shape, [(running, term)], Order.DOWN if is_banded else Order.ONCE)
 
 
 def _unrolled(e: Emit, folding: Folding, given: Expression) -> Term:

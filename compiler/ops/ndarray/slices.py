@@ -30,6 +30,10 @@ class Slice(NamedTuple):
     stop: Bound = None
     step: Bound = None
 
+    @property
+    def picks_one(self) -> bool:
+        return self in (Slice(None, 1), Slice(0, 1), Slice(-1, None))
+
     def of(self, extent: int | None) -> range | None:
         """The positions that it picks, if they are known."""
         bounds: list[Any] = list(self)
@@ -190,6 +194,15 @@ def _view_type(node: Node, array: Array, *_: Atom) -> Type | None:
     steps = parse(node.inputs[1:], array.rank)
     if steps is None or (atom := sliced_type(array, steps)) is None:
         return None
+    if not node.output.hint:
+        # With nothing to go by, `a[:, :1]` is taken to be a column, which broadcasts.
+        kept = (step for step in steps if not isinstance(step, Value))
+        atom = atom.but(
+            shape=[
+                1 if step is not None and step.picks_one and n is None else n
+                for step, n in zip(kept, atom.shape, strict=True)
+            ]
+        )
     return (as_seen(node, atom) if is_shape_fixed(steps) else atom,)
 
 

@@ -129,6 +129,23 @@ def test_sums_and_reversed_slices_of_any_length_stay_native(char):
     assert all(case.native and case.overloads for case in run([*expressions, "a -= a[::-1] / 3; a"], rows))
 
 
+@pytest.mark.parametrize("char", "fd")
+def test_the_first_extreme_or_nan_is_found_in_rows_of_any_length(char):
+    rng, values = numpy.random.default_rng(2), [-numpy.inf, -2, -1, -0.0, 0.0, 0.0, 1, numpy.inf, -numpy.nan]
+    picks = [values, values[:-1], values[3:-1], values[:5]]
+    rows = [(rng.choice(some, (40, n)).astype(char),) for some in picks for n in (9, 16, 17, 70)]
+    ran = run(["a.argmin(1)", "a.argmax(1)", "a[:, : len(a[0]) // 3].argmin(1)", "a.argmax()"], rows)
+    assert sum(case.native and bool(case.overloads) for case in ran) > 0.9 * len(ran)
+
+
+@pytest.mark.parametrize("char", "fDl")
+def test_columns_are_folded_in_order(char):
+    rng = numpy.random.default_rng(2)
+    rows = [(laid_out(rng, char, shape, "C"),) for shape in [(5, 9, 16), (40, 33, 21), (17, 300, 67)]]
+    expressions = ["a.sum(1)", "(a * 3).sum((0, 1))", "a[:, 1:, 1:].sum(0)", "(a[0, :, :1] - a[1]).sum(0)"]
+    assert [c.expression for c in run([*expressions, "numpy.exp(a[0]).sum(0)"], rows) if not c.native] == []
+
+
 def test_a_product_of_large_complex_temporaries_has_numpys_order():
     a, b = numpy.exp(1j * numpy.random.default_rng(3).random((2, 2, 17_000)))
     gathered, *_ = run(
