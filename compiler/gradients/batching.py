@@ -16,6 +16,8 @@ from .lines import Line
 
 #: The length of the stacked factors. They stay in the cache, and BLAS gains little from more.
 _ROWS = 128
+#: From this many multiplications OpenBLAS wakes its threads, and waits milliseconds for any whose core is busy.
+_THREADED = 1 << 19
 #: A smaller weight, or fewer rounds, does not repay the copies.
 _LEAST_ELEMENTS, _LEAST_ROUNDS = 1024, 4
 _FACTOR = r"(\w+__\d+)"
@@ -51,10 +53,11 @@ class Batch:
         factors = self._factors(step, term) if self._is_fixed(weight) else None
         if factors is None:
             return None
-        rounds = _ROWS // math.prod(factors[0].shape[:-1])
+        rows, elements = math.prod(factors[0].shape[:-1]), math.prod(factor.shape[-1] for factor in factors)
+        rounds = (_ROWS if rows * elements >= _THREADED else min(_ROWS, (_THREADED - 1) // elements)) // rows
         if self._loop.count.isdigit() and (count := int(self._loop.count)) and rounds:
             rounds = math.ceil(count / math.ceil(count / rounds))
-        if rounds < _LEAST_ROUNDS or math.prod(factor.shape[-1] for factor in factors) < _LEAST_ELEMENTS:
+        if rounds < _LEAST_ROUNDS or elements < _LEAST_ELEMENTS:
             return None
         lines: list[Line] = []
         left, right = (

@@ -61,6 +61,7 @@ def backward_of(notebook, call):
         (ROWS, "for _ in range(29)", "h = np.tanh(h @ W.T) + W @ xs[t]", True),
         (VECTOR, "for _ in range(290)", "h = np.tanh(W @ h if xs[t, 1] > 0 else h @ W) + xs[t]", True),
         (ROWS, "while t < 60", "h = np.tanh(h @ W) if xs[t, 1] > 0 else np.sin(h + xs[t])", True),
+        ("xs[:90] * 1", "for _ in range(9)", "h = np.tanh(h @ W)", False),
         (COLUMNS, "while t < 27", "h = np.tanh(W @ h)", True),
         (VECTOR, "for _ in range(9)", "h = np.tanh(W @ h); W[t] *= h", False),
         (VECTOR, "for _ in range(9)", "h = np.tanh((W * t) @ h) + xs[t]", False),
