@@ -28,6 +28,8 @@ def mark_virtual(graph: Graph) -> None:
             return False
         if user.host:
             return made.op not in _INTERCHANGEABLE or isinstance(made.output.type[0], Array)
+        if made.op is generic.SLICE and _is_view(user):
+            return False
         overloads = [form.overload for form in user.forms.values()]
         return not overloads or any(
             (o.captures and not takes_apart(o, user, made))
@@ -49,6 +51,12 @@ def mark_virtual(graph: Graph) -> None:
     for node in filter(_makes_tiny_array, nodes):
         if node.output not in on_host and not any(needs_object(u, node) for u in users.get(node.output, ())):
             node.build = Build(on_stack, ())
+
+
+def _is_view(node: Node) -> bool:
+    """Even if it needs an object, that is made from its registers."""
+    is_basic = node.op is generic.GETITEM and node.overload is not None and node.overload.rebuild is not None
+    return is_basic and isinstance(node.inputs[0].type[0], Array) and isinstance(node.output.type[0], Array)
 
 
 def _makes_tiny_array(node: Node) -> bool:

@@ -33,6 +33,7 @@ class Backlog:
         self._pending: dict[Value | None, _Pending] = {}
         #: For an extent, another that has been checked to equal it.
         self._equals: dict[str, Reg] = {}
+        self._checked: set[tuple[str, ...]] = set()
         self._trimmed: dict[tuple[str, int], Reg] = {}
 
     @classmethod
@@ -73,6 +74,15 @@ class Backlog:
         if key not in self._trimmed:
             self._trimmed[key] = self._e.intrinsic("smax", extent - count, self._e.constant(extent.type, 0))
         return self._trimmed[key]
+
+    def is_first_check(self, what: str, array: Native) -> bool:
+        """Whether no array of this shape and these strides has had the check yet."""
+        key, count = (
+            (what, *self._key(array.shape), *(stride.name for stride in array.strides)),
+            len(self._checked),
+        )
+        self._checked.add(key)
+        return len(self._checked) > count
 
     def _canonical(self, extent: Reg) -> Reg:
         while extent.name in self._equals:

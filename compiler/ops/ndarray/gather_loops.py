@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -175,18 +175,21 @@ class Move(NamedTuple):
 
 def move_rows(move: Move, itemsize: int, by_mask: bool, stores: bool, checks: bool = False) -> Reg:
     """Gives the number of rows chosen. If it `checks`, it stops with -1 at an index that is out of bounds."""
+    has_rows = known(move.width) != 1
     if stores:
-        return _call(_move, [itemsize, by_mask, stores, checks], *move)
-    return _call(_share_gather, [itemsize, by_mask, checks], *move)
+        return _call(_move, [itemsize, by_mask, stores, checks, has_rows], *move)
+    return _call(_share_gather, [itemsize, by_mask, checks, has_rows], *move)
 
 
-def _share_gather(b: Builder, itemsize: int, by_mask: bool, checks: bool, *arguments: Reg) -> Reg:
+def _share_gather(
+    b: Builder, itemsize: int, by_mask: bool, checks: bool, has_rows: bool, *arguments: Reg
+) -> Reg:
     """A long gather waits on memory, and each thread can do its own waiting."""
     m = Move(*arguments)
     work = m.key_count * m.width * (_MASK_WEIGHT if by_mask else _INDEX_WEIGHT)
     tasks = b.intrinsic("smin", work.op("udiv", driver.GRAIN), b.constant(I64, driver.MAX_TASKS))
     with b.when(tasks < _LEAST_TASKS):
-        b.end(f"ret {_call(_move, [itemsize, by_mask, False, checks], *m)}")
+        b.end(f"ret {_call(_move, [itemsize, by_mask, False, checks, has_rows], *m)}")
     record_bytes, chosen = len(m) * WORD, b.variable(I64, 0)
     records = b.variable(I64, count=driver.MAX_TASKS * len(m))
     with b.count(tasks) as n:
@@ -204,7 +207,7 @@ def _share_gather(b: Builder, itemsize: int, by_mask: bool, checks: bool, *argum
 
     def task(t: Builder, records: Reg, index: Reg) -> Reg:
         part = (records.load(field.type, index * record_bytes + n * WORD) for n, field in enumerate(m))
-        return (_call(_move, [itemsize, by_mask, False, checks], *part) < 0).resize(I64)
+        return (_call(_move, [itemsize, by_mask, False, checks, has_rows], *part) < 0).resize(I64)
 
     driver.define(b.module, "task", [PTR, I64], task)
     return pool.run(b, Reg(b, PTR, "@task"), records, tasks).ne(0).select(-1, chosen.load(I64))
@@ -228,7 +231,9 @@ def _prefetched_rows(b: Builder, m: Move) -> Iterator[Reg]:
             yield chosen.load(PTR, n * WORD)
 
 
-def _move(b: Builder, itemsize: int, by_mask: bool, stores: bool, checks: bool, *arguments: Reg) -> Reg:
+def _move(
+    b: Builder, itemsize: int, by_mask: bool, stores: bool, checks: bool, has_rows: bool, *arguments: Reg
+) -> Reg:
     m, moved = Move(*arguments), b.variable(I64, 0)
 
     def copy(own: Reg, other: Reg, count: Reg | None = None) -> None:
@@ -282,13 +287,15 @@ def _move(b: Builder, itemsize: int, by_mask: bool, stores: bool, checks: bool, 
     unwrapped = b.constant(BIT, False)
     # Where a row's elements lie further apart than the rows do, a column at a time is kinder to the cache.
     by_columns = (distance(m.step, unwrapped) > distance(m.stride, unwrapped)) & (m.key_count > _SHORT_ROW)
-    with b.when(m.width.eq(1) | by_columns):
+    with b.when(m.width.eq(1) | by_columns) if has_rows else nullcontext():
         adjacent = m.stride.eq(itemsize) & m.other_stride.eq(itemsize)
         with b.count(m.width) as column:
             moved.store(b.constant(I64, 0))
             starts = m.data.offset(column * m.step), m.other.offset(column * m.other_step)
             with rows(*starts, adjacent) as (own, other):
                 copy(own, other)
+        if not has_rows:
+            return moved.load(I64)
         b.end(f"ret {moved.load(I64)}")
     in_one_piece = m.step.eq(itemsize) & m.other_step.eq(itemsize) & (m.width > _SHORT_ROW)
     with rows(m.data, m.other) as (own, other):

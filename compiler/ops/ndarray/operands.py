@@ -145,7 +145,8 @@ def check_orders(e: Emit, values: Sequence[Value], natives: Sequence[Native], sh
     ordered = [(value, array) for value, array in ordered if len(long_axes(array.atom)) > 1]
     mixed = len({array.atom.transposed for _, array in ordered}) > 1
     for value, array in ordered:
-        if is_in_memory(e, value) or mixed:
+        check = f"order {array.atom} {mixed}"
+        if (is_in_memory(e, value) or mixed) and Backlog.of(e).is_first_check(check, array):
             e.exit_if(~is_ordered(array, strictly=mixed))
         if mixed and array.atom.transposed:
             exit_if_reused(e, value, array, shape)
