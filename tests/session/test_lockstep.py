@@ -44,6 +44,7 @@ def in_lanes(*cells):
         "out[j] = whole[j * j % 400] + whole[3 * j]",
         "out[j] = a[j] / (j - 70)",
         "out[j] = b[j + 30]",
+        "out[j] = 2.0 ** (j * 20.0)",
         "out[j] = j * 2**57 // 7",
     ],
 )

@@ -42,6 +42,9 @@ class Gang(FormWriter):
         self._lost = self.variable(BIT)
         #: Where to go when all lanes are lost.
         self.abandon = b.label()
+        #: In a rehearsal: how many iterations the guards on uniform and linear values are to hold for.
+        self.horizon: Reg | None = None
+        self._is_rehearsed = False
 
     def __getattr__(self, name: str) -> NoReturn:
         """The rest of what an `Emit` offers is about objects and control flow."""
@@ -49,6 +52,10 @@ class Gang(FormWriter):
 
     def refuse(self, what: str) -> NoReturn:
         raise UnsuitedError(what)
+
+    def end_rehearsal(self) -> None:
+        self.horizon, self._is_rehearsed = None, True
+        self.memory.end_rehearsal()
 
     def restart(self) -> None:
         self._lost.overwrite(self.zero(BIT))
@@ -121,10 +128,10 @@ class Gang(FormWriter):
         self._lost.overwrite(self.lost | lanes)
 
     def exit_if(self, condition: Reg, reason: Reason = Reason.UNUSUAL) -> None:
-        if spread(condition).is_uniform:
-            self.b.jump_if(condition, self.abandon, rarely=True)
-        else:
+        if not spread(condition).is_uniform:
             self.lose(self.among(condition))
+        elif not self._is_rehearsed:
+            self.b.jump_if(condition, self.abandon, rarely=True)
 
     def settle_flags(self) -> None:
         for result, _ in self._unchecked.values():
@@ -149,9 +156,11 @@ class Gang(FormWriter):
             with self.b.when(condition, rarely), self.masked(self.mask):
                 yield
         else:
-            mask = self.among(condition)
+            # The rehearsal may not have come this way.
+            mask, was_rehearsed, self._is_rehearsed = self.among(condition), self._is_rehearsed, False
             with self.b.when(self.any(mask), rarely), self.masked(mask):
                 yield
+            self._is_rehearsed = was_rehearsed
 
     @contextmanager
     def when(self, condition: Reg, rarely: bool = False) -> Iterator[None]:
@@ -186,8 +195,9 @@ class Gang(FormWriter):
         """The first lane's value and the last's, between which the others lie."""
         if number.step is None:
             return number, number
-        last, wraps = self.overflowing("sadd", number.first, number.step * (self.width - 1))
-        self.exit_if(wraps)
+        reach, is_far = self.overflowing("smul", number.step, (self.horizon or self.word(self.width)) - 1)
+        last, wraps = self.overflowing("sadd", number.first, reach)
+        self.exit_if(is_far | wraps)
         return number.first, last
 
     def position_in(self, index: Reg, length: Reg) -> Reg:
@@ -195,12 +205,17 @@ class Gang(FormWriter):
         if index.step is None or not spread(length).is_uniform:
             return super().position_in(index, length)
         # Counting from the end would break the line, and is left to scalar code.
-        if self.is_full:
-            self.exit_if(
-                index.first.compare("uge", length) | index.in_lane(self.width - 1).compare("uge", length)
-            )
-        else:
+        if not self.is_full:
             self.exit_if(index.compare("uge", length))
+            return index
+        self.exit_if(index.first.compare("uge", length))
+        if self.horizon is None:
+            self.exit_if(index.in_lane(self.width - 1).compare("uge", length))
+        else:
+            room = (index.step < 0).select(index.first, length - 1 - index.first)
+            pace = self.intrinsic("umax", (index.step < 0).select(-index.step, index.step), self.word(1))
+            self.horizon = self.intrinsic("smin", self.horizon, room.op("udiv", pace) + 1)
+            self.exit_if(self.horizon < self.width)
         return index
 
     def call(self, callee: str | Reg, result: str, *arguments: Reg, **details: Any) -> Reg:

@@ -76,14 +76,11 @@ class Lookahead:
         b.start(head)
         first = slot.load(I64)
         b.jump_if(first >= stop, done)
-        gang.restart()
         if self.has_loops:
             budget.store(
                 granted := b.compute(I64, f"load atomic i64, {job.offset(_WORK_LEFT)} monotonic, align 8")
             )
-        b.call("llvm.assume", "void", (position := base + first).compare("ult", 2**62), traits="willreturn")
-        gang.natives[plan.counter] = gang.make(types.INT, gang.uniform(position).with_step(gang.word(1)))
-        writer.write(self._nodes)
+        writer.write(self._nodes, base + first)
         self._store_results(gang, batch, first)
         computed.store(computed.load(I64) + b.intrinsic("ctpop", gang.bits(~gang.lost).resize(I64)))
         b.jump(onward)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -43,6 +44,12 @@ class Memory:
         #: The array that the present node works on.
         self.root: Value | None = None
         self.accesses: list[Access] = []
+        #: What uniform addresses held in the rehearsal, in order. It proved that no store reaches them.
+        self._invariants: list[Reg] = []
+        self._replay: Iterator[Reg] | None = None
+
+    def end_rehearsal(self) -> None:
+        self.accesses, self._replay = [], iter(self._invariants)
 
     def _note(self, address: Spread, type_: str, stored: tuple[Spread, Spread] | None = None) -> Access:
         if self.root is None or type_ == PTR:
@@ -51,7 +58,12 @@ class Memory:
         return self.accesses[-1]
 
     def load(self, address: Spread, type_: str) -> Reg:
-        access, value = self._note(address, type_), self._read(address, type_)
+        access = self._note(address, type_)
+        if address.is_uniform and self._replay is not None:
+            return next(self._replay)
+        value = self._read(address, type_)
+        if address.is_uniform:
+            self._invariants.append(value)
         for earlier in self.accesses if address.step is not None else ():
             if earlier.stored and earlier.root is access.root and earlier.stored[0].type == type_:
                 stored, lanes = earlier.stored

@@ -29,7 +29,7 @@ class Sweep:
         #: For each variable that the loop assigns: where the job says whether it did, and has its value.
         self._assigned: dict[Value, tuple[int, Native, dict[str, int]]] = {}
         self._name = f"lockstep.{len(e.module.refinements)}"
-        self._write(Refinement(e.module, self._name, I64, [PTR, I64, I64], "alwaysinline", "ret i64 -1"))
+        self._write(Refinement(e.module, self._name, I64, [PTR, I64, I64], "noinline", "ret i64 -1"))
         self._address, self._scalar_run = self._job.allocate(e), e.variable(I64, 0)
 
     def _write(self, b: Builder) -> None:
@@ -37,21 +37,15 @@ class Sweep:
         gang = Gang(b, WIDTH, self._e.numpy_errors, branches=False)
         writer = Writer(gang, plan)
         self._job.receive(gang, job, self._e.natives, inputs_of(plan, plan.free, passes_on=True))
-        latest = {
-            p: (Merge(gang, p.type), gang.variable(BIT)) for p in plan.body.params if p is not plan.counter
-        }
-        position, is_proved, head = b.variable(I64, start), b.variable(BIT, False), b.label()
+        carried = [param for param in plan.body.params if param is not plan.counter]
+        latest = {param: (Merge(gang, param.type), gang.variable(BIT)) for param in carried}
+        position, head = b.variable(I64, start), b.label()
+        last = start.op("add nsw", self._prove(gang, writer, start, stop - start) - WIDTH)
         b.start(head)
         first = position.load(I64)
-        b.jump_if(first > stop - WIDTH, gang.abandon)
-        b.call("llvm.assume", "void", first.compare("ult", 2**62), traits="willreturn")
-        gang.natives[plan.counter] = gang.make(types.INT, gang.uniform(first).with_step(gang.word(1)))
-        passed = dict(zip(plan.body.params, writer.write_iteration(), strict=True))
+        b.jump_if(first > last, gang.abandon)
+        passed = dict(zip(plan.body.params, writer.write_iteration(first), strict=True))
         b.jump_if(gang.any(gang.lost), gang.abandon, rarely=True)
-        with b.when(~is_proved.load(BIT), rarely=True):
-            is_proved.store(gang.memory.independence(gang.uniform(stop - first)))
-            with b.when(~is_proved.load(BIT), rarely=True):
-                b.jump_if(~gang.memory.independence(gang.word(WIDTH)), gang.abandon)
         gang.memory.commit()
         for param, (merge, lanes) in latest.items():
             own = ~writer.is_inherited(passed[param]) if param in writer.marks else gang.everyone
@@ -67,6 +61,20 @@ class Sweep:
         b.end(f"ret {position.load(I64)}")
         b.close()
         self._overwritten = writer.overwritten
+
+    def _prove(self, gang: Gang, writer: Writer, start: Reg, wanted: Reg) -> Reg:
+        """For how many iterations the guards that are the same in all lanes hold, and no accesses clash.
+
+        That takes a rehearsal of the first vector, of which LLVM keeps only the scalar part.
+        """
+        gang.horizon = gang.uniform(wanted)
+        writer.write_iteration(start)
+        count = gang.b.variable(I64, gang.horizon)
+        with gang.b.when(~gang.memory.independence(gang.horizon), rarely=True):
+            gang.exit_if((gang.horizon < WIDTH) | ~gang.memory.independence(gang.word(WIDTH)))
+            count.store(gang.word(WIDTH))
+        gang.end_rehearsal()
+        return count.load(I64)
 
     def _hand_back(self, gang: Gang, job: Reg, param: Value, latest: Native, lanes: Reg) -> None:
         """The variable's value in the last lane that assigned it."""
@@ -111,7 +119,7 @@ class Sweep:
                     "smin", self._scalar_run.load(I64) * _BACKING_OFF + 1, e.constant(I64, strip)
                 )
                 self._scalar_run.store(run)
-                limit.store(position + position.eq(stop).select(0, run))
+                limit.store(position + (position > start).select(0, run))
             with e.when((position >= 0) & (length - position < WIDTH)):
                 limit.store(length)
         return limit.load(I64)

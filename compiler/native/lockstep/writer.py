@@ -68,7 +68,17 @@ class Writer:
     def is_inherited(self, native: Native) -> Reg:
         return (native.ref.cast("ptrtoint", I64) - 1).compare("ult", _MARKS)
 
-    def write(self, nodes: list[Node]) -> None:
+    def _begin(self, position: Reg) -> None:
+        gang = self._gang
+        gang.restart()
+        gang.b.call("llvm.assume", "void", position.compare("ult", 2**62), traits="willreturn")
+        gang.natives[self._plan.counter] = gang.make(
+            types.INT, gang.uniform(position).with_step(gang.word(1))
+        )
+
+    def write(self, nodes: list[Node], position: Reg) -> None:
+        """`position` is the first lane's."""
+        self._begin(position)
         for node in nodes:
             try:
                 self._block([node])
@@ -76,9 +86,10 @@ class Writer:
                 raise RefusedError(node) from error
         self._gang.settle_flags()
 
-    def write_iteration(self) -> list[Native]:
+    def write_iteration(self, position: Reg) -> list[Native]:
         """Gives what it passes to the next."""
         plan = self._plan
+        self._begin(position)
         junction = self._junction(plan.loop, plan.body.params, head=True)
         try:
             self._block(plan.free)
