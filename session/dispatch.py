@@ -25,6 +25,8 @@ class Target(NamedTuple):
 
 
 def target_of(node: Node, operands: list[Any], keywords: Sequence[str]) -> Target | None:
+    if node.op is generic.CALL and type(operands[0]) is FunctionType:
+        return Target(operands[0], operands[1:], Manner.CALL, keywords)
     if node.op is generic.CALL and (held := protocols.held_by(operands[0])):
         callee, *given = operands
         arguments, keywords = held.merged(protocols.parts_of(callee), given, keywords)

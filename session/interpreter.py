@@ -333,7 +333,10 @@ class Interpreter:
 
     def _enter(self, frame: Frame, plan: Plan) -> bool:
         """Start a frame for the user's function that the node would run, if there is one with a graph."""
-        node, operands = frame.node, [frame.values[value] for value in plan.operands]
+        node = frame.node
+        if node.op not in protocols.DISPATCHING:
+            return False
+        operands = [*map(frame.values.__getitem__, plan.operands)]
         if stars.has_stars(keywords := node.attrs.get("keywords", ())):
             if (spread := _note_spread(frame, stars.spread(operands, keywords))) is None:
                 return False

@@ -12,7 +12,7 @@ import contextvars
 import sys
 from collections.abc import Callable
 from functools import cache
-from types import BuiltinFunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from ..compiler.frontend.scope import Scope
@@ -27,10 +27,13 @@ Values = dict[Value, Any]
 Shortcut = Callable[[Values], Any]
 DECLINED: Any = object()
 
+_LEN = len
 _FAILURES = (ArithmeticError, LookupError, TypeError, ValueError)
 _NUMBERS = frozenset(map(id, (bool, int, float, complex)))
 _REALS = frozenset(map(id, (bool, int, float)))
 _SEQUENCES = frozenset(map(id, (list, tuple, str, range)))
+_SIZED = _SEQUENCES.union(map(id, (dict, set, bytes)))
+_INERT = _NUMBERS.union(_SIZED, map(id, (type(None), FunctionType)))
 _PURE_BUILTINS = frozenset(("abs", "divmod", "float", "int", "max", "min", "pow", "range", "round"))
 
 
@@ -58,12 +61,16 @@ def _strictly(function: Callable[..., Any], *operands: Any) -> Any:
         variable.reset(token)
 
 
+def _attempt(function: Callable[..., Any], *operands: Any) -> Any:
+    try:
+        return function(*operands)
+    except _FAILURES:
+        return DECLINED
+
+
 def _on_numbers(function: Callable[..., Any], *operands: Any) -> Any:
     if _NUMBERS.issuperset(map(id, map(type, operands))):
-        try:
-            return function(*operands)
-        except _FAILURES:
-            return DECLINED
+        return _attempt(function, *operands)
     for operand in operands:
         if type(operand) is not int and not isinstance(atom_of(operand, 0), Number):
             return DECLINED
@@ -119,10 +126,11 @@ def _store_global(node: Node, scope: Scope) -> Shortcut:
 
 
 def is_plain_attribute(thing: Any, name: str, hook: str) -> bool:
-    """Whether only the instance's own dictionary has a say."""
+    """Whether only dictionaries have a say, and no descriptor but a function."""
     classes = type(thing).__mro__[:-1] if type(type(thing)) is type else ()
     for cls in classes:
-        if name in cls.__dict__ or hook in cls.__dict__ or not cls.__flags__ & HEAP_TYPE:
+        members = cls.__dict__
+        if hook in members or not cls.__flags__ & HEAP_TYPE or id(type(members.get(name))) not in _INERT:
             return False
     return bool(classes)
 
@@ -134,6 +142,8 @@ def _get_attribute(node: Node, scope: Scope) -> Shortcut | None:
         thing = values[operand]
         if type(thing) is ModuleType:
             return vars(thing).get(name, DECLINED)
+        if id(type(thing)) in _SIZED:
+            return getattr(thing, name, DECLINED)
         try:
             plain = is_plain_attribute(thing, name, "__getattribute__")
             return object.__getattribute__(thing, name) if plain else DECLINED
@@ -208,6 +218,14 @@ def _call(node: Node, scope: Scope) -> Shortcut | None:
         if type(function) is not BuiltinFunctionType and type(function) is not type:
             return DECLINED
         operands = list(map(values.__getitem__, arguments))
+        if function is _LEN and len(operands) == 1 and id(type(operands[0])) in _SIZED:
+            return _attempt(function, *operands)
+        if (
+            type(function) is BuiltinFunctionType
+            and type(function.__self__) is list
+            and function.__name__ == "append"
+        ):
+            return _attempt(function, *operands)
         if _REALS.issuperset(map(id, map(type, operands))) and _is_pure(library.identify(function)):
             return _on_numbers(function, *operands)
         return DECLINED

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from ..ir import types
 from ..ir.graph import VARIES, Node, Origin, Value
 from ..ir.op import Build, Form
-from ..ir.types import Atom, Type
+from ..ir.types import Atom, Number, Type
 from ..reasons import NumPyErrors, Reason
 from . import forcing, lifetimes, objects, runtime, spares
 from .builder import I32, I64, PTR, Module, Reg
@@ -41,6 +41,14 @@ class Backlog(Protocol):
     def holds(self, value: Value) -> bool: ...
 
     def compute(self) -> None: ...
+
+
+class Forwarder(Protocol):
+    """The elements that the present loop keeps in registers."""
+
+    def load(self, node: Node, address: Reg, element: Number) -> tuple[Reg, ...]: ...
+
+    def note_store(self, node: Node, address: Reg, parts: tuple[Reg, ...]) -> None: ...
 
 
 class Exit(NamedTuple):
@@ -96,6 +104,17 @@ class Emit(FormWriter):
         self.backlog: Backlog | None = None
         self._workspaces: dict[str, int] = {}
         self.unlocking = Unlocking(self)
+        self.forwarding: Forwarder | None = None
+
+    def load_element(self, address: Reg, element: Number) -> tuple[Reg, ...]:
+        if self.forwarding is None:
+            return super().load_element(address, element)
+        return self.forwarding.load(self.node, address, element)
+
+    def store_element(self, address: Reg, parts: tuple[Reg, ...]) -> None:
+        super().store_element(address, parts)
+        if self.forwarding is not None:
+            self.forwarding.note_store(self.node, address, parts)
 
     def call(self, callee: str | Reg, result: str, *arguments: Reg, **details: Any) -> Reg:
         self.unlocking.before_call(callee if isinstance(callee, str) else callee.name[1:])

@@ -10,7 +10,7 @@ from typing import Any
 from ..ir import types
 from ..ir.graph import Node
 from ..ir.op import Form, Op
-from ..ir.types import Atom, Type
+from ..ir.types import Atom, Number, Type
 from ..reasons import NumPyErrors, Reason
 from . import objects
 from .builder import BIT, Builder, Reg
@@ -50,6 +50,12 @@ class FormWriter(Builder, ABC):
         wrapped = (index < 0).select(index + length, index)
         self.exit_if(wrapped.compare("uge", length), Reason.BOUNDS)
         return wrapped
+
+    def load_element(self, address: Reg, element: Number) -> tuple[Reg, ...]:
+        return objects.load_number(address, element)
+
+    def store_element(self, address: Reg, parts: tuple[Reg, ...]) -> None:
+        objects.store_number(address, parts)
 
     def check_flags(self, result: Reg, *operands: Reg, spreads: Sequence[Reg] = ()) -> Reg:
         """Leave the region where NumPy would warn about this floating-point result.

@@ -17,6 +17,7 @@ from . import forcing, jit, layout, objects
 from .boundary import Boundary, Host
 from .builder import BYTE, I64, PTR, Module, Reg
 from .emit import FUEL, Emit, Exit
+from .forwarding import Forwarding
 from .lockstep.choice import Lockstep
 from .lockstep.lookahead import Lookahead
 from .lockstep.plan import Stretch
@@ -270,6 +271,9 @@ class Translator:
         e, body = self.e, node.blocks[0]
         head, after = self._junction(node, body.params, head=True), self._junction(node, node.outputs)
         weight, test, helper = weight_of(body), _counting_test(node), self._lockstep.write(node)
+        forgetters = self.boundary.forgetters
+        e.forwarding = forwarding = Forwarding(e, node)
+        self.boundary.forgetters = [*forgetters, forwarding.forget]
         if isinstance(helper, Lookahead):
             self._lookaheads[helper.plan.test], test = helper, None
             self._stretches |= {stretch.nodes[0]: (helper, stretch) for stretch in helper.stretches}
@@ -283,7 +287,11 @@ class Translator:
             self._pass(node.inputs, body.params, head)
             e.start(head.label)
             start = head.merges[body.params.index(test.inputs[0])].get().value
-            limit = self._sweep(helper, head) if isinstance(helper, Sweep) else start.op("add nsw", _STRIP)
+            limit = (
+                self._sweep(helper, head, forwarding)
+                if isinstance(helper, Sweep)
+                else start.op("add nsw", _STRIP)
+            )
             self._strips[test] = _Strip(start, limit, head.label, weight)
             head.label = repeat
         if not head.reached:
@@ -295,14 +303,14 @@ class Translator:
         e.unlocking.begin_loop(node)
         self._block(body)
         e.unlocking.end_loop(node)
-        if isinstance(helper, Lookahead):
-            self.boundary.forgetters.pop()
+        e.forwarding, self.boundary.forgetters = None, forgetters
         self._arrive(after, node.outputs)
 
-    def _sweep(self, sweep: Sweep, head: _Junction) -> Reg:
+    def _sweep(self, sweep: Sweep, head: _Junction, forwarding: Forwarding) -> Reg:
         body, test = sweep.plan.body, sweep.plan.test
         self._natives.update(zip(body.params, (m.get(complete=False) for m in head.merges), strict=True))
         self._block(Block([], body.nodes[1 : body.nodes.index(test)]))
+        forwarding.forget()
         return sweep.advance(head.merges, self._natives[test.inputs[1]].value, _STRIP)
 
     def _before(self, node: Node) -> None:

@@ -73,7 +73,7 @@ def _load(e: Emit, array: Native, *indices: Native) -> tuple[Reg, ...]:
         pairs = list(zip((index.constant for index in indices), array.atom.shape, strict=True))
         if all(-extent <= index < extent for index, extent in pairs):
             return elements(e, array, [[index % extent for index, extent in pairs]])[0]
-    return objects.load_number(_checked_address(e, array, indices), e.result)
+    return e.load_element(_checked_address(e, array, indices), e.result)
 
 
 @generic.GETITEM.overload(
@@ -96,7 +96,7 @@ def _storable(node: Node, value: Number, array: Array, *indices: Atom) -> list[T
 def _store(e: Emit, value: Native, array: Native, *indices: Native) -> None:
     address, parts = _checked_address(e, array, indices), converted(e, value, array.atom.element)
     e.settle_flags()
-    objects.store_number(address, parts)
+    e.store_element(address, parts)
 
 
 def _row_items(node: Node) -> list[Value]:

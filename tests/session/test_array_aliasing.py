@@ -128,3 +128,21 @@ def test_a_loop_holds_no_reference_that_would_stop_a_resize(growth):
         "for i in range(9):\n    a += 1",
         "show(a)",
     )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x[i + 1] = x[i] * 0.9 + 1",
+        "x[i + 1] = x[i] * 0.9 + 1; twin[i + 1] = i",
+        "twin[i] += 2; x[i + 1] = x[i] * 0.9 + 1",
+        "x[3] += x[i] / 7; halves[7] = 1.5",
+        "x[i + 1] = x[i] * 0.9 + 1; i % 9 or exec('x[:] = 2')",
+        "x[i + 1] = x[i] * 0.9 + 1; twin[i : i + 2] = 3",
+    ],
+)
+def test_an_element_kept_from_one_iteration_to_the_next_sees_other_stores(body):
+    assert_same_as_cpython(
+        "import numpy as np\nx = np.arange(60.0)\ntwin, halves = x[:], x.view('f4')",
+        f"for i in range(59):\n    {body}\nx.tolist()",
+    )

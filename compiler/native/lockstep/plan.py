@@ -14,6 +14,7 @@ from ...ir.types import Array, Instance, Number
 from ...ops import generic, iteration
 from ...passes.checkpoints import writes_through
 from ..ownership import Ownership
+from ..subscripts import shifts_between
 
 _MAX_NODES = 600
 #: In additions. A stretch that is worth less would not repay passing its results through memory.
@@ -250,10 +251,7 @@ class Plan:
 
     def _is_recurrence(self, store: Node, other: Node) -> bool:
         """Whether the two plainly meet in nearby iterations. Other clashes are found as the loop runs."""
-        ours, theirs = _element(store), _element(other)
-        if len(ours) != len(theirs) or [base for base, _ in ours] != [base for base, _ in theirs]:
-            return False
-        shifted = [base for (base, shift), (_, theirs) in zip(ours, theirs, strict=True) if shift != theirs]
+        shifted = [base for base, shift in shifts_between(store, other) or () if shift]
         return bool(shifted) and self._moving.issuperset(shifted)
 
     def stretches(self) -> list[Stretch]:
@@ -315,23 +313,6 @@ class Plan:
 
 def _computes(node: Node) -> bool:
     return bool(node.forms) and not node.op.ignores_types
-
-
-def _element(access: Node) -> list[tuple[Value | None, int]]:
-    """Its array and indices, each as a value and a constant to add to that."""
-    array, *indices = access.inputs[access.op is generic.SETITEM :]
-    row = array.made_by(generic.GETITEM)
-    return [*(_element(row) if row else [(array, 0)]), *map(_shifted, indices)]
-
-
-def _shifted(index: Value) -> tuple[Value | None, int]:
-    if type(index.constant) is int:
-        return None, index.constant
-    node = index.node
-    if node is not None and node.op in (generic.ADD, generic.SUB) and type(node.inputs[1].constant) is int:
-        base, shift = _shifted(node.inputs[0])
-        return base, shift + node.inputs[1].constant * (1 if node.op is generic.ADD else -1)
-    return index, 0
 
 
 def _is_in_memory(array: Value) -> bool:
