@@ -3,6 +3,8 @@
 import pytest
 from array_cells import assert_same_arrays, pairs
 
+from support import assert_same_as_cpython
+
 STORES = [
     "a[1:] = a[:-1] * 0.5 + a[1:]",
     "a[:-1] += a[1:] * 0.25",
