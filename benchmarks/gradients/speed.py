@@ -20,6 +20,8 @@ from models import MODELS
 AUTOGRAD_STEPS = 500
 #: A warm time is the best in this many rounds of this length.
 ROUNDS, ROUND_SECONDS = 4, 0.3
+#: In a cell, a round also has a multiple of this many calls, so that compiling cannot use it all up.
+CALLS = 40
 
 
 def timed(call):
@@ -58,7 +60,8 @@ def shell_with(model, steps):
     shell.push(namespace_for(model, steps))
 
     def run(cell):
-        shell.run_cell(cell, store_history=True).raise_error()
+        # Without a history a cell keeps its file name, and so its native code, as it does in Jupyter.
+        shell.run_cell(cell, store_history=False).raise_error()
 
     for cell in ("%load_ext cellgraph", "import cellgraph", model.numpy):
         run(cell)
@@ -71,7 +74,7 @@ def in_cells(namespace, run, statement):
     for _ in range(ROUNDS):
         run(f"""
 began = time.perf_counter()
-while time.perf_counter() - began < {ROUND_SECONDS}:
+while time.perf_counter() - began < {ROUND_SECONDS} or len(times) % {CALLS}:
     started = time.perf_counter()
     {statement}
     times.append(time.perf_counter() - started)""")

@@ -16,7 +16,7 @@ from .lines import Line
 
 #: The length of the stacked factors. They stay in the cache, and BLAS gains little from more.
 _ROWS = 128
-#: From this many multiplications OpenBLAS wakes its threads, and waits milliseconds for any whose core is busy.
+#: From this many multiplications OpenBLAS wakes its threads, and waits milliseconds if a core is busy.
 _THREADED = 1 << 19
 #: A smaller weight, or fewer rounds, does not repay the copies.
 _LEAST_ELEMENTS, _LEAST_ROUNDS = 1024, 4

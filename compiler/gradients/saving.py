@@ -7,6 +7,7 @@ numbers and one for each array. So saving allocates nothing, and the tables serv
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +20,7 @@ from .flat import INT, NAME, Block, Branch, Flat, Kind, Loop, Role, Step, Unsupp
 from .lines import Line, head
 
 _DOUBLES = frozenset({float, np.float64})
+_WAVE = re.compile(r"\b(?:np|math)\.(?:sin|cos)\((\w+)\)")
 #: A table that cannot be sized in advance grows by its length and this much.
 _LEAST_GROWTH = 64
 
@@ -62,7 +64,16 @@ class Saving:
             self._needed[var.block][var] = None
             return var.name
 
-        return NAME.sub(name, text)
+        return NAME.sub(name, _WAVE.sub(partial(self._taken_early, step), text) if step else text)
+
+    def _taken_early(self, step: Step, call: re.Match[str]) -> str:
+        """A recurrence waits for each sine in turn. Its cosine costs less meanwhile than afterwards."""
+        block, operand = self._analysis.points[step].block, self._flat.variables.get(call[1])
+        if not block.loops or operand is None or not operand.kind.classes <= _DOUBLES:
+            return call[0]
+        slope = self._flat.new("slope", Kind.of(np.float64(0)), block)
+        self.endings[block].append(Line(call[0], slope.name))
+        return slope.name
 
     def _shape_of(self, array: Var) -> Var:
         if array not in self._shapes:

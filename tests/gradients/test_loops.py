@@ -77,3 +77,14 @@ def test_a_weight_that_a_loop_multiplies_by(start, head, statement, is_batched):
 )
 def test_a_stencil_is_gathered_whatever_scales_it(change):
     assert "padded" in backward_of(define(STENCIL.format(change=change)), "grad(loss, (0, 1))(start, 0.1)")
+
+
+@pytest.mark.parametrize("step", ["np.sin(x)", "math.cos(x) if t % 3 else math.sin(k)", "np.sin(np.cos(x))"])
+def test_a_recurrence_takes_its_slopes_on_the_way_forward(step):
+    notebook = define(
+        "import math\nimport numpy as np\nfrom cellgraph import grad",
+        f"def loss(x, k):\n    for t in range(50):\n        x = x + k * ({step})\n    return x",
+    )
+    backward = backward_of(notebook, "grad(loss, (0, 1))(0.3, 0.05)")
+    assert "cos" not in backward
+    assert "sin" not in backward
