@@ -57,6 +57,8 @@ class StretchSite:
         start = self._starts.get(position)
         if start is None or not start.credit:
             return False
+        if any(n < position < n + other.claimed for n, other in self._starts.items()):
+            return False
         try:
             ran = self._attempt(start, sys._getframe(1), cells)
         except Exception as error:

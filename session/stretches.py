@@ -67,7 +67,7 @@ class Stretch(Site):
             self.instead = _Extent(count)
         elif mortal := self._holding_other_objects(program):
             self.instead = _Extent(count, self._extent.forgotten - mortal)
-        elif self.session.mode == "auto" and not self._start.is_repaid_by(program):
+        elif self.session.mode == "auto" and not self._start.is_repaid_by(program, count):
             self.verdict = "fusing it would not repay compiling it"
         else:
             region = Region(program, profile, live)
@@ -155,6 +155,8 @@ class Start:
         self._forecast = Forecast()
         #: What NumPy is forecast to have spent here, and the gain on that at which to look again.
         self._forgone = self._price = 0.0
+        #: How many statements round 2 last found too dear. A part of them would repay no sooner.
+        self._unrepaid = 0
         self.wake()
 
     def wake(self) -> None:
@@ -189,12 +191,19 @@ class Start:
     def is_bulky(self) -> bool:
         return self._forecast.seconds > tiering.LONG_ITERATION_SECONDS
 
-    def is_repaid_by(self, program: Program) -> bool:
+    @property
+    def claimed(self) -> int:
+        """How many statements it is saving up to compile."""
+        return self._unrepaid if self.credit else 0
+
+    def is_repaid_by(self, program: Program, statements: int) -> bool:
         self._share_saved = min(tiering.passes_saved(program) / self._forecast.passes, 1.0)
         self._price = max(self._price, tiering.stretch_price(program))
         if not self._forecast.is_promising("auto", self._share_saved):
             self.give_up()
-        return self._share_saved * self._forgone > self._price
+        repays = self._share_saved * self._forgone > self._price
+        self._unrepaid = 0 if repays else statements
+        return repays
 
     def run(self, frame: FrameType, cells: Cells) -> tuple[int, Any] | None:
         """How many statements a region has done, and the last one's value. An error is left pending."""
@@ -202,9 +211,8 @@ class Start:
             if stretch.regions and (done := _run(stretch, frame, cells)):
                 return done
         self._forgone += self._forecast.seconds
-        if self.session.mode == "auto" and self._share_saved * self._forgone < max(
-            self._price, tiering.stretch_price()
-        ):
+        price = max(self._price, tiering.foreseen_stretch_price(self._forecast.size))
+        if self.session.mode == "auto" and self._share_saved * self._forgone < price:
             return None
         made = self._compile(frame, cells) if self.credit else None
         return _run(made, frame, cells) if made else None
@@ -229,12 +237,9 @@ class Start:
 
     def _widest(self) -> _Extent:
         scope, trees = self.definition.scope, self.trees[: self._forecast.statements]
-        ends_frame = isinstance(trees[-1], ast.Return)
-        if (
-            scope.function is None
-            or not ends_frame
-            or is_inside_try(trees[-1], statements_of(scope.function))
-        ):
+        body = statements_of(scope.function) if scope.function else []
+        ends_frame = body and (isinstance(trees[-1], ast.Return) or trees[-1] is body[-1])
+        if not ends_frame or is_inside_try(trees[-1], body):
             return _Extent(len(trees))
         return _Extent(len(trees), frozenset(bound_names(trees)).intersection(scope.plain))
 

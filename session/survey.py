@@ -31,6 +31,8 @@ class Forecast(NamedTuple):
     #: Their operations on whole arrays, and NumPy's time for those.
     passes: int = 0
     seconds: float = 0.0
+    #: Their expressions, which are about as many as a graph's nodes.
+    size: int = 0
 
     def is_promising(self, mode: str, share_saved: float = 1.0) -> bool:
         if mode != "auto":
@@ -61,7 +63,7 @@ class Survey:
             if not self._passes or (self._calls_host and position):
                 break
             if self._passes > found.passes or isinstance(tree, ast.Return):
-                found = Forecast(position + 1, self._passes, self._seconds)
+                found = Forecast(position + 1, self._passes, self._seconds, self._steps)
             if self._calls_host:
                 break
         return found

@@ -49,6 +49,7 @@ NEGLIGIBLE_SECONDS = 0.001
 _LLVM_START_SECONDS = 0.07
 _CARRIED_WASTE_SECONDS = 0.005
 _SECONDS_PER_COMPILED_NODE = 0.2e-3
+_USUAL_NODES = 60
 #: A first round 2 also probes libraries, so it is believed only up to a point.
 _DRAFT_PER_ROUND_TWO, _SLOWEST_MACHINE = 3, 4
 #: About half of what polishing takes. That runs on another thread, but holds up any other compilation.
@@ -79,7 +80,7 @@ _STAND_IN_SECONDS = 5e-6
 
 
 def compile_seconds(program: Program | None = None) -> float:
-    size = 60 if program is None else sum(1 for _ in program.graph.walk_all())
+    size = _USUAL_NODES if program is None else sum(1 for _ in program.graph.walk_all())
     return 0.01 + size * _SECONDS_PER_COMPILED_NODE + _LLVM_START_SECONDS * (not jit.is_loaded())
 
 
@@ -126,6 +127,11 @@ def passes_saved(program: Program) -> float:
 def stretch_price(program: Program | None = None) -> float:
     """What statements must gain to be compiled. LLVM's start serves all later regions too."""
     return compile_seconds(program) - 0.75 * _LLVM_START_SECONDS * (not jit.is_loaded())
+
+
+def foreseen_stretch_price(size: int) -> float:
+    """The same before round 2, for statements with so many expressions."""
+    return stretch_price() + max(size - _USUAL_NODES, 0) * _SECONDS_PER_COMPILED_NODE
 
 
 def _crossing_nanoseconds(program: Program, context: Context) -> int:

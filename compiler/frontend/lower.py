@@ -51,11 +51,11 @@ def lower_stretch(scope: Scope, statements: list[ast.stmt], forgotten: Iterable[
     lowering.take_variables()
     value = last.value if isinstance(last, ast.Expr | ast.Return) else None
     lowering.statements(statements[:-1] if isinstance(last, ast.Expr | ast.Return) else statements)
-    result = lowering.expression(value) if value else lowering.constant(None, last)
+    result = lowering.expression(value) if value else None
     nothing = lowering.constant(None, last)
     for name in sorted(forgotten):
         lowering.store(name, nothing, last)
-    lowering.jump(RETURN, [result], last)
+    lowering.jump(RETURN, [result or nothing], last)
     return lowering.finish(f"{scope.qualname}:{statements[0].lineno}", [], last)
 
 

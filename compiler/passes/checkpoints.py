@@ -31,6 +31,21 @@ def _only_arrays_die(node: Node, values: Iterable[Value]) -> bool:
     return not objects or (not failed and all(isinstance(atom, Array) for atom in objects))
 
 
+def _only_ends_frame(store: Node, node: Node, following: Node) -> bool:
+    """The `None` after a function's last store. A checkpoint there would need its arrays to be made."""
+    if node.op is not ops.CONST or node.origin is None or not store.is_whole_array or store.host:
+        return False
+    if following.origin is None or not following.attrs.get("_resumable", True):
+        return False
+    context, lowered = node.origin
+    successor = context.body.successors.get(lowered)
+    if successor is None or successor.op is not ops.RETURN:
+        return False
+    return _only_arrays_die(
+        node, (context.values[value].current for value in _live_values(node.origin)[-1][1])
+    )
+
+
 def place_checkpoints(graph: Graph) -> None:
     _Placer(graph).block(graph.body, None)
     graph.body.rewrite()
@@ -93,9 +108,12 @@ class _Placer:
             placed.append(checkpoint)
             return checkpoint, set(filter(self._is_mortal, ingredients(checkpoint.inputs)))
 
-        for node in block.nodes:
+        for node, following in zip(block.nodes, [*block.nodes[1:], None], strict=False):
             if node.op is ops.CHECKPOINT:
                 state = use(node)
+                continue
+            if state is None and placed and following and _only_ends_frame(placed[-1], node, following):
+                placed.append(node)
                 continue
             if node.origin is not None and node.attrs.get("_resumable", True):
                 precise = node.host or node.attrs.get("_precise")

@@ -63,6 +63,20 @@ def test_the_variables_of_a_returning_function_are_never_made():
     assert len(made) == 1
 
 
+def test_nor_are_those_of_a_function_that_ends_in_a_store():
+    notebook = assert_same_as_cpython(
+        ARRAYS,
+        "def f(x, out):\n y = abs(x)\n z = y + 1\n out[1:] = (z * 0 + y).sum() - x[1:]",
+        "f(a, b)",
+        "b.tolist()",
+    )
+    nodes = [node for region in notebook.regions for node in region.program.graph.body.walk()]
+    assert [node.op.name for node in nodes if node.is_whole_array and not node.build] == [
+        "numpy.ndarray.sum",
+        "py.setitem",
+    ]
+
+
 def test_other_objects_still_die_in_the_frames_order():
     assert_same_as_cpython(
         ARRAYS,
