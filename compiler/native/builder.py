@@ -11,6 +11,7 @@ from typing import Any
 BIT, BYTE, I32, I64, I128, F32, F64, PTR = "i1", "i8", "i32", "i64", "i128", "float", "double", "ptr"
 _UNPREDICTABLE = ", !unpredictable !1"
 _RARELY = ", !prof !0"
+_MAX_LINES_REFINING_DRAFT = 1500
 _METADATA = """
 !0 = !{!"branch_weights", i32 1, i32 100000}
 !1 = !{}
@@ -148,8 +149,7 @@ class Module:
         self.drafts = drafts
         #: What builds each shared module that this one calls. Each is built and linked once in a process.
         self.needs: list[Callable[[], Module]] = []
-        #: Functions that only speed things up, each with the stub that a draft has instead; and their needs.
-        self.refinements: list[tuple[str, str]] = []
+        self.refinements: list[Refinement] = []
         self.refinement_needs: list[Callable[[], Module]] = []
         #: Whether its polished code must heed `jit.SUPERSEDED`, as a draft always does.
         self.can_be_stopped = False
@@ -175,6 +175,20 @@ class Module:
         module.functions = [text.replace("@kernel(", f"@{name}(", 1) for text, name in self._kernels.items()]
         return module if module.functions else None
 
+    def refined(self) -> Module | None:
+        """The refinements, which come vectorised too."""
+        module = Module(effort=1)
+        module.declarations, module.functions = self.declarations, [part.text() for part in self.refinements]
+        return module if module.functions else None
+
+    @property
+    def refines_drafts(self) -> bool:
+        """Whether they are few enough, and gain enough, to be worth waiting for."""
+        return (
+            any(part.is_urgent for part in self.refinements)
+            and sum(len(part._lines) for part in self.refinements) <= _MAX_LINES_REFINING_DRAFT
+        )
+
     def local(self, name: str, result: str, *parameters: str) -> Builder | None:
         """A builder for a function that only this module calls, the first time that it is asked for."""
         if name in self.declarations:
@@ -190,7 +204,7 @@ class Module:
 
     def text(self, draft: bool = False) -> str:
         kernels = (f"declare void @{name}()" for name in self._kernels.values())
-        refinements = (stub if draft else whole for whole, stub in self.refinements)
+        refinements = (part.stand_in(draft and not self.refines_drafts) for part in self.refinements)
         return "\n".join([*self.declarations.values(), *kernels, *self.functions, *refinements, _METADATA])
 
 
@@ -211,7 +225,10 @@ class Builder:
         self.reachable = True
 
     def close(self) -> None:
-        self.module.functions.append("\n".join([self._header, *self._allocations, *self._lines, "}"]))
+        self.module.functions.append(self.text())
+
+    def text(self) -> str:
+        return "\n".join([self._header, *self._allocations, *self._lines, "}"])
 
     def write(self, instruction: str) -> None:
         self._lines.append(f"  {instruction}")
@@ -372,15 +389,20 @@ class Builder:
 
 
 class Refinement(Builder):
-    """A function of which a draft has only the `stub`, because only good machine code would repay it."""
+    """A function that only speeds things up, so a draft may have its `stub` instead."""
 
-    def __init__(
-        self, module: Module, name: str, result: str, parameters: Sequence[str], traits: str, stub: str
-    ) -> None:
-        super().__init__(module, name, f"internal {result}", parameters, traits)
-        self._needs, self._stub = module.refinement_needs, stub
+    def __init__(self, module: Module, name: str, result: str, parameters: Sequence[str], stub: str) -> None:
+        super().__init__(module, name, result, parameters)
+        self._needs, self._stub, self.is_urgent = module.refinement_needs, stub, True
         module.declarations[name] = ""
 
     def close(self) -> None:
-        super().close()
-        self.module.refinements.append((self.module.functions.pop(), f"{self._header}\n  {self._stub}\n}}"))
+        self.module.refinements.append(self)
+
+    def stand_in(self, is_stub: bool) -> str:
+        """What its callers' module has."""
+        return (
+            f"{self._header}\n  {self._stub}\n}}"
+            if is_stub
+            else self._header.replace("define", "declare")[:-1]
+        )

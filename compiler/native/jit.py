@@ -92,7 +92,8 @@ class _Engine:
         #: Never dropped: a module keeps its objects alive, and a library its code.
         self._modules: dict[Callable[[], Module], Module] = {}
         self._libraries: dict[tuple[Module, bool], Library] = {}
-        self._kernel_images: weakref.WeakKeyDictionary[Module, bytes] = weakref.WeakKeyDictionary()
+        #: What a draft and its polished successor share.
+        self._part_images: weakref.WeakKeyDictionary[Module, dict[str, bytes]] = weakref.WeakKeyDictionary()
         self.give_way: Callable[[], Any] = bool
         self._routines: dict[str, int] = {}
         self._routines = self.exports_of(_runtime_module, False)
@@ -145,7 +146,7 @@ class _Engine:
     def _key(self, module: Module, draft: bool) -> str:
         """The text has all that the graph, Python's layouts and NumPy's gave it, and no address."""
         return disk_cache.key_of(
-            *self._circumstances, draft, module.effort, module.can_be_stopped, module.text()
+            *self._circumstances, draft, module.effort, module.can_be_stopped, module.text(draft)
         )
 
     def has_polished(self, module: Module) -> bool:
@@ -153,14 +154,15 @@ class _Engine:
 
     def link(self, module: Module, exports: list[str], draft: bool, superseded: ctypes.c_bool) -> Library:
         imports = module.imports | self._routines
-        for build in module.needs if draft and module.drafts else module.needs + module.refinement_needs:
+        is_refined = not (draft and module.drafts) or module.refines_drafts
+        for build in module.needs + module.refinement_needs * is_refined:
             imports |= self.exports_of(build, draft)
         imports[SUPERSEDED] = ctypes.addressof(superseded)
         images = [self._image(module, draft and module.drafts)]
-        if (kernels := module.kernels()) is not None:
-            if module not in self._kernel_images:
-                self._kernel_images[module] = self._image(kernels, False)
-            images.append(self._kernel_images[module])
+        made = self._part_images.setdefault(module, {})
+        for name, part in (("kernels", module.kernels()), ("lanes", is_refined and module.refined())):
+            if part:
+                images.append(made.get(name) or made.setdefault(name, self._image(part, False)))
         return self._linkers.link(images, imports, exports)
 
 
@@ -266,5 +268,5 @@ def listing(module: Module, assembly: bool) -> str:
     """The optimised module as LLVM's text or the machine's."""
     with _lock:
         engine = _engine()
-        parts = [engine.optimise(part) for part in (module, module.kernels()) if part]
+        parts = [engine.optimise(part) for part in (module, module.kernels(), module.refined()) if part]
         return "\n".join(str(engine.machine.emit_assembly(part) if assembly else part) for part in parts)

@@ -52,10 +52,11 @@ class Lookahead:
         self._results: dict[Value, Native] = {}
         self._columns: dict[str, int] = {}
         self._name = f"lockstep.{len(e.module.refinements)}"
-        self._write_task(Refinement(e.module, f"{self._name}.task", I64, [PTR, I64], "noinline", "ret i64 0"))
-        self._write_refill(
-            Refinement(e.module, self._name, "void", [PTR, I64, I64, BIT], "noinline", "ret void")
-        )
+        task = Refinement(e.module, f"{self._name}.task", I64, [PTR, I64], "ret i64 0")
+        refill = Refinement(e.module, self._name, "void", [PTR, I64, I64, BIT], "ret void")
+        task.is_urgent = refill.is_urgent = self.has_loops
+        self._write_task(task)
+        self._write_refill(refill)
         self._address = self._job.allocate(e)
         self._base, self._end, self._next = (e.variable(I64, 0) for _ in range(3))
         #: Whether a batch may have taken long since the last look at the clock.

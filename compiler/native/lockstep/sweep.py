@@ -29,7 +29,7 @@ class Sweep:
         #: For each variable that the loop assigns: where the job says whether it did, and has its value.
         self._assigned: dict[Value, tuple[int, Native, dict[str, int]]] = {}
         self._name = f"lockstep.{len(e.module.refinements)}"
-        self._write(Refinement(e.module, self._name, I64, [PTR, I64, I64], "noinline", "ret i64 -1"))
+        self._write(Refinement(e.module, self._name, I64, [PTR, I64, I64], "ret i64 -1"))
         self._address, self._scalar_run = self._job.allocate(e), e.variable(I64, 0)
 
     def _write(self, b: Builder) -> None:
