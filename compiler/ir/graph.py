@@ -166,13 +166,13 @@ class Node:
 def ingredients(things: Iterable[Any]) -> Iterator[Value]:
     """The values that these are, or would be made from."""
     for thing in things:
-        if isinstance(thing, Build):
-            yield from ingredients(thing.arguments)
-        elif isinstance(thing, Value):
-            value = thing.current
+        if type(thing) is Value:
+            value = thing if thing.replacement is None else thing.current
             yield value
             if value.node is not None and value.node.build is not None:
                 yield from ingredients(value.node.build.arguments)
+        elif type(thing) is Build:
+            yield from ingredients(thing.arguments)
 
 
 def may_be_object(value: Value) -> bool:
@@ -190,10 +190,16 @@ class Block:
     nodes: list[Node] = field(default_factory=list)
 
     def walk(self) -> Iterator[Node]:
-        for node in self.nodes:
-            yield node
-            for block in node.blocks:
-                yield from block.walk()
+        # Nested generators would pass each node up through every level.
+        pending = [iter(self.nodes)]
+        while pending:
+            for node in pending[-1]:
+                yield node
+                if node.blocks:
+                    pending += [iter(block.nodes) for block in reversed(node.blocks)]
+                    break
+            else:
+                pending.pop()
 
     def rewrite(self, rewriter: Rewriter | None = None) -> None:
         """Visit nodes in order, inner blocks first, with operands brought up to date.
@@ -202,7 +208,7 @@ class Block:
         """
         kept: list[Node] = []
         for node in self.nodes:
-            node.inputs = [value.current for value in node.inputs]
+            node.inputs = [value if value.replacement is None else value.current for value in node.inputs]
             for block in node.blocks:
                 block.rewrite(rewriter)
             replacement = rewriter(node) if rewriter else None

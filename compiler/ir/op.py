@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from . import types
@@ -72,6 +73,7 @@ _RESULTS = {atom.name: atom for atom in (types.BOOL, types.INT, types.FLOAT, typ
 _RESULTS |= {"Any": types.ANY, "list": types.LIST, **types.NUMPY_NUMBERS}
 
 
+@lru_cache(maxsize=8192)
 def _matches(pattern: str, atom: Atom) -> bool:
     return any(PATTERNS[word](atom) if word in PATTERNS else word == atom.name for word in pattern.split("|"))
 

@@ -239,6 +239,8 @@ class Builder:
         return Reg(self, type_, f"%v{self._count}")
 
     def constant(self, type_: str, value: float) -> Reg:
+        if type_ == I64 and type(value) is int and -(2**63) <= value < 2**63:
+            return Reg(self, I64, str(value))
         if type_ in (F32, F64):
             exact = ctypes.c_float(value).value if type_ == F32 else value
             return Reg(self, type_, "0x" + struct.pack(">d", exact).hex())

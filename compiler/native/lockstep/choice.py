@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...ir import op as ops
 from ...ir.graph import Graph, Node
+from ...ops import generic
 from ...ops.self_calls import SELF_CALL
 from ..emit import Emit
 from ..ownership import Ownership
@@ -33,8 +34,12 @@ class Lockstep:
             return None
         if type(length := test.inputs[1].constant) is int and length <= _LEAST_TRIPS:
             return None
+        nodes = list(loop.blocks[0].walk())
+        is_flat = not any(node.op is ops.LOOP or node.host or node.is_whole_array for node in nodes)
         if (
             loop not in refused
+            and is_flat
+            and any(node.op is generic.SETITEM for node in nodes)
             and (plan := Plan(loop, test, self._ownership, refused, stores=True)).is_a_map()
         ):
             return plan

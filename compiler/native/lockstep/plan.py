@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from ...ir import op as ops
 from ...ir import types
@@ -115,7 +116,6 @@ class Plan:
         #: For a value in lanes, the values from elsewhere that it may be the very same object as.
         self.sources: dict[Value, set[Value]] = {}
         self._moving = {self.counter}
-        self._written = self._written_arrays()
         #: The nodes of the body that can run in lanes, apart from its test.
         self.free: list[Node] = []
         start = self.body.nodes.index(test)
@@ -123,7 +123,8 @@ class Plan:
         self._start = start
         self._classify(refused)
 
-    def _written_arrays(self) -> set[Value] | None:
+    @cached_property
+    def _written(self) -> set[Value] | None:
         """None if the loop could write to any array."""
         written = set[Value]()
         for node in self.body.walk():
@@ -151,10 +152,9 @@ class Plan:
 
     def _classify(self, refused: set[Node]) -> None:
         for node in self._nodes:
-            parts = list(inside(node))
-            if node not in refused and all(map(self._is_suited, parts)) and self._is_independent(node):
+            if node not in refused and all(map(self._is_suited, inside(node))) and self._is_independent(node):
                 self.free.append(node)
-                if any(v in self._moving for part in parts for v in operands_of(part)):
+                if any(v in self._moving for part in inside(node) for v in operands_of(part)):
                     self._moving |= defined_by([node])
             elif self.stores:
                 return
