@@ -5,7 +5,8 @@ for a new one, whose threads inherit the new affinity. A crew's few bytes are ne
 can outlive them, even while the interpreter exits.
 
 A task is claimed by counting `_UNCLAIMED` down. Only then is the job read, which cannot end before that
-task does. So a worker that comes late needs no invitation, and no one waits for it.
+task does. So a worker that comes late needs no invitation, and no one waits for it. Which task it gets is
+settled afterwards: each thread starts in its own part of the job, whose data its cache may still hold.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from . import gil
-from .builder import F64, I32, I64, PTR, Builder, Module, Operand, Reg
+from .builder import BIT, F64, I32, I64, PTR, Builder, Module, Operand, Reg
 from .layout import WORD
 
 MAX_THREADS = 1024
@@ -33,15 +34,16 @@ _WAKES_PER_CLAIM = 2
 _WAKE_ATTEMPTS = 32
 #: Keeps words out of each other's cache lines, and holds any of pthread's opaque types.
 _LINE = 128
+_BITS = 8 * WORD
 
 # A crew. The first line is written once for each job, the next two for each task or thread.
-_TASK, _JOB, _COUNT, _IS_BUSY, _STARTED, _IS_RETIRED = range(0, 6 * WORD, WORD)
-_UNCLAIMED = _LINE
+_TASK, _JOB, _COUNT, _IS_BUSY, _STARTED, _IS_RETIRED, _SEATS = range(0, 7 * WORD, WORD)
+_UNCLAIMED, _TAKEN = _LINE, _LINE + WORD
 _UNFINISHED, _RESULT, _CALLER_SLEEPS = range(2 * _LINE, 2 * _LINE + 3 * WORD, WORD)
 _AWAKE, _TOP_SLEEPER = 3 * _LINE, 3 * _LINE + WORD
 _SLEEPERS_MUTEX, _FINISH_MUTEX, _FINISH_CONDITION, _CREW_BYTES = range(4 * _LINE, 8 * _LINE, _LINE)
 # A worker. Each has its own condition, because signalling a shared one can wait for an earlier sleeper.
-_CREW, _NEXT_SLEEPER, _IS_ASLEEP = range(0, 3 * WORD, WORD)
+_CREW, _NEXT_SLEEPER, _IS_ASLEEP, _SEAT = range(0, 4 * WORD, WORD)
 _CONDITION, _WORKER_BYTES = _LINE, 2 * _LINE
 
 
@@ -243,10 +245,11 @@ def _share(b: Builder, crew: Reg, workers: Reg, task: Reg, job: Reg, count: Reg)
     ):
         for offset, value in ((_TASK, task), (_JOB, job), (_COUNT, count), (_UNFINISHED, count)):
             crew.store(value, offset)
-        crew.store(_word(b, 0), _RESULT)
+        for offset, number in ((_RESULT, 0), (_TAKEN, 0), (_SEATS, workers + 1)):
+            crew.store(_word(b, number), offset)
         _write(crew, _UNCLAIMED, count)
         _start_workers(b, crew, workers)
-        _call("drain", crew)
+        _call("drain", crew, _word(b, 0))
         _await_claimed_tasks(b, crew)
         result.store(crew.load(I64, _RESULT))
         _write(crew, _IS_BUSY, 0)
@@ -292,10 +295,11 @@ def _start_workers(b: Builder, crew: Reg, workers: Reg) -> None:
         # A thread inherits its mask, which leaves no moment at which a signal could reach it.
         b.call("sigfillset", I32, blocked)
         _pthread("sigmask", set_mask, blocked, former)
-        with b.count(missing):
+        with b.count(missing) as made:
             worker = _allocate(b, _WORKER_BYTES)
             with b.when(worker.ne(0)):
                 worker.store(crew, _CREW)
+                worker.store(workers - made, _SEAT)
                 _pthread("cond_init", worker.offset(_CONDITION), b.null)
                 entry = Reg(b, PTR, "@cellgraph.pool.work")
                 with b.when(_pthread("create", thread, attributes, entry, worker).eq(0)):
@@ -318,7 +322,23 @@ def _await_claimed_tasks(b: Builder, crew: Reg) -> None:
     b.start(finished)
 
 
-def _drain(b: Builder, crew: Reg) -> None:
+def _choose(b: Builder, crew: Reg, seat: Reg, count: Reg, in_turn: Reg) -> Reg:
+    """For a thread with a claim: the first free task from its seat on. `_TAKEN` has a bit for each."""
+    index, seats = b.variable(I64, in_turn), crew.load(I64, _SEATS)
+    with b.when(count <= _BITS), b.repeat() as chosen:
+        free = ~_read(crew, _TAKEN) & _word(b, -1).op("lshr", _word(b, _BITS) - count)
+        own = free & _word(b, -1).op("shl", (seat.op("urem", seats) * count).op("udiv", seats))
+        # Out of its own part, it works backwards, away from the thread whose part it is.
+        first, last = (
+            b.intrinsic(name, bits, b.constant(BIT, False)) for name, bits in (("cttz", own), ("ctlz", free))
+        )
+        index.store(own.ne(0).select(first, last ^ _BITS - 1))
+        bit = _word(b, 1).op("shl", index.load(I64))
+        b.jump_if((_update("or", crew, _TAKEN, bit) & bit).eq(0), chosen)
+    return index.load(I64)
+
+
+def _drain(b: Builder, crew: Reg, seat: Reg) -> None:
     """Run tasks until none is left to claim."""
     result, tally = b.variable(I64, 0), b.variable(I64, 0)
     with b.repeat() as drained:
@@ -329,7 +349,9 @@ def _drain(b: Builder, crew: Reg) -> None:
             is_short_handed = _read(crew, _AWAKE) + 1 < count
             with b.when(is_short_handed & _read(crew, _TOP_SLEEPER, PTR).ne(0)):
                 _call("wake", crew)
-        outcome = b.call(crew.load(PTR, _TASK), I64, crew.load(PTR, _JOB), count - unclaimed)
+        outcome = b.call(
+            crew.load(PTR, _TASK), I64, crew.load(PTR, _JOB), _choose(b, crew, seat, count, count - unclaimed)
+        )
         result.store(result.load(I64) | outcome)
         tally.store(tally.load(I64) + 1)
     done = tally.load(I64)
@@ -373,7 +395,7 @@ def _work(b: Builder, worker: Reg) -> None:
     _name_thread(b)
     b.call("fesetenv", I32, _default_environment(b))
     with b.repeat() as retired:
-        _call("drain", crew)
+        _call("drain", crew, worker.load(I64, _SEAT))
         b.jump_if(_read(crew, _IS_RETIRED).ne(0), retired)
         called = b.label()
         _spin(b, is_called, called, yielding=True)
@@ -393,7 +415,7 @@ def _work(b: Builder, worker: Reg) -> None:
 
 _ROUTINES: dict[str, tuple[Callable[..., None], str, list[str]]] = {
     "wake": (_wake, "void", [PTR]),
-    "drain": (_drain, "void", [PTR]),
+    "drain": (_drain, "void", [PTR, I64]),
     "work": (_work, PTR, [PTR]),
     "share": (_share, I64, [PTR, I64, PTR, PTR, I64]),
     "run": (_run, I64, [PTR, PTR, I64]),
