@@ -91,6 +91,20 @@ def test_a_store_that_fails_leaves_its_target_as_it_was(view, dtype):
     )
 
 
+@pytest.mark.parametrize("dtype", "fdDb")
+def test_each_element_is_updated_once_however_its_row_lies_in_the_cache(dtype):
+    assert_same_arrays(
+        f"m = (rng.random((5, 203)) * 9).astype('{dtype}')",
+        """
+        for start in range(17):
+            for stop in (start + 19, start + 96, 203):
+                m[:, start:stop] -= m[:, start:stop] - 1 + m[:, start:stop]
+                m[1:, start:stop] += m[:-1, start:stop]
+        """,
+        "show(m)",
+    )
+
+
 @pytest.mark.parametrize("layout", ["(50, 40), (8, 8)", "(60,), (0,)", "(3, 3), (8, 8)", "(9, 8), (8, 16)"])
 def test_a_target_may_overlap_itself(layout):
     assert_same_arrays(

@@ -26,3 +26,5 @@ ROLL_OPERAND, ROLL_AXIS, ROLL_SHIFT, ROLL_BYTES = range(0, 4 * WORD, WORD)
 REFUSED, SAW_NEGATIVE_ZERO = 1 << 32, 1 << 33
 #: Elements in a block that goes through buffers, which then stay in the first cache, and in any other.
 BUFFERED_BLOCK, PLAIN_BLOCK = 512, 1 << 14
+#: From this many elements, a row repays the extra vector that aligns its stores.
+ALIGNED_ROW = 96

@@ -68,15 +68,18 @@ def _overwrite(b: Builder, *arguments: Reg) -> Reg:
     with b.when(~clashes & ~backs_up):
         b.end(f"ret {driver.launch(b, job, size)}")
 
-    scratch, owner = _scratch(b, request, size * itemsize)
     target, other = operand_of(job, 0), operand_of(job, 1)
     own, packed = (b.variable(I64, count=1 + MAX_RANK) for _ in range(2))
     _copy_record(own, target)
-    packed.store(scratch, fields.DATA)
-    stride = b.variable(I64, itemsize)
+    # Long rows fall across cache lines as the target's do, so that a tile can align its stores to both.
+    stride, is_long = b.variable(I64, itemsize), extent_of(job, 0).load(I64) >= fields.ALIGNED_ROW
+    mask = (is_long & stride_of(job, 0, 0).load(I64).eq(itemsize)).select(_LINE - 1, 0)
     with b.count(job.load(I64, fields.RANK)) as axis:
-        packed.store(stride.load(I64), axis * WORD + fields.STRIDES)
-        stride.store(stride.load(I64) * extent_of(job, axis).load(I64))
+        padded = stride.load(I64) + (stride_of(job, 0, axis).load(I64) - stride.load(I64) & mask)
+        packed.store(padded, axis * WORD + fields.STRIDES)
+        stride.store(padded * extent_of(job, axis).load(I64))
+    scratch, owner = _scratch(b, request, stride.load(I64) + _LINE)
+    packed.store(scratch.offset(target.load(I64, fields.DATA) & mask), fields.DATA)
     for record, is_diverted in ((target, clashes), (other, backs_up)):
         with b.when(is_diverted):
             _copy_record(record, packed)
@@ -199,7 +202,7 @@ def _set_aside_if_vector(b: Builder, request: Request, n: Reg, aside: Reg, used:
 
 
 def _copy(b: Builder, job: Reg, addresses: Reg, rows: Reg, columns: Reg) -> Reg:
-    """A tile whose source is packed."""
+    """A tile whose source has no gaps in its rows."""
     itemsize, step = job.load(I64, fields.DETAIL), stride_of(job, 0, 0).load(I64)
     with b.count(rows) as row:
         target, source = (

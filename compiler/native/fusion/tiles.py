@@ -188,8 +188,8 @@ class _Writer:
             if width > 1 and waits:
                 self._staggered(wide, vector_end, compute, writes)
             elif width > 1:
-                with _loop(b, 0, vector_end, width) as column:
-                    at = b.intrinsic("smin", column, columns - width) if overlaps else column
+                plain = _loop(b, 0, vector_end, width)
+                with self._overlapping_vectors(vector_end, *writes[-1]) if overlaps else plain as at:
                     _store(wide, at, writes, compute(wide, at))
             with _loop(b, vector_end if width > 1 else 0, columns) as column:
                 _store(narrow, column, writes, compute(narrow, column))
@@ -216,23 +216,34 @@ class _Writer:
                             variable.store(part)
                     _store(lanes, column, stores, [tuple(starmap(lanes.recall, held))])
 
+    @contextmanager
+    def _overlapping_vectors(self, end: Reg, term: Term, target: _Place) -> Iterator[Reg]:
+        """In a long row, all but the first and last are aligned. A store across two cache lines is slow."""
+        b, width = self._b, self._width
+        start = zero = b.constant(I64, 0)
+        if target.step is Step.UNIT:
+            past = target.address.cast("ptrtoint", I64).op("udiv", term.element.itemsize) & width - 1
+            start = (end >= job.ALIGNED_ROW).select(-past, 0)
+        with _loop(b, start, end, width) as column:
+            yield b.intrinsic("smin", b.intrinsic("smax", column, zero), end - width)
+
     def _staggered(
         self, lanes: Lanewise, end: Reg, compute: Callable[[Lanewise, Reg], list[Parts]], writes: _Writes
     ) -> None:
-        b, width = self._b, self._width
-        with _loop(b, 0, end, width) as column:
-            values = compute(lanes, b.intrinsic("smin", column, end - width))
+        b, held_at = self._b, self._b.variable(I64, -1)
+        with self._overlapping_vectors(end, *writes[-1]) as at:
+            values = compute(lanes, at)
             held = [[(b.variable(lanes.spelled(part.type)), part.type) for part in parts] for parts in values]
 
-            def store_held(at: Reg) -> None:
-                _store(lanes, at, writes, [tuple(starmap(lanes.recall, parts)) for parts in held])
+            def store_held() -> None:
+                with b.when(held_at.load(I64) >= 0):
+                    _store(lanes, held_at.load(I64), writes, [tuple(starmap(lanes.recall, x)) for x in held])
 
-            with b.when(column > 0):
-                store_held(column - width)
+            store_held()
             for (variable, _), part in zip(chain(*held), chain(*values), strict=True):
                 variable.store(part)
-        with b.when(end > 0):
-            store_held(end - width)
+            held_at.store(at)
+        store_held()
 
     def _needed(self, roots: list[Term]) -> list[Term]:
         wanted = set(roots)
