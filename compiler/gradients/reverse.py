@@ -15,6 +15,7 @@ from .batching import Batch
 from .flat import INT, NAME, Block, Branch, Flat, G, Loop, Merge, Role, Step, Unsupported, Var
 from .lines import ANYTHING, Line, assignment, function_text, head, nested
 from .saving import Saving, dims_of
+from .splitting import split_short_adjoints
 
 #: A term that is infinite somewhere.
 _SINGULAR = re.compile(r"/ [^\d]|\*\*|log\(")
@@ -61,6 +62,7 @@ def reverse(flat: Flat, is_differentiated: bool = False) -> Sweeps:
         reversed_body = gatherer.run(reversed_body)
         reversed_body[:0] = gatherer.preamble
         tidying.clear_temporaries(body + reversed_body)
+        split_short_adjoints(reversed_body, backward.owners, backward.name)
     functions = (
         function_text("forward", [*saving.tables, *(var.name for var in flat.inputs)], body),
         function_text("backward", [*seeds, *saving.passed], reversed_body),

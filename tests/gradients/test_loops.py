@@ -35,16 +35,25 @@ def loss(start, k):
         u[1:-1, 1:-1] += {change}
     return np.sum(u * u * start)
 """
+SHORT = """
+def loss(p):
+    y, z = p * 2, p * p
+    for t in range(9):
+        {statement}
+    return y @ z
+"""
 
 
-def backward_of(notebook, call):
+def backward_of(notebook, call, tolerance=1e-9):
     """Its text, once it has given what the tape gives."""
     with graphs_only():
         found = flat(notebook.run(call))
         again = flat(notebook.run(call))
     with tape_only():
         expected = flat(notebook.run(call))
-    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12 * np.abs(expected).max())
+    np.testing.assert_allclose(
+        found, expected, rtol=tolerance, atol=tolerance * 1e-3 * np.abs(expected).max()
+    )
     np.testing.assert_array_equal(found, again)
     return notebook.graph(call, "python").split("\n\n")[1]
 
@@ -88,3 +97,25 @@ def test_a_recurrence_takes_its_slopes_on_the_way_forward(step):
     backward = backward_of(notebook, "grad(loss, (0, 1))(0.3, 0.05)")
     assert "cos" not in backward
     assert "sin" not in backward
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_split"),
+    [
+        ("y[0] = y[1] * p[0]; y[-1] += np.sin(y[0])", True),
+        ("y[1] = y @ p * 0.3; y += 0.1 * y * p", True),
+        ("y[0] *= p[2]; y = np.tanh(y) if t % 2 else y * p", True),
+        ("y[0] = np.sqrt(y[1] * y[1]); z[1] = y[2] * p[1]; y, z = z * 1, y * 1", True),
+        ("y[0] = y[1] * p[0]\n        for k in range(t): y[2] += 0.1 * y[0] * y[1]", True),
+        ("y[0] = y[1] * p[t % 3]; y[t % 3] *= 0.9", False),
+        ("y[0] = y[1] * 0.9; y[1:] = 0.1 * p[1:] * y[0]", False),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_short_vectors_that_a_loop_stores_to(statement, is_split, dtype):
+    notebook = define(
+        f"import numpy as np\nfrom cellgraph import grad\np = np.array([0.7, -0.4, 1.1], np.{dtype})",
+        SHORT.format(statement=statement),
+    )
+    backward = backward_of(notebook, "grad(loss)(p)", 1e-9 if dtype == "float64" else 1e-5)
+    assert ("np.array([d_" in backward) == is_split
