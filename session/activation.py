@@ -14,7 +14,7 @@ from ..compiler.native.emit import Exit
 from ..compiler.ops.frame import Ending
 from ..compiler.passes.link import Live
 from ..compiler.reasons import Reason
-from . import frames, machines, tiering, unwinding
+from . import frames, machines, shared_generators, tiering, unwinding
 from .call_region import Resumption
 from .counters import COUNTERS
 from .interpreter import Interpreter
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 MAX_NESTING = 12
 #: The interpreter profiles two iterations, or one that is long, and more until it has run this many nodes.
 _PROFILED_NODES = 400
+_MAX_SHARED_GENERATORS = 4
 
 
 class _Nesting(threading.local):
@@ -56,6 +57,7 @@ class Activation:
         self.arguments = [*frames.read_variables(frame, self._scope.plain), *cells, *cursor]
         self._stack: list[Frame] = []
         self._is_on_trial = False
+        self._conversions = 0
 
     @property
     def is_recursive(self) -> bool:
@@ -136,7 +138,10 @@ class Activation:
                 spot.profile = profile = profile or Profile()
                 ordered = session.ledger.ordered
                 outcome, retried = self._profile(profile), True
-                if session.mode == "auto" and session.ledger.ordered > ordered and not spot.regions:
+                if outcome.ending is Ending.CONTINUE and self._converts_generators(profile):
+                    spot.profile = profile = None
+                    retried = False
+                elif session.mode == "auto" and session.ledger.ordered > ordered and not spot.regions:
                     # A loop inside it has got a region of its own, so it must prove hot again.
                     spot.profile, spot.seconds = None, 0.0
                     return outcome
@@ -173,6 +178,17 @@ class Activation:
             outcome = self._interpret_from_head(profile)
             limit = _PROFILED_NODES if self._session.mode == "auto" and not spot.regions else 0
         return outcome
+
+    def _converts_generators(self, profile: Profile) -> bool:
+        """Those that the host had to step. If any becomes a machine, the profile is out of date."""
+        addresses = list(profile.ordinary) if len(profile.ordinary) <= _MAX_SHARED_GENERATORS else []
+        profile.ordinary.clear()
+        if self._conversions >= _MAX_SHARED_GENERATORS:
+            return False
+        details = self.arguments, self._frame, self._session.module
+        converted = sum(shared_generators.convert(address, *details) for address in addresses)
+        self._conversions += converted
+        return bool(converted)
 
     def _interpret_from_head(self, profile: Profile | None) -> Outcome:
         graph = self._spot.body.graph

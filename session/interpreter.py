@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from operator import length_hint
-from types import CellType
+from types import CellType, GeneratorType
 from typing import Any
 
 from ..compiler import protocols
@@ -255,6 +255,7 @@ class Interpreter:
                 cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
                 arguments = [cells[name] for name in body.graph.scope.free]
                 return self._push(frame, body, arguments, Manner.IMPLICIT, recursive)
+        _note_ordinary(frame, generator or source)
         return self._go(frame, plan.edges[0], [self._host("op", [generator or source])])
 
     def _is_under_way(self, body: LinkedBody) -> bool:
@@ -342,6 +343,8 @@ class Interpreter:
                 return False
             operands, keywords, _ = spread
         if node.op is generic.CALL and not keywords and self._is_patient:
+            if operands[0] is next and len(operands) > 1:
+                _note_ordinary(frame, operands[1])
             consumers = node.attrs.get("_consumers")
             callees = consumers and [frame.values[value] for value in consumers]
             operands[0] = lazy_calls.restatement(operands, callees) or operands[0]
@@ -433,6 +436,11 @@ def _note_unseen(frame: Frame) -> None:
 def _note(profile: Profile, values: dict[Value, Any], chosen: list[Value]) -> None:
     for value in chosen:
         profile.types[value] = types.join(profile.types.get(value, ()), (types.atom_of(values[value]),))
+
+
+def _note_ordinary(frame: Frame, thing: Any) -> None:
+    if frame.profile is not None and type(thing) is GeneratorType and not generators.machine_function(thing):
+        frame.profile.ordinary.add(id(thing))
 
 
 def _note_contents(profile: Profile, body: LinkedBody, values: dict[Value, Any]) -> None:

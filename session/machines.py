@@ -142,7 +142,7 @@ class LinkedMachine:
             holders = [other for other in state if state[other] is state[name]]
             # Each holder has one reference here and one in the frame.
             hidden = all(other[0] == generators.DOT for other in holders)
-            if made := _replacement([state[name]], 2 * len(holders), hidden, self.step.session.module):
+            if made := replacement([state[name]], 2 * len(holders), hidden, self.step.session.module):
                 state.update(dict.fromkeys(holders, made))
 
 
@@ -158,7 +158,7 @@ def _own_cells(running: Any) -> dict[str, CellType] | None:
     )
 
 
-def _replacement(holder: list[Any], others: int, is_hidden: bool, module: SessionModule) -> Any:
+def replacement(holder: list[Any], others: int, is_hidden: bool, module: SessionModule) -> Any:
     """A machine to carry on for an iterator that has just `others` references beside the holder's.
 
     A lazy builtin is replaced only if it `is_hidden` from the user, who could tell by its class.
@@ -180,7 +180,7 @@ def _replacement(holder: list[Any], others: int, is_hidden: bool, module: Sessio
     if definition is None or definition.machine is None or not definition.has_machines:
         return None
     for n in range(len(parts)):
-        parts[n] = _replacement([parts[n]], 2, True, module) or parts[n]
+        parts[n] = replacement([parts[n]], 2, True, module) or parts[n]
     if not any(type(part) is FunctionType or generators.machine_function(part) for part in parts):
         return None
     return definition.machine.generator_from(function(*parts))
@@ -208,7 +208,7 @@ def _convert_stages(generator: Any, module: SessionModule, depth: int = _MAX_STA
             sharing = [other for other in cells if contents_of(other) is holder[0]]
             # A frame that is in a `yield from` has it in a variable and on its stack.
             others = len(sharing) + 2 * (generator.gi_yieldfrom is holder[0])
-            made = _replacement(holder, others, False, module)
+            made = replacement(holder, others, False, module)
             for other in sharing if made else ():
                 other.cell_contents = made
             _convert_stages(cell.cell_contents, module, depth - 1)
@@ -233,7 +233,7 @@ def reaches_generator(thing: Any, module: SessionModule) -> bool:
 def with_machine(holder: list[Any], module: SessionModule) -> Any:
     """A loop's source, as a machine if it can be one and only the loop has it."""
     if type(holder[0]) is not iteration.Parked:
-        made = _replacement(holder, 0, True, module) or holder[0]
+        made = replacement(holder, 0, True, module) or holder[0]
         return iteration.Parked(("generator", made)) if generators.machine_function(made) else made
     source = holder[0]
     if not iteration.generator_in(source):
@@ -241,7 +241,7 @@ def with_machine(holder: list[Any], module: SessionModule) -> Any:
     # Once it has been stepped, the recipe keeps an iterator too.
     source.forget_iterator()
     _convert_stages(iteration.generator_in(source), module)
-    leaf = ("generator", _replacement([iteration.generator_in(source)], 1, True, module))
+    leaf = ("generator", replacement([iteration.generator_in(source)], 1, True, module))
     return iteration.Parked((*source[:2], leaf) if source[0] == "enumerate" else leaf) if leaf[1] else source
 
 
@@ -255,7 +255,7 @@ def convert_variables(
         if type(thing[0]) is not GeneratorType or name in scope.cells:
             continue
         is_source = thing[0] is holder[0]
-        if made := _replacement(thing, 1 + is_source, False, module):
+        if made := replacement(thing, 1 + is_source, False, module):
             holder[0] = made if is_source else holder[0]
             if is_local:
                 frames.write_variables(frame, {name: made})

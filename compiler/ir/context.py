@@ -83,23 +83,27 @@ class Profile:
     family: dict[Body, Profile] = field(default_factory=dict)
     #: Shared likewise. What each cell among a body's parameters held when a call began, by its name.
     contents: dict[str, dict[Body, Type]] = field(default_factory=dict)
+    #: Shared likewise. The addresses of the generators that the host stepped, because they were no machines.
+    ordinary: set[int] = field(default_factory=set)
     is_of_subroutine: bool = False
 
     def has_run(self, node: Node) -> bool:
         return node in self.counts
 
+    def _relative(self) -> Profile:
+        return Profile(family=self.family, contents=self.contents, ordinary=self.ordinary)
+
     def callee(self, call: Node, body: Body) -> Profile:
         if (found := self.callees.get((call, body))) is None:
-            found = self.callees[call, body] = Profile(family=self.family, contents=self.contents)
+            found = self.callees[call, body] = self._relative()
             body.profiles = [*body.profiles[-_REMEMBERED_PROFILES:], weakref.ref(found)]
         return found
 
     def subroutine(self, call: Node, body: Body) -> Profile:
         self.recursions.add((call, body))
         if (found := self.family.get(body)) is None:
-            found = self.family[body] = Profile(
-                family=self.family, contents=self.contents, is_of_subroutine=True
-            )
+            found = self.family[body] = self._relative()
+            found.is_of_subroutine = True
             body.profiles = [*body.profiles[-_REMEMBERED_PROFILES:], weakref.ref(found)]
         return found
 

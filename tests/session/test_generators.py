@@ -304,3 +304,43 @@ def test_a_primed_coroutine_gets_what_is_sent_through_yield_from(drafts):
 def test_a_variable_with_no_value_gives_the_error_of_a_local(drafts):
     source = "def last(items):\n    for item in items: pass\n    yield item"
     assert_same_as_cpython(source, "s = 0\nfor i in range(30, -1, -1):\n    for x in last(range(i)): s += x")
+
+
+SHARED = """
+    stream = alias = naturals(1, 3)
+    next(stream)
+    def draw():
+        return next(stream) % 7
+    def make():
+        held = stream
+        return lambda: next(held)
+    skip = make()
+    def inning(events):
+        for event in events:
+            if event % 5 == 0:
+                return event
+    def play(count, events=stream):
+        mine, total = events, 0
+        for i in range(count):
+            total += draw() + inning(events) + skip()
+        return total, mine is events is stream is alias is play.__defaults__[0]
+    """
+
+
+def test_a_generator_that_several_names_share_is_taken_over(drafts):
+    ours = assert_same_as_cpython(GENERATORS, SHARED, "play(30)", "next(alias), skip(), draw(), play(9)")
+    assert ours.host_ops == set()
+    assert "generator.function" in ours.native_ops
+
+
+@pytest.mark.parametrize("holder", ["[stream]", "{stream: 0}", "map(abs, stream)", "weakref.ref(stream)"])
+def test_one_with_a_reference_that_is_not_found_stays_as_it_is(holder, drafts):
+    hold, use = f"import weakref\nheld = {holder}", "next(iter(held() if callable(held) else held))"
+    ours = assert_same_as_cpython(GENERATORS, SHARED, hold, "play(30)", f"{use}, next(stream)")
+    assert "generator.function" not in ours.native_ops
+
+
+def test_a_shared_generator_fails_and_ends_as_cpythons(drafts):
+    loop = "def take():\n    return next(items)\nfor i in range(40):\n    log.append(take())"
+    assert_same_as_cpython(GENERATORS, "items = alias = failing(20)", loop, "log, list(alias)")
+    assert_same_as_cpython(GENERATORS, "items = alias = halves(range(20))", loop, "log, list(alias)")
