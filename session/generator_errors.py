@@ -5,9 +5,11 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections import Counter
+from collections.abc import Iterator
 from types import TracebackType
 
-from ..compiler.frontend.comprehensions import COUNTS, OUTSIDE
+from ..compiler.frontend import means
+from ..compiler.frontend.comprehensions import COUNTS, OUTSIDE, Helpers
 from ..compiler.ops.generators import STATE
 from . import frames, lazy_calls
 
@@ -44,13 +46,34 @@ def _with_counters_frames(entries: list[TracebackType]) -> list[TracebackType]:
     return whole
 
 
+def _with_means_frames(entries: list[TracebackType]) -> list[TracebackType]:
+    """So does `statistics.mean`, which asks for its first item at another line than for the rest."""
+
+    def failing(count: int) -> Iterator[int]:
+        yield from range(count)
+        raise LookupError
+
+    whole: list[TracebackType] = []
+    for entry in entries:
+        frame = entry.tb_frame
+        mark = next((name for name in frame.f_code.co_varnames if name.endswith(means.MARK)), "")
+        is_whole = whole and whole[-1].tb_frame.f_globals.get("__name__") == "statistics"
+        if mark and _stands_for_generator(entry) and not is_whole and not _is_consumers_step(entry):
+            try:
+                Helpers.mean(failing(bool(frame.f_locals.get(mark[:-1] + "1"))))
+            except LookupError as stopped:
+                whole += list(frames.entries(stopped.__traceback__))[1:-1]
+        whole.append(entry)
+    return whole
+
+
 def hide_lazy_library(error: BaseException) -> None:
     frames.keep_frames(error, lambda frame: frame.f_code.co_filename != lazy_calls.FILENAME)
 
 
 def as_cpython_raises(error: BaseException) -> BaseException:
     hide_lazy_library(error)
-    entries = _with_counters_frames(list(frames.entries(error.__traceback__)))
+    entries = _with_means_frames(_with_counters_frames(list(frames.entries(error.__traceback__))))
     kept = [entry for entry in entries if not (_stands_for_generator(entry) and _is_consumers_step(entry))]
     innermost = max((n for n, entry in enumerate(kept) if _stands_for_generator(entry)), default=None)
     if innermost is None or not isinstance(error, StopIteration):

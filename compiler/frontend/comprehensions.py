@@ -25,6 +25,7 @@ from typing import Any, cast
 from ..ir.types import DONE_VALUE, IMMUTABLE_CLASS
 from ..ops.builtin_functions import in_turn
 from ..ops.generators import DOT, resumable
+from . import means
 from .scope import COMPREHENSIONS, Scope, in_frame, needs_real_frame, statements_of
 
 #: A constant that stands for `Helpers`.
@@ -59,6 +60,9 @@ class Helpers:
     iter, DONE, Moved = iter, DONE_VALUE, type("Moved", (BaseException,), {})
     fsum, list, next, sum = math.fsum, list, next, sum
     resumable = staticmethod(resumable)
+    len, condense, plain_mean = len, staticmethod(means.condense), staticmethod(means.plain_mean)
+    #: Set when the notebook is first seen to use it, since importing it takes a while.
+    mean: Any = None
     index, count = sys.modules["_operator"].index, vars(collections)["_count_elements"]
 
 
@@ -348,6 +352,9 @@ def _consumer_of(call: ast.AST, scope: Scope) -> tuple[Any] | None:
     match call:
         case ast.Call(ast.Attribute(ast.Constant(str()), "join"), [ast.GeneratorExp()], []):
             return (None,)
+        case ast.Call(callee, [ast.GeneratorExp()], []) if means.is_mean(meant := _meaning(callee, scope)):
+            Helpers.mean = Helpers.mean or meant
+            return (meant,) if meant is Helpers.mean else None
         case ast.Call(callee, [ast.GeneratorExp() | ast.Call() | ast.Name() as items], []):
             meant, candidates = _meaning(callee, scope), list(_CONSUMERS)
             if (meant is next and type(items) is not ast.GeneratorExp) or (
@@ -542,6 +549,8 @@ def _scope_of(found: Comprehension) -> Scope:
     elif found.option is not None:
         backwards = any(keyword.arg == "reverse" and keyword.value.value for keyword in tree.keywords)
         parts = (*_BY_KEY[found.consumer][:2], _BY_KEY[found.consumer][2].format(backwards))
+    elif is_call and found.consumer is Helpers.mean:
+        parts = means.STEPS
     else:
         parts = _CONSUMERS[found.consumer] if is_call else _DISPLAYS[type(tree)]
     start, step, end = (_placed(part, tree, prefix, is_call) for part in parts)

@@ -8,6 +8,8 @@ SETUP = """
     import math, sys, enum, warnings
     import numpy as np
     from collections import Counter
+    from fractions import Fraction
+    from statistics import mean
     xs = [0.1 * k - 1.3 for k in range(30)]
     rows = [[k, k + 1, k * k] for k in range(9)]
     def twice(x):
@@ -60,6 +62,9 @@ OTHERS = [
     "[*(ys := [i]), ys.append(1), *ys], {*range(i * 8, 0, -8), *{64, 3, 128}, 0}",
     "list((s := {*range(i * 8, 0, -8)}).union(*[s, frozenset({3}), s, range(i), {5: 1}][: i // 2]))",
     "max(0, *(print(k) or k for k in range(3))), print(*(print(k) for k in range(2)), sep=str(print(i)))",
+    "mean(x * i for x in xs), mean(k > i for k in range(9)), mean(k * 3 for k in range(i + 1))",
+    "mean(x for x in [1e16, 1, -0.0, 2**70, 0.1, -1e16, True, 5e-324, 1e308, 1e308, -math.inf][: i + 1])",
+    "mean(x for x in [-0.0, 3, Fraction(1, 3), np.float64(0.1), math.nan][: i // 2 + 1])",
     "min(range(9), key=lambda k: (k * i + 3) % 5), max(rows, key=twice)",
     "max(range(9), key=lambda k: print(k) or 0), min(xs, key=lambda x: math.nan if x < -1 else x)",
 ]
@@ -89,6 +94,12 @@ FAILING = [
     "set().union(*[{1}, xs if i < 11 else rows])",
     "set().union(*[{1}, xs if i < 11 else 5])",
     "max(*map(twice, [1, 2 if i < 11 else None]))",
+    "mean(k for k in range(11 - i))",
+    "mean(1 / (11 - i + k) for k in range(9))",
+    "mean(twice(k if i + k < 19 else None) for k in range(9))",
+    "mean(print(k) or x for k, x in enumerate([1.0, None if i > 10 else 0, 1.0]))",
+    "mean(next(it) for it in [iter(xs[: 43 - 4 * i][:2] * (i < 11))] for k in range(2))",
+    "mean(x for x in [10 ** (400 * (i // 11)), 1])",
     "max(*map(twice, xs if i < 11 else 5))",
     "twice(\n*(1 // (11 - i) for k in range(1))\n)",
     "twice(*(k for k in range(1 + i // 11)))",
@@ -168,3 +179,9 @@ def test_sums_of_mixed_numbers_have_the_builtins_bits(drafts):
     sums = "all = []\nfor row in rows: all += sum(x for x in row), sum((x for x in row), row[0])\nall"
     assert_same_as_cpython(Bytecode(source), sums)
     assert_same_as_cpython(Bytecode(source), sums, mode="interpret")
+
+
+@pytest.mark.parametrize("item", ["k % 7 * 0.1", "k % 3 == 0", "k if k < 1_099_999 else np.float32(0.5)"])
+def test_the_mean_of_more_items_than_it_keeps(item):
+    ours = assert_same_as_cpython(SETUP, f"mean({item} for k in range(1_100_000))", mode="auto")
+    assert "list.append" in ours.native_ops
