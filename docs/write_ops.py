@@ -130,12 +130,16 @@ def callables() -> Iterator[Entry]:
                 yield section, name, "what a `for` loop iterates over"
         elif "random" in owner:
             yield section, name, draws(op)
+        elif owner == "numpy.ufunc":
+            yield section, prefix + name, kinds_of(op, 1)
         elif op.parameters.startswith("self"):
             receivers[name] |= {"array"} if owner == "numpy.ndarray" else words_of(op.overloads)
             fused |= {name} if fuses(op) else set()
         else:
             # Starred operands come last in a schema, after the keywords.
             yield section, prefix + name, kinds_of(op, -1 if op.parameters.startswith("*") else 0)
+    for name in ("r_", "c_"):  # They are forms of a subscript.
+        yield OWNERS["numpy"][0], name, "numbers, arrays"
     for name, words in receivers.items():
         yield METHODS, f".{name}()", kinds(words, name in fused)
 

@@ -224,7 +224,7 @@ class HotSpot:
             return None
         price = tiering.region_price(program, time.perf_counter() - started)
         share = tiering.share_saved(program, self.seconds_per_iteration)
-        at_once = self.session.mode != "auto" or share * ahead > 1.2 * price
+        at_once = self.session.mode != "auto" or share * ahead > tiering.waiting_margin(program) * price
         if not at_once and share * max(ahead, self.seconds) < tiering.HOT_SECONDS / 2:
             # The first iterations may have been unlike the rest, so a loop with some gain is seen again.
             hopeful = share > tiering.LEAST_SHARE or (share > 0 and not self.verdict)

@@ -90,6 +90,12 @@ def region_price(program: Program, round_two_seconds: float) -> float:
     return min(max(forecast, _DRAFT_PER_ROUND_TWO * round_two_seconds), _SLOWEST_MACHINE * forecast)
 
 
+def waiting_margin(program: Program) -> float:
+    """How many times over a run must repay its price before it stops to wait for LLVM."""
+    # Kernels and their drivers cost more than their nodes suggest, and meanwhile NumPy does well enough.
+    return 3.0 if any(node.is_bulky for node in program.graph.walk_all()) else 1.2
+
+
 def draft_patience(program: Program, seconds_per_iteration: float) -> float:
     """How long a draft may run before it is polished without waiting for the kernel to be idle."""
     nodes = list(program.graph.walk_all())

@@ -67,6 +67,12 @@ def true_name(thing: Any) -> tuple[str, str] | None:
     return None if written is thing else true_name(written)
 
 
+def joiner_name(thing: Any) -> str:
+    """For `np.r_` and `np.c_`, the name; otherwise nothing."""
+    home = vars(sys.modules.get("numpy.lib._index_tricks_impl", sys))
+    return next((name for name in ("r_", "c_") if name in home and home[name] is thing), "")
+
+
 def is_dtype(thing: Any) -> bool:
     """Whether it is a class of numbers, or NumPy's own dtype for one."""
     if (numpy := sys.modules.get("numpy")) is None:

@@ -173,6 +173,8 @@ class Links:
             return self._module_attribute(node) or self._pin_ufunc(node)
         elif node.op is generic.GETATTR:
             return self._module_attribute(node)
+        elif node.op is generic.GETITEM and library.joiner_name(self.object_of(node.inputs[0])):
+            return self._pin_joiner(node)
         elif node.op is generic.CALL and is_front(self.object_of(node.inputs[0])):
             node.inputs[0] = self.behind(self.sources[node.inputs[0]]).value
         elif node.op is generic.CALL:
@@ -211,6 +213,13 @@ class Links:
         if op not in ufuncs.ARITIES or place is None or node.attrs["name"] in getattr(ufunc, "__dict__", ()):
             return None
         place.expected, pin = op, node.derive_constant(ufunc)
+        node.inputs[0] = pin.output
+        return [pin, node]
+
+    def _pin_joiner(self, node: Node) -> list[Node] | None:
+        if (place := self.sources.get(node.inputs[0])) is None:
+            return None
+        place.expected, pin = Pinned(self.objects[place]), node.derive_constant(self.objects[place])
         node.inputs[0] = pin.output
         return [pin, node]
 

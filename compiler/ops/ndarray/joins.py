@@ -1,25 +1,27 @@
-"""`concatenate` and the stacking functions, on a list or tuple of arrays that is written in the call."""
+"""`concatenate`, the stacking functions, `r_` and `c_`, on arrays that are listed where they are joined."""
 
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ...ir import types
 from ...ir.graph import Node, Value
 from ...ir.op import Effect
-from ...ir.types import Array, Atom, Type
+from ...ir.types import Array, Atom, Number, Type
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
 from ...native.fusion import kernels
 from ...native.fusion.backlog import Backlog
 from ...native.fusion.terms import Expression, Load
 from ...native.fusion.unrolled import evaluate
-from ...native.ndarrays import address_of, indices, known, new_array, tiny_result
+from ...native.ndarrays import address_of, indices, known, new_array, stack_array, store_elements, tiny_result
 from ...native.values import Native
-from .. import derivatives, library
+from .. import derivatives, generic, library
 from ..derivatives import Adjoints, Argument, NoRule
+from ..numbers import converted
 from . import displays, formulas, operands, options
 
 _MAX_PARTS = 16
@@ -64,10 +66,18 @@ def _parts(node: Node) -> Sequence[Value]:
 
 
 def _plan(node: Node, arrange: Arrange) -> tuple[list[Join], Array] | None:
-    parts = _parts(node)
-    atoms: list[Any] = [atom for part in parts for atom in displays.type_of(part)]
-    if not 0 < len(atoms) == len(parts) <= _MAX_PARTS or not all(isinstance(atom, Array) for atom in atoms):
-        return None
+    atoms = _atoms_of(_parts(node))
+    return (
+        _plan_for(node, arrange, atoms) if atoms and all(isinstance(atom, Array) for atom in atoms) else None
+    )
+
+
+def _atoms_of(parts: Sequence[Value]) -> list[Any]:
+    atoms = [atom for part in parts for atom in displays.type_of(part)]
+    return atoms if len(atoms) == len(parts) <= _MAX_PARTS else []
+
+
+def _plan_for(node: Node, arrange: Arrange, atoms: Sequence[Array]) -> tuple[list[Join], Array] | None:
     joins = [join for atom in atoms if not atom.transposed and (join := arrange(atom.rank, node))]
     if len(joins) < len(atoms) or len({(len(join.axes), join.along) for join in joins}) > 1:
         return None
@@ -97,18 +107,22 @@ def _define(name: str, parameters: str, arrange: Arrange) -> None:
     def emit(e: Emit, *_: Native) -> Native:
         plan, arrays = _plan(e.node, arrange), [displays.native_of(e, part) for part in _parts(e.node)]
         assert plan is not None
-        joins, along, element = plan[0], plan[0][0].along, e.result.element
-        for array in arrays:
-            e.exit_if(~operands.is_ordered(array, strictly=True))
-        parts = [
-            Expression(formulas.cast(Load.of(x), element), x.shape).permuted(join.axes)
-            for x, join in zip(arrays, joins, strict=True)
-        ]
-        shape = [
-            functools.reduce(_sum if axis == along else Backlog.of(e).equate, extents)
-            for axis, extents in enumerate(zip(*(part.shape for part in parts), strict=True))
-        ]
-        return _unrolled(e, parts, along) if e.result.tiny_size else _copied(e, parts, along, shape)
+        return _joined(e, arrays, plan[0])
+
+
+def _joined(e: Emit, arrays: Sequence[Native], joins: Sequence[Join]) -> Native:
+    along, element = joins[0].along, e.result.element
+    for array in arrays:
+        e.exit_if(~operands.is_ordered(array, strictly=True))
+    parts = [
+        Expression(formulas.cast(Load.of(x), element), x.shape).permuted(join.axes)
+        for x, join in zip(arrays, joins, strict=True)
+    ]
+    shape = [
+        functools.reduce(_sum if axis == along else Backlog.of(e).equate, extents)
+        for axis, extents in enumerate(zip(*(part.shape for part in parts), strict=True))
+    ]
+    return _unrolled(e, parts, along) if e.result.tiny_size else _copied(e, parts, along, shape)
 
 
 def _sum(first: Reg, second: Reg) -> Reg:
@@ -140,6 +154,47 @@ def _copied(e: Emit, parts: Sequence[Expression], along: int, shape: Sequence[Re
 
 for _name, (_parameters, _arrange) in _ARRANGEMENTS.items():
     _define(_name, _parameters, _arrange)
+
+
+_JOINERS: dict[str, Arrange] = {
+    "r_": lambda rank, node: Join(range(rank), 0),
+    "c_": lambda rank, node: Join([0, None] if rank == 1 else range(rank), max(rank - 1, 1)),
+}
+
+
+def _joiner_plan(node: Node) -> tuple[list[Join], Array] | None:
+    """A number counts as a vector of one element, and a Python number gives way to the arrays' dtype."""
+    name, atoms = library.joiner_name(node.inputs[0].constant), _atoms_of(node.inputs[1:])
+    if not name or not node.attrs["as_tuple"] or not all(isinstance(atom, Array | Number) for atom in atoms):
+        return None
+    elements = list(map(operands.element_of, atoms))
+    examples = [number.char or number.cls(0) for number in elements]
+    if (
+        not examples
+        or (element := types.BY_CHAR.get(sys.modules["numpy"].result_type(*examples).char)) is None
+    ):
+        return None
+    arrays = [x.but(element=element) if isinstance(x, Array) else types.array(element, [1]) for x in atoms]
+    return _plan_for(node, _JOINERS[name], arrays)
+
+
+@generic.GETITEM.overload(
+    "any, *array|number -> array",
+    rule=lambda node, *_: (plan := _joiner_plan(node)) and (plan[1],),
+    allocates=True,
+    effect=Effect.READS,
+    cost=8000,
+)
+def _by_joiner(e: Emit, _: Native, *parts: Native) -> Native:
+    plan, one = _joiner_plan(e.node), types.array(e.result.element, [1])
+    assert plan is not None
+    arrays = [
+        x
+        if isinstance(x.atom, Array)
+        else store_elements(e, stack_array(e, one), [converted(e, x, one.element)])
+        for x in parts
+    ]
+    return _joined(e, arrays, plan[0])
 
 
 def _pieces(g: Argument, parts: Sequence[Argument], axis: int) -> list[str]:

@@ -62,6 +62,8 @@ numpy.pad(a, ((0, 1), (3, 2)), mode='edge') | numpy.pad(a, [2, 1], 'reflect')
 numpy.pad(a[0], 3, 'symmetric')
 numpy.pad(a, len(a) // 9, constant_values=-0.5) | numpy.pad(a[:, 0], (0, len(b) - 1), 'reflect')
 numpy.triu(a) | numpy.tril(a, -1) | numpy.triu(a[1:, 1:], k=len(b) - 12) * 2 | numpy.copyto(a, b[0] * 2); a
+numpy.r_[0, a[0], 2.5] | numpy.r_[a, b] | numpy.c_[a[:, 0], b, b[:, 1] > 1] | numpy.c_[a[0], b[0]]
+numpy.r_[a[0, 0], 1, True] | numpy.c_[a[0, 0], 2] | numpy.r_[a[0].astype(f32), 0.1, 300]
 numpy.ndarray(a.shape, dtype=f32).shape""")
 WITHOUT_KERNELS = listed("""a[1:-1, 1:-1].sum() | numpy.mean(a[1:, 2:]) | a.sum(0, dtype=f32)
 (a[:, None] * b).sum(axis=(0, 2)) | numpy.max(a[:, None] - b, (0, 2), keepdims=True)
