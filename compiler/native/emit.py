@@ -86,6 +86,7 @@ class Emit(FormWriter):
         self.husks, self._first_spare = ownership.husks, ownership.husks.slots.stop
         self.slot_count = self._first_spare + (spares.SPARES + spares.SCRATCH) * self.recycles
         self.inputs: dict[Value, int] = {}
+        self._liveness = ownership.liveness
         self.activation = Reg(self, PTR, "%activation")
         #: What is left of the work that may be done before the next look at the clock.
         self.fuel = self.variable(I64, FUEL)
@@ -249,6 +250,10 @@ class Emit(FormWriter):
     def frees_quietly(self, ref: Reg) -> Reg:
         """Whether dropping the last reference to the object is sure to run no Python code."""
         return lifetimes.frees_quietly(self, ref, objects.array_class(self))
+
+    def is_last_use(self, value: Value) -> bool:
+        """Whether it has a slot, and neither a later node nor a later checkpoint needs it."""
+        return value in self.slots and value not in self._liveness.after[self.node]
 
     def slot(self, value: Value) -> Reg:
         return self.activation.offset(runtime.SLOTS + self.slots[value] * WORD)

@@ -189,3 +189,29 @@ def test_outer_sums_and_products_fuse_even_with_their_own_target(size, drafts):
         fully_native=True,
     )
     assert {"numpy.ufunc.outer", "numpy.outer"} <= ours.native_ops
+
+
+GROWING = """
+    def grow(start, pieces, keeps_every):
+        text, kept = start * 4090, []
+        for i in range(60):
+            before = text if i % keeps_every == keeps_every - 1 else ""
+            text += pieces[i % len(pieces)]
+            kept.append((len(before), before[-3:], hash(text) == hash(text[:-1] + text[-1]) if i > 50 else 0))
+        return len(text), text[4085:], kept, text.isascii()
+    """
+
+
+@pytest.mark.parametrize("start", ["a", "\xe9", "\u03c0"])
+def test_a_long_string_grows_in_place(start, drafts):
+    ours = assert_same_as_cpython(GROWING, f"grow({start!r}, ['x', '', 'yz'], 99)")
+    assert "py.iadd" in ours.native_ops - ours.host_ops
+    assert not any(left.origin.node.op.name == "py.iadd" for region in ours.regions for left in region.exits)
+
+
+@pytest.mark.parametrize("arguments", ["['x', 'yz'], 9", "['x'] * 20 + ['\\u03c0'], 99"])
+def test_one_that_is_shared_or_must_widen_is_copied(arguments, drafts):
+    doubling = (
+        "def double(s):\n    for i in range(16):\n        s += s\n    return len(s), s[-5:]\ndouble('ab')"
+    )
+    assert_same_as_cpython(GROWING, f"grow('a', {arguments})", doubling)

@@ -21,7 +21,7 @@ from ..c_calls import call_for_number, call_object, unless_failed
 from ..numbers import as_index
 from ..sequences import wrapped_index
 from . import plain, rows
-from .forms import READS, SCANS, WRITES, gives, gives_nothing, is_any, method, owned
+from .forms import READS, SCANS, WRITES, gives, gives_nothing, is_any, method, owned, succeeded
 
 PATTERNS["text"] = lambda atom: isinstance(atom, Instance) and plain.is_text_class(atom.cls)
 _ASCII = tuple(map(chr, range(128)))
@@ -44,9 +44,12 @@ def _truth(e: Emit, text: Native) -> Reg:
     return _length(e, text).ne(0)
 
 
+def _is_ascii(text: Reg) -> Reg:
+    return (text.load(I32, tables.STRING_STATE) & tables.STRING_IS_ASCII).eq(tables.STRING_IS_ASCII)
+
+
 def _code_at(e: Emit, text: Reg, position: Reg) -> Reg:
-    is_ascii = (text.load(I32, tables.STRING_STATE) & tables.STRING_IS_ASCII).eq(tables.STRING_IS_ASCII)
-    code = e.variable(I64)
+    is_ascii, code = _is_ascii(text), e.variable(I64)
     with e.when(is_ascii):
         code.store(text.load(BYTE, position + tables.ASCII_DATA).resize(I64))
     with e.when(~is_ascii):
@@ -126,10 +129,29 @@ for _op, _compare in generic.COMPARISONS.items():
 
 
 @generic.ADD.overload("str, str -> str", rule=gives(str), samples=_STRINGS, cost=40, **READS)
-@generic.IN_PLACE[ast.Add].overload("str, str -> str", rule=gives(str), cost=40, **READS)
 def _concatenate(e: Emit, left: Native, right: Native) -> Native:
     e.exit_if(_length(e, left) + _length(e, right) > _MAX_APPENDED_TO)
     return owned(e, unless_failed(e, e.call("PyUnicode_Concat", PTR, left.ref, right.ref)))
+
+
+@generic.IN_PLACE[ast.Add].overload("str, str -> str", rule=gives(str), cost=40, **WRITES)
+def _append(e: Emit, left: Native, right: Native) -> Native:
+    """A long string that nothing else has grows where it is."""
+    if not e.is_last_use(value := e.node.inputs[0].current):
+        return _concatenate(e, left, right)
+    length, added, slot, result = _length(e, left), _length(e, right), e.slot(value), e.variable(PTR)
+    with e.when(length <= _MAX_APPENDED_TO):
+        result.store(unless_failed(e, e.call("PyUnicode_Concat", PTR, left.ref, right.ref)))
+    with e.when(length > _MAX_APPENDED_TO):
+        e.exit_if(~objects.is_last_reference(left.ref) | slot.load(PTR).ne(left.ref) | left.ref.eq(right.ref))
+        e.exit_if(~_is_ascii(right.ref))
+        succeeded(e, e.call("PyUnicode_Resize", I32, slot, length + added))
+        result.store(slot.load(PTR))
+        slot.store(e.null)
+        e.call(
+            "PyUnicode_CopyCharacters", I64, result.load(PTR), length, right.ref, e.constant(I64, 0), added
+        )
+    return owned(e, result.load(PTR))
 
 
 @generic.MOD.overload(
