@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import sys
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -106,9 +107,12 @@ class Region:
         self._cells: list[int] = []
         self._sharing: list[int] = []
         resolved = self.resolve(live)
-        assert resolved is not None, "a region must accept the values that it was made for"
-        self._cells = [position for position, thing in enumerate(resolved[0]) if type(thing) is CellType]
-        self._sharing = self._sharing_of(resolved[0])
+        if resolved is None:
+            assert threading.active_count() > 1, "a region must accept the values that it was made for"
+            self._assumptions = {bool}  # Another thread rebound something meanwhile, so it is never entered.
+        else:
+            self._cells = [position for position, thing in enumerate(resolved[0]) if type(thing) is CellType]
+            self._sharing = self._sharing_of(resolved[0])
         self.objects = tuple(self.module.objects)
         self.entries = 0
         self.seconds = self.compile_seconds = 0.0
@@ -127,8 +131,8 @@ class Region:
 
     def load(self, draft: bool = False, give_way: Callable[[], Any] = bool) -> None:
         started = time.perf_counter()
-        self.is_draft = draft and not jit.has_polished(self.module)
-        self.function = jit.load(self.module, self.is_draft, self.superseded, give_way)
+        function, self.is_draft = jit.load(self.module, draft, self.superseded, give_way)
+        self.function = function
         self.compile_seconds += time.perf_counter() - started
         COUNTERS["regions_compiled"] += 1
 
@@ -136,7 +140,7 @@ class Region:
         """Replace a draft with optimised code. A run that is under way moves over at its loop's head."""
         if self.is_draft:
             old, new = self.superseded, ctypes.c_bool()
-            self.function = jit.load(self.module, False, new, BACKGROUND.run_drafts)
+            self.function = jit.load(self.module, False, new, BACKGROUND.run_drafts).function
             self.is_draft, self.superseded, old.value = False, new, True
 
     def _sharing_of(self, inputs: list[Any]) -> list[int]:

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import _thread
-import atexit
 import ctypes
 import importlib
 import os
 import sys
-import threading
 import weakref
 from collections.abc import Callable
-from functools import cache, partial, wraps
-from typing import Any, ParamSpec, TypeVar
+from functools import cache
+from typing import Any, NamedTuple
 
 from . import disk_cache, runtime
 from .builder import Module
 from .layout import UnsupportedError
 from .libraries import Library, Linkers
+from .llvm_lock import LOCK, hold_across_forks, off_the_main_thread
 
-P = ParamSpec("P")
-T = TypeVar("T")
 #: A byte that tells code to leave at its loop's head. Where no one will ask, it is a constant zero.
 SUPERSEDED = "superseded"
 #: For tests: LLVM's name for a CPU that has fewer instructions than this one.
@@ -30,30 +26,12 @@ _RECIPE = 1
 _FAST_CALL = 0x80
 #: In characters. Past this the peepholes would take a third of a draft's time, to spare a tenth of its code.
 _LARGE_DRAFT = 150_000
-_lock = threading.RLock()
-#: Ours, and then llvmlite's own, which any thread takes as it frees code.
-_locks: list[Any] = [_lock]
 
 
-def _on_each_lock(action: str) -> None:
-    for lock in _locks:  # The second may be added while this waits for the first.
-        getattr(lock, action)()
-
-
-@atexit.register
-def _wait_for_llvm() -> None:
-    """An interrupted caller leaves its thread at work."""
-    with _lock:
-        pass
-
-
-if hasattr(os, "register_at_fork"):
-    # A child must not inherit LLVM in the middle of another thread's work.
-    os.register_at_fork(
-        before=partial(_on_each_lock, "acquire"),
-        after_in_parent=partial(_on_each_lock, "release"),
-        after_in_child=partial(_on_each_lock, "_at_fork_reinit"),
-    )
+class Loaded(NamedTuple):
+    #: A builtin function, which keeps its own code mapped.
+    function: Callable[..., Any]
+    is_draft: bool
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -78,7 +56,7 @@ class _Engine:
     def __init__(self) -> None:
         import llvmlite.binding as llvm
 
-        _locks[1:] = [llvm.ffi.lib._lock._lock]
+        hold_across_forks(llvm.ffi.lib._lock._lock)
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         self.llvm = llvm
@@ -92,7 +70,7 @@ class _Engine:
         #: Never dropped: a module keeps its objects alive, and a library its code.
         self._modules: dict[Callable[[], Module], Module] = {}
         self._libraries: dict[tuple[Module, bool], Library] = {}
-        #: What a draft and its polished successor share.
+        #: Object code that is at hand: what a draft and its successor share, or what the cache just gave.
         self._part_images: weakref.WeakKeyDictionary[Module, dict[str, bytes]] = weakref.WeakKeyDictionary()
         self.give_way: Callable[[], Any] = bool
         self._routines: dict[str, int] = {}
@@ -150,7 +128,9 @@ class _Engine:
         )
 
     def has_polished(self, module: Module) -> bool:
-        return disk_cache.read(self._key(module, False)) is not None
+        if (image := disk_cache.read(self._key(module, False))) is not None:
+            self._part_images.setdefault(module, {})["polished"] = image
+        return image is not None
 
     def link(self, module: Module, exports: list[str], draft: bool, superseded: ctypes.c_bool) -> Library:
         imports = module.imports | self._routines
@@ -158,8 +138,8 @@ class _Engine:
         for build in module.needs + module.refinement_needs * is_refined:
             imports |= self.exports_of(build, draft)
         imports[SUPERSEDED] = ctypes.addressof(superseded)
-        images = [self._image(module, draft and module.drafts)]
         made = self._part_images.setdefault(module, {})
+        images = [made.pop("polished", None) or self._image(module, draft and module.drafts)]
         for name, part in (("kernels", module.kernels()), ("lanes", is_refined and module.refined())):
             if part:
                 images.append(made.get(name) or made.setdefault(name, self._image(part, False)))
@@ -184,62 +164,34 @@ def _engine() -> _Engine:
 
 def import_ahead(names: list[str]) -> None:
     """Under the lock, so that no child is forked with a module half imported."""
-    with _lock:
+    with LOCK:
         for name in [*names, "llvmlite.ir"]:
             importlib.import_module(name)
 
 
 def target() -> str:
-    with _lock:
+    with LOCK:
         return f"{_engine().cpu} ({_engine().machine.triple})"
 
 
-def _off_the_main_thread(work: Callable[P, T]) -> Callable[P, T]:
-    """There a signal would wait for LLVM, or be swallowed by one of llvmlite's finalizers."""
-
-    @wraps(work)
-    def delegated(*arguments: P.args, **keywords: P.kwargs) -> T:
-        if threading.get_ident() != threading.main_thread().ident:
-            return work(*arguments, **keywords)
-        outcome: list[Any] = []
-        (busy := threading.Lock()).acquire()
-
-        def run() -> None:
-            try:
-                outcome[:] = work(*arguments, **keywords), None
-            except BaseException as error:
-                outcome[:] = None, error
-            busy.release()
-
-        try:
-            _thread.start_new_thread(run, ())
-        except RuntimeError:
-            run()
-        busy.acquire()
-        if outcome[1] is not None:
-            raise outcome.pop()
-        return outcome[0]
-
-    return delegated
-
-
-@_off_the_main_thread
+@off_the_main_thread
 def load(
     module: Module,
     draft: bool = False,
     superseded: ctypes.c_bool | None = None,
     give_way: Callable[[], Any] = bool,
-) -> Callable[..., Any]:
-    """The module's region as a builtin function, which keeps its own code mapped.
+) -> Loaded:
+    """The module's region.
 
-    A *draft* is several times slower, but made in an eighth of the time.
+    A *draft* is several times slower, but made in an eighth of the time. The cache may make one needless.
     `give_way` is called between LLVM's steps, and may load other modules.
     """
     superseded = ctypes.c_bool() if superseded is None else superseded
-    with _lock:
+    with LOCK:
         engine = _engine()
         outer, engine.give_way = engine.give_way, give_way
         try:
+            draft = draft and not engine.has_polished(module)
             library = engine.link(module, ["region"], draft, superseded)
         finally:
             engine.give_way = outer
@@ -247,26 +199,19 @@ def load(
     function: Callable[..., Any] = _new_builtin(
         ctypes.addressof(definition), (definition, library, module.objects, superseded), None
     )
-    return function
+    return Loaded(function, draft)
 
 
-@_off_the_main_thread
-def has_polished(module: Module) -> bool:
-    """Whether the disk cache makes a draft needless."""
-    with _lock:
-        return _engine().has_polished(module)
-
-
-@_off_the_main_thread
+@off_the_main_thread
 def shared_address(build: Callable[[], Module], name: str, draft: bool) -> int:
     """An export of a shared module, which stays mapped for good."""
-    with _lock:
+    with LOCK:
         return _engine().exports_of(build, draft)[name]
 
 
 def listing(module: Module, assembly: bool) -> str:
     """The optimised module as LLVM's text or the machine's."""
-    with _lock:
+    with LOCK:
         engine = _engine()
         parts = [engine.optimise(part) for part in (module, module.kernels(), module.refined()) if part]
         return "\n".join(str(engine.machine.emit_assembly(part) if assembly else part) for part in parts)

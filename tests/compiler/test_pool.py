@@ -59,7 +59,7 @@ def region():
     result = pool.run(b, Reg(b, PTR, "@task"), job.cast("inttoptr", PTR), count)
     b.end(f"ret {b.call('PyLong_FromLongLong', PTR, result)}")
     b.close()
-    return jit.load(module)
+    return jit.load(module).function
 
 
 class Job:

@@ -50,7 +50,7 @@ def test_needs_are_built_late_once_and_transitively(effort):
 
     modules = [calling(outer, "boxed", limit) for limit in (5, 100)]
     assert built == []
-    assert [jit.load(module)() for module in modules] == [10, 4950]
+    assert [jit.load(module).function() for module in modules] == [10, 4950]
     assert built == ["outer", "inner"]
 
 
@@ -63,6 +63,6 @@ def test_a_shared_module_keeps_its_objects_alive():
         b.call("Py_IncRef", "void", b.object(thing))
         return b.object(thing)
 
-    jit.load(calling(lambda: exporting("fetch", PTR, 0, fetch), "fetch", 0))()
+    jit.load(calling(lambda: exporting("fetch", PTR, 0, fetch), "fetch", 0)).function()
     gc.collect()
     assert references[0]() == {"kept"}

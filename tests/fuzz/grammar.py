@@ -2,7 +2,7 @@
 # ruff: noqa: E501 - The templates read best as rows.
 
 PRELUDE = """
-import cmath, functools, heapq, math, random
+import bisect, cmath, functools, heapq, itertools, math, random
 from collections import Counter, defaultdict, deque, namedtuple
 from dataclasses import dataclass
 import numpy as np
@@ -82,6 +82,11 @@ def logged(f):
 def blend(x, y=2, *rest, scale=1): return (x + y + len(rest)) * scale
 def twice(x): return x + x
 def depth(n, x): return x if n <= 0 else depth(n - 1, x + 1) - depth(n - 3, 0.5)
+def walk(n):
+    yield n
+    if n > 0:
+        yield from walk(n - 2)
+        for x in walk(n - 3): yield x / 2
 @functools.cache
 def cached(n): return n if n < 2 else cached(n - 1) + cached(n - 2)
 

@@ -4,12 +4,14 @@ import random
 import re
 import textwrap
 
-from . import grammar
+from . import grammar, rare_ops
 from .loop_nests import LoopNests
 
 _ITERATIONS = 16
 #: One session in this many gets optimised code, which takes several times as long to make.
 POLISHED = 8
+#: One in this many also draws on the rarer ops.
+_RARE = 3
 
 
 def session(seed):
@@ -44,6 +46,11 @@ class Writer:
         }
         self._statements = [line for theme in sorted(themes) for line in grammar.THEMES[theme]]
         self._calls, self._generators = [], []
+        if seed % _RARE == 1:
+            for sort, (leaves, others) in rare_ops.SORTS.items():
+                common = self._sorts.get(sort, [leaves, []])
+                self._sorts[sort] = [common[0], common[1] + suited(others) * 2]
+            self._statements += [line for theme in sorted(themes) for line in rare_ops.THEMES.get(theme, ())]
 
     def fill(self, templates, depth=2):
         parts = self.random.choice(templates).split("$")

@@ -1,0 +1,71 @@
+"""Keeps LLVM to one thread at a time, off the main one, and out of the way of a fork."""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import os
+import threading
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+LOCK = threading.RLock()
+#: Ours, and then llvmlite's own, which any thread takes as it frees code.
+_locks: list[Any] = [LOCK]
+
+
+def hold_across_forks(llvmlites_lock: Any) -> None:
+    _locks[1:] = [llvmlites_lock]
+
+
+def _on_each_lock(action: str) -> None:
+    for lock in _locks:  # The second may be added while this waits for the first.
+        getattr(lock, action)()
+
+
+@atexit.register
+def _wait_for_llvm() -> None:
+    """An interrupted caller leaves its thread at work."""
+    with LOCK:
+        pass
+
+
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit LLVM in the middle of another thread's work.
+    os.register_at_fork(
+        before=partial(_on_each_lock, "acquire"),
+        after_in_parent=partial(_on_each_lock, "release"),
+        after_in_child=partial(_on_each_lock, "_at_fork_reinit"),
+    )
+
+
+def off_the_main_thread(work: Callable[P, T]) -> Callable[P, T]:
+    """There a signal would wait for LLVM, or be swallowed by one of llvmlite's finalizers."""
+
+    @wraps(work)
+    def delegated(*arguments: P.args, **keywords: P.kwargs) -> T:
+        if threading.get_ident() != threading.main_thread().ident:
+            return work(*arguments, **keywords)
+        outcome: list[Any] = []
+        (busy := threading.Lock()).acquire()
+
+        def run() -> None:
+            try:
+                outcome[:] = work(*arguments, **keywords), None
+            except BaseException as error:
+                outcome[:] = None, error
+            busy.release()
+
+        try:
+            _thread.start_new_thread(run, ())
+        except RuntimeError:
+            run()
+        busy.acquire()
+        if outcome[1] is not None:
+            raise outcome.pop()
+        return outcome[0]
+
+    return delegated
