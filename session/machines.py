@@ -165,6 +165,8 @@ def replacement(holder: list[Any], others: int, is_hidden: bool, module: Session
     """
     if sys.getrefcount(holder[0]) != others + 2 or weakref.getweakrefcount(holder[0]):
         return None
+    if frames.is_near_recursion_limit():
+        return None  # Each level of a recursive generator takes several calls here.
     if generators.machine_function(holder[0]):
         return _rewound(holder[0], module)
     if type(holder[0]) is GeneratorType:

@@ -165,3 +165,9 @@ def test_a_search_is_taken_over_in_mid_run_and_a_light_recursion_is_left_alone()
     assert not stepping_regions(notebook)
     assert notebook.run("sum(1 for _ in queens(11))") == 2680
     assert stepping_regions(notebook)
+
+
+def test_a_deep_chain_of_generators_reaches_as_far_as_on_cpython():
+    assert_same_as_cpython(
+        "def down(n):\n    if n:\n        yield from down(n - 1)\n    yield n", "sum(down(600))"
+    )
