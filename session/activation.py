@@ -19,7 +19,7 @@ from .call_region import Resumption
 from .counters import COUNTERS
 from .interpreter import Interpreter
 from .outcomes import Frame, HostError, Outcome, host_failure
-from .region import Region
+from .region import Region, warnings_are_inert
 from .stand_ins import CHANNEL
 
 if TYPE_CHECKING:
@@ -212,7 +212,7 @@ class Activation:
             self._spot.polish(region, urgent=True)
         if self._is_on_trial and self._spot.trial.is_due(under_way):
             region.superseded.value = True
-        return self._session.safepoint()
+        return self._session.safepoint() or (region.program.lacks_backups and not warnings_are_inert())
 
     def _enter(self, region: Region) -> Outcome | None:
         """Run native code, and then the interpreter from where that left off. None if it does not fit."""

@@ -7,6 +7,7 @@ import math
 import sys
 import threading
 import time
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
@@ -52,6 +53,36 @@ def numpy_errors_now() -> NumPyErrors:
     return _classify_error_state(variable.get()) if variable else NumPyErrors.CHECK_RESULTS
 
 
+@lru_cache(maxsize=8)
+def _only_warns(state: object) -> bool:
+    return set(sys.modules["numpy"].geterr().values()) <= {"ignore", "warn"}
+
+
+def warnings_are_inert() -> bool:
+    """Whether a floating-point error in NumPy can neither raise nor call the user's code."""
+    if not (variable := _error_state_variable()) or not _only_warns(variable.get()):
+        return False
+    module = vars(warnings)
+    if any(
+        module.get(name) is not module.get(f"_{name}_orig", False)
+        for name in ("showwarning", "formatwarning")
+    ):
+        return False
+    filters = module["_get_filters"]() if "_get_filters" in module else module.get("filters")
+    return (
+        type(filters) is list
+        and module.get("defaultaction") != "error"
+        and all(
+            type(rule) is tuple and len(rule) == 5 and (rule[0] != "error" or not _may_match(rule[2]))
+            for rule in filters
+        )
+    )
+
+
+def _may_match(category: Any) -> bool:
+    return type(category) is not type or issubclass(RuntimeWarning, category)
+
+
 def _is_as_expected(place: Place, thing: Any, live: Live, watch: list[Any]) -> bool:
     expected = place.expected
     if isinstance(expected, Body):
@@ -94,6 +125,7 @@ class Region:
         ]
         nodes = list(graph.walk_all())
         self._assumptions = {form.overload.assumes for node in nodes for form in node.forms.values()} - {None}
+        self._assumptions |= {warnings_are_inert} if program.lacks_backups else set()
         watched = (row for node in nodes for form in node.forms.values() for row in form.overload.watches())
         self._watched = [
             item for row in {(id(row[0]), row[1]): row for row in watched}.values() for item in row

@@ -39,7 +39,7 @@ from .journal import Journal
 from .module import Definition, SessionModule
 from .plans import LinkedBody
 from .redirection import REDIRECTED
-from .region import numpy_errors_now
+from .region import numpy_errors_now, warnings_are_inert
 from .sampler import SAMPLER
 from .sites import LoopSite
 from .stretch_marks import StretchMarker, is_worth_marking
@@ -270,7 +270,13 @@ class Session:
     def live(self, arguments: list[Any], scope: Scope | None = None) -> Live:
         """For a graph of `scope`, which is a cell's unless it is given."""
         namespace = self.namespace if scope is None else scope.namespace
-        return Live(namespace, arguments, self.module.body_of, numpy_errors=numpy_errors_now())
+        return Live(
+            namespace,
+            arguments,
+            self.module.body_of,
+            numpy_errors=numpy_errors_now(),
+            warnings_are_inert=warnings_are_inert,
+        )
 
     def body_to_interpret(self, function: Any) -> LinkedBody | None:
         try:

@@ -163,6 +163,13 @@ class Node:
             output.replacement = value
 
 
+def owner_of(value: Value) -> Value:
+    """The array that a chain of views starts from."""
+    while (node := value.current.node) and node.overload and node.overload.rebuild and node.inputs:
+        value = node.inputs[0]
+    return value.current
+
+
 def ingredients(things: Iterable[Any]) -> Iterator[Value]:
     """The values that these are, or would be made from."""
     for thing in things:

@@ -40,6 +40,8 @@ class Live:
     #: Whether what a function did under other regions, or an attribute held elsewhere, is expected here.
     pools_profiles: bool = field(default=False, kw_only=True)
     numpy_errors: NumPyErrors = NumPyErrors.CHECK_RESULTS
+    #: Tells whether NumPy's warnings can neither raise nor call back.
+    warnings_are_inert: Callable[[], bool] = field(default=bool, kw_only=True)
     #: For each earlier region of the same code, the types of its parameters by name.
     earlier: Sequence[dict[str, Type]] = ()
 

@@ -16,6 +16,7 @@ from ..ops import callees, frame, generators, generic, load_ops
 from ..reasons import NumPyErrors
 from . import recursion
 from .aliases import forward_aliases
+from .backups import drop_backups
 from .checkpoints import place_checkpoints
 from .common_subexpressions import eliminate_common_subexpressions
 from .conditions import refine
@@ -54,6 +55,8 @@ class Program:
     #: The functions that the graph still calls or hands to the host. Each is partitioned on its own.
     referred: list[Body]
     numpy_errors: NumPyErrors
+    #: Whether it is right only while NumPy's warnings can neither raise nor call back.
+    lacks_backups: bool = False
 
 
 def round_one(body: Body, live: Live) -> Graph:
@@ -134,7 +137,8 @@ def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool 
         if part is not graph:
             _drop_unread_places(part)
         inspection.inspect(part)
-    return Program(graph, inlined, _referred(graph, links), live.numpy_errors)
+    lacks_backups = live.warnings_are_inert() and drop_backups(graph)
+    return Program(graph, inlined, _referred(graph, links), live.numpy_errors, lacks_backups)
 
 
 def _specialise(graph: Graph, links: Links, numpy_errors: NumPyErrors, folds: Folds) -> None:

@@ -102,3 +102,36 @@ def test_a_shape_error_is_numpys_at_the_users_line(statement, size):
     ending = ours.observe("combine(a, bad, c)")[-1]
     assert ending.startswith("ValueError")
     assert "('<cell 2>', 'combine', 3)" in ending
+
+
+SWEEP = """
+def sweep(old, new, bad):
+    for i in range(9):
+        new[1:-1] = (old[2:] + old[:-2]) * 0.25 + old[1:-1] * old[1:-1] * 1e-9
+        old[-5] = bad if i == 7 else 1.5
+"""
+WATCHING = {
+    **POLICIES,
+    "hook": "with warnings.catch_warnings():\n    warnings.showwarning = lambda *_: show(m)",
+    "category": "with warnings.catch_warnings(action='error', category=Warning):",
+}
+
+
+@pytest.mark.parametrize("policy", WATCHING)
+def test_a_store_with_no_backup_is_only_for_warnings_that_cannot_look(policy):
+    fresh = "m = rng.random((2, 2000))\n"
+    calls = ["m[0], m[1], 2.0", "m[0], m[1], 1e300", "m[0], m[0], 1e300", "m[0, 1:], m[0, :-1], 1e300"]
+    cells = [f"{fresh}{WATCHING[policy]}\n    sweep({call})" for call in calls]
+    ours = assert_same_arrays(
+        SWEEP, f"{fresh}sweep({calls[0]})", *(x for cell in cells for x in (cell, "show(m)"))
+    )
+    assert any(region.program.lacks_backups and region.entries for region in ours.regions)
+
+
+@pytest.mark.parametrize("scale", ["new[5]", "new.max()", "(kept := new + 1)[5]", "new[5] if i else 0.0"])
+def test_what_was_read_of_a_target_is_read_again_unchanged(scale):
+    assert_same_arrays(
+        "old, new = rng.random((2, 2000))",
+        f"for i in range(9):\n old[9] = 1e300 if i == 7 else 1\n x = {scale}\n new[:] = old * old + x",
+        "show(new, x)",
+    )

@@ -8,7 +8,7 @@ from ...ir.graph import Node
 from ...ir.types import NUMPY_NUMBERS
 from ...reasons import NumPyErrors, Reason
 from .. import float_status, objects
-from ..builder import I64, PTR, Reg
+from ..builder import BIT, I64, PTR, Reg
 from ..emit import Emit
 from ..layout import WORD
 from ..ndarrays import Stride, dtype_object, known, packed_strides, size_of
@@ -37,13 +37,15 @@ def store(
 
 
 def overwrite_with(e: Emit, shape: Sequence[Reg], target: Load, term: Term, transposed: bool) -> None:
-    """Store a term that may read its target. If it fails, the region is left with the target as it was."""
+    """Store a term that may read its target. If it fails, the region is left for NumPy to do it again."""
     outputs, failures = [(target, term)], _failures(e) if can_fail(term) else 0
-    if failures:
+    # An interrupt may come first, so what is left must be right. A cast that refuses gives no true value.
+    refuses = any(isinstance(x, Apply) and x.can_fail and x.element.kind not in "fc" for x in walk([term]))
+    if backs_up := bool(failures) and (refuses or "_needs_no_backup" not in e.node.attrs):
         # The routine fills in the backup's address and strides.
         unit = e.constant(I64, target.element.itemsize)
         outputs.append((Load(target.element, e.null, (Axis(unit),) * len(shape)), target))
-    order = Order.FREE if isinstance(term, Load | Scalar) else Order.ONCE
+    order = Order.FREE if isinstance(term, Load | Scalar) or (failures and not backs_up) else Order.ONCE
     job, operands = _describe(e, shape, outputs, order, transposed)
     sizes = e.workspace("itemsizes", len(operands) // WORD + 1)
     listed = ", ".join(f"i8 {operand.element.itemsize}" for operand in operands)
@@ -51,7 +53,9 @@ def overwrite_with(e: Emit, shape: Sequence[Reg], target: Load, term: Term, tran
     scratch = e.spares, dtype_object(e, NUMPY_NUMBERS["u8"])
     _check(
         e,
-        overwrite.run(e, overwrite.Request(job, sizes, e.constant(I64, failures), *scratch)),
+        overwrite.run(
+            e, overwrite.Request(job, sizes, e.constant(I64, failures), e.constant(BIT, backs_up), *scratch)
+        ),
         None,
         failures,
     )

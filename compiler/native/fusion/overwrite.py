@@ -1,7 +1,7 @@
 """The routine that runs a kernel into memory which already holds values, as if through a copy.
 
 An operand that lies across the target sends the result through scratch memory. Otherwise the tile writes in
-place. One that can fail has a second output, the *backup*, which gets the target's former values.
+place. One that can fail usually has a second output, the *backup*, which gets the target's former values.
 """
 
 from __future__ import annotations
@@ -28,8 +28,10 @@ class Request(NamedTuple):
     job: Reg
     #: A byte for each operand.
     itemsizes: Reg
-    #: The bits of a status on which the target must be left as it was. With any, there is a backup.
+    #: The bits of a status on which the region is left, and whether the tile then has a backup to put back.
+    #: With no backup, the target may be left changed as long as no operand is.
     failures: Reg
+    backs_up: Reg
     #: Where scratch memory comes from, and the dtype of bytes.
     spares: Reg
     dtype: Reg
@@ -43,7 +45,7 @@ def run(b: Builder, request: Request) -> Reg:
 def _routines() -> Module:
     module = Module(effort=1, drafts=True)
     module.exports = [_NAME]
-    define(module, _NAME, [PTR, PTR, I64, PTR, PTR], _overwrite)
+    define(module, _NAME, [PTR, PTR, I64, BIT, PTR, PTR], _overwrite)
     define(module, "copy", [PTR, PTR, I64, I64], _copy)
     define(module, "copy_line", [PTR, I64, PTR, I64, I64, I64], _copy_line)
     return module
@@ -59,7 +61,7 @@ def _magnitude(stride: Reg) -> Reg:
 
 def _overwrite(b: Builder, *arguments: Reg) -> Reg:
     request = Request(*arguments)
-    job, itemsize, backs_up = request.job, _itemsize(request, 0), request.failures.ne(0)
+    job, itemsize, backs_up = request.job, _itemsize(request, 0), request.backs_up
     size = driver.prepare(b, job)
     with b.when(size.eq(0)):
         b.end(f"ret {size}")
@@ -153,7 +155,7 @@ def _span(b: Builder, request: Request, operand: Any) -> tuple[Reg, Reg]:
 
 
 def _clashes(b: Builder, request: Request, first_input: Reg) -> Reg:
-    """Whether an element of the target may be read for any element but itself."""
+    """Whether writing the target in place could change what is read, now or after a failure."""
     job, (low, width) = request.job, _span(b, request, 0)
     found, done = b.variable(BIT, False), b.label()
     aside, used = b.variable(f"<{_LINE} x i8>", count=_STACK_BYTES // _LINE), b.variable(I64, 0)
@@ -175,8 +177,9 @@ def _clashes(b: Builder, request: Request, first_input: Reg) -> Reg:
                     phase = (their_low - low).op("srem", period)
                     phase += (phase < 0).select(period, 0)
                     b.jump_if((phase >= own) & (phase + theirs <= period), harmless)
-        b.jump_if(same.load(BIT), harmless)
-        _set_aside_if_vector(b, request, n, aside, used, harmless)
+        with b.when(request.backs_up | request.failures.eq(0)):
+            b.jump_if(same.load(BIT), harmless)
+            _set_aside_if_vector(b, request, n, aside, used, harmless)
         found.store(b.constant(BIT, True))
         b.jump(done)
         b.start(harmless)

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from ...ir import types
-from ...ir.graph import Node, Value
+from ...ir.graph import Node, Value, owner_of
 from ...ir.op import Effect, Op, Rule, on_stack
 from ...ir.types import Array, Atom, Number, Type
 from ...native import objects
@@ -96,13 +96,6 @@ def widened(parts: Parts, source: Number, target: Number) -> Parts:
     else:
         parts = tuple(part.resize(type_, signed) for part in parts)
     return (*parts, parts[0].builder.constant(type_, 0)) if target.kind == "c" != source.kind else parts
-
-
-def owner_of(value: Value) -> Value:
-    """The array that a chain of views starts from."""
-    while (node := value.current.node) and node.overload and node.overload.rebuild and node.inputs:
-        value = node.inputs[0]
-    return value.current
 
 
 def is_on_stack(value: Value) -> bool:

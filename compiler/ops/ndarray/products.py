@@ -9,7 +9,7 @@ import operator
 from collections.abc import Sequence
 
 from ...ir import types
-from ...ir.graph import Node
+from ...ir.graph import Node, owner_of
 from ...ir.op import Effect, Op
 from ...ir.types import Array, Number, Type
 from ...native import objects
@@ -40,7 +40,6 @@ from .blas_operands import (
     is_on_stack,
     laid_out,
     on_arrays,
-    owner_of,
     require_aligned,
     require_equal,
     runs_down_columns,
