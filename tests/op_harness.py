@@ -94,16 +94,16 @@ def _run_loop(expressions, cases, check_each_op, names, differences):
     out, native, load = [], set(), jit.load
 
     def watched(*arguments):
-        function = load(*arguments)
+        loaded = load(*arguments)
 
         def region(*arguments):
             start = len(out)
             try:
-                return function(*arguments)
+                return loaded.function(*arguments)
             finally:
                 native.update(range(start, len(out)))
 
-        return region
+        return loaded._replace(function=region)
 
     stock, ours = Notebook("off"), Notebook("eager")
     with mock.patch.object(tiering, "Lessons", partial(tiering.Lessons, sees_infinities=check_each_op)):
