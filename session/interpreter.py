@@ -249,8 +249,8 @@ class Interpreter:
         generator = iteration.generator_in(source) if type(source) is iteration.Parked else None
         function = generators.machine_function(generator) if self._is_patient else None
         if function and (body := self._body_of(function.__code__)):
-            recursive = self._is_under_way(body)
-            if not recursive or self._follows_recursion(frame, body, Manner.IMPLICIT):
+            recursive = self._follows_recursion(frame, body, Manner.IMPLICIT)
+            if recursive or not self._is_under_way(body):
                 generators.mark_started(generator)
                 cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
                 arguments = [cells[name] for name in body.graph.scope.free]
@@ -274,7 +274,15 @@ class Interpreter:
         """Only for the profile of a subroutine. A region's own function has a profile of its own."""
         if frame.profile is None or not recursion.passes_result_on(frame.node, manner):
             return False
-        return body in frame.profile.family or body.definition is not self._stack[0].body.definition
+        if body in frame.profile.family:
+            return body.has_loops or self._is_under_way(body)
+        return body.definition is not self._stack[0].body.definition and self._is_under_way(body)
+
+    def _adopt_first_level(self, body: LinkedBody) -> None:
+        """The call that is under way will be the subroutine's too, and so is what it has shown."""
+        profile = next((outer.profile for outer in reversed(self._stack) if outer.body is body), None)
+        if profile is not None and body.has_loops and body not in profile.family:
+            profile.family[body], profile.is_of_subroutine = profile, True
 
     def _new_generator(self, frame: Frame, plan: Plan) -> None:
         self._go(frame, plan.edges[0], [_make(*generators.recipe(frame.node, self._take(frame, plan)))])
@@ -351,11 +359,11 @@ class Interpreter:
         target = self._is_patient and dispatch.target_of(node, operands, keywords)
         if not target or (body := self._body_of(target.function)) is None:
             return False
-        recursive = self._is_under_way(body)
+        recursive = self._follows_recursion(frame, body, target.manner)
         arguments = bind_arguments(body, [target.function, *target.arguments], target.keywords, collects=True)
         if arguments is None or not protocols.suits(body, target.manner):
             return False
-        if recursive and not self._follows_recursion(frame, body, target.manner):
+        if not recursive and self._is_under_way(body):
             return False
         if target.manner is Manner.CALL and body.definition.is_fused_whole and not self._exhaustive:
             # Node by node it would make every temporary, and its stretch needed no profile either.
@@ -373,6 +381,8 @@ class Interpreter:
         self, frame: Frame, body: LinkedBody, arguments: list[Any], manner: Manner, recursive: bool = False
     ) -> None:
         values = dict(zip(body.graph.params, arguments, strict=True))
+        if recursive:
+            self._adopt_first_level(body)
         profile = frame.profile and (Profile.subroutine if recursive else Profile.callee)(
             frame.profile, frame.node, body
         )

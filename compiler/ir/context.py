@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .graph import Graph, Node, Origin, Value
 from .liveness import Liveness
-from .op import RETURN
+from .op import LOOP, RETURN
 from .types import Type
 
 _REMEMBERED_PROFILES = 64
@@ -44,6 +44,11 @@ class Body:
     @cached_property
     def returns(self) -> frozenset[Node]:
         return frozenset(node for node in self.graph.body.walk() if node.op is RETURN)
+
+    @cached_property
+    def has_loops(self) -> bool:
+        """If it is also recursive, inlining its first level would gain little and double its code."""
+        return any(node.op is LOOP or "_comprehension" in node.attrs for node in self.graph.body.walk())
 
     @cached_property
     def order(self) -> dict[Value, int]:

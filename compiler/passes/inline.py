@@ -202,7 +202,9 @@ class Inliner:
             return False
         if body is self.links.whole_call:
             return True
-        return _is_under_way(call, body) and recursion.can_be_subroutine(call, body, self.links)
+        return (body.has_loops or _is_under_way(call, body)) and recursion.can_be_subroutine(
+            call, body, self.links
+        )
 
     def _has_room_for(self, call: Node, body: Body) -> bool:
         assert call.origin is not None
@@ -298,7 +300,7 @@ def _is_under_way(call: Node, body: Body) -> bool:
 def _profile(call: Node, body: Body) -> Profile | None:
     assert call.origin is not None
     outer = call.origin.context.profile
-    if outer is not None and body in outer.family and _is_under_way(call, body):
+    if outer is not None and body in outer.family and (body.has_loops or _is_under_way(call, body)):
         return outer.family[body]
     return outer and outer.callee(call.origin.node, body)
 
