@@ -179,6 +179,7 @@ def _call_in_lanes(gang: Gang, signature: Signature, operand: tuple[Reg, ...]) -
     memory = gang.b.variable(I64, count=_SPACING // WORD + 2 * gang.width)
     results = memory.offset(_SPACING + gang.width * WORD)
     memory.store(spread(gang.mask.select(operand[0], 0.5)).vector, align=WORD)
+    gang.charge_calls(gang.width // 4)
     invoke(gang.b, signature, [(memory, WORD), (results, WORD)], gang.b.constant(I64, gang.width))
     result = gang.on_vectors(F64, f"load {gang.spelled(F64)}, {results}, align {WORD}")
     if gang.numpy_errors is not NumPyErrors.IGNORED:

@@ -15,6 +15,12 @@ def fresh(dtype, *odd):
         made[position] = value
     return made
 
+class Box:
+    def __init__(self, a, c):
+        self.a, self.c, self.rate = a, c, 0.75
+    def scaled(self, j):
+        return self.a[j] * self.rate
+
 def orbit(x, limit):
     for step in range(limit):
         if x > 7:
@@ -28,11 +34,11 @@ _SORTS = {
     "J": ["j"] * 8
     + ["j + 1", "j - 1", "j - 9", "n - 1 - j", "(j + 1) % n", "(j - 1) % n", "-1 - j", "j // 2"]
     + ["order[j]", "5", "i", "j * j % n"],
-    "A": ["a", "a", "b", "b", "c"],
+    "A": ["a", "a", "b", "b", "c", "box.a", "box.c"],
     "V": ["x", "y"],
     "N": ["$A$[$J$]"] * 6
     + ["grid[i, $J$]", "grid[$J$, i]", "grid[$J$][2]", "grid[i - 1][j]", "j", "j", "x", "x", "y", "w", "2"]
-    + ["0.3", "(j * 0.37)", "(j - 30)", "(j * big)"],
+    + ["0.3", "(j * 0.37)", "(j - 30)", "(j * big)", "box.rate", "box.scaled(j)"],
     "E": ["($E$ + $E$)", "($E$ - $E$)", "($E$ * $E$)"] * 3
     + [
         "($E$ / (1 + abs($N$)))",
@@ -65,7 +71,13 @@ _STORES = [
     "grid[j, i] *= $N$",
     "$V$ = $E$",
 ]
-_SERIAL = ["total += $E$", "total = max(total, $E$)", "log.append($E$)", "log.append(x is w)"]
+_SERIAL = [
+    "total += $E$",
+    "total = max(total, $E$)",
+    "log.append($E$)",
+    "log.append(x is w)",
+    "box.rate = j / 9",
+]
 _INNER = (
     "x = 0\nfor k in range(n):\n    x += $A$[k] * $E$",
     "x = 0.5\nfor k in range(j + 1, n):\n    x += $A$[k] / (2 + abs($N$))",
@@ -114,7 +126,7 @@ class LoopNests:
             lines += [f"{name} = whole_{name}{choose(_VIEWS)}"]
         lines += ["grid = np.cos(np.arange(4900.0)).reshape(70, 70)" + choose(["", "", ".T"])]
         lines += [f"order, w, big = np.arange(70) * 13 % 70 - 9, 2.5, {choose([7, 7, 2**40, 2**57])}"]
-        return "\n".join(lines)
+        return "\n".join([*lines, "box = Box(a, c)"])
 
     def session(self):
         is_map = self.random.random() < 0.5

@@ -1,11 +1,13 @@
 """Loops over scalars that run in lanes give CPython's results, errors and variables."""
 
+import ctypes
+
 import pytest
 from fuzz.loop_nests import LoopNests
 from fuzz.trial import run_trial
 
 from cellgraph.compiler.native import pool
-from cellgraph.compiler.native.lockstep import tally
+from cellgraph.compiler.native.lockstep import budget, tally
 from support import Bytecode, assert_same_as_cpython
 
 DATA = Bytecode("""
@@ -133,3 +135,68 @@ def test_generated_loop_nests():
     for seed in range(10):
         assert run_trial(LoopNests(seed).session(), seed, ("eager",), polished=True).difference == ""
     assert tally.ITERATIONS.value - before > 1000
+
+
+PLATE = """
+    class Plate:
+        def __init__(self):
+            self.u, self.new, self.rate, self.limit = a, out, 0.25, 40
+
+        def step(self):
+            for j in range(1, 99):
+                self.new[j] = self.u[j] + self.rate * (self.u[j - 1] - 2 * self.u[j] + self.u[j + 1])
+
+        def orbit(self, x):
+            for n in range(self.limit):
+                x = x * self.rate + self.u[n]
+            return x
+
+        def orbits(self, change):
+            for j in range(100):
+                self.new[j] = self.orbit(j / 7)
+                if j == 50:
+                    change(self)
+
+    plate = Plate()
+"""
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "plate.step()\nplate.rate = 1.5\nplate.new = plate.u\nplate.step()",
+        "plate.step()\ndel plate.rate\nplate.step()",
+        "plate.orbits(lambda self: None)",
+        "plate.orbits(lambda self: exec('self.rate = 0.5'))",
+    ],
+)
+def test_attributes_that_the_loop_only_reads_reach_the_lanes(cell):
+    assert in_lanes(PLATE, cell) > 50
+
+
+@pytest.mark.parametrize("change", ["self.rate = 0.5", "self.u = b", "self.u[3] = 9", "fields['limit'] = 3"])
+def test_an_attribute_that_the_loop_changes_is_not_read_ahead(change):
+    run = "plate.orbits(change)"
+    in_lanes(PLATE, f"fields = vars(plate)\ndef change(self):\n    {change}", run, "plate.__init__()", run)
+
+
+def test_little_is_spent_on_iterations_past_a_break(monkeypatch):
+    work, grant = ctypes.c_int64(), budget.grant
+
+    def counted(shared, stake):
+        total = shared.builder.symbol("granted", ctypes.addressof(work))
+        total.store(total.load("i64") + stake)
+        grant(shared, stake)
+
+    monkeypatch.setattr(budget, "grant", counted)
+    cell = """
+        for k in range(50):
+            for j in range(40, -50, -1):
+                if j == 0:
+                    break
+                x = j
+                while x != 1:
+                    x = x // 2 if x % 2 == 0 else 3 * x + 1
+    """
+    in_lanes(cell)
+    assert 0 < work.value < 50 * 20_000

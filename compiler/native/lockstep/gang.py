@@ -17,8 +17,12 @@ from ...reasons import NumPyErrors, Reason
 from ..builder import BIT, F64, I64, PTR, Builder, Operand, Reg
 from ..forms import FormWriter
 from ..values import Merge, Native
+from .budget import Budget
 from .memory import Memory
 from .spread import Spread, Variable, spread
+
+#: One call of a library, in nodes.
+_CALL_WORK = 32
 
 
 class UnsuitedError(Exception):
@@ -42,6 +46,8 @@ class Gang(FormWriter):
         self._lost = self.variable(BIT)
         #: Where to go when all lanes are lost.
         self.abandon = b.label()
+        #: Where there are inner loops.
+        self.budget: Budget | None = None
         #: In a rehearsal: how many iterations the guards on uniform and linear values are to hold for.
         self.horizon: Reg | None = None
         self._is_rehearsed = False
@@ -224,13 +230,19 @@ class Gang(FormWriter):
         if not isinstance(callee, str) or not callee.startswith("libm."):
             raise UnsuitedError("call")
         if all(spread(argument).is_uniform for argument in arguments):
+            self.charge_calls(1)
             return self.uniform(self.b.call(callee, result, *arguments, **details))
         operands, results = [self.in_memory(x) for x in arguments], self.in_memory(self.zero(result))
         size = arguments[0].bits // 8
         with self.each_lane() as lane:
+            self.charge_calls(1)
             numbers = (operand.load(result, lane * size) for operand in operands)
             results.store(self.b.call(callee, result, *numbers, **details), lane * size)
         return self.on_vectors(result, f"load {self.spelled(result)}, {results}")
+
+    def charge_calls(self, count: int) -> None:
+        if self.budget is not None:
+            self.budget.charge(count * _CALL_WORK)
 
     def in_memory(self, number: Reg) -> Reg:
         """The address of a copy, as a scalar."""

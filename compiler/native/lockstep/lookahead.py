@@ -15,7 +15,8 @@ from ..builder import BIT, BYTE, I64, PTR, Builder, Refinement, Reg
 from ..emit import Emit
 from ..layout import BYTES_DATA, WORD
 from ..values import Native, choose
-from . import tally
+from . import budget, tally
+from .attributes import having_read
 from .gang import Gang
 from .job import Job, converted, inputs_of, is_literal
 from .memory import are_apart, span
@@ -26,8 +27,10 @@ from .writer import Writer
 #: Inner loops are chains of dependent operations, which two vectors side by side keep busier.
 _WIDTH, _LOOPING_WIDTH = 8, 16
 _BATCH_BYTES, _MAX_BATCH = 96_000, 4096
-#: In nodes, each for all lanes. A batch aims at about 0.3 ms, and is cut short at some 20 ms.
+#: In nodes, each for all lanes. A batch aims at about 0.3 ms.
 _BATCH_WORK, _MAX_WORK = 1 << 19, 1 << 25
+#: A loop that may stop early risks this, and twice the work of the batches that it has got past.
+_LEAST_STAKE = 2048
 #: Some 4 µs, below which a task does not repay another thread.
 _TASK_WORK = 8000
 _MAX_TASKS = 32
@@ -35,9 +38,9 @@ _MAX_TASKS = 32
 _LEAST_PAUSE, _MAX_PAUSE = 64, 1 << 24
 
 # The job. A batch covers `_COUNT` positions from `_BASE`, and the next is considered at `_NEXT`.
-_FIELDS = 11
+_FIELDS = 11 + budget.WORDS
 _BASE, _COUNT, _NEXT, _BATCH, _TASK_SIZE = range(0, 5 * WORD, WORD)
-_FRESH, _USED, _PAUSE, _SKIP, _STEP_WORK, _WORK_LEFT = range(5 * WORD, _FIELDS * WORD, WORD)
+_FRESH, _USED, _PAUSE, _SKIP, _STEP_WORK, _EARNED, _BUDGET = range(5 * WORD, 12 * WORD, WORD)
 
 
 class Lookahead:
@@ -58,14 +61,16 @@ class Lookahead:
         self._write_task(task)
         self._write_refill(refill)
         self._address = self._job.allocate(e)
+        self._address.store(e.constant(I64, 0), _EARNED)
         self._base, self._end, self._next = (e.variable(I64, 0) for _ in range(3))
         #: Whether a batch may have taken long since the last look at the clock.
         self._owes_poll = e.variable_from_start(1, zeroed=1)
 
     def _write_task(self, b: Builder) -> None:
         plan, width, (job, task) = self.plan, self._width, b.arguments
-        budget, gang = b.variable(I64), Gang(b, width, self._e.numpy_errors, branches=True)
-        writer = self._writer = Writer(gang, plan, budget)
+        gang = Gang(b, width, self._e.numpy_errors, branches=True)
+        gang.budget = budget.Budget(b, job.offset(_BUDGET)) if self.has_loops else None
+        writer = self._writer = Writer(gang, plan)
         self._job.receive(gang, job, self._e.natives, inputs_of(plan, self._nodes, passes_on=False))
         size, base, batch = job.load(I64, _TASK_SIZE), job.load(I64, _BASE), job.load(PTR, _BATCH)
         computed = b.variable(I64, 0)
@@ -77,10 +82,6 @@ class Lookahead:
         b.start(head)
         first = slot.load(I64)
         b.jump_if(first >= stop, done)
-        if self.has_loops:
-            budget.store(
-                granted := b.compute(I64, f"load atomic i64, {job.offset(_WORK_LEFT)} monotonic, align 8")
-            )
         writer.write(self._nodes, base + first)
         self._store_results(gang, batch, first)
         computed.store(computed.load(I64) + b.intrinsic("ctpop", gang.bits(~gang.lost).resize(I64)))
@@ -88,11 +89,11 @@ class Lookahead:
         b.start(gang.abandon)
         batch.store(spread(gang.zero(BYTE)).vector, first, align=1)
         b.start(onward)
-        if self.has_loops:
-            b.compute(I64, f"atomicrmw sub {job.offset(_WORK_LEFT)}, {granted - budget.load(I64)} monotonic")
         slot.store(first + width)
         b.jump(head, as_written=True)
         b.start(done)
+        if gang.budget:
+            gang.budget.settle()
         tally.add(b, computed.load(I64))
         b.end("ret i64 0")
         b.close()
@@ -153,7 +154,9 @@ class Lookahead:
             b.constant(I64, work).op("udiv", step_work | 1) for work in (_BATCH_WORK, _MAX_WORK // 4)
         )
         steps = step_work.eq(0).select(1, most(usual, least(longest, _MAX_TASKS)))
-        if self._may_stop_early():
+        stake = b.constant(I64, _MAX_WORK)
+        if self.plan.may_stop_early():
+            stake = least(job.load(I64, _EARNED) * 2 + _LEAST_STAKE, stake)
             with b.when(position < width):
                 wait(b.constant(I64, width) - position)
             steps = least(steps, position.op("udiv", width))
@@ -171,28 +174,23 @@ class Lookahead:
             (_FRESH, least(count, left)),
         ):
             job.store(word, field)
-        job.store(b.constant(I64, _MAX_WORK), _WORK_LEFT)
+        if self.has_loops:
+            budget.grant(job.offset(_BUDGET), stake)
         task = Reg(b, PTR, f"@{self._name}.task")
         with b.when(tasks.eq(1)):
             b.call(task, I64, job, b.constant(I64, 0))
         with b.when(tasks.ne(1)):
             pool.run_briefly(b, task, job, (steps + task_steps - 1).op("udiv", task_steps))
-        job.store((b.constant(I64, _MAX_WORK) - job.load(I64, _WORK_LEFT)).op("udiv", steps) + 1, _STEP_WORK)
+        if self.has_loops:
+            work = stake - budget.left_over(job.offset(_BUDGET))
+            job.store(work.op("udiv", steps) + 1, _STEP_WORK)
+            job.store(job.load(I64, _EARNED) + work, _EARNED)
         wait(base + count - position)
         b.close()
 
-    def _may_stop_early(self) -> bool:
-        nodes, loop = set(self.plan.body.walk()), self.plan.loop
-        jumps = [
-            n
-            for n in nodes
-            if n.target and n.target not in nodes and not (n.op is ops.CONTINUE and n.target is loop)
-        ]
-        return len(jumps) + any(n.op is ops.RETURN and n.target is None for n in nodes) > 1
-
     def forget(self) -> None:
-        """Python code has run, and may have changed the arrays that the batch read."""
-        if self._arrays:
+        """Python code has run, and may have changed what the batch read."""
+        if self._arrays or self.plan.reads:
             self._end.store(self._e.constant(I64, 0))
 
     def at_head(self, position: Reg, length: Reg, head: str) -> None:
@@ -208,24 +206,29 @@ class Lookahead:
                     e.jump(head)
             self._next.store(length)
             job.store(length, _NEXT)
-            is_safe = e.constant(BIT, True)
-            for read in self._arrays:
-                for written in sorted(self.plan.written, key=list(e.natives).index):
-                    is_safe &= are_apart(span(e.natives[read]), span(e.natives[written]))
-            with e.when(is_safe):
-                with e.when(job.load(PTR, _BATCH).eq(0)):
-                    made = e.allocated(
-                        e.call("PyBytes_FromStringAndSize", PTR, e.null, e.constant(I64, self._bytes))
-                    )
-                    e.activation.store(made, self._slot)
-                    job.store(made.offset(BYTES_DATA), _BATCH)
-                self._job.send(job)
-                e.call(self._name, "void", job, position, length, ~e.unlocking.is_loose)
-                base, count = job.load(I64, _BASE), job.load(I64, _COUNT)
-                self._base.store(base)
-                self._end.store(count.eq(0).select(0, base + count))
-                self._next.store(job.load(I64, _NEXT))
-                self._owes_poll.store(count)
+            with having_read(e, self.plan.reads):
+                self._refill(position, length)
+
+    def _refill(self, position: Reg, length: Reg) -> None:
+        e, job = self._e, self._address
+        is_safe = e.constant(BIT, True)
+        for read in self._arrays:
+            for written in sorted(self.plan.written, key=list(e.natives).index):
+                is_safe &= are_apart(span(e.natives[read]), span(e.natives[written]))
+        with e.when(is_safe):
+            with e.when(job.load(PTR, _BATCH).eq(0)):
+                made = e.allocated(
+                    e.call("PyBytes_FromStringAndSize", PTR, e.null, e.constant(I64, self._bytes))
+                )
+                e.activation.store(made, self._slot)
+                job.store(made.offset(BYTES_DATA), _BATCH)
+            self._job.send(job, e.natives)
+            e.call(self._name, "void", job, position, length, ~e.unlocking.is_loose)
+            base, count = job.load(I64, _BASE), job.load(I64, _COUNT)
+            self._base.store(base)
+            self._end.store(count.eq(0).select(0, base + count))
+            self._next.store(job.load(I64, _NEXT))
+            self._owes_poll.store(count)
 
     def fetch(self, stretch: Stretch, otherwise: str) -> list[Native]:
         """The stretch's results in this iteration, or a jump if the batch does not have them."""

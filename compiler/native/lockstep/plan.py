@@ -9,13 +9,15 @@ from functools import cached_property
 
 from ...ir import op as ops
 from ...ir import types
-from ...ir.graph import VARIES, Block, Node, Value, may_be_object
+from ...ir.graph import VARIES, Block, Node, Value, ingredients, may_be_object
 from ...ir.op import Effect
 from ...ir.types import Array, Instance, Number
-from ...ops import generic, iteration
+from ...ops import generic, instances, iteration
 from ...passes.checkpoints import writes_through
+from ...reasons import Reason
 from ..ownership import Ownership
 from ..subscripts import shifts_between
+from .attributes import steady_reads
 
 _MAX_NODES = 600
 #: In additions. A stretch that is worth less would not repay passing its results through memory.
@@ -111,6 +113,10 @@ class Plan:
         self.loop, self.test, self._ownership, self.stores = loop, test, ownership, stores
         self.body, self.counter = loop.blocks[0], test.inputs[0]
         self.own = defined_by(self.body.nodes) | set(self.body.params)
+        self.reads = steady_reads(loop, self.own)
+        #: What those give. To lanes, these come from outside the loop.
+        self.steady = defined_by(self.reads)
+        self.own -= self.steady
         #: The values that only scalar code has.
         self.serial = set(self.body.params) - {self.counter}
         #: For a value in lanes, the values from elsewhere that it may be the very same object as.
@@ -130,6 +136,8 @@ class Plan:
         for node in self.body.walk():
             if node.host or node.effect < Effect.WRITES or (node.build and not node.forms):
                 continue  # Whatever was read ahead is dropped after a crossing.
+            if node.op is instances.SET_FIELD:
+                continue
             if not node.forms or node.effect is Effect.ANYTHING:
                 return None
             for value in node.inputs[1:2] if node.op in (generic.SETITEM, generic.SETATTR) else node.inputs:
@@ -159,11 +167,12 @@ class Plan:
             elif self.stores:
                 return
             else:
-                self.serial |= set(node.outputs)
+                self.serial |= set(node.outputs) - self.steady
 
     def _is_independent(self, node: Node) -> bool:
         self._trace(node)
-        read = (v for part in inside(node) if part.op is ops.IF or _computes(part) for v in part.inputs)
+        readers = (part for part in inside(node) if part.op is ops.IF or _computes(part))
+        read = (value for part in readers if part not in self.reads for value in part.inputs)
         return all(map(self._can_be_read, read))
 
     def _trace(self, node: Node) -> None:
@@ -187,7 +196,9 @@ class Plan:
 
     def _is_suited(self, node: Node) -> bool:
         if node.op is ops.CHECKPOINT:
-            return not self._ownership.releases[node]
+            return self.steady.issuperset(self._ownership.releases[node])
+        if node in self.reads:
+            return True
         if node.op is ops.SET_PLACE:
             return not writes_through(node) and not any(map(may_be_object, node.inputs))
         made = [*node.outputs, *(param for block in node.blocks for param in block.params)]
@@ -229,6 +240,16 @@ class Plan:
         """Whether it may jump out of the iteration."""
         parts = set(inside(node))
         return any(part.op is ops.EXIT or (part.target and part.target not in parts) for part in parts)
+
+    def may_stop_early(self) -> bool:
+        nodes = set(Block([], self._nodes).walk())
+        return any(
+            node.attrs["reason"] == Reason.FINISHED.name
+            if node.op is ops.EXIT
+            else node.target not in nodes and (node.op, node.target) != (ops.CONTINUE, self.loop)
+            for node in nodes
+            if node.op in ops.TERMINATORS and node.op is not ops.UNREACHABLE
+        )
 
     def is_a_map(self) -> bool:
         """Whether whole iterations, stores and all, can run in lanes."""
@@ -284,13 +305,16 @@ class Plan:
         busy = [position for position, node in enumerate(run) if self._work([node])]
         nodes = run[busy[0] : busy[-1] + 1] if busy else []
         later = self.body.nodes[self.body.nodes.index(nodes[-1]) + 1 :] if nodes else []
-        if not later:
+        made, releases = defined_by(nodes), self._ownership.releases
+        if not later or not all(made.issuperset(releases.get(part, ())) for part in Block([], nodes).walk()):
             return None
         live = set(self._ownership.liveness.before[later[0]])
         for checkpoint in [node for node in nodes if node.op is ops.CHECKPOINT][-1:]:
             live |= self._ownership.liveness.before[checkpoint]
         results = [v for node in nodes for v in node.outputs if v in live and v.constant is VARIES]
         results = [v for v in results if is_array(v) or v.node is None or v.node.build is None]
+        if self.steady.intersection(ingredients(results)) & made:
+            return self._trimmed(nodes[:-1])  # Only scalar code can take the references.
         return (
             Stretch(nodes, results)
             if self._work(nodes) >= _LEAST_WORK + _WORK_PER_RESULT * len(results)
@@ -308,7 +332,8 @@ class Plan:
 
     def used_by(self, part: Node, node: Node) -> list[Value]:
         """A jump out of `node` loses its lanes, so it needs nothing."""
-        return [] if part.target and part.target not in set(inside(node)) else operands_of(part)
+        is_idle = part in self.reads or (part.target and part.target not in set(inside(node)))
+        return [] if is_idle else operands_of(part)
 
 
 def _computes(node: Node) -> bool:

@@ -8,6 +8,7 @@ from ..builder import BIT, I64, PTR, Builder, Refinement, Reg
 from ..emit import Emit
 from ..values import Merge, Native, choose
 from . import tally
+from .attributes import having_read
 from .gang import Gang
 from .job import Job, converted, inputs_of
 from .plan import Plan
@@ -102,8 +103,8 @@ class Sweep:
             is_ready = e.constant(BIT, True)
             for value in self._overwritten:
                 is_ready &= now[value].ref.ne(e.object(types.UNBOUND_VALUE))
-            with e.when(is_ready):
-                self._job.send(job)
+            with e.when(is_ready), having_read(e, plan.reads):
+                self._job.send(job, e.natives)
                 reached.store(e.call(self._name, I64, job, start, stop))
             position = reached.load(I64)
             with e.when(position > start):

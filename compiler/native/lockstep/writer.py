@@ -38,9 +38,8 @@ class Junction:
 
 
 class Writer:
-    def __init__(self, gang: Gang, plan: Plan, budget: Reg | None = None) -> None:
-        """Inner loops count their work down in `budget`, and lose their lanes when it runs out."""
-        self._gang, self._plan, self._budget = gang, plan, budget
+    def __init__(self, gang: Gang, plan: Plan) -> None:
+        self._gang, self._plan = gang, plan
         self._junctions: dict[tuple[Node, bool], Junction] = {}
         #: For the test of an inner loop, where that loop ends.
         self._ends: dict[Value, str] = {}
@@ -112,7 +111,7 @@ class Writer:
 
     def _simple(self, node: Node) -> None:
         gang = self._gang
-        if node.op in (ops.CHECKPOINT, ops.CONST):
+        if node.op in (ops.CHECKPOINT, ops.CONST) or node in self._plan.reads:
             return
         if node.op is ops.SET_PLACE:
             if node.attrs["_place"].is_new:
@@ -208,7 +207,7 @@ class Writer:
 
     def _loop(self, loop: Node) -> None:
         gang, b, body, test = self._gang, self._gang.b, loop.blocks[0], counting_test(loop)
-        assert self._budget is not None
+        assert gang.budget is not None
         head, start, end = self._junction(loop, body.params, head=True), b.label(), b.label()
         with gang.masked(gang.everyone):
             for merge, value in zip(head.merges, loop.inputs, strict=True):
@@ -235,9 +234,8 @@ class Writer:
         if test and is_counted:
             gang.natives[test.inputs[0]] = gang.make(types.INT, gang.uniform(trips.load(I64)))
             self._ends[test.output] = end
-        left = self._budget.load(I64) - sum(1 for _ in body.walk())
-        self._budget.store(left)
-        b.jump_if(left < 0, gang.abandon, rarely=True)
+        gang.budget.charge(sum(1 for _ in body.walk()))
+        gang.budget.check(gang.abandon)
         with gang.masked(mask):
             self._block(body.nodes)
         trips.store(trips.load(I64).op("add nsw", 1))
