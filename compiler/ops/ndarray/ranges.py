@@ -86,7 +86,7 @@ def _linspace_type(node: Node, start: Atom, stop: Atom, *_: Atom) -> Type | None
     return fresh_type(node, FLOAT64, [known_extent(node.inputs[2])])
 
 
-def _linspace_is_a_view(node: Node) -> bool:
+def linspace_is_a_view(node: Node) -> bool:
     linspace = c_calls.original(LINSPACE)
     assert linspace is not None
     return linspace(0, 1, 2).base is not None
@@ -96,7 +96,7 @@ def _linspace_is_a_view(node: Node) -> bool:
     f"{_REAL}, {_REAL}, index, bool -> array",
     rule=_linspace_type,
     allocates=True,
-    hides_base=_linspace_is_a_view,
+    hides_base=linspace_is_a_view,
     samples="(0, 1), (0.1, -7.3, 3, True), (0.1, 0.1, 30, False), (-0.0, 0.7, 30, False), (0, inf)",
     cost=5000,
 )

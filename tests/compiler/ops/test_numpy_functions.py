@@ -96,6 +96,15 @@ def test_a_summed_axis_of_one_element_may_come_last():
     assert_all_native(["a.sum(axis=(0, 2))"], (numpy.random.default_rng(1).random((40, 30, 1)),))
 
 
+def test_a_histogram_puts_numbers_on_its_edges_where_numpy_does():
+    expressions = listed("""numpy.histogram(a) | numpy.histogram(a[::-2], b) | numpy.histogram(a, b, (0, 0.7))
+numpy.histogram(a, bins=b, range=[a[1], 3], weights=a * 0.3) | numpy.histogram(a, 7, (a[0], a[0] + 1e-15))""")
+    grid, rng = numpy.linspace(-0.7, 2.1, 281), numpy.random.default_rng(1)
+    assert_all_native(expressions[:4], (grid, 70))
+    odd = [numpy.r_[grid, x] for x in (numpy.nan, numpy.inf, 1e300)] + [grid * 0, grid - 2.1, grid * 5e-324]
+    run(expressions, [(a, b) for a in (rng.normal(size=999), *odd) for b in (1, 28, 0)])
+
+
 def test_a_sum_follows_the_size_of_numpys_buffer():
     a = numpy.random.default_rng(1).random((90, 70))
     with numpy.errstate():
