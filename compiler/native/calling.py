@@ -189,8 +189,9 @@ class Caller(Translator):
         e.fuel.store(fuel)
         boundary.just_disturbed.store(fuel <= DISTURBED)
         with e.when(fuel <= DISTURBED, rarely=True):
-            e.exit_if(fuel.eq(UNWOUND), Reason.WAITING)
-            e.exit_if(fuel.eq(REFUSED), Reason.TYPE)
+            # These are no guards for a test to force: a call that has returned must not be repeated.
+            e.jump_if(fuel.eq(UNWOUND), e.exit_label(Reason.WAITING))
+            e.jump_if(fuel.eq(REFUSED), e.exit_label(Reason.TYPE))
             e.fuel.store(e.constant(I64, 0))
         if node.output in e.slots:
             e.own(result.ref)

@@ -70,9 +70,12 @@ def test_it_gives_what_cpython_gives(cell):
     assert_agrees(cell)
 
 
-def test_any_guard_may_fail():
-    with forcing.failing_every(211):
-        notebook = assert_agrees("[order for order in orders([1, 2, 3, 4, 5])]")
+@pytest.mark.parametrize(
+    ("call", "period"), [("orders([1, 2, 3, 4, 5])", 211), ("splits(list(range(8)), 5)", 61)]
+)
+def test_any_guard_may_fail(call, period):
+    with forcing.failing_every(period):
+        notebook = assert_agrees(f"[item for item in {call}]")
     assert Reason.FORCED in {left.reason for region in stepping_regions(notebook) for left in region.exits}
 
 
