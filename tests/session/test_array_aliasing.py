@@ -162,3 +162,13 @@ def test_an_element_kept_from_one_iteration_to_the_next_sees_other_stores(body):
         "import numpy as np\nx = np.arange(60.0)\ntwin, halves = x[:], x.view('f4')",
         f"for i in range(59):\n    {body}\nx.tolist()",
     )
+
+
+@pytest.mark.parametrize(
+    "shift", ["w[:-1] = w[1:]", "w[2:] = w[:-2]", "w[:50] = w[50:]", "w[i:] = w[: 1 + i % 1]"]
+)
+def test_a_buffer_is_shifted_in_place(shift):
+    assert_same_as_cpython(
+        "import numpy as np\nw = np.arange(100.0)",
+        f"for i in range(20):\n    {shift}\n    w[-1] = i\nw.tolist()",
+    )

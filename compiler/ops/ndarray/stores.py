@@ -24,6 +24,9 @@ from .. import generic, library
 from ..numbers import converted
 from . import displays, formulas, operands, slices
 
+#: A shorter copy gains nothing from threads.
+_LEAST_SHARED_BYTES = 1 << 18
+
 
 def fits(target: Array, atoms: Sequence[Atom]) -> bool:
     """Whether the operands can be broadcast to a writeable target without enlarging it."""
@@ -110,7 +113,29 @@ def assign(e: Emit, target: Native, value: Value, native: Native) -> None:
         # Along one axis NumPy copies in place, which at two different strides can read what it has written.
         assert isinstance(term, Load)
         e.exit_if(_overlap(Load.of(target), term, shape) & native.strides[0].ne(target.strides[0]))
+    are_vectors = all(x.atom.rank == 1 and x.atom.dense and not x.atom.tiny_size for x in (target, native))
+    if (
+        are_vectors
+        and operands.is_in_memory(e, value)
+        and isinstance(term, Load)
+        and term.data is native.value
+        and term.element is target.atom.element
+    ):
+        return _copy_vector(e, target, native, term)
     return store(e, target, term)
+
+
+def _copy_vector(e: Emit, target: Native, source: Native, term: Load) -> None:
+    """A kernel would take a shifted buffer through scratch memory, and is slow to start on a short one."""
+    e.catch_up()
+    (length,), (given,) = target.shape, source.shape
+    size = length * term.element.itemsize
+    is_move = given.eq(length) & ((size < _LEAST_SHARED_BYTES) | _overlap(Load.of(target), term, [length]))
+    with e.when(is_move):
+        e.move_bytes(target.value, source.value, size)
+        e.spend(length)
+    with e.when(~is_move):
+        store(e, target, term)
 
 
 def can_assign(target: Array | None, value: Atom) -> list[Type] | None:
