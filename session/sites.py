@@ -125,6 +125,12 @@ class LoopSite(Site):
     def is_run_once(self) -> bool:
         return self._is_statement and self._all_runs == 1
 
+    def ends_too_soon(self, ahead: float) -> bool:
+        """Whether a first run would be over before compiling had repaid. Its time counts towards the next."""
+        if self.innermost and self._all_runs == 1 and self.seconds_per_iteration > tiering.BULKY_SECONDS:
+            return ahead < tiering.BULKY_MARGIN * tiering.compile_seconds()
+        return self.is_run_once and ahead < tiering.compile_seconds()
+
     @cached_property
     def stepped(self) -> list[str]:
         """The variables that it loops over or hands to a call, which may hold generators."""
@@ -272,7 +278,7 @@ class _Feed:
             return False
         if site.regions:
             return not site.trial.wants_bytecode
-        if site.is_run_once and ahead is not None and ahead < tiering.compile_seconds():
+        if ahead is not None and site.ends_too_soon(ahead):
             return False
         # With a profile in hand it waits for the start of a run, unless this one turns out long.
         waiting = site.profile is not None and self._seconds < tiering.HOT_SECONDS

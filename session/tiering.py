@@ -43,6 +43,10 @@ AROUND_NATIVE_SHARE = 0.25
 LONG_ITERATION_SECONDS = 0.002
 #: A recursive generator whose items come quicker than this may lose more on its machines than it gains.
 BRIEF_ITEM_SECONDS = 15e-6
+#: An innermost loop whose iterations take longer than this is taken to work on whole arrays.
+BULKY_SECONDS = 5e-6
+#: Kernels and their drivers cost more than their nodes suggest, and gain less than scalar code does.
+BULKY_MARGIN = 3.0
 #: A draft that has run for less than this in all is not worth polishing.
 NEGLIGIBLE_SECONDS = 0.001
 
@@ -92,8 +96,7 @@ def region_price(program: Program, round_two_seconds: float) -> float:
 
 def waiting_margin(program: Program) -> float:
     """How many times over a run must repay its price before it stops to wait for LLVM."""
-    # Kernels and their drivers cost more than their nodes suggest, and meanwhile NumPy does well enough.
-    return 3.0 if any(node.is_bulky for node in program.graph.walk_all()) else 1.2
+    return BULKY_MARGIN if any(node.is_bulky for node in program.graph.walk_all()) else 1.2
 
 
 def draft_patience(program: Program, seconds_per_iteration: float) -> float:

@@ -42,6 +42,21 @@ def test_a_loop_of_few_long_iterations_is_native_on_every_run():
     assert all(change_in("native_entries", lambda: notebook.run("halve(a)")) for _ in range(3))
 
 
+def test_a_loop_over_arrays_that_would_not_repay_in_one_run_is_compiled_in_its_second(monkeypatch):
+    monkeypatch.setattr(tiering, "BULKY_MARGIN", 1000.0)
+    monkeypatch.setattr(tiering, "HOT_SECONDS", 0.001)
+    notebook = Notebook("auto")
+    notebook.run("import numpy as np\na = np.ones(50_000)")
+    notebook.run(
+        "def halve(a):\n    for _ in range(1000):\n        a[1:] = a[1:] * 0.5 + a[1:] * 0.25 + 0.25"
+    )
+    notebook.run("halve(a)")
+    assert not notebook.regions
+    notebook.run("halve(a)")
+    BACKGROUND.wait()
+    assert change_in("native_entries", lambda: notebook.run("halve(a)"))
+
+
 def test_a_loop_of_unknown_length_is_compiled_in_the_background():
     notebook = Notebook("auto")
     assert notebook.run("n = 0\nwhile n < 200_000_000:\n    n += 1\nn") == 200_000_000
