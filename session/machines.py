@@ -251,7 +251,7 @@ def convert_variables(
     frame: FrameType, scope: Scope, names: list[str], holder: list[Any], module: SessionModule
 ) -> None:
     """Give these variables machines for the generators that only they, and the loop's source, have."""
-    for name in names:
+    for name in () if module.takes_addresses else names:
         is_local = name in scope.plain
         thing = frames.read_variables(frame, [name]) if is_local else [scope.namespace.get(name)]
         if type(thing[0]) is not GeneratorType or name in scope.cells:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import dis
 import gc
 import inspect
 import os
@@ -352,6 +353,8 @@ class SessionModule:
         self.function_names: set[str] = set()
         #: Whether any code so far names a way of telling a machine from a generator.
         self.drives_generators = False
+        #: Whether any names `id`, and so could tell that a running generator was replaced.
+        self.takes_addresses = False
         self.files = UserFiles()
         #: The step of each machine, by the address of the code that it keeps alive.
         self.steps: weakref.WeakValueDictionary[int, Definition] = weakref.WeakValueDictionary()
@@ -382,6 +385,11 @@ class SessionModule:
 
     def note_names(self, code: CodeType) -> None:
         self.drives_generators |= not _BEYOND_NEXT.isdisjoint(code.co_names)
+        if "id" in code.co_names and not self.takes_addresses:
+            loads = (
+                step for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+            )
+            self.takes_addresses = any(load.argval == "id" for load in loads)
 
     def release_dead(self) -> None:
         with self._lock:

@@ -25,6 +25,8 @@ def convert(address: int, variables: list[Any], frame: FrameType, module: Sessio
 
     Lists and instances are not searched. They tend to hold many generators, which one loop steps in turn.
     """
+    if module.takes_addresses:
+        return False
     setters, holder = dict[Any, Callable[[Any], Any]](), list[Any]()
     for where, thing, setter in _holders(variables, frame):
         if id(thing) == address and type(thing) is GeneratorType:

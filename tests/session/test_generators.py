@@ -344,3 +344,12 @@ def test_a_shared_generator_fails_and_ends_as_cpythons(drafts):
     loop = "def take():\n    return next(items)\nfor i in range(40):\n    log.append(take())"
     assert_same_as_cpython(GENERATORS, "items = alias = failing(20)", loop, "log, list(alias)")
     assert_same_as_cpython(GENERATORS, "items = alias = halves(range(20))", loop, "log, list(alias)")
+
+
+@pytest.mark.parametrize("alias", ["g", "iter(range(99))"])
+def test_a_running_generator_keeps_its_id(alias):
+    assert_same_as_cpython(
+        "def numbers():\n    for n in range(200):\n        yield n",
+        f"g = numbers(); alias = {alias}; names = {{id(g): 'noise'}}; next(g); t = 0",
+        "for i in range(40):\n    t += next(g) + next(alias)\nnames.get(id(g)), t",
+    )
