@@ -16,6 +16,7 @@ from typing import Any
 from ..compiler.frontend.comprehensions import HELPERS, Helpers
 from ..compiler.frontend.scope import Scope, bound_names
 from ..compiler.ir.graph import SourceRange
+from ..compiler.parsing import parse
 
 # The user has seen these when the cell was compiled. `catch_warnings` would do, but it makes Python
 # forget which warnings it has already shown.
@@ -156,7 +157,7 @@ def may_hold_work(code: CodeType) -> bool:
 
 @lru_cache(maxsize=512)
 def _template(source: str) -> list[ast.stmt]:
-    trees = ast.parse(source).body
+    trees = parse(source).body
     for node in ast.walk(ast.Module(trees, [])) if _DOT in source else ():
         if field := {ast.Name: "id", ast.arg: "arg"}.get(type(node)):
             setattr(node, field, re.sub(f"^{_DOT}+", lambda dots: "." * len(dots[0]), getattr(node, field)))

@@ -12,6 +12,7 @@ import itertools
 from collections.abc import Iterator
 from types import CodeType
 
+from ..compiler.parsing import parse
 from .codegen import descendants, is_same_code
 
 _MAKER = "__create_fn__"
@@ -30,7 +31,7 @@ def tree_of(code: CodeType) -> ast.Module | None:
     head = f"def {_MAKER}({','.join(code.co_freevars)}):" + "\n" * (code.co_firstlineno - 1)
     for lines in _bodies(code):
         try:
-            tree = ast.parse("\n  ".join([f"{head} def {code.co_name}({parameters}):", *lines]))
+            tree = parse("\n  ".join([f"{head} def {code.co_name}({parameters}):", *lines]))
             compiled = compile(tree, code.co_filename, "exec", dont_inherit=True)
         except SyntaxError:
             continue

@@ -17,6 +17,7 @@ from types import CodeType
 from typing import Any
 
 from ..compiler.frontend.scope import FUTURE_FLAGS, Function, in_frame
+from ..compiler.parsing import parse
 from . import frames
 from .codegen import descendants, is_same_code, quietly
 
@@ -50,7 +51,7 @@ def _text_of(filename: str) -> str:
 
 def script_tree(source: str, filename: str) -> ast.Module:
     with quietly():
-        tree = ast.parse(source, filename)
+        tree = parse(source, filename)
     if not _NAME_BEFORE_A_BROKEN_DOT.search(source):
         return tree
     aliases = (node for node in in_frame(tree.body) if isinstance(node, ast.alias))
@@ -64,11 +65,11 @@ def _candidates(code: CodeType, source: str) -> Iterator[Function]:
     own = "\n".join(lines[first - 1 : last])
     start = "if 1:" if own[:1].isspace() else ""
     try:
-        trees: list[Any] = ast.parse(start + "\n" * (first - 1) + own).body
+        trees: list[Any] = parse(start + "\n" * (first - 1) + own).body
     except SyntaxError:
         trees = []
     yield from (tree for tree in (trees[0].body if trees and start else trees) if _is_named(tree, code))
-    named: list[Any] = [node for node in ast.walk(ast.parse(source)) if _is_named(node, code)]
+    named: list[Any] = [node for node in ast.walk(parse(source)) if _is_named(node, code)]
     yield from (node for node in named if node.lineno - 1 <= last and first <= node.end_lineno)
     # `%autoreload` patches a changed function with code that it compiles from the unparsed definition.
     is_method = code.co_qualname != code.co_name
@@ -78,7 +79,7 @@ def _candidates(code: CodeType, source: str) -> Iterator[Function]:
             text = ast.unparse(node)
             if is_method:
                 text = "if 1:\n" + re.sub(r"(?m)^(?=.*\S)", "    ", text)
-            tree: Any = ast.parse(text).body[0]
+            tree: Any = parse(text).body[0]
             yield tree.body[0] if is_method else tree
 
 
@@ -106,11 +107,9 @@ def _enclosed(function: Function, code: CodeType, imported: Collection[str]) -> 
     around = re.findall(r"([^.]+)(\.<locals>)?\.", code.co_qualname)
     # From 3.12 a comprehension is a scope that qualified names leave out.
     for name, is_function in reversed([("<scope>", "")] * bool(code.co_flags & inspect.CO_NESTED) + around):
-        outer: Any = ast.parse(
-            f"def _({free}): pass" if is_function or "<" in name else "class _: pass"
-        ).body[0]
+        outer: Any = parse(f"def _({free}): pass" if is_function or "<" in name else "class _: pass").body[0]
         outer.name, outer.body, inner = name, [inner], outer
-    imports = ast.parse(f"import {', '.join(sorted(imported))}").body if imported else []
+    imports = parse(f"import {', '.join(sorted(imported))}").body if imported else []
     return ast.Module([*imports, inner], [])
 
 

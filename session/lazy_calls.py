@@ -16,13 +16,14 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ..compiler.ops.generators import is_lazy, machine_function
+from ..compiler.parsing import parse
 
 FILENAME = "<lazy builtins>"
 
 
 @cache
 def library() -> tuple[CodeType, ast.Module, dict[str, Any]]:
-    tree = ast.parse(Path(__file__).with_name("lazy_library.py").read_text(encoding="utf-8"))
+    tree = parse(Path(__file__).with_name("lazy_library.py").read_text(encoding="utf-8"))
     code, namespace = compile(tree, FILENAME, "exec", dont_inherit=True), {"__name__": "builtins"}
     exec(code, namespace)
     return code, tree, namespace

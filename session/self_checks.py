@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import importlib
 import random
 import sys
@@ -20,6 +19,7 @@ from ..compiler.native import (
     random_layout,
 )
 from ..compiler.ops import inner_loops, load_ops, random_streams
+from ..compiler.parsing import parse
 from .counters import COUNTERS
 from .session import Session
 
@@ -34,7 +34,7 @@ class Finding(NamedTuple):
 
 def _trial_agrees() -> bool:
     """Whether a small loop goes the whole way to native code, and gives what CPython gives."""
-    tree, grid = ast.parse(_TRIAL), sys.modules["numpy"].arange(3.0)
+    tree, grid = parse(_TRIAL), sys.modules["numpy"].arange(3.0)
     code, entries = compile(tree, "<doctor>", "exec"), COUNTERS["native_entries"]
     stock, ours = ({"total": 0.0, "grid": grid} for _ in range(2))
     exec(code, stock)

@@ -15,6 +15,7 @@ from ..compiler.fronts import Front
 from ..compiler.ir.value_types import type_of
 from ..compiler.ops import derivatives
 from ..compiler.ops.user_ops import Foreign, c_call, fits, pattern_of
+from ..compiler.parsing import parse
 from . import detached, frames
 
 MAX_PARAMETERS = 32
@@ -46,7 +47,7 @@ class Schema(NamedTuple):
     @classmethod
     def read(cls, text: str) -> Schema:
         try:
-            (tree,) = ast.parse(f"def {text.strip()}: pass").body
+            (tree,) = parse(f"def {text.strip()}: pass").body
             if not isinstance(tree, ast.FunctionDef) or len(tree.body) > 1 or tree.returns is None:
                 raise ValueError("it has no result")
             if tree.name.startswith("_"):
@@ -275,7 +276,7 @@ _NAMESPACE = {
 @lru_cache(maxsize=256)
 def _compiled(text: str, free: tuple[str, ...]) -> CodeType:
     """Copies of an op, as a worker gets with each task, share their code and so their regions."""
-    tree: Any = ast.parse(text).body[0]
+    tree: Any = parse(text).body[0]
     code, module = detached.compile_alone(tree, free, detached.remembered(text, "op"), tree.name)
     detached.offer(code, module, "@op")
     return code

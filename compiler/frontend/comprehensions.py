@@ -25,6 +25,7 @@ from typing import Any, cast
 from ..ir.types import DONE_VALUE, IMMUTABLE_CLASS
 from ..ops.builtin_functions import in_turn
 from ..ops.generators import DOT, resumable
+from ..parsing import parse
 from . import means
 from .scope import COMPREHENSIONS, Scope, in_frame, needs_real_frame, statements_of
 
@@ -496,7 +497,7 @@ def _targets(inner: Any) -> set[str]:
 
 
 def _placed(source: str, at: Any, prefix: str, outside: bool) -> list[Any]:
-    trees = ast.parse(source).body
+    trees = parse(source).body
     columns = OUTSIDE if outside else (at.col_offset, at.end_col_offset)
     for node in (node for tree in trees for node in ast.walk(tree)):
         vars(node).update(lineno=at.lineno, end_lineno=at.lineno if outside else at.end_lineno)

@@ -13,6 +13,7 @@ from types import CodeType
 from typing import Any
 
 from ..ops.generators import DOT, STATE
+from ..parsing import parse
 from .comprehensions import HELPERS, OUTSIDE, SOURCE
 from .scope import Scope, in_frame, loops_over_set_display, needs_real_frame, statements_of
 
@@ -48,7 +49,7 @@ class NewGenerator(ast.expr):
 
 
 def _placed(source: str, at: Any) -> list[Any]:
-    trees = ast.parse(source).body
+    trees = parse(source).body
     for node in (node for tree in trees for node in ast.walk(tree)):
         if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "H":
             node.value = ast.copy_location(ast.Constant(HELPERS), at)

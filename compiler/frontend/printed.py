@@ -11,6 +11,7 @@ from ..ir.graph import Block, Graph, Node, SourceRange, Value
 from ..ir.literals import read_literal
 from ..ir.op import OPS, RETURN, SCOPE, Op
 from ..ir.types import UNBOUND_VALUE
+from ..parsing import parse
 from .lower import Lowering
 from .scope import Scope
 from .spelling import NAMED_BY_OPERAND, gives_bool
@@ -20,7 +21,7 @@ _NOWHERE = SourceRange(1, 0, 1, 0)
 
 def lower_printed(text: str, held: Sequence[Any] = ()) -> Graph:
     """The graph has no types, source ranges or frame snapshots, so it can be compared but not run."""
-    function = ast.parse(text).body[0]
+    function = parse(text).body[0]
     assert isinstance(function, ast.FunctionDef)
     parameters = [argument.arg for argument in function.args.args]
     names = dict.fromkeys([*parameters, *_local_names(function.body, set())])

@@ -11,6 +11,7 @@ from ..ir.graph import Node, Value
 from ..ir.literals import write_literal
 from ..ir.op import Op
 from ..ops import frame, generic, iteration, protection
+from ..parsing import parse
 from .expressions import is_built_at_once
 from .variables import is_identifier
 
@@ -166,7 +167,7 @@ def _expression(node: Node, parts: list[Text]) -> tuple[str, int] | None:
     ):
         return op.source(node, operands), _ATOM
     if op in (generic.DICT, generic.SET):
-        display: Any = ast.parse(text := op.source(node, operands), mode="eval").body
+        display: Any = parse(text := op.source(node, operands), mode="eval").body
         return (text, _ATOM) if is_built_at_once(display) else None
     if op is generic.GETITEM and (subscript := _subscript(node, parts)):
         return op.source(node, subscript), _ATOM

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from ..parsing import parse
 from .flat import NAME, substitute
 
 _MAX_NESTED = 500
@@ -105,7 +106,7 @@ def _text(lines: list[Line], indent: str) -> Iterator[str]:
             yield from _text(line.body, indent + "    ")
             continue
         # This drops the brackets that nesting has added.
-        text = ast.unparse(ast.parse(text)) if "(" in text else text
+        text = ast.unparse(parse(text)) if "(" in text else text
         yield indent + text + (f"  # {' '.join(line.where.split())}" if line.where else "")
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..parsing import parse
 from . import tidying
 from .analysis import Analysis, merge_repeats, prune, root_of
 from .batching import Batch
@@ -132,7 +133,7 @@ def _choice(test: str, then: list[Line], otherwise: list[Line]) -> list[Line]:
 
 @lru_cache(maxsize=1024)
 def _is_fresh(term: str) -> bool:
-    tree = ast.parse(term, mode="eval").body
+    tree = parse(term, mode="eval").body
     return isinstance(tree, ast.BinOp | ast.UnaryOp) or (
         isinstance(tree, ast.Call) and ast.unparse(tree.func) in _FRESH_CALLS
     )

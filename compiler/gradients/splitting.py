@@ -10,6 +10,7 @@ import ast
 import re
 from collections.abc import Callable
 
+from ..parsing import parse
 from .flat import NAME, Var
 from .lines import Line
 
@@ -50,7 +51,7 @@ def _split(statement: str, elements: dict[str, list[str]]) -> str:
         return NAME.sub(lambda found: " = ".join(elements.get(found[0], [found[0]])), statement)
     if (store := _ELEMENT_STORE.match(statement)) and store[1] in elements and statement.endswith("] = 0.0"):
         statement = statement.removesuffix("0.0") + "ZERO"
-    return ast.unparse(_Splitter(elements).visit(ast.parse(statement)))
+    return ast.unparse(_Splitter(elements).visit(parse(statement)))
 
 
 class _Splitter(ast.NodeTransformer):
@@ -67,6 +68,4 @@ class _Splitter(ast.NodeTransformer):
         if node.id not in self._elements:
             return node
         listed = ", ".join(self._elements[node.id])
-        return ast.parse(
-            listed if isinstance(node.ctx, ast.Store) else f"np.array([{listed}])", mode="eval"
-        ).body
+        return parse(listed if isinstance(node.ctx, ast.Store) else f"np.array([{listed}])", mode="eval").body

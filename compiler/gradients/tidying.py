@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Callable
 
+from ..parsing import parse
 from .flat import NAME, Var, substitute
 from .lines import ANYTHING, Line
 
@@ -105,14 +106,12 @@ class Gatherer:
             return None
         spans = self._spans(total, place)
         fits = spans is not None and tuple(map(len, spans)) == self._adjoints[sources[0]].kind.shape
-        is_multiple = all(
-            isinstance(node, _ARITHMETIC) for node in ast.walk(ast.parse(term, mode="eval").body)
-        )
+        is_multiple = all(isinstance(node, _ARITHMETIC) for node in ast.walk(parse(term, mode="eval").body))
         return (total, sources[0]) if fits and is_multiple else None
 
     def _spans(self, total: str, place: str) -> list[range] | None:
         """The elements along each axis, if the subscript has only constant slices with no step."""
-        shape, tree = self._adjoints[total].kind.shape, ast.parse(place, mode="eval").body
+        shape, tree = self._adjoints[total].kind.shape, parse(place, mode="eval").body
         if not isinstance(tree, ast.Subscript) or not isinstance(tree.value, ast.Name) or None in shape:
             return None
         parts = tree.slice.elts if isinstance(tree.slice, ast.Tuple) else [tree.slice]
@@ -159,7 +158,7 @@ class Gatherer:
         made = [line for line in block if line.target == source]
         if len(made) != 1 or len(readers) != len(adds):
             return None
-        tree = ast.parse(made[0].text, mode="eval").body
+        tree = parse(made[0].text, mode="eval").body
         if not isinstance(tree, ast.BinOp) or not isinstance(tree.op, ast.Mult):
             return None
         array, factor = ast.unparse(tree.left), ast.unparse(tree.right)

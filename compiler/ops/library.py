@@ -13,6 +13,7 @@ from typing import Any
 
 from ..ir import types
 from ..ir.op import OPS, Op
+from ..parsing import parse
 from .generic import ITEMS, NAMED
 
 #: Python 3.15 moved the integer functions of `math` into a module of their own.
@@ -143,7 +144,7 @@ def bind(
 
 @cache
 def _signature(op: Op) -> ast.arguments:
-    tree = ast.parse(f"lambda {op.parameters}: 0", mode="eval").body
+    tree = parse(f"lambda {op.parameters}: 0", mode="eval").body
     assert isinstance(tree, ast.Lambda)
     return tree.args
 

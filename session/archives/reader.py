@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 
 from ...compiler.frontend.scope import Function
+from ...compiler.parsing import parse
 from ...compiler.protocols import member
 from .. import detached
 from ..codegen import quietly
@@ -328,7 +329,7 @@ class Reader:
         text = data.decode()
         filename = detached.remembered(text, f"archive {file}")
         with quietly():
-            (statement,) = ast.parse(text, "<archive>").body
+            (statement,) = parse(text, "<archive>").body
         function: Function = _a(getattr(statement, "value", statement), ast.FunctionDef, ast.Lambda)
         if getattr(function, "decorator_list", None) or not isinstance(statement, ast.FunctionDef | ast.Expr):
             raise ValueError(f"{file} is not one plain function")

@@ -20,6 +20,7 @@ import numpy as np
 from ...compiler.frontend.scope import Function
 from ...compiler.ir.types import INT64_MAX, UNBOUND_VALUE
 from ...compiler.native import functools_layout
+from ...compiler.parsing import parse
 from ...compiler.passes.link import contents_of
 from .. import detached, scripts
 from ..errors import ArchiveError
@@ -344,7 +345,7 @@ class Writer:
         def spelt(argument: ast.arg, value: Any) -> ast.expr:
             if not is_inline(value):
                 others[argument.arg] = self._part(value, f"the default {argument.arg}")
-            return ast.parse(repr(value) if is_inline(value) else "...", mode="eval").body
+            return parse(repr(value) if is_inline(value) else "...", mode="eval").body
 
         positional, named = [*arguments.posonlyargs, *arguments.args][::-1], function.__kwdefaults__ or {}
         arguments.defaults = list(map(spelt, positional, (function.__defaults__ or ())[::-1]))[::-1]

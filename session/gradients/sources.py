@@ -16,6 +16,7 @@ from ...compiler.fronts import behind
 from ...compiler.gradients import adjoints, rules
 from ...compiler.gradients.lines import with_plain_names
 from ...compiler.ops import library
+from ...compiler.parsing import parse
 from .. import dataclass_source, file_source, scripts
 from ..codegen import quietly
 from ..module import Definition
@@ -101,7 +102,7 @@ def compile_source(text: str, filename: str, namespace: dict[str, Any]) -> ast.M
     """Run text that defines functions. Tracebacks can show it."""
     linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
     with quietly():
-        tree = ast.parse(text, filename)
+        tree = parse(text, filename)
         exec(compile(tree, filename, "exec", dont_inherit=True), namespace)
     return tree
 

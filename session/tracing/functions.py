@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 import inspect
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ...compiler.parsing import parse
 from .. import detached, frames
 from ..archives.reader import is_plain_name
 from ..jitted import Jitted
@@ -81,7 +81,7 @@ def _parameter_names(f: Any, count: int) -> list[str]:
 
 
 def _function(name: str, text: str, constants: dict[str, Any]) -> FunctionType:
-    definition: Any = ast.parse(text).body[0]
+    definition: Any = parse(text).body[0]
     code, tree = detached.compile_alone(definition, (), detached.remembered(text, f"trace of {name}"), name)
     detached.offer(code, tree, "a trace")
     return FunctionType(code, {"__name__": "cellgraph_trace", "__builtins__": builtins, **constants})

@@ -14,6 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ...compiler.parsing import parse
 from ..archives.reader import is_plain_name
 from .steps import Step, Trace, marks_in, substituted
 
@@ -36,7 +37,7 @@ def function_text(trace: Trace, name: str, numpy: str, error: str) -> tuple[str,
             lines += [" " * (1 + bool(errors)) + line for line in found]
     namespace = {variables.name_of(mark): thing for mark, thing in constants.items()}
     own = {key: thing for key, thing in namespace.items() if vars(builtins).get(key, namespace) is not thing}
-    return ast.unparse(ast.parse("\n".join(lines))) + "\n", own
+    return ast.unparse(parse("\n".join(lines))) + "\n", own
 
 
 def _nested(trace: Trace) -> list[Step]:

@@ -10,6 +10,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from ...compiler.fronts import behind, is_front
+from ...compiler.parsing import parse
 from ..session import Session
 
 #: Positional, and by keyword.
@@ -87,7 +88,7 @@ def find_function(
 
 def parse_request(session: Session, text: str) -> ast.expr:
     try:
-        return ast.parse(text.strip(), mode="eval").body
+        return parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError):
         raise CannotShow(f"{text!r} is neither a name nor a call; {choices(session)}") from None
 
@@ -95,7 +96,7 @@ def parse_request(session: Session, text: str) -> ast.expr:
 def evaluate_arguments(
     session: Session, function: FunctionType, call: ast.Call, variables: Mapping[str, Any] | None
 ) -> Arguments:
-    collector = ast.parse("lambda *args, **keywords: (args, keywords)", mode="eval").body
+    collector = parse("lambda *args, **keywords: (args, keywords)", mode="eval").body
     with _blaming_arguments(function):
         return _evaluate(session, ast.Call(collector, call.args, call.keywords), variables)
 

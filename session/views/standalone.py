@@ -9,6 +9,7 @@ from types import CodeType
 from typing import Any
 
 from ...compiler.frontend.printer import to_python
+from ...compiler.parsing import parse
 from ..session import Session
 from .listings import listing_of
 from .requests import CannotShow, unwrapped
@@ -48,7 +49,7 @@ def graph_of(session: Session | None, thing: Any, arguments: tuple[Any, ...]) ->
 def _graph_of_text(source: str, arguments: tuple[Any, ...]) -> Graph:
     session = Session({"__name__": "__main__"})
     session.describe_cell = lambda filename: _TEXT
-    statements = ast.parse(textwrap.dedent(source.removeprefix("\ufeff").replace("\r\n", "\n"))).body
+    statements = parse(textwrap.dedent(source.removeprefix("\ufeff").replace("\r\n", "\n"))).body
     if not statements:
         raise CannotShow("the text has no statement")
     pieces: list[tuple[CodeType, ast.mod]] = []

@@ -89,11 +89,11 @@ def test_closures_that_share_a_cell_see_each_other():
     )
 
 
-def test_a_recursive_function_is_partitioned_on_its_own_and_an_inlined_one_is_not():
+def test_a_function_that_the_host_calls_is_partitioned_on_its_own_and_an_inlined_one_is_not():
     notebook = assert_same_as_cpython(
-        "def leaf(n):\n    return n + 1",
+        "from itertools import starmap\ndef leaf(n):\n    return n + 1",
         "def paths(n):\n    return 1 if n < 2 else paths(n - 1) + paths(n - 2)",
-        "for i in range(12):\n    print(leaf(i), paths(i % 6))",
+        "for i in range(12):\n    print(leaf(i), *starmap(paths, [(i % 6,)]))",
     )
     ran = {region.program.graph.name for region in notebook.regions if region.entries}
     assert ran == {"<module>:1", "paths"}
