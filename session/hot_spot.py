@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 from ..compiler.frontend.scope import bound_names, unbound_names
 from ..compiler.ir.context import Profile
 from ..compiler.ir.graph import Graph
-from ..compiler.ops import load_ops
+from ..compiler.ops import load_container_ops, load_ops
 from ..compiler.passes.link import Live
-from ..compiler.passes.pipeline import Program, round_two
+from ..compiler.passes.pipeline import Program, round_two, round_two_on_scalars
 from ..compiler.reasons import NumPyErrors, Reason
 from . import limits, strictness, tiering, unwinding
 from .background import BACKGROUND
@@ -170,11 +170,18 @@ class HotSpot:
         try:
             # Compiling makes many objects and frees few, and one full collection can cost as much again.
             gc.disable()
-            # This takes time only once, so it says nothing of what later tries would waste.
-            load_ops()
+            # Loading takes time only once, so it says nothing of what later tries would waste.
+            load_container_ops()
             started = time.perf_counter()
+            is_first_loop = self.session.mode == "auto" and earlier is None and self.kind == "loop"
+            early = round_two_on_scalars(self.body, self._informed(live), profile) if is_first_loop else None
+            if early is None:
+                load_ops()
+                started = time.perf_counter()
             if self._compilations > tiering.MAX_COMPILATIONS:
                 self._refuse("its types or paths kept changing", for_now=False)
+            elif early is not None:
+                region = self._region_of(early, self._informed(live), profile, ahead, started)
             else:
                 region = self._compile(live, profile, ahead)
         except RecursionError:
@@ -215,7 +222,12 @@ class HotSpot:
 
     def _compile(self, live: Live, profile: Profile, ahead: float) -> Region | None:
         started, live = time.perf_counter(), self._informed(live)
-        program = self.considered = round_two(self.body, live, profile)
+        return self._region_of(round_two(self.body, live, profile), live, profile, ahead, started)
+
+    def _region_of(
+        self, program: Program, live: Live, profile: Profile, ahead: float, started: float
+    ) -> Region | None:
+        self.considered = program
         strictness.check(program)
         if self.session.mode == "auto" and any(
             b.graph.scope is program.graph.scope for b in program.referred

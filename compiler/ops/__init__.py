@@ -54,6 +54,10 @@ def awaited_modules() -> list[str]:
     return [name for name in names if name not in sys.modules]
 
 
+def array_ops_are_awaited() -> bool:
+    return f"{__name__}.ndarray" in awaited_modules()
+
+
 def load_ops() -> None:
     load_container_ops()
     load_array_ops()

@@ -11,9 +11,9 @@ from ..frontend.scope import bound_names, statements_of
 from ..ir import inspection, types
 from ..ir.context import Body, Context, Place, Profile
 from ..ir.graph import Graph, Node, Value, ingredients
-from ..ir.op import LOOP
-from ..ops import callees, frame, generators, generic, load_ops
-from ..reasons import NumPyErrors
+from ..ir.op import EXIT, LOOP
+from ..ops import array_ops_are_awaited, callees, frame, generators, generic, load_container_ops, load_ops
+from ..reasons import NumPyErrors, Reason
 from . import recursion
 from .aliases import forward_aliases
 from .backups import drop_backups
@@ -44,6 +44,8 @@ from .shapes import forget_unused_shapes, widened
 
 #: Dissolving a tuple may bare an object, and the other way round.
 _DISSOLVING_ROUNDS = 3
+_LOADS = (frame.LOAD_GLOBAL, frame.LOAD_CELL, frame.BOUND, generic.GETATTR)
+_ORDINARY_EXITS = (Reason.FINISHED.name, Reason.UNSEEN.name)
 _CHECKING = (NumPyErrors.CHECK_RESULTS, NumPyErrors.CHECK_EACH_OP)
 
 
@@ -76,6 +78,30 @@ def round_one(body: Body, live: Live) -> Graph:
 def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool = False) -> Program:
     """Link `body` by its live bindings, deabstract it, and partition it into one region."""
     load_ops()
+    return _round_two(body, live, profile, whole_call)
+
+
+def round_two_on_scalars(body: Body, live: Live, profile: Profile) -> Program | None:
+    """The same without the ops on whole arrays, which take long to load. None if those might be of use."""
+    if not array_ops_are_awaited() or _makes_arrays(profile):
+        return None
+    load_container_ops()
+    program = _round_two(body, live, profile, False)
+    for node in program.graph.walk_all():
+        if node.host or (node.op is EXIT and node.attrs["reason"] not in _ORDINARY_EXITS):
+            return None
+    return program
+
+
+def _makes_arrays(profile: Profile) -> bool:
+    made = (type_ for value, type_ in profile.types.items() if value.node and value.node.op not in _LOADS)
+    has_arrays = any(isinstance(atom, types.Array) for type_ in made for atom in type_)
+    return has_arrays or any(
+        map(_makes_arrays, (p for p in profile.callees.values() if not p.is_of_subroutine))
+    )
+
+
+def _round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool) -> Program:
     lowered = list(body.graph.body.walk())
     rebound = {node.attrs["name"] for node in lowered if node.op in (frame.STORE_GLOBAL, frame.STORE_CELL)}
     vetoed, unfit, volatile = set[Node](), set[Body](), live.volatile

@@ -2,10 +2,12 @@
 
 import math
 import operator
+import subprocess
 import sys
 import threading
 import time
 from collections import deque
+from pathlib import Path
 
 import pytest
 
@@ -388,3 +390,29 @@ def test_a_loop_that_loses_its_trial_finishes_in_bytecode(monkeypatch):
     source = "s = 0\nfor i in range(1_500_000):\n    s += i % 7 if i % 40 else len(repr([s]))\ns"
     (spot,) = assert_same_as_cpython(source, mode="auto").session.examined
     assert (spot.regions, "found slower than bytecode" in spot.verdict) == ([], True)
+
+
+FIRST_LOOP = """
+import sys, numpy as np, cellgraph
+from support import Notebook
+notebook = Notebook("auto")
+notebook.run("import numpy as np\\na, s = np.arange(5.0), 0")
+total = notebook.run("for i in range(3_000_000):\\n    s += {}\\ns")
+print(total, cellgraph.counters()["native_entries"] > 0, notebook.host_ops, end=" ")
+print("cellgraph.compiler.ops.ndarray" in sys.modules)
+"""
+
+
+@pytest.mark.parametrize(
+    ("term", "shown"), [("a[2]", "6000000.0 True set() False"), ("a.max()", "12000000.0 True set() True")]
+)
+def test_the_ops_on_whole_arrays_are_loaded_only_for_a_loop_that_needs_them(term, shown):
+    folder = Path(__file__).parents[1]
+    ran = subprocess.run(
+        [sys.executable, "-c", FIRST_LOOP.format(term)],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert ran.stdout.strip() == shown
