@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from ...ir.graph import Node, Value
@@ -35,6 +35,8 @@ class Backlog:
         self._equals: dict[str, Reg] = {}
         self._checked: set[tuple[str, ...]] = set()
         self._trimmed: dict[tuple[str, int], Reg] = {}
+        #: A stencil names one view several times, and a kernel that is given the same registers reads it once.
+        self.views: dict[Hashable, Native] = {}
 
     @classmethod
     def of(cls, e: Emit) -> Backlog:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import chain, starmap
 from typing import NamedTuple
 
@@ -67,6 +68,44 @@ class _Place(NamedTuple):
 
 
 _Writes = Sequence[tuple[Term, _Place]]
+
+
+class _Nest(NamedTuple):
+    """What one loop nest reads, computes and writes: over a block, or along one row of it."""
+
+    needed: list[Term]
+    numbers: dict[Term, Parts]
+    reads: dict[Term, _Place]
+    writes: _Writes
+    watches_zeros: bool
+
+    @contextmanager
+    def rows(self, b: Builder, count: Reg) -> Iterator[_Nest]:
+        places = dict.fromkeys([*self.reads.values(), *(place for _, place in self.writes)])
+        cursors = {place: b.variable(PTR, place.address) for place in places}
+        with _loop(b, 0, count):
+            now = {place: place._replace(address=cursor.load(PTR)) for place, cursor in cursors.items()}
+            reads = {term: now[place] for term, place in self.reads.items()}
+            writes = [(term, now[place]) for term, place in self.writes]
+            yield self._replace(numbers=self.numbers | _repeated(reads), reads=reads, writes=writes)
+            for place, cursor in cursors.items():
+                cursor.store(now[place].address.offset(place.row_stride))
+
+    def numbers_in(self, lanes: Lanewise) -> dict[Term, Parts]:
+        return {term: lanes.splat(parts) for term, parts in self.numbers.items()}
+
+    def compute(self, lanes: Lanewise, column: Reg, known: dict[Term, Parts]) -> list[Parts]:
+        values = _elements(lanes, column, self.needed, self.reads, known)
+        if self.watches_zeros:
+            (value,) = values[self.writes[-1][0]]
+            bits = value.cast("bitcast", f"i{value.bits}")
+            lanes.report(bits.eq(1 << value.bits - 1), job.SAW_NEGATIVE_ZERO)
+        return [values[term] for term, _ in self.writes]
+
+    def sweep(self, lanes: Lanewise, start: Reg | int, stop: Reg, width: int) -> None:
+        numbers = self.numbers_in(lanes)
+        with _loop(stop.builder, start, stop, width) as column:
+            _store(lanes, column, self.writes, self.compute(lanes, column, numbers))
 
 
 def write_tile(module: Module, plan: Plan) -> str:
@@ -157,7 +196,8 @@ class _Writer:
         b, width, columns = self._b, self._width, self._columns
         needed = self._needed([term for term, _ in stores])
         sources = {term: self._buffers[term] for term in needed if term in self._buffers}
-        sources |= {x: self._operand(self._plan.operands[x]) for x in needed if isinstance(x, Load)}
+        operand = cache(self._operand)
+        sources |= {x: operand(self._plan.operands[x]) for x in needed if isinstance(x, Load)}
         numbers: dict[Term, Parts] = {
             x: objects.load_number(self._number(x), x.element) for x in needed if isinstance(x, Scalar)
         }
@@ -168,31 +208,20 @@ class _Writer:
         # each vector's stores wait until the next one is loaded.
         is_free = not last or self._plan.order is Order.FREE
         waits = not is_free and all(place.step is Step.UNIT for _, place in stores)
-        overlaps = is_free or waits
-        vector_end = (columns < width).select(0, columns) if overlaps else columns & -width
-        with _loop(b, 0, self._rows) as row:
-            reads = {term: _in_row(place, row) for term, place in sources.items()}
-            # The first output comes last, since a backup may have been sent to the same place.
-            writes = [(term, _in_row(place, row)) for term, place in reversed(stores)]
-            numbers |= _repeated(reads)
-
-            def compute(lanes: Lanewise, column: Reg) -> list[Parts]:
-                values = _elements(lanes, column, needed, numbers, reads, {})
-                if last and self._plan.watches_zeros:
-                    (value,) = values[stores[0][0]]
-                    bits = value.cast("bitcast", f"i{value.bits}")
-                    lanes.report(bits.eq(1 << value.bits - 1), job.SAW_NEGATIVE_ZERO)
-                return [values[term] for term, _ in writes]
-
-            wide, narrow = (Lanewise(b, n, self._status, job.REFUSED) for n in (width, 1))
-            if width > 1 and waits:
-                self._staggered(wide, vector_end, compute, writes)
-            elif width > 1:
-                plain = _loop(b, 0, vector_end, width)
-                with self._overlapping_vectors(vector_end, *writes[-1]) if overlaps else plain as at:
-                    _store(wide, at, writes, compute(wide, at))
-            with _loop(b, vector_end if width > 1 else 0, columns) as column:
-                _store(narrow, column, writes, compute(narrow, column))
+        wide, narrow = (Lanewise(b, n, self._status, job.REFUSED) for n in (width, 1))
+        # The first output comes last, since a backup may have been sent to the same place.
+        nest = _Nest(needed, numbers, sources, stores[::-1], last and self._plan.watches_zeros)
+        if width > 1 and (is_free or waits):
+            with b.when(columns >= width), nest.rows(b, self._rows) as row:
+                (self._staggered if waits else self._overlapped)(wide, row)
+            with b.when(columns < width), nest.rows(b, self._rows) as row:
+                row.sweep(narrow, 0, columns, 1)
+            return
+        whole = columns & -width if width > 1 else 0
+        with nest.rows(b, self._rows) as row:
+            if isinstance(whole, Reg):
+                row.sweep(wide, 0, whole, width)
+            row.sweep(narrow, whole, columns, 1)
 
     def _fold_down(
         self, stores: _Writes, needed: list[Term], numbers: dict[Term, Parts], sources: dict[Term, _Place]
@@ -210,36 +239,46 @@ class _Writer:
                     held = [(b.variable(lanes.spelled(part.type), part), part.type) for part in first]
                     with _loop(b, top, bottom) as row:
                         reads = {term: _in_row(place, row) for term, place in sources.items()}
-                        known = {running: tuple(starmap(lanes.recall, held))}
-                        values = _elements(lanes, column, needed, numbers | _repeated(reads), reads, known)
+                        known = {x: lanes.splat(parts) for x, parts in (numbers | _repeated(reads)).items()}
+                        known[running] = tuple(starmap(lanes.recall, held))
+                        values = _elements(lanes, column, needed, reads, known)
                         for (variable, _), part in zip(held, values[root], strict=True):
                             variable.store(part)
                     _store(lanes, column, stores, [tuple(starmap(lanes.recall, held))])
 
     @contextmanager
-    def _overlapping_vectors(self, end: Reg, term: Term, target: _Place) -> Iterator[Reg]:
+    def _overlapping_vectors(self, term: Term, target: _Place) -> Iterator[Reg]:
         """In a long row, all but the first and last are aligned. A store across two cache lines is slow."""
-        b, width = self._b, self._width
-        start = zero = b.constant(I64, 0)
+        b, width, last = self._b, self._width, self._columns - self._width
+        second = b.constant(I64, width)
         if target.step is Step.UNIT:
             past = target.address.cast("ptrtoint", I64).op("udiv", term.element.itemsize) & width - 1
-            start = (end >= job.ALIGNED_ROW).select(-past, 0)
-        with _loop(b, start, end, width) as column:
-            yield b.intrinsic("smin", b.intrinsic("smax", column, zero), end - width)
+            second -= (self._columns >= job.ALIGNED_ROW).select(past, 0)
+        position, coming, head, done = b.variable(I64, 0), b.variable(I64, second), b.label(), b.label()
+        b.start(head)
+        yield (at := position.load(I64))
+        b.jump_if(at >= last, done)
+        position.store(b.intrinsic("smin", following := coming.load(I64), last))
+        coming.store(following.op("add nsw", width))
+        b.jump(head, as_written=True)
+        b.start(done)
 
-    def _staggered(
-        self, lanes: Lanewise, end: Reg, compute: Callable[[Lanewise, Reg], list[Parts]], writes: _Writes
-    ) -> None:
-        b, held_at = self._b, self._b.variable(I64, -1)
-        with self._overlapping_vectors(end, *writes[-1]) as at:
-            values = compute(lanes, at)
+    def _overlapped(self, lanes: Lanewise, row: _Nest) -> None:
+        numbers = row.numbers_in(lanes)
+        with self._overlapping_vectors(*row.writes[-1]) as at:
+            _store(lanes, at, row.writes, row.compute(lanes, at, numbers))
+
+    def _staggered(self, lanes: Lanewise, row: _Nest) -> None:
+        b, held_at, numbers = self._b, self._b.variable(I64, -1), row.numbers_in(lanes)
+        with self._overlapping_vectors(*row.writes[-1]) as at:
+            values = row.compute(lanes, at, numbers)
             held = [[(b.variable(lanes.spelled(part.type)), part.type) for part in parts] for parts in values]
 
             def store_held() -> None:
-                with b.when(held_at.load(I64) >= 0):
-                    _store(lanes, held_at.load(I64), writes, [tuple(starmap(lanes.recall, x)) for x in held])
+                _store(lanes, held_at.load(I64), row.writes, [tuple(starmap(lanes.recall, x)) for x in held])
 
-            store_held()
+            with b.when(held_at.load(I64) >= 0):
+                store_held()
             for (variable, _), part in zip(chain(*held), chain(*values), strict=True):
                 variable.store(part)
             held_at.store(at)
@@ -263,26 +302,22 @@ def _repeated(reads: dict[Term, _Place]) -> dict[Term, Parts]:
 
 
 def _elements(
-    lanes: Lanewise,
-    column: Reg,
-    needed: list[Term],
-    numbers: dict[Term, Parts],
-    reads: dict[Term, _Place],
-    known: dict[Term, Parts],
+    lanes: Lanewise, column: Reg, needed: list[Term], reads: dict[Term, _Place], known: dict[Term, Parts]
 ) -> dict[Term, Parts]:
-    values = dict(known)
+    values, loaded = dict(known), dict[_Place, Parts]()
     for term in (term for term in needed if term not in known):
-        if term in numbers:
-            values[term] = lanes.splat(numbers[term])
-        elif term in reads:
-            place, address = reads[term], _address(term, reads[term], column)
-            if place.step is Step.BACK:
-                values[term] = lanes.load_backwards(address, term.element)
-            else:
-                values[term] = lanes.load(address, term.element, place.stride)
-        else:
+        if (place := reads.get(term)) is None:
             assert isinstance(term, Apply)
             values[term] = term.formula(lanes, *(values[operand] for operand in operands_of(term)))
+            continue
+        if place not in loaded:
+            address = _address(term, place, column)
+            loaded[place] = (
+                lanes.load_backwards(address, term.element)
+                if place.step is Step.BACK
+                else lanes.load(address, term.element, place.stride)
+            )
+        values[term] = loaded[place]
     return values
 
 

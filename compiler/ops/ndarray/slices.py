@@ -215,7 +215,12 @@ def _view_recipe(node: Node) -> Build:
 def _view(e: Emit, array: Native, *_: Native) -> Native:
     steps = parse(e.node.inputs[1:], array.atom.rank)
     assert steps is not None
-    return with_object(e, array, sliced(e, array, steps, e.result))
+    registers = (part.name for part in (array.value, *array.shape, *array.strides))
+    views, key = Backlog.of(e).views, (e.result, *registers, *steps)
+    if key not in views:
+        views[key] = sliced(e, array, steps, e.result)
+    made = views[key]
+    return with_object(e, array, e.make(made.atom, made.value, *made.shape, *made.strides))
 
 
 def transposed_type(array: Array) -> Array:
