@@ -6,8 +6,11 @@ import gc
 import multiprocessing
 import os
 import sys
+import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import nbformat
@@ -23,11 +26,13 @@ from .trial import WAYS, Result, run_trial
 from .writer import POLISHED, session
 
 _SECONDS_PER_SESSION = 120
+#: A process keeps much of each session that it has run, so it runs only this many.
+_BATCH = 100
 
 
-def _serve(pipe):
+def _serve(pipe, cache):
     faulthandler.enable()
-    disk_cache.set_folder(os.devnull)
+    disk_cache.set_folder(cache)
     inspection.inspectors.append(verify)
     while True:
         pipe.send(run_trial(*pipe.recv()))
@@ -38,14 +43,20 @@ def _serve(pipe):
 class Worker:
     """Trials run in a child, so that a crash or a hang is a finding like any other."""
 
-    def __init__(self):
+    def __init__(self, cache):
+        self._child, self._cache = None, cache
+
+    def stop(self):
+        if self._child is not None:
+            self._child.kill()
+            self._child.join()
         self._child = None
 
     def run(self, cells, seed, ways):
         if self._child is None:
             self._pipe, theirs = multiprocessing.Pipe()
             self._child = multiprocessing.get_context("fork").Process(
-                target=_serve, args=(theirs,), daemon=True
+                target=_serve, args=(theirs, self._cache), daemon=True
             )
             self._child.start()
             theirs.close()
@@ -56,8 +67,7 @@ class Worker:
             ending = "it did not finish"
         except EOFError:
             ending = "the process died"
-        self._child.kill()
-        self._child = None
+        self.stop()
         return Result(ending, "", False, Counter())
 
 
@@ -73,6 +83,17 @@ def _report(worker, cells, seed, result, arguments):
     print(*(f"# %%\n{cell}" for cell in cells[1:] if arguments.shrink), sep="\n", flush=True)
 
 
+def _run_batch(arguments, cache, seeds):
+    worker, results = Worker(cache), []
+    for seed in seeds:
+        cells = session(seed)
+        results.append(result := worker.run(cells, seed, arguments.ways))
+        if result.difference:
+            _report(worker, cells, seed, result, arguments)
+    worker.stop()
+    return results
+
+
 def main():
     parser = argparse.ArgumentParser(prog="fuzz", description=__doc__)
     parser.add_argument("--first", type=int, default=1000, help="the first seed")
@@ -80,15 +101,18 @@ def main():
     parser.add_argument("--ways", nargs="+", choices=WAYS, default=WAYS)
     parser.add_argument("--shrink", type=float, default=120, help="seconds to spend on each failure")
     parser.add_argument("--output", type=Path, default=Path("build/fuzz"))
-    arguments, worker, started = parser.parse_args(), Worker(), time.monotonic()
-    native, failed, ops = 0, 0, Counter()
-    for seed in range(arguments.first, arguments.first + arguments.sessions):
-        cells = session(seed)
-        result = worker.run(cells, seed, arguments.ways)
-        native, ops = native + result.is_native, ops + result.ops
-        if result.difference:
-            failed += 1
-            _report(worker, cells, seed, result, arguments)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many processes")
+    arguments, started = parser.parse_args(), time.monotonic()
+    seeds = range(arguments.first, arguments.first + arguments.sessions)
+    batches = [seeds[start : start + _BATCH] for start in range(0, len(seeds), _BATCH)]
+    done, native, failed, ops = 0, 0, 0, Counter()
+    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(arguments.jobs) as pool:
+        for results in pool.map(partial(_run_batch, arguments, cache), batches):
+            for result in results:
+                native, failed = native + result.is_native, failed + bool(result.difference)
+                ops.update(result.ops)
+            done += len(results)
+            print(f"{done} done, {failed} failed", file=sys.stderr, flush=True)
     load_container_ops()
     load_array_ops()
     unreached = sorted(name for name, op in OPS.items() if op.overloads and name not in ops)

@@ -81,6 +81,9 @@ def logged(f):
 
 def blend(x, y=2, *rest, scale=1): return (x + y + len(rest)) * scale
 def twice(x): return x + x
+def filled(array, value):
+    array[:] = value
+    return array
 def depth(n, x): return x if n <= 0 else depth(n - 1, x + 1) - depth(n - 3, 0.5)
 def walk(n):
     yield n

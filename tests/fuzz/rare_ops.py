@@ -69,5 +69,5 @@ THEMES = {
         "len(xs) < 9 and xs.insert($B$, $N$)", "len(xs) < 9 and xs.extend($P$)", "len(xs) > 5 and xs.remove(xs[2])", "len(heap) < 9 and bisect.insort(heap, $I$)", "queue.extend($P$)", "queue.extendleft($L$)", "queue.append(queue.popleft())",
         "len(table) > 3 and table.popitem()", "i == 9 and groups.clear()", "log.append(tally.most_common(2))", "seen.difference_update({$K$})", "seen.intersection_update({1, 2, $K$})", "log.append(list(table.keys()))",
     ],
-    "arrays": ["np.copyto(line, $A$)", "np.fill_diagonal(grid, $N$)", "cube[$B$].fill($N$)", "np.add.at(line, ints, $A$)", "u = np.empty(6); u[:] = $A$", "u = np.empty_like(line); u[:] = $N$", "log.append(np.nonzero($M$ > 2))"],
+    "arrays": ["np.copyto(line, $A$)", "np.fill_diagonal(grid, $N$)", "cube[$B$].fill($N$)", "np.add.at(line, ints, $A$)", "u = filled(np.empty(6), $A$)", "u = filled(np.empty_like(line), $N$)", "log.append(np.nonzero($M$ > 2))"],
 }  # fmt: skip
