@@ -11,7 +11,7 @@ from ..ir.op import Build
 from ..passes.checkpoints import writes_through
 from ..passes.failures import on_failure
 from ..reasons import Reason
-from . import forcing, jit, lifetimes, objects, runtime
+from . import forcing, jit, lifetimes, namespace_stores, objects, runtime
 from .builder import BIT, BYTE, F64, I32, I64, PTR, Reg
 from .emit import Emit, Exit, Landing
 from .layout import WORD
@@ -226,14 +226,11 @@ class Boundary:
             e.allocated(spill.call("run", e.activation))
 
     def _store_global(self, index: int, ref: Reg, needed: Reg) -> None:
-        """As in `for ball in balls:` at the top level, which is too common to go through the runtime."""
+        """This is too common to go through the runtime."""
         e = self.e
         row = objects.list_item(runtime.argument(e.activation, Argument.WATCH), 3 * index)
-        namespace, name, old = (row.load(PTR, n * WORD) for n in range(3))
-        with e.when(needed & ref.ne(old) & ref.ne(e.object(types.UNBOUND_VALUE))):
-            e.allocated(e.call("PyDict_SetItem", I32, namespace, name, ref).eq(0).select(ref, e.null))
-            row.store(objects.incref(ref), 2 * WORD)
-            objects.decref(old)
+        with e.when(needed & ref.ne(row.load(PTR, 2 * WORD)) & ref.ne(e.object(types.UNBOUND_VALUE))):
+            e.allocated(namespace_stores.store(row, ref).select(ref, e.null))
 
     def cross(self, node: Node) -> None:
         assert node.origin is not None

@@ -3,7 +3,7 @@
 import pytest
 from array_cells import assert_same_arrays, pairs
 
-TINY, MEDIUM, THREADED = 3, 2_000, 100_000
+TINY, SHORT, MEDIUM, THREADED = 3, 300, 2_000, 100_000
 
 # Each op of `step` can fail in its own way, and the stores show how far it got.
 STEP = """
@@ -46,6 +46,7 @@ POLICIES = {
 DRIVERS = {
     "threaded loop": (LOOP, THREADED),
     "loop": (LOOP, MEDIUM),
+    "short loop": (LOOP, SHORT),
     "tiny loop": (LOOP, TINY),
     "statements": (STATEMENTS, MEDIUM),
     "threaded statements": (STATEMENTS, THREADED),
@@ -135,3 +136,21 @@ def test_what_was_read_of_a_target_is_read_again_unchanged(scale):
         f"for i in range(9):\n old[9] = 1e300 if i == 7 else 1\n x = {scale}\n new[:] = old * old + x",
         "show(new, x)",
     )
+
+
+@pytest.mark.parametrize("policy", ["warn", "raise", "call"])
+def test_a_copy_that_was_taken_before_a_store_is_not_taken_again(policy):
+    loop = """
+    def advance(bad):
+        for i in range(9):
+            total[5, 5] = bad if i == 7 else 1.5
+            old = total.copy()
+            total[1:-1] = old[1:-1] * old[1:-1] * 1e-3 + (old[2:] - old[1:-1]) * 0.25
+    """
+    ours = assert_same_arrays(
+        loop,
+        "total = rng.random((40, 50))\nadvance(2.0)",
+        f"{POLICIES[policy]}\n    advance(1e300)",
+        "show(total)",
+    )
+    assert any(region.program.lacks_backups and region.entries for region in ours.regions)

@@ -134,3 +134,22 @@ def test_an_attribute_that_comes_too_late_for_the_shared_keys_is_native():
     """
     ending = "[vars(one) for one in crowd[:2] + crowd[-2:]]"
     assert_same_as_cpython("import operator", source, "run()", "run()", ending, fully_native=True)
+
+
+@pytest.mark.parametrize(
+    "meddling",
+    [
+        "pass",
+        "globals().update({f'n{k}': k for k in range(99)})",
+        "[globals().pop(f'early{k}') for k in range(40)]; globals().update(vars(__import__('math')))",
+        "globals()[7] = 'a key that is no name'",
+        "globals()['item'] = globals().pop('item')",
+    ],
+)
+def test_a_global_is_rebound_wherever_its_entry_has_moved(meddling):
+    assert_same_as_cpython(
+        "globals().update({f'early{k}': k for k in range(40)})\nitems, seen = [[k] for k in range(30)], []",
+        f"def look(i):\n    if i == 9: {meddling}\n    seen.append(eval('item'))",
+        "for i in range(20):\n    for item in items[: i + 2]:\n        item[0] += 1\n    eval('look(i)')",
+        "seen, item, [name for name in globals() if name not in ('__builtins__', '__warningregistry__')]",
+    )

@@ -35,7 +35,7 @@ class Backlog:
         self._equals: dict[str, Reg] = {}
         self._checked: set[tuple[str, ...]] = set()
         self._trimmed: dict[tuple[str, int], Reg] = {}
-        #: A stencil names one view several times, and a kernel that is given the same registers reads it once.
+        #: A stencil names one view several times. Given the same registers, a kernel reads it once.
         self.views: dict[Hashable, Native] = {}
 
     @classmethod

@@ -92,8 +92,15 @@ def stride_of(job: Reg, operand: Any, axis: Any) -> Reg:
     return operand_of(job, operand).offset(axis * WORD + fields.STRIDES)
 
 
+def is_line(job: Reg) -> Reg:
+    return job.load(I64, fields.RANK).eq(2) & extent_of(job, 1).load(I64).eq(1)
+
+
 def _prepare(b: Builder, job: Reg) -> Reg:
     size, kept = b.variable(I64, extent_of(job, 0).load(I64)), b.variable(I64, 0)
+    with b.when(is_line(job)):
+        job.store(size.load(I64), fields.SIZE)
+        b.end(f"ret {size.load(I64)}")
     operands, can_merge = job.load(I64, fields.OPERAND_COUNT), job.load(I64, fields.ROLL_COUNT).eq(0)
     with b.count(job.load(I64, fields.RANK) - 1) as done:
         axis, last = done + 1, kept.load(I64)
@@ -157,12 +164,17 @@ def _is_plain(job: Reg) -> Reg:
     return job.load(I64, fields.ROLL_COUNT).eq(0) & (plane <= job.load(I64, fields.LIMIT))
 
 
-def _whole(b: Builder, job: Reg, bias: Reg) -> Reg:
-    """A short way through a plain job, whose time might otherwise go in cutting boxes."""
+def first_addresses(b: Builder, job: Reg) -> Reg:
     operands = job.load(I64, fields.OPERAND_COUNT)
     addresses = b.compute(PTR, f"alloca ptr, {operands}")
     with b.count(operands) as n:
         addresses.store(operand_of(job, n).load(PTR, fields.DATA), n * WORD)
+    return addresses
+
+
+def _whole(b: Builder, job: Reg, bias: Reg) -> Reg:
+    """A short way through a plain job, whose time might otherwise go in cutting boxes."""
+    operands, addresses = job.load(I64, fields.OPERAND_COUNT), first_addresses(b, job)
     addresses.store(addresses.load(PTR).offset(bias))
     columns, rows = (extent_of(job, axis).load(I64) for axis in range(2))
     tile, rank = job.load(PTR, fields.TILE), job.load(I64, fields.RANK)

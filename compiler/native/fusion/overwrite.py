@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ...ir.types import MAX_RANK
-from .. import gil, layout, spares
+from .. import float_status, gil, layout, spares
 from ..builder import BIT, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
 from . import driver
@@ -22,6 +22,8 @@ _STACK_BYTES = 1 << 15
 _LINE = 64
 _ITEMSIZES = (8, 4, 16, 1, 2)
 _COPY_WEIGHT = 4
+#: A row of up to so many elements is one block of any tile, and too little for threads.
+_SHORT_ROW = fields.BUFFERED_BLOCK
 
 
 class Request(NamedTuple):
@@ -45,7 +47,8 @@ def run(b: Builder, request: Request) -> Reg:
 def _routines() -> Module:
     module = Module(effort=1, drafts=True)
     module.exports = [_NAME]
-    define(module, _NAME, [PTR, PTR, I64, BIT, PTR, PTR], _overwrite)
+    for name, write in ((_NAME, _overwrite), ("in_general", _in_general)):
+        define(module, name, [PTR, PTR, I64, BIT, PTR, PTR], write)
     define(module, "copy", [PTR, PTR, I64, I64], _copy)
     define(module, "copy_line", [PTR, I64, PTR, I64, I64, I64], _copy_line)
     return module
@@ -60,6 +63,39 @@ def _magnitude(stride: Reg) -> Reg:
 
 
 def _overwrite(b: Builder, *arguments: Reg) -> Reg:
+    """The general way takes longer than the work on a short row, as in `a[i, :k] -= c * a[j, :k]`."""
+    request, general = Request(*arguments), b.label()
+    job, itemsize = request.job, _itemsize(request, 0)
+    length, target = extent_of(job, 0).load(I64), operand_of(job, 0).load(PTR, fields.DATA)
+    b.jump_if(~driver.is_line(job) | job.load(I64, fields.ROLL_COUNT).ne(0), general)
+    b.jump_if((length - 1).compare("uge", _SHORT_ROW) | stride_of(job, 0, 0).load(I64).ne(itemsize), general)
+    start, size, first_input = target.cast("ptrtoint", I64), length * itemsize, request.backs_up.select(2, 1)
+    may_be_read = request.backs_up | request.failures.eq(0)
+    with b.count(job.load(I64, fields.OPERAND_COUNT) - first_input) as done_with:
+        n = done_with + first_input
+        data, step, own = (
+            operand_of(job, n).load(I64, fields.DATA),
+            stride_of(job, n, 0).load(I64),
+            _itemsize(request, n),
+        )
+        is_apart = (step >= 0) & ((data >= start + size) | (data + (length - 1) * step + own <= start))
+        b.jump_if(~(is_apart | may_be_read & data.eq(start) & step.eq(itemsize) & own.eq(itemsize)), general)
+    addresses = driver.first_addresses(b, job)
+    backup = b.variable(f"<{_LINE} x i8>", count=_SHORT_ROW * max(_ITEMSIZES) // _LINE + 1)
+    backup = backup.offset(start & _LINE - 1)
+    with b.when(request.backs_up):
+        addresses.store(backup, WORD)
+    float_status.clear(b, driver.flags(b, job))
+    status = b.call(job.load(PTR, fields.TILE), I64, job, addresses, b.constant(I64, 1), length)
+    status |= driver.flags(b, job)
+    with b.when(request.backs_up & (status & request.failures).ne(0), rarely=True):
+        b.move_bytes(target, backup, size)
+    b.end(f"ret {status}")
+    b.start(general)
+    return call(b, "in_general", *request)
+
+
+def _in_general(b: Builder, *arguments: Reg) -> Reg:
     request = Request(*arguments)
     job, itemsize, backs_up = request.job, _itemsize(request, 0), request.backs_up
     size = driver.prepare(b, job)

@@ -6,7 +6,7 @@ Inline terms share a loop over vectors. NumPy's own loops come between such stag
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, starmap
