@@ -27,8 +27,9 @@ from .abstract import (
     constant,
 )
 from .building import BREAKING, CONTINUING, NORMAL, RETURNING
+from .builtin_calls import BuiltinCalls
 from .flat import BOOL, TEXT, Role, Unsupported, Var
-from .objects import Keywords, Objects, is_own
+from .objects import Keywords, is_own
 
 _MAX_DEPTH = 24
 #: A loop is unrolled if it is this short, or if it is no longer than the second and cannot stay a loop.
@@ -50,7 +51,7 @@ class Frame:
     steps: dict[Value, Callable[[], Abstract] | None] = field(default_factory=dict)
 
 
-class Flattener(Objects):
+class Flattener(BuiltinCalls):
     def __init__(self, *details: Any) -> None:
         super().__init__(*details)
         self._frames: list[Frame] = []

@@ -58,6 +58,18 @@ def test_running_again_with_another_constant_compiles_nothing():
     assert (compilations(), notebook.regions[0].entries) == (before, 2)
 
 
+def test_editing_a_helper_compiles_again_only_what_had_inlined_it():
+    notebook, other = (
+        Notebook(),
+        "def other(n):\n    s = 0\n    for i in range(n):\n        s += i\n    return s",
+    )
+    for cell in (HELPER, CALLER, other, "total(30), other(30)", "def helper(x):\n    return -x"):
+        notebook.run(cell)
+    before = compilations()
+    assert (notebook.run("other(30)"), compilations()) == (435, before)
+    assert (notebook.run("total(30)"), compilations()) == (-435, before + 1)
+
+
 def test_a_function_argument_gets_a_region_of_its_own():
     notebook = assert_same_as_cpython(
         "def apply(f, n):\n    s = 0.0\n    for i in range(n):\n        s += f(i)\n    return s",
