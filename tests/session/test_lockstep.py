@@ -15,6 +15,7 @@ DATA = Bytecode("""
     import numpy as np
     whole = np.sin(np.arange(400.0)) * 5
     a, b, out = whole[:100].copy(), whole[100:200].copy(), np.zeros(100)
+    rows = whole.reshape(4, 100)
 """)
 SHOW = Bytecode("print(whole.tolist(), a.tolist(), out.tolist(), [globals().get(name) for name in 'jkstx'])")
 ESCAPE = """
@@ -44,6 +45,7 @@ def in_lanes(*cells):
         "if j % 3 == 0:\n  continue\n out[j] = max(a[j], 0)",
         "out[j] = a[j]\n out[j] *= out[j]\n a[99 - j] = 1",
         "out[j] = whole[j * j % 400] + whole[3 * j]",
+        "out[j] = rows[1][j] * rows[1][j - 1]",
         "out[j] = a[j] / (j - 70)",
         "out[j] = b[j + 30]",
         "out[j] = 2.0 ** (j * 20.0)",

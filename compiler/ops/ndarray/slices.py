@@ -216,7 +216,8 @@ def _view(e: Emit, array: Native, *_: Native) -> Native:
     steps = parse(e.node.inputs[1:], array.atom.rank)
     assert steps is not None
     registers = (part.name for part in (array.value, *array.shape, *array.strides))
-    views, key = Backlog.of(e).views, (e.result, *registers, *steps)
+    # Lanes have no backlog.
+    views, key = Backlog.of(e).views if isinstance(e, Emit) else {}, (e.result, *registers, *steps)
     if key not in views:
         views[key] = sliced(e, array, steps, e.result)
     made = views[key]
