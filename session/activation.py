@@ -177,6 +177,20 @@ class Activation:
                 break
             outcome = self._interpret_from_head(profile)
             limit = _PROFILED_NODES if self._session.mode == "auto" and not spot.regions else 0
+        is_first = self._session.mode == "auto" and not spot.regions
+        return self._explore(profile, outcome, seconds) if is_first else outcome
+
+    def _explore(self, profile: Profile, outcome: Outcome, seconds_per_round: float) -> Outcome:
+        """Look for the rarer paths of a large loop. Each one that its region lacked could cost a compilation."""
+        ledger = self._session.ledger
+        started, ordered, next_look = ledger.clock(), ledger.ordered, 0.0
+        while outcome.ending is Ending.CONTINUE and ledger.ordered == ordered and not profile.ordinary:
+            spent = ledger.clock() - started + seconds_per_round / 2
+            if spent >= next_look:
+                if spent >= (allowance := tiering.exploring_seconds(profile)):
+                    break
+                next_look = min(2 * spent, allowance)
+            outcome = self._interpret_from_head(profile)
         return outcome
 
     def _converts_generators(self, profile: Profile) -> bool:

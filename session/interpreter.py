@@ -38,8 +38,8 @@ from .stand_ins import CHANNEL, Role
 
 #: Iterations of an inner loop that are interpreted before the rest of it is left to bytecode.
 _INNER_ITERATIONS = 6
-#: Nodes in one run after which calls and loops are left to bytecode.
-_PATIENCE = 3000
+#: Calls and loops are left to bytecode after so many nodes that were not new to the profile, or so many in all.
+_PATIENCE, _MAX_STEPS = 3000, 20_000
 #: Frames of a recursion that are followed. This must be within the headroom that native code leaves.
 _DEEPEST = 32
 _SECONDS_PER_NODE = 15e-9
@@ -59,6 +59,8 @@ class Interpreter:
         """Stand-ins are called from the frame `base`. Unless `exhaustive`, long work goes to bytecode."""
         self._stack, self._base, self._body_of, self._exhaustive = stack, base, body_of, exhaustive
         self.steps = 0
+        #: The step at which a profile last gained a node.
+        self._discovery = 0
         self._iterations: dict[Node, int] = {}
         self._outcome: Outcome | None = None
         for frame in stack:
@@ -112,7 +114,9 @@ class Interpreter:
             plan = plans[frame.node]
             self.steps += 1
             if profile is not None:
-                profile.counts[frame.node] = profile.counts.get(frame.node, 0) + 1
+                profile.counts[frame.node] = count = profile.counts.get(frame.node, 0) + 1
+                if count == 1:
+                    self._discovery = self.steps
                 if frame.node.op in protocols.DISPATCHING:
                     _note_receiver(frame, profile)
             if (shortcut := plan.shortcut) is not None:
@@ -306,7 +310,7 @@ class Interpreter:
             return
         if loop is not frame.body.graph.loop:
             self._iterations[loop] = done = 0 if entering else self._iterations.get(loop, 0) + 1
-            if done >= _INNER_ITERATIONS or self.steps > _PATIENCE:
+            if done >= _INNER_ITERATIONS or self._is_weary:
                 self._hand_over(frame, loop)
         elif not entering:
             self._outcome = frame.at_head()
@@ -335,10 +339,14 @@ class Interpreter:
         )
 
     @property
+    def _is_weary(self) -> bool:
+        return self.steps > min(self._discovery + _PATIENCE, _MAX_STEPS)
+
+    @property
     def _is_patient(self) -> bool:
         depth = len(self._stack)
         has_room = depth <= MAX_DEPTH or (depth <= _DEEPEST and len(self._inlined) <= MAX_DEPTH)
-        return has_room and (self._exhaustive or self.steps < _PATIENCE)
+        return has_room and (self._exhaustive or not self._is_weary)
 
     def _enter(self, frame: Frame, plan: Plan) -> bool:
         """Start a frame for the user's function that the node would run, if there is one with a graph."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import dis
 import gc
+import inspect
 import math
 import operator
 import os
@@ -18,7 +19,6 @@ from ..compiler.native import layout
 from ..compiler.passes.link import contents_of
 from . import redirection, stacks
 from .activation import active_spots
-from .codegen import is_function_code
 from .solvers import names_a_plain_caller
 from .user_files import has_loop, is_users_file
 
@@ -85,6 +85,11 @@ def _may_gain(innermost: FrameType, session: Session) -> bool:
     return is_known or is_users or innermost.f_globals is session.namespace
 
 
+def _is_top_level(code: CodeType) -> bool:
+    """A comprehension's frame is not, and its time belongs to the function around it."""
+    return not code.co_flags & inspect.CO_OPTIMIZED
+
+
 def _sightings(frame: FrameType | None, session: Session) -> list[_Sighting]:
     """The frames that run a definition's own code and not a copy, outermost first."""
     found, module = list[_Sighting](), session.module
@@ -92,7 +97,7 @@ def _sightings(frame: FrameType | None, session: Session) -> list[_Sighting]:
         return found
     for depth in range(_MAX_FRAMES):
         # What started the cell may be a file of the user's.
-        if frame is None or (frame.f_globals is session.namespace and not is_function_code(frame.f_code)):
+        if frame is None or (frame.f_globals is session.namespace and _is_top_level(frame.f_code)):
             break
         caller, function = frame.f_back, layout.function_of(frame)
         if type(function) is FunctionType and (module.definition_of(function) or module.is_unread(function)):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..compiler.ir.context import Context, Profile
 from ..compiler.ir.graph import Block, Node
-from ..compiler.ir.op import LOOP, fused
+from ..compiler.ir.op import CONST, IF, LOOP, fused
 from ..compiler.native import jit, pool
 from ..compiler.ops import callees, frame, generators
 from ..compiler.ops.self_calls import SELF_CALL
@@ -58,6 +58,8 @@ _USUAL_NODES = 60
 _DRAFT_PER_ROUND_TWO, _SLOWEST_MACHINE = 3, 4
 #: About half of what polishing takes. That runs on another thread, but holds up any other compilation.
 _PATIENCE_PER_NODE = 0.3e-3
+#: About a tenth of what a draft costs. Under so many nodes, a second try is as cheap a way to learn.
+_EXPLORING_PER_NODE, _LEAST_EXPLORED_NODES = 0.1e-3, 150
 _KERNEL_BOUND_SECONDS = 300e-6
 _CALL_NANOSECONDS = 50
 _OPERAND_NANOSECONDS = 8
@@ -86,6 +88,23 @@ _STAND_IN_SECONDS = 5e-6
 def compile_seconds(program: Program | None = None) -> float:
     size = _USUAL_NODES if program is None else sum(1 for _ in program.graph.walk_all())
     return 0.01 + size * _SECONDS_PER_COMPILED_NODE + _LLVM_START_SECONDS * (not jit.is_loaded())
+
+
+def _is_untried(arm: Block, profile: Profile) -> bool:
+    """A mere jump, such as the end of a loop, has nothing to show."""
+    return not profile.has_run(arm.nodes[0]) and any(n.op is not CONST and not n.target for n in arm.nodes)
+
+
+def exploring_seconds(profile: Profile) -> float:
+    """How long the interpreter may go on in the hope of seeing a branch go its other way."""
+    parts = [profile, *profile.family.values()]
+    for part in parts:
+        parts += [callee for callee in part.callees.copy().values() if callee not in parts]
+    nodes = [(node, part) for part in parts for node in part.counts.copy()]
+    arms = ((arm, part) for node, part in nodes if node.op is IF for arm in node.blocks)
+    if len(nodes) < _LEAST_EXPLORED_NODES or not any(_is_untried(*pair) for pair in arms):
+        return 0.0
+    return len(nodes) * _EXPLORING_PER_NODE
 
 
 def region_price(program: Program, round_two_seconds: float) -> float:
@@ -172,11 +191,12 @@ def _balance(program: Program) -> tuple[float, float, float, float]:
             if node.origin is None or (profile := node.origin.context.profile) is None:
                 continue
             context, lowered = node.origin
-            runs = profile.counts.get(lowered, 0) * scale * node.attrs.get("_share", 1)
+            weight = scale * node.attrs.get("_share", 1)
+            runs = profile.counts.get(lowered, 0) * weight
             if context not in contexts and context.caller is not None:
                 contexts.add(context)
                 saved += runs * _CALL_NANOSECONDS
-            measured = max(profile.seconds.get(lowered, 0.0) * scale - runs * _STAND_IN_SECONDS, 0.0)
+            measured = max(profile.seconds.get(lowered, 0.0) * weight - runs * _STAND_IN_SECONDS, 0.0)
             if "_detour" in node.attrs:
                 crossing += runs * _DETOUR_SHARE * _crossing_nanoseconds(program, context)
             elif node.host:

@@ -14,7 +14,7 @@ import pytest
 import cellgraph
 from cellgraph.compiler.native import layout
 from cellgraph.compiler.reasons import Reason
-from cellgraph.session import hot_spot, loop_trial, shortcuts, tiering
+from cellgraph.session import hot_spot, loop_trial, sampler, shortcuts, tiering
 from cellgraph.session.background import BACKGROUND
 from cellgraph.session.region import Region
 from support import Notebook, assert_same_as_cpython
@@ -416,3 +416,47 @@ def test_the_ops_on_whole_arrays_are_loaded_only_for_a_loop_that_needs_them(term
         check=True,
     )
     assert ran.stdout.strip() == shown
+
+
+def test_a_sample_in_a_generator_expression_counts_for_the_function_around_it():
+    notebook = Notebook("auto")
+    notebook.namespace["look"] = lambda: sampler._sightings(sys._getframe(1), notebook.session)
+    notebook.run("def outer():\n    return next(look() for _ in 'a')")
+    assert [sighting.function for sighting in notebook["outer"]()][-1:] == [notebook["outer"]]
+
+
+def test_a_profile_follows_the_calls_that_come_after_long_inner_loops():
+    notebook = assert_same_as_cpython(
+        "def last(s):\n    return s % 1009",
+        """
+        s = 0
+        for i in range(3):
+            for a in range(7):
+                for b in range(7):
+                    for c in range(7):
+                        s += a * b + c * i + a * c - b
+            s = last(s)
+        s
+        """,
+    )
+    (spot,) = (spot for spot in notebook.session.examined if spot.line == 2)
+    assert [body.graph.name for _, body in (*spot.retired, *spot.regions)[0].profile.callees] == ["last"]
+
+
+def test_a_large_loop_is_searched_for_rare_paths_before_it_is_compiled(monkeypatch):
+    monkeypatch.setattr(tiering, "_EXPLORING_PER_NODE", 0.05)
+    monkeypatch.setattr(tiering, "_LEAST_EXPLORED_NODES", 1)
+    assert_same_as_cpython(
+        """
+        def rare(s):
+            return s // 2 if s % 2 else s // 3
+        s = 0
+        for i in range(3_000_000):
+            s += i % 7
+            if i % 100 == 0:
+                s = rare(s)
+        s
+        """,
+        mode="auto",
+        fully_native=True,
+    )
