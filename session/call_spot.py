@@ -276,7 +276,7 @@ class CallSpot(HotSpot):
         arguments = (stack, records, reports, inputs, watch, region.objects, self.session.safepoint)
         depths, plans = (len(stack), len(records)), self._door[Door.PLANS]
         is_new = not plan or not any(_is_same_plan(plan, other) for other in plans)
-        started = time.perf_counter()
+        started, earlier = time.perf_counter(), region.seconds
         try:
             assert region.function is not None
             if (result := frames.call_above(base, region.function, arguments)) is reports:
@@ -284,7 +284,7 @@ class CallSpot(HotSpot):
         except BaseException as raised:
             watch.append(raised)
         region.entries += 1
-        region.seconds += time.perf_counter() - started
+        region.seconds = earlier + time.perf_counter() - started
         COUNTERS["native_entries"] += 1
         if is_new and plan:
             current = [other for other in plans if other[Plan.FUNCTION] is other[Plan.REGION].function]
@@ -417,11 +417,20 @@ class CallSpot(HotSpot):
     def _lack_of_gain(self, program: Program, profile: Profile) -> str:
         if not self.retired and not self.regions and recursion.exits_for_host(program.graph):
             return Reason.HOST.value
+        # Since then the profile has had only the ends of calls, and so overrates whatever is done there.
+        if any(region.profile is profile and _lacks_only_paths(region) for region in self.regions):
+            return ""
         return (
             ""
             if tiering.call_repays(program, profile, self.body.graph.body.nodes[0])
             else "too little of its work would be native"
         )
+
+
+def _lacks_only_paths(region: Region) -> bool:
+    """Whether it did most of its calls' work, and left only for types and paths that were new to it."""
+    reasons = {left.reason for left in list(region.exits) if left.reason.is_early}
+    return region.seconds > region.seconds_after_exits and reasons <= {Reason.TYPE, Reason.UNSEEN}
 
 
 def _has_error(watch: list[Any]) -> bool:

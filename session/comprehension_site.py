@@ -131,6 +131,7 @@ class ComprehensionSite:
         del known, given, passed[:]
         session.loops_watched += 1
         base = frames.base_below(frame if scope.is_replica else sys._getframe(1))
+        base = base._replace(depth=base.depth + scope.consumer_frames)
         try:
             return [
                 frames.call_above(base, function),

@@ -10,7 +10,7 @@ from ..compiler.ir.graph import Node, Origin, Value
 from ..compiler.ir.op import Build
 from ..compiler.native.boundary import Crossing
 from ..compiler.ops import generic
-from .stand_ins import Role, operands_of
+from .stand_ins import CHANNEL, Role, operands_of
 
 if TYPE_CHECKING:
     from .plans import LinkedBody
@@ -21,16 +21,22 @@ Level = tuple["LinkedBody", Node, Callable[[Value], Any]]
 Make = Callable[[Any, Sequence[Any]], Any]
 
 
+def _relay() -> Any:
+    """Takes the place of a library's frame, so that a recursion meets its limit where it would have."""
+    return CHANNEL.stack.pop()()
+
+
 def arrange(levels: Sequence[Level], role: Role, operands: list[Any], make: Make) -> list[Any]:
     """The operands, then each frame's variables and stand-in, from the innermost frame outwards."""
     items = operands[::-1]
-    is_replaced = False
+    is_replaced, relays = False, 0
     for body, node, value_of in reversed(levels):
         scope, skip = body.graph.scope, is_replaced
         is_replaced = scope.is_replica
         if skip:
             continue
-        stand_in = body.stand_ins[node, role]
+        items += [_relay] * relays
+        stand_in, relays = body.stand_ins[node, role], scope.consumer_frames
         variables = list(map(value_of, node.locals))
         if scope.function is not None:
             items.append(make(None, variables[: len(scope.plain)]))

@@ -586,6 +586,8 @@ def _scope_of(found: Comprehension) -> Scope:
     )
     scope.given, scope.is_replica = (*passed, *captured), found.is_replica
     scope.passed = len(passed)
+    if found.consumer is not None and found.consumer in (Helpers.mean, collections.Counter):
+        scope.consumer_frames = 2
     scope.namespace, scope.cell, scope.children = outer.namespace, outer.cell, tuple(_through(outer.children))
     return scope
 

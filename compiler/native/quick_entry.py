@@ -289,10 +289,10 @@ def _follow(b: Builder, *details: Reg) -> None:
     b.end("ret i1 false")
 
 
-def _count_entry(b: Builder, plan: Reg, started: Reg) -> None:
-    tally = _part(plan, Plan.TALLY).load(PTR, layout.BYTE_ARRAY_DATA)
+def _count_entry(b: Builder, tally: Reg, earlier: Reg, started: Reg) -> None:
+    """Its time replaces that of the entries which its crossings led to."""
     tally.store(tally.load(I64) + 1)
-    tally.store(tally.load(I64, WORD) + (_now(b) - started), WORD)
+    tally.store(earlier + (_now(b) - started), WORD)
     counters, name = _item(b.object(SHARED), Shared.COUNTERS), b.object(sys.intern("native_entries"))
     total = b.call("PyNumber_Add", PTR, b.call("PyDict_GetItem", PTR, counters, name), b.object(1))
     with b.when(total.ne(0)):
@@ -327,6 +327,8 @@ def _attempt(b: Builder, door: Reg, plan: Reg, function: Reg, arguments: Reg, st
     outcome.store(plan)
     b.jump_if(~_local("follow", BIT, plan, function, arguments, inputs, watch), done)
     region = b.call("PyCFunction_GetFunction", PTR, _part(plan, Plan.FUNCTION))
+    tally = _part(plan, Plan.TALLY).load(PTR, layout.BYTE_ARRAY_DATA)
+    earlier = tally.load(I64, WORD)
     result = b.call(region, PTR, b.null, given, b.constant(I64, len(Argument)))
     with b.when(result.eq(reports)):
         _release(result)
@@ -335,7 +337,7 @@ def _attempt(b: Builder, door: Reg, plan: Reg, function: Reg, arguments: Reg, st
         # It goes last in a list, from which a handler can take the only reference.
         b.call("PyList_Append", I32, watch, error := _take_error(b))
         _release(error)
-    _count_entry(b, plan, started)
+    _count_entry(b, tally, earlier, started)
     outcome.store(result)
     b.jump_if(result.ne(0) & objects.size_of(reports).eq(0), done)
     given.store(b.null, Argument.INPUTS * WORD)

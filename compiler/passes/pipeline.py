@@ -149,6 +149,10 @@ def _round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool
         recursion.exit_at_crossings(graph)
         for part in parts:
             _run(part, partition)
+        if misses := recursion.misses_to_cross(graph):
+            vetoed |= misses
+            del signatures[None]
+            continue
         if sum(signatures[called].widen(graph) for called in (None, *graph.subroutines)):
             continue
         recursion.drop_uncalled(graph)

@@ -22,6 +22,8 @@ from .promote import stored_places
 
 _PASS_RESULT_ON = (generic.CALL, generic.GETATTR, generic.GETITEM, iteration.STEP)
 _MAX_SUBROUTINES = 4
+#: A cache that misses less often than this share of its calls can afford a crossing for each miss.
+_RARE_MISSES = 0.05
 _LOADS, _STORES = (frame.LOAD_GLOBAL, frame.LOAD_CELL), (frame.STORE_GLOBAL, frame.STORE_CELL)
 
 
@@ -86,6 +88,14 @@ def unfit_subroutines(graph: Graph) -> set[Body]:
         for body, called in graph.subroutines.items()
         if exits_for_host(called) or rebinds_mortal_parameter(called)
     }
+
+
+def misses_to_cross(graph: Graph) -> set[Node]:
+    """If a function needs the host, and calls itself only on rare misses of its cache: those calls."""
+    calls = self_calls(graph)
+    if not all(call.attrs.get("_misses", 1) < _RARE_MISSES for call in calls) or not exits_for_host(graph):
+        return set()
+    return {call.origin.node for call in calls if call.origin}
 
 
 def exits_for_host(graph: Graph) -> bool:

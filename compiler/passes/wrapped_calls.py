@@ -98,7 +98,7 @@ def own_miss(arm: Arm, caches: Sequence[Any]) -> Value:
     ]
     own = [f for f in functions if type(f) is FunctionType and arm.links.live.body_of(f) is body]
     # The interpreter must be able to tell the key from the operands of the call as it is written.
-    if body is None or not own or node.origin.node.attrs["keywords"]:
+    if body is None or not own or node.origin.node.attrs["keywords"] or node.origin.node in arm.links.vetoed:
         raise NoWay
     callee, *arguments = node.inputs
     function = arm.add(wrappers.CACHED_FUNCTION, callee).output
@@ -110,7 +110,7 @@ def own_miss(arm: Arm, caches: Sequence[Any]) -> Value:
         raise NoWay
     nodes, result = made
     assert nodes[-1].op is SELF_CALL
-    nodes[-1].attrs["cached"] = True
+    nodes[-1].attrs.update(cached=True, _misses=max(map(functools_layout.share_of_misses, caches)))
     arm.nodes += nodes
     arm.add(wrappers.REMEMBER, result, callee, *arguments, outputs=0, _resumable=False)
     return result

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import assert_same_as_cpython
+from support import Bytecode, assert_same_as_cpython
 
 HELPERS = """
     import math
@@ -132,3 +132,31 @@ def test_a_recursion_fills_its_own_cache_natively():
     )
     assert "cache.remember" in notebook.native_ops
     assert sum(region.entries for region in notebook.regions) < 600
+
+
+AVERAGED = """
+    from functools import cache
+    from statistics import mean
+    trap = None
+    @cache
+    def depth(n):
+        return 0 if n < 2 else mean(1 + max(depth(k), depth(n - 1 - k)) / (n != trap) for k in range(n))
+"""
+
+
+@pytest.mark.usefixtures("drafts")
+def test_a_recursion_that_rarely_misses_its_cache_may_have_crossings():
+    notebook = assert_same_as_cpython(
+        AVERAGED,
+        Bytecode("[depth(n) for n in range(60)]"),
+        "[depth(n) for n in range(60, 200, 20)], depth.cache_info()",
+        "trap = 190\ndepth(220)",
+        "trap = None\ndepth(220), depth.cache_info()",
+        "depth(450), depth.cache_info()",
+        "depth(5000)",
+        "depth.cache_info()",
+    )
+    region = notebook.session.call_spot(notebook["depth"].__wrapped__).regions[0]
+    assert region.entries > 50
+    assert region.crosses
+    assert not region.is_recursive
