@@ -181,7 +181,7 @@ class Activation:
         return self._explore(profile, outcome, seconds) if is_first else outcome
 
     def _explore(self, profile: Profile, outcome: Outcome, seconds_per_round: float) -> Outcome:
-        """Look for the rarer paths of a large loop. Each one that its region lacked could cost a compilation."""
+        """Look for the rarer paths of a large loop, since each that it lacks could cost a compilation."""
         ledger = self._session.ledger
         started, ordered, next_look = ledger.clock(), ledger.ordered, 0.0
         while outcome.ending is Ending.CONTINUE and ledger.ordered == ordered and not profile.ordinary:

@@ -38,7 +38,7 @@ from .stand_ins import CHANNEL, Role
 
 #: Iterations of an inner loop that are interpreted before the rest of it is left to bytecode.
 _INNER_ITERATIONS = 6
-#: Calls and loops are left to bytecode after so many nodes that were not new to the profile, or so many in all.
+#: Calls and loops are left to bytecode after so many nodes that a profile had, or so many in all.
 _PATIENCE, _MAX_STEPS = 3000, 20_000
 #: Frames of a recursion that are followed. This must be within the headroom that native code leaves.
 _DEEPEST = 32
