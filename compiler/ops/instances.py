@@ -110,13 +110,20 @@ def _from_dictionary(b: Builder, dictionary: Reg, name: Reg) -> None:
         )
         entries = keys.offset(b.constant(I64, 1).op("shl", log_bytes) + tables.KEYS_INDICES)
         count = b.intrinsic("smin", keys.load(I64, tables.KEYS_ENTRY_COUNT), b.constant(I64, _SCANNED_NAMES))
-        with (
-            b.when(kind.eq(tables.STRING_KEYS)),
-            b.count(count * fields.KEY_BYTES, fields.KEY_BYTES) as offset,
-        ):
+        b.jump_if(kind.ne(tables.STRING_KEYS), unsure := b.label())
+        with b.count(count * fields.KEY_BYTES, fields.KEY_BYTES) as offset:
             b.jump_if(entries.load(PTR, offset).ne(name), other := b.label())
             b.end(f"ret {entries.load(PTR, offset + WORD)}")
             b.start(other)
+        # Each call of a method asks for a name that is absent, which the hashes can prove.
+        wanted = name.load(I64, fields.STRING_HASH)
+        b.jump_if(keys.load(I64, tables.KEYS_ENTRY_COUNT).ne(count) | wanted.eq(-1), unsure)
+        with b.count(count * fields.KEY_BYTES, fields.KEY_BYTES) as offset:
+            key = entries.load(PTR, offset)
+            with b.when(key.ne(0)):
+                b.jump_if(key.load(I64, fields.STRING_HASH).eq(wanted), unsure)
+        b.end("ret ptr null")
+        b.start(unsure)
     b.end(f"ret {b.call('PyDict_GetItem', PTR, dictionary, name)}")
 
 

@@ -153,3 +153,24 @@ def test_a_global_is_rebound_wherever_its_entry_has_moved(meddling):
         "for i in range(20):\n    for item in items[: i + 2]:\n        item[0] += 1\n    eval('look(i)')",
         "seen, item, [name for name in globals() if name not in ('__builtins__', '__warningregistry__')]",
     )
+
+
+def test_a_method_is_hidden_by_a_key_that_is_only_equal_to_its_name():
+    assert_same_as_cpython(
+        """
+        class Agent:
+            def act(self): return 1
+        def total(agents):
+            s = 0
+            for agent in agents:
+                s += agent.act()
+            return s
+        agents = [Agent() for _ in range(20)]
+        for n, agent in enumerate(agents):
+            agent.__dict__ = {"gone": 0} | {f"k{k}": k for k in range(n)}
+            del agent.gone
+        """,
+        "total(agents)",
+        "vars(agents[9])[''.join(['a', 'ct'])] = lambda: 100\ntotal(agents)",
+        "del agents[9].act\nvars(agents[19])[''.join(['a', 'ct'])] = lambda: 1000\ntotal(agents)",
+    )
