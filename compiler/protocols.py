@@ -13,6 +13,7 @@ import enum
 import gc
 import sys
 import weakref
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from types import FunctionType, MethodType, SimpleNamespace, WrapperDescriptorType
@@ -158,6 +159,10 @@ def is_ordinary_to_make(cls: type) -> bool:
 def position_asked(op: Op) -> int:
     """The operand whose class has the first say."""
     return _POSITIONS.get(op, 0)
+
+
+def has_python_factory(table: Any) -> bool:
+    return type(table) is defaultdict and type(table.default_factory) is FunctionType
 
 
 def receiver_of(op: Op, operands: Sequence[Any]) -> Receiver | None:

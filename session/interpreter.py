@@ -479,7 +479,10 @@ def _note_spread(frame: Frame, spread: stars.Spread | None) -> stars.Spread | No
 
 def _note_receiver(frame: Frame, profile: Profile) -> None:
     node = frame.node
-    if receiver := protocols.receiver_of(node.op, [frame.values[value] for value in node.inputs]):
+    operands = [frame.values[value] for value in node.inputs]
+    if node.op is generic.GETITEM and protocols.has_python_factory(operands[0]):
+        profile.with_factories.add(node)
+    if receiver := protocols.receiver_of(node.op, operands):
         seen = profile.receivers.setdefault(node, {})
         seen[receiver] = seen.pop(receiver, 0) + 1
         if receiver.role is protocols.Role.PARTIAL:

@@ -82,6 +82,8 @@ class Profile:
     unsuited: set[Node] = field(default_factory=set)
     #: The nodes that were given an array in place of a list or a tuple.
     converting: set[Node] = field(default_factory=set)
+    #: The subscripts that met a `defaultdict` whose factory is a Python function.
+    with_factories: set[Node] = field(default_factory=set)
     #: The calls that reached a function which was already under way.
     recursions: set[tuple[Node, Body]] = field(default_factory=set)
     #: Shared by a region's profile and those of all its callees. For each function, what all such calls did.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import is_
@@ -191,7 +190,8 @@ def _may_call_factory(node: Node, inliner: Inliner) -> bool:
     profile, table = node.origin.context.profile, example_of(node.inputs[0], inliner.links)
     if profile is not None and node.origin.node in profile.generic:
         return False
-    return type(table) is defaultdict and type(table.default_factory) is FunctionType
+    was_seen = profile is not None and node.origin.node in profile.with_factories
+    return was_seen or protocols.has_python_factory(table)
 
 
 def _lookup_then_factory(node: Node, inliner: Inliner) -> list[Node]:

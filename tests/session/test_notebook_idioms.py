@@ -215,3 +215,21 @@ def test_one_that_is_shared_or_must_widen_is_copied(arguments, drafts):
         "def double(s):\n    for i in range(16):\n        s += s\n    return len(s), s[-5:]\ndouble('ab')"
     )
     assert_same_as_cpython(GROWING, f"grow('a', {arguments})", doubling)
+
+
+def test_a_table_with_a_factory_may_be_made_inside_the_loop():
+    notebook = assert_same_as_cpython(
+        """
+        from collections import defaultdict
+        def learn(runs):
+            total = 0.0
+            for run in range(runs):
+                values = defaultdict(lambda: 0.5)
+                for step in range(5):
+                    values[step % 2] += 0.1 * run
+                total += values[0]
+            return total
+        """,
+        "learn(30)",
+    )
+    assert not any(region.early_exits for region in notebook.regions)
