@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import itertools
 import sys
-import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -200,7 +199,7 @@ class _Feed:
     def __init__(self, site: LoopSite, source: Any, position: int, cells: Cells) -> None:
         self._site, self._source, self._position, self._cells = site, source, position, cells
         self._chunk, self._started, self._seconds = 0, 0.0, 0.0
-        self._managed, self._delivered = 0.0, 0
+        self._managed, self._delivered, self._entries, self._ordered = 0.0, 0, 0, 0
         self._items: Iterator[Any] | None = None
         #: Emptied, without running any Python, when the items run out.
         self._unfinished: list[None] = [None]
@@ -232,34 +231,36 @@ class _Feed:
         self._chunk = max(min(max(self._chunk * 4, least), fitting, _MAX_CHUNK), 1)
         ledger = site.session.ledger
         self._started, self._managed, self._delivered = ledger.clock(), ledger.managed, ledger.delivered
+        self._entries, self._ordered = COUNTERS["native_entries"], ledger.ordered
         return itertools.islice(self._items, self._chunk)
 
     def _account(self) -> None:
-        site = self._site
-        seconds = max(site.session.ledger.clock() - self._started, 0.0)
+        site, ledger = self._site, self._site.session.ledger
+        seconds = max(ledger.clock() - self._started, 0.0)
         self._seconds += seconds
         site.seconds += seconds
         site.run_seconds += seconds
-        site.session.ledger.observed += seconds
+        ledger.observed += seconds
         is_first = not site.seconds_per_iteration
         if self._unfinished:
             self._position += self._chunk
             # One chunk may have been preempted, so the figure rises only by steps.
             site.seconds_per_iteration = min(seconds / self._chunk, 2 * site.seconds_per_iteration or seconds)
-        managed = site.session.ledger.managed - self._managed
+        managed = ledger.managed - self._managed
         is_on_trial = site.trial.wants_bytecode and self._unfinished
         if is_on_trial and site.trial.note_bytecode(self._chunk, seconds + managed):
             site.give_up("with its crossings it was timed, and found slower than bytecode")
-        is_mostly_native = managed > seconds
+        # A try at compiling that was refused has also taken managed time.
+        has_regions_inside = COUNTERS["native_entries"] > self._entries or ledger.ordered > self._ordered
+        is_mostly_native = managed > seconds and has_regions_inside
         site.weight = tiering.AROUND_NATIVE_SHARE if is_mostly_native else 1.0
-        if self._delivered != site.session.ledger.delivered and not site.regions:
+        if self._delivered != ledger.delivered and not site.regions:
             # Something inside it has gone native, so its time so far says nothing of what is left to gain.
             self._seconds = site.seconds = 0.0
         if is_first and seconds < tiering.HOT_SECONDS and (self._ahead() or 0) > _MANY_ITEMS * seconds:
             # The first item also paid for linking its callees, and one more is a small price for the truth.
             self._seconds = site.seconds = 0.0
-        if site.session.ledger.is_waiting:
-            time.sleep(0)  # LLVM's thread needs the GIL for a moment between its steps.
+        ledger.give_way()
 
     def _ahead(self) -> float | None:
         if type(self._source) is not iteration.Parked or iteration.generator_in(self._source):

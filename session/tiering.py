@@ -52,6 +52,7 @@ NEGLIGIBLE_SECONDS = 0.001
 
 _LLVM_START_SECONDS = 0.07
 _CARRIED_WASTE_SECONDS = 0.005
+_SECONDS_BETWEEN_YIELDS = 0.4e-3
 _SECONDS_PER_COMPILED_NODE = 0.2e-3
 _USUAL_NODES = 60
 #: A first round 2 also probes libraries, so it is believed only up to a point.
@@ -290,10 +291,17 @@ class Ledger:
         self.observed = self.wasted = 0.0
         #: The drafts that have been asked for, and those that LLVM has finished with.
         self.ordered = self.delivered = 0
+        self._gave_way = 0.0
 
     @property
     def is_waiting(self) -> bool:
         return self.delivered < self.ordered
+
+    def give_way(self) -> None:
+        """LLVM's thread needs the GIL for a moment between its steps. Short loops would yield too often."""
+        if self.is_waiting and time.perf_counter() - self._gave_way > _SECONDS_BETWEEN_YIELDS:
+            time.sleep(0)
+            self._gave_way = time.perf_counter()
 
     def begin_cell(self) -> None:
         """One cell's bad luck must not keep the next from a try of its own, once that has run a while."""

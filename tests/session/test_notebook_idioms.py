@@ -233,3 +233,11 @@ def test_a_table_with_a_factory_may_be_made_inside_the_loop():
         "learn(30)",
     )
     assert not any(region.early_exits for region in notebook.regions)
+
+
+@pytest.mark.parametrize(("text", "is_folded"), [("inf", True), (" -0.0", True), ("nan", False)])
+def test_a_float_that_is_spelt_out_is_parsed_once(text, is_folded):
+    loop = (
+        f"for i in range(9):\n    pair = [float({text!r}), float({text!r})]\n    found = pair[0] in pair[1:]"
+    )
+    assert ("float" not in assert_same_as_cpython(loop, "pair, found").native_ops) == is_folded

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from ...ir import types
+from ...ir.graph import Node
 from ...ir.op import PATTERNS, Effect, Op
-from ...ir.types import Instance, Number
+from ...ir.types import Atom, Instance, Number
 from ...native import container_layout as tables
 from ...native import layout, objects
 from ...native.builder import BIT, BYTE, I32, I64, PTR, Reg
@@ -232,6 +235,15 @@ def _parse_int(e: Emit, text: Native) -> tuple[Reg, ...]:
     return call_for_number(e, int, types.INT, text)
 
 
-@FLOAT.overload("str -> float", samples="('1e3',), ('-inf',), ('x',)", cost=90, **READS)
+def _spelt_float(node: Node, _: Atom) -> float | None:
+    """As in `float("inf")`. A NaN is left alone, since containers tell two of them apart."""
+    text = node.inputs[0].constant
+    with suppress(ValueError):
+        if type(text) is str and not math.isnan(number := float(text)):
+            return number
+    return None
+
+
+@FLOAT.overload("str -> float", samples="('1e3',), ('-inf',), ('x',)", cost=90, decide=_spelt_float, **READS)
 def _parse_float(e: Emit, text: Native) -> tuple[Reg, ...]:
     return call_for_number(e, float, types.FLOAT, text)
