@@ -56,6 +56,7 @@ _FRAME_SECONDS, _NODE_SECONDS = 30e-6, 1e-6
 _BEARABLE_LOSS = 3
 #: A function that lost to bytecode must be hot for this many times as long before it is tried again.
 _PATIENCE_AFTER_LOSING = 32
+_CURABLE = {Reason.TYPE, Reason.UNSEEN}
 
 
 class _Profiling(threading.local):
@@ -337,10 +338,13 @@ class CallSpot(HotSpot):
             self.sleep(left.reason.value)
         resumption, count = Resumption(self.session.body_to_interpret, error), len(calls)
         del error
+        # A wider region would also spare the loops that the interpreter leaves to bytecode.
+        is_curable, started = left.reason in _CURABLE and not region.is_recursive, time.perf_counter()
         try:
             return (resumption.finish(calls, base),)
         finally:
-            region.note_loss(count * _FRAME_SECONDS + resumption.steps * _NODE_SECONDS)
+            estimate = count * _FRAME_SECONDS + resumption.steps * _NODE_SECONDS
+            region.note_loss(time.perf_counter() - started if is_curable else estimate)
             self.troubled = region
             self._door[Door.WORDS][: layout.WORD] = bytes(layout.WORD)
 
@@ -418,7 +422,10 @@ class CallSpot(HotSpot):
         if not self.retired and not self.regions and recursion.exits_for_host(program.graph):
             return Reason.HOST.value
         # Since then the profile has had only the ends of calls, and so overrates whatever is done there.
-        if any(region.profile is profile and _lacks_only_paths(region) for region in self.regions):
+        if any(
+            region.profile is profile and _lacks_only_paths(region)
+            for region in (*self.regions, *self.retired)
+        ):
             return ""
         return (
             ""
@@ -428,9 +435,9 @@ class CallSpot(HotSpot):
 
 
 def _lacks_only_paths(region: Region) -> bool:
-    """Whether it did most of its calls' work, and left only for types and paths that were new to it."""
+    """Whether it ran long enough to repay its entries, and left only for types and paths that were new."""
     reasons = {left.reason for left in list(region.exits) if left.reason.is_early}
-    return region.seconds > region.seconds_after_exits and reasons <= {Reason.TYPE, Reason.UNSEEN}
+    return region.seconds > region.entries * tiering.ENTRY_SECONDS and reasons <= _CURABLE
 
 
 def _has_error(watch: list[Any]) -> bool:
