@@ -533,6 +533,12 @@ def _generator_scope(found: Comprehension) -> Scope:
     return scope
 
 
+def _levels_of(consumer: Any) -> int:
+    """What it takes from the recursion limit. Before 3.12 some calls in C count too."""
+    in_python = 2 * (consumer is not None and consumer in (Helpers.mean, collections.Counter))
+    return in_python + (sys.version_info < (3, 12) and consumer in (min, max, any, all, collections.Counter))
+
+
 def _scope_of(found: Comprehension) -> Scope:
     outer, inner, tree, captured = found.outer, found.inner, found.tree, found.captured
     # A replica has the variables of those around it too.
@@ -586,8 +592,7 @@ def _scope_of(found: Comprehension) -> Scope:
     )
     scope.given, scope.is_replica = (*passed, *captured), found.is_replica
     scope.passed = len(passed)
-    if found.consumer is not None and found.consumer in (Helpers.mean, collections.Counter):
-        scope.consumer_frames = 2
+    scope.consumer_frames = _levels_of(found.consumer)
     scope.namespace, scope.cell, scope.children = outer.namespace, outer.cell, tuple(_through(outer.children))
     return scope
 

@@ -50,7 +50,7 @@ class Scope:
     is_replica: bool = False
     #: How many of those parameters are operands, and so surely bound.
     passed: int = 0
-    #: And how many frames of its consumer's would lie below it on CPython.
+    #: And how many levels of the recursion limit its consumer would take on CPython.
     consumer_frames: int = 0
 
     @property

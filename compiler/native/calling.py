@@ -169,7 +169,8 @@ class Caller(Translator):
         assert node.origin is not None
         e, boundary = self.e, self.boundary
         convention = boundary.conventions[node.attrs.get("_body")]
-        room = boundary.room - (1 + sum(1 for _ in node.origin.context.callers()))
+        levels = (node.origin, *node.origin.context.callers())
+        room = boundary.room - sum(1 + level.context.body.graph.scope.consumer_frames for level in levels)
         room -= functools_layout.cost_of_a_level()[0] if "cached" in node.attrs else 0
         is_low = e.activation.cast("ptrtoint", I64).compare("ult", boundary.shared.load(I64, FLOOR))
         e.exit_if((room < 0) | is_low, Reason.DEEP)

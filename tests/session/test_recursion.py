@@ -427,3 +427,14 @@ def test_a_walk_down_a_few_links_goes_back_to_bytecode(depth, is_native):
     assert {notebook["rank"](*arguments) for _ in range(40_000)} == {depth - 6}
     assert spot.regions[0].entries > 1000
     assert spot.off != is_native
+
+
+@pytest.mark.parametrize("consumer", ["mean({})", "len(Counter({}))", "max({})", "int(any({}))"])
+def test_the_frames_of_a_generators_consumer_count_towards_the_limit(consumer):
+    assert_same_as_cpython(
+        "from collections import Counter\nfrom statistics import mean\ndeepest = [0]",
+        f"def down(n, end):\n    deepest[0] = n\n"
+        f"    return 1 if n == end else {consumer.format('down(n + 1, end) for _ in [0]')}",
+        "down(0, 3), down(0, 40)",
+        "try:\n    down(0, -1)\nexcept RecursionError:\n    pass\ndeepest",
+    )
