@@ -14,10 +14,16 @@ def root_of(array: Any) -> Any:
     while (base := array.base) is not None:
         # `as_strided` puts an object of its own between two arrays.
         base = base.base if type(base).__name__ == "DummyArray" else base
+        base = base.obj if type(base) is memoryview else base
         if not isinstance(base, np.ndarray):
             break
         array = base
     return array
+
+
+def is_borrowed(array: Any) -> bool:
+    """Whether its memory may also be that of an array which cannot be found from it."""
+    return not isinstance(root_of(array).base, bytes | _Exporter | None)
 
 
 def detached(array: Any) -> Any:

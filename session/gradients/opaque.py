@@ -45,6 +45,11 @@ def _inside(thing: Any) -> Iterable[Any]:
         return [*vars(thing).values(), *thing.__bases__] if is_users_class(thing) else ()
     if isinstance(thing, ModuleType):
         return [x for name, x in vars(thing).items() if name[:2] != "__"] if is_users_module(thing) else ()
+    if type(thing) is np.nditer:
+        try:
+            return thing.operands
+        except ValueError:  # It has been closed.
+            return ()
     return [thing.base] if type(thing) is np.flatiter else gc.get_referents(thing)
 
 
@@ -104,9 +109,17 @@ def call(name: str, reason: str, function: Callable[..., Any], /, *arguments: An
         changed = [x for x, old in arrays if x.tobytes() != old.tobytes()]
         for tape in tapes:
             error = next(filter(None, map(tape.loss_of, before.values())), None) or tape.blame(name, reason)
-            for thing in (*changed, *kept, *(x for x in made if not _is_seen(x, before, tape))):
+            fresh = [x for x in made if not _is_seen(x, before, tape)]
+            for thing in (*changed, *kept, *fresh, *_recalled(result, operands[1:], before, tape)):
                 distrust(tape, thing, error)
     return result
+
+
+def _recalled(result: Any, arguments: tuple[Any, ...], before: dict[int, Any], tape: Tape) -> list[Any]:
+    """What the callee had in store, as a cache has, and may have chosen by a parameter's value."""
+    old = [x for address, x in reach(result).items() if address in before and not tape.has(x)]
+    given = reach(*arguments) if old else {}
+    return [x for x in old if id(x) not in given] if any(map(tape.has, given.values())) else []
 
 
 def _is_seen(thing: Any, before: dict[int, Any], tape: Tape) -> bool:

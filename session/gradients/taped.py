@@ -367,11 +367,20 @@ def _plain_attribute(holder: Any, name: str) -> Any:
 
 def _of_number(number: Any, name: str) -> Any:
     value = getattr(number, name)
+    if name == "as_integer_ratio":
+        return partial(_as_integer_ratio, number)
     if callable(value) or name in ("shape", "strides", "flags") or isinstance(value, opaque.INERT):
         return value
     if np.iscomplexobj(number) or name not in ("T", "mT", "real", "imag", "base"):
         return opaque.call(f"{type(number).__name__}.{name}", _NO_RULE, getattr, number, name)
     return number if name != "imag" and type(number) is not np.ndarray and name != "base" else value
+
+
+def _as_integer_ratio(number: Any) -> tuple[int, int]:
+    """Unlike other integers these hold all of the float, and a tape cannot follow them."""
+    for tape in recorder.affected([number]):
+        tape.refusal = tape.refusal or tape.blame("float.as_integer_ratio")
+    return number.as_integer_ratio()
 
 
 def set_attribute(holder: Any, name: str, value: Any) -> None:

@@ -22,6 +22,11 @@ def remembered(v):
     if v not in memo: memo[v] = v * v
     return memo[v]
 remembered(0.5)
+@functools.cache
+def primed(v): return v * v
+@functools.cache
+def primed_pair(v): return {"both": np.array([v, v * v])}
+primed(0.5), primed_pair(0.5)
 class Holder:
     def __array__(self, *_, **__): return self.value * 2
 """
@@ -43,6 +48,13 @@ REFUSED = {
     "global stash; stash = k; return reads_stash(grid).sum()": "reads_stash",
     "global stash; stash = k; return next(running)": "started",
     "return cached(k)": "cached",
+    "return k + primed(k)": "primed",
+    "return k + primed_pair(k)['both'].sum()": "primed_pair",
+    "return k + memo.get(k)": "get",
+    "y = x * 1; v = next(np.nditer(y, op_flags=['readwrite'])); v[...] = v * v; return y.sum()": "py.setitem",
+    "y = np.ones(3); v = next(np.nditer(y, op_flags=['readwrite'])); v *= k; return y.sum()": "py.setitem",
+    "y = np.ones(3); each = np.nditer(y); y[0] = k; return k + next(each)": "nditer",
+    "n, d = k.as_integer_ratio(); return n / d": "as_integer_ratio",
     "return remembered(k)": "py.getitem",
     "q = queue.Queue(); q.put(np.median(x)); return q.get()": "numpy.median",
     "y = x * k; np.random.default_rng(0).shuffle(y); return y[0]": "shuffle",
@@ -88,6 +100,16 @@ def test_an_op_off_the_path_or_behind_stop_gradient_is_no_error(notebook):
             if np.median(x) < 0: return math.gamma(x[0])
             return y.sum() * np.median(stop_gradient(x)) + stop_gradient(np.median(x))""")
     assert cellgraph.grad(notebook["f"])(np.array([1.0, 2.0, 4.0])).tolist() == [2.0] * 3
+
+
+def test_a_cache_that_no_parameter_reaches_is_no_error(notebook):
+    notebook.run("def f(k): return k * primed(0.5) + {'a': 2.0}.get('a', k) * k + primed(stop_gradient(k))")
+    assert cellgraph.grad(notebook["f"])(0.5) == 2.25
+
+
+def test_a_view_through_a_buffer_is_followed(notebook):
+    notebook.run("def f(k):\n    y = np.ones(2); z = np.asarray(memoryview(y)); y[0] = k; return z[0] * z[0]")
+    assert cellgraph.grad(notebook["f"])(3.0) == 6.0
 
 
 def test_the_function_cannot_catch_a_refusal(notebook):
