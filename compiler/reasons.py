@@ -16,6 +16,7 @@ class Reason(enum.Enum):
     BOUNDS = "an index was out of bounds"
     NOT_FINITE = "a result was infinite or NaN"
     WARNING = "NumPy would warn"
+    UPDATED = "NumPy would warn about an update in place"
     UNUSUAL = "an operand was one that only Python handles"
     CHANGED = "host code changed something that it relied on"
     HOST = "a recursion reached work that only Python does"

@@ -28,7 +28,7 @@ from ..compiler.passes import recursion
 from ..compiler.passes.inline import MAX_DEPTH
 from ..compiler.passes.link import contents_of
 from ..compiler.passes.wrapped_calls import hints_of
-from . import crossing, dispatch, frames, lazy_calls, progress, unwinding
+from . import crossing, dispatch, frames, lazy_calls, progress, unwinding, updates
 from .counters import COUNTERS
 from .foresight import foreseen_profile
 from .outcomes import Frame, HostError, Outcome, host_failure
@@ -178,6 +178,9 @@ class Interpreter:
             del failure
 
     def _generic(self, frame: Frame, plan: Plan) -> None:
+        if frame.update is not None and frame.update[0] is frame.node:
+            self._report_update(frame, plan, frame.update[1])
+            return
         if self._enter(frame, plan):
             return
         operands = self._take(frame, plan)
@@ -185,6 +188,11 @@ class Interpreter:
         results = [self._host("op", operands)]
         if may_warn and types.atom_of(results[0], 0) in types.BY_CHAR.values() and not _are_finite(results):
             frame.body.warned.add(frame.node)
+        self._go(frame, plan.edges[0], results)
+
+    def _report_update(self, frame: Frame, plan: Plan, faults: int) -> None:
+        frame.update, results = None, self._take(frame, plan)[:1]
+        self._host("op", updates.witnesses(frame.node.op, faults, results[0]))
         self._go(frame, plan.edges[0], results)
 
     def _comprehend(self, frame: Frame, plan: Plan, found: Comprehension) -> bool:

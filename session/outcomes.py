@@ -24,6 +24,8 @@ class Frame:
     manner: Manner = Manner.CALL
     #: While it waits for a miss that native code began: the cached function and its arguments.
     miss: list[Any] | None = None
+    #: A node just ahead that native code has already done, and its faults.
+    update: tuple[Node, int] | None = None
 
     @property
     def cursor(self) -> list[Any]:

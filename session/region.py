@@ -18,7 +18,7 @@ from ..compiler.ir import types
 from ..compiler.ir.context import Body, Pinned, Place, Profile, Satisfying
 from ..compiler.ir.op import RETURN, Op
 from ..compiler.native import functools_layout, jit, layout
-from ..compiler.native.emit import Exit
+from ..compiler.native.emit import EXIT_BITS, Exit
 from ..compiler.native.region import Translation, translate
 from ..compiler.native.whole_calls import translate_with_calls
 from ..compiler.ops import iteration, library
@@ -67,6 +67,9 @@ def warnings_are_inert() -> bool:
         module.get(name) is not module.get(f"_{name}_orig", False)
         for name in ("showwarning", "formatwarning")
     ):
+        return False
+    # A stream of the notebook's own could look at an array as the warning is written.
+    if type(sys.stderr).__module__ == "__main__" or getattr(sys.stderr, "closed", False):
         return False
     filters = module["_get_filters"]() if "_get_filters" in module else module.get("filters")
     return (
@@ -212,7 +215,8 @@ class Region:
 
     def unpack(self, report: tuple[Any, ...]) -> tuple[Exit, Outcome | list[Frame]]:
         """What native code reported: how it finished, or the frames for the interpreter to carry on in."""
-        left = self._exits[report[0]]
+        detail, number = divmod(report[0], 1 << EXIT_BITS)
+        left = self._exits[number]
         stack = [
             Frame(
                 cast("LinkedBody", context.body),
@@ -223,6 +227,9 @@ class Region:
             )
             for (context, node), live in left.checkpoint.attrs["_frames"]
         ]
+        if left.reason is Reason.UPDATED:
+            contexts = [at.context for at, _ in left.checkpoint.attrs["_frames"]]
+            stack[contexts.index(left.origin.context)].update = left.origin.node, detail
         if left.reason.is_early or self.program.graph.is_call:
             return left, stack
         if left.reason is Reason.SUPERSEDED:

@@ -274,7 +274,7 @@ class Lessons:
             elif reason is Reason.CHANGED:
                 self.volatile |= changed_names
             elif (
-                reason in (Reason.OVERFLOW, Reason.BOUNDS, Reason.WARNING, Reason.UNUSUAL)
+                reason in (Reason.OVERFLOW, Reason.BOUNDS, Reason.WARNING, Reason.UPDATED, Reason.UNUSUAL)
                 or (reason is Reason.TYPE and node in context.profile.converting)
                 or (reason is Reason.DEEP and context.profile.is_of_subroutine)
             ):

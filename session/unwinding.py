@@ -71,6 +71,7 @@ def unwind(error: BaseException, stack: list[Frame], depths: tuple[int, ...]) ->
         entry.tb_frame.clear()
     abandoned = [(inner.body, inner.values) for inner in reversed(stack[level:])]
     del stack[level + 1 :]
+    frame.update = None
     _move_to_clauses(frame, variables, at or frame.node.range, as_cpython_raises(error))
     for body, values in abandoned:
         # CPython empties its stack from the top.

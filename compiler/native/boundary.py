@@ -13,7 +13,7 @@ from ..passes.failures import on_failure
 from ..reasons import Reason
 from . import forcing, jit, lifetimes, namespace_stores, objects, runtime
 from .builder import BIT, BYTE, F64, I32, I64, PTR, Reg
-from .emit import Emit, Exit, Landing
+from .emit import EXIT_BITS, Emit, Exit, Landing
 from .layout import WORD
 from .ownership import Ownership
 from .runtime import Argument, Step
@@ -274,7 +274,8 @@ class Boundary:
         number = e.variable(I64)
         for (origin, reason), label in landing.approaches.items():
             e.start(label)
-            number.store(e.constant(I64, len(exits)))
+            own, detail = e.constant(I64, len(exits)), landing.details.get(label)
+            number.store(own if detail is None else own | detail.load(I64).op("shl", EXIT_BITS))
             exits.append(Exit(checkpoint, origin, reason))
             e.jump(landing.label)
         e.start(landing.label)

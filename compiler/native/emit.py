@@ -35,6 +35,10 @@ Header = tuple[str, str, Sequence[str]]
 REGION: Header = "region", PTR, (PTR, PTR, I64)
 
 
+#: The bits of an exit's number. Above them lies its detail.
+EXIT_BITS = 32
+
+
 class Backlog(Protocol):
     """The new arrays whose elements have yet to be computed."""
 
@@ -68,6 +72,8 @@ class Landing:
     approaches: dict[tuple[Origin, Reason], str] = field(default_factory=dict)
     #: The values that had other registers here than they have later on.
     natives: dict[Value, Native] = field(default_factory=dict)
+    #: For some approaches, the variable with a number that goes above the exit's own.
+    details: dict[str, Reg] = field(default_factory=dict)
 
 
 class Emit(FormWriter):
@@ -165,6 +171,11 @@ class Emit(FormWriter):
         self.jump_if(
             condition if self.taken is None else condition & self.taken, self.exit_label(reason), rarely=True
         )
+
+    def exit_with(self, reason: Reason, detail: Reg) -> None:
+        label = self.exit_label(reason)
+        self.landing.details.setdefault(label, self.variable(I64)).store(detail)
+        self.jump(label)
 
     @contextmanager
     def catching_exits(self) -> Iterator[None]:

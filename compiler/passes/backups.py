@@ -1,46 +1,83 @@
-"""Marks the stores that need keep no backup of their targets.
+"""Marks the stores that need keep no backup of their targets, which nothing since the checkpoint has read.
 
 While a warning can neither raise nor call back, the interpreter is sure to finish a store that native code
-began. It overwrites whatever that left, provided that nothing since the checkpoint has read the target.
+began, and overwrites whatever that left. An *update*, such as `u += dt * v`, cannot be done twice. There the
+interpreter computes the right side again, for its warnings, and then only reports those of the update.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ..ir.graph import Graph, Node, owner_of
-from ..ir.op import CHECKPOINT, TERMINATORS, Effect, fused
+from ..ir.graph import Block, Graph, Node, Origin, Value, owner_of
+from ..ir.op import CHECKPOINT, RETURN, TERMINATORS, Effect, fused
 from ..ir.types import Array
 from ..ops import generic
+from .fuse import is_elementwise, stretches_of
+
+_UPDATES = (generic.ADD, generic.SUB, generic.MUL, generic.TRUEDIV)
+_COPIES = ("numpy.copy", "numpy.ndarray.copy")
+#: After a function's last update come at most its store, `None` and the return.
+_NODES_BEFORE_RETURN = 3
 
 
-def drop_backups(graph: Graph) -> bool:
-    """Whether it marked any. The graph must be left whenever the handling of warnings changes."""
-    nodes = list(graph.walk_all())
-    if graph.is_call or graph.subroutines or any(node.host for node in nodes):
-        return False
-    marked = False
-    for block in (graph.body, *(block for node in nodes for block in node.blocks)):
-        since: list[Node] | None = None
+def ask_for_checkpoints(graph: Graph) -> None:
+    """Where one would put the reads of a target behind it, and would end no fusion."""
+    for block in _blocks(graph.body):
+        for stretch in stretches_of(block):
+            if stretch and (start := _start_of_update(stretch) or _node_after_copy(stretch)):
+                start.attrs["_precise"] = True
+
+
+def drop_backups(graph: Graph, warnings_are_inert: bool) -> bool:
+    """Whether it relied on that. The graph must then be left whenever the handling of warnings changes."""
+    is_closed = not (graph.is_call or graph.subroutines or any(node.host for node in graph.walk_all()))
+    may_rely, has_relied = warnings_are_inert and is_closed, False
+    for block in _blocks(graph.body):
+        checkpoint, since = None, list[Node]()
         for node in block.nodes:
             if node.op is CHECKPOINT:
-                since = []
-            elif since is not None:
-                if _only_overwrites(node, since):
-                    node.attrs["_needs_no_backup"] = marked = True
-                since += [node, *(inner for arm in node.blocks for inner in arm.walk())]
-    return marked
+                checkpoint, since = node, []
+                continue
+            if checkpoint is not None and (_is_overwrite(node) or _is_update(node)):
+                terms = [term for term in since if term.build is not None and term.build.function is fused]
+                is_useful = _leads_straight_to(checkpoint, node) if _is_update(node) else bool(terms)
+                if is_useful and (may_rely or not terms) and _leaves_target_unread(node, terms, since):
+                    node.attrs["_is_update" if _is_update(node) else "_needs_no_backup"] = True
+                    has_relied |= bool(terms)
+            since += [node, *(inner for arm in node.blocks for inner in arm.walk())]
+    return has_relied
 
 
-def _only_overwrites(store: Node, earlier: Sequence[Node]) -> bool:
-    if store.op is not generic.SETITEM or store.overload is None or not store.overload.fuses:
+def _blocks(body: Block) -> list[Block]:
+    return [body, *(block for node in body.walk() for block in node.blocks)]
+
+
+def _is_overwrite(node: Node) -> bool:
+    return node.op is generic.SETITEM and node.overload is not None and node.overload.fuses
+
+
+def _is_update(node: Node) -> bool:
+    if generic.PLAIN.get(node.op) not in _UPDATES or node.overload is None:
         return False
-    terms = [node for node in earlier if node.build is not None and node.build.function is fused]
-    # Other names for the target's memory are found at run time, and cost a copy.
-    reads_target = owner_of(store.inputs[1]) in {owner_of(value) for node in terms for value in node.inputs}
-    return (
-        bool(terms) and not reads_target and all(node in terms or _reads_no_array(node) for node in earlier)
-    )
+    target = node.inputs[0].type[0]
+    return isinstance(target, Array) and target.element.kind == "f" and not target.tiny_size
+
+
+def _target_of(store: Node) -> Value:
+    return owner_of(store.inputs[1 if store.op is generic.SETITEM else 0])
+
+
+def _mentions(nodes: Iterable[Node], owner: Value) -> bool:
+    return any(owner_of(value) is owner for node in nodes for value in node.inputs)
+
+
+def _leaves_target_unread(store: Node, terms: Sequence[Node], earlier: Sequence[Node]) -> bool:
+    """Other names for the target's memory are found at run time, and cost a copy."""
+    is_operand = _is_update(store) and owner_of(store.inputs[1]) is _target_of(store)
+    if is_operand or _mentions(terms, _target_of(store)):
+        return False
+    return all(node in terms or _reads_no_array(node) for node in earlier)
 
 
 def _reads_no_array(node: Node) -> bool:
@@ -50,3 +87,58 @@ def _reads_no_array(node: Node) -> bool:
         return not node.is_whole_array
     is_lookup = node.op in (generic.GETITEM, generic.GETATTR)
     return is_lookup and not any(isinstance(atom, Array) for value in node.inputs for atom in value.type)
+
+
+def _onward(origin: Origin) -> Iterator[Node]:
+    """A lowered node, and the rest of its block."""
+    node: Node | None = origin.node
+    while node is not None:
+        yield node
+        node = origin.context.body.successors.get(node)
+
+
+def _leads_straight_to(checkpoint: Node, update: Node) -> bool:
+    """Were a call or a branch on the way, the interpreter might leave the update to bytecode."""
+    assert update.origin is not None
+    context, lowered = update.origin
+    return any(at.context is context and lowered in _onward(at) for at, _ in checkpoint.attrs["_frames"])
+
+
+def _start_of_update(stretch: list[Node]) -> Node | None:
+    """The update itself, or the first node of its statement if its right side fuses with it."""
+    *earlier, update = stretch
+    if not _is_update(update) or update.origin is None:
+        return None
+    target, maker = _target_of(update), update.inputs[1].current.node
+    if target.node in earlier and is_elementwise(target.node):
+        return None
+    own = [node for node in earlier if _is_in_statement(node, update.origin)]
+    # A function that ends here need never make the arrays that its variables would hold.
+    is_last = RETURN in [node.op for node in _onward(update.origin)][: 1 + _NODES_BEFORE_RETURN]
+    if is_last and any(map(is_elementwise, earlier[: len(earlier) - len(own)])):
+        return None
+    if maker not in own or not is_elementwise(maker):
+        return None if any(map(is_elementwise, own)) or owner_of(update.inputs[1]) is target else update
+    terms = list(filter(is_elementwise, own))
+    return next(filter(_can_resume, own), None) if _leaves_target_unread(update, terms, own) else None
+
+
+def _is_in_statement(node: Node, statement: Origin) -> bool:
+    whole = statement.node.range
+    places = (node.origin, *node.origin.context.callers()) if node.origin else ()
+    ranges = [at.node.range for at in places if at.context is statement.context]
+    return any(part and whole and whole[:2] <= part[:2] and part[2:] <= whole[2:] for part in ranges)
+
+
+def _node_after_copy(stretch: list[Node]) -> Node | None:
+    """`old = u.copy()`, and then a store into `u`."""
+    store, found = stretch[-1], None
+    for position, node in enumerate(stretch if _is_overwrite(store) else ()):
+        is_copy = node.op.name in _COPIES and node.overload is not None and bool(node.output.name)
+        if is_copy and not any(atom.tiny_size for atom in node.output.type if isinstance(atom, Array)):
+            found = next(filter(_can_resume, stretch[position + 1 :]), None)
+    return found
+
+
+def _can_resume(node: Node) -> bool:
+    return node.origin is not None and bool(node.attrs.get("_resumable", True))

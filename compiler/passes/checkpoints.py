@@ -10,14 +10,11 @@ from collections.abc import Iterable
 
 from ..ir import op as ops
 from ..ir.context import FrameState, Manner
-from ..ir.graph import Block, Graph, Node, Origin, Value, ingredients, may_be_object, owner_of
+from ..ir.graph import Block, Graph, Node, Origin, Value, ingredients, may_be_object
 from ..ir.op import Effect
 from ..ir.types import ANY, Array, is_object
-from ..ops.generic import SETITEM
 from ..ops.self_calls import SELF_CALL
 from ..ops.wrappers import REMEMBER
-
-_COPIES = ("numpy.copy", "numpy.ndarray.copy")
 
 
 def writes_through(store: Node) -> bool:
@@ -46,18 +43,6 @@ def _only_ends_frame(store: Node, node: Node, following: Node) -> bool:
         return False
     return _only_arrays_die(
         node, (context.values[value].current for value in _live_values(node.origin)[-1][1])
-    )
-
-
-def _is_copied_before_a_store(node: Node, block: Block) -> bool:
-    """`old = u.copy()`. If no exit can repeat that, a store into `u` need keep no backup."""
-    if node.op.name not in _COPIES or not node.overload or not node.output.name:
-        return False
-    if any(not isinstance(atom, Array) or atom.tiny_size for atom in node.output.type):
-        return False
-    stores = (later for later in block.nodes[block.nodes.index(node) :] if later.op is SETITEM)
-    return any(
-        store.is_whole_array and owner_of(store.inputs[1]) is owner_of(node.inputs[0]) for store in stores
     )
 
 
@@ -160,11 +145,7 @@ class _Placer:
                 state = self._structured(node, state)
             elif node.target is not None and node.op is not ops.CONTINUE:
                 self._leaving[node.target].append(state)
-            elif (
-                node.effect >= Effect.WRITES
-                or (node.op is ops.SET_PLACE and writes_through(node))
-                or _is_copied_before_a_store(node, block)
-            ):
+            elif node.effect >= Effect.WRITES or (node.op is ops.SET_PLACE and writes_through(node)):
                 state = None
             elif state is not None and any(not form.overload.borrows for form in node.forms.values()):
                 state = state[0], state[1].union(filter(self._is_mortal, node.outputs))

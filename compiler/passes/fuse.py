@@ -24,11 +24,11 @@ def fuse(graph: Graph) -> None:
         for value in ingredients(node.inputs) if node.op is CHECKPOINT else node.inputs:
             users.setdefault(value, []).append(node)
     for block in (graph.body, *(block for node in nodes for block in node.blocks)):
-        for stretch in _stretches(block):
+        for stretch in stretches_of(block):
             _fuse_within(stretch, users)
 
 
-def _stretches(block: Block) -> list[list[Node]]:
+def stretches_of(block: Block) -> list[list[Node]]:
     stretches: list[list[Node]] = [[]]
     for node in block.nodes:
         stretches[-1].append(node)
@@ -41,7 +41,7 @@ def _fuse_within(stretch: list[Node], users: dict[Value, list[Node]]) -> None:
     members = {node for node in stretch if node.overload and node.overload.fuses}
     terms: dict[Value, set[Value]] = {}
     for node in stretch:
-        if not _is_elementwise(node):
+        if not is_elementwise(node):
             continue
         uses = users.get(node.output, [])
         own = {node.output}.union(*(terms.get(value, {value}) for value in node.inputs))
@@ -49,7 +49,7 @@ def _fuse_within(stretch: list[Node], users: dict[Value, list[Node]]) -> None:
             node.build, terms[node.output] = Build(fused, node.inputs), own
 
 
-def _is_elementwise(node: Node) -> bool:
+def is_elementwise(node: Node) -> bool:
     atom = node.output.type[0] if len(node.outputs) == 1 else None
     return isinstance(atom, Array) and not atom.tiny_size and node.build is None and _gives_term(node)
 

@@ -16,7 +16,7 @@ from ..ops import array_ops_are_awaited, callees, frame, generators, generic, lo
 from ..reasons import NumPyErrors, Reason
 from . import recursion
 from .aliases import forward_aliases
-from .backups import drop_backups
+from .backups import ask_for_checkpoints, drop_backups
 from .checkpoints import place_checkpoints
 from .common_subexpressions import eliminate_common_subexpressions
 from .conditions import refine
@@ -162,12 +162,12 @@ def _round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool
         unfit, live = unfit | refused, replace(live, volatile=volatile)
     _run(graph, forget_unused_shapes)
     for part in (graph, *graph.subroutines.values()):
-        _run(part, forward_aliases, mark_virtual, place_checkpoints)
+        _run(part, forward_aliases, mark_virtual, ask_for_checkpoints, place_checkpoints)
         _run(part, eliminate_common_subexpressions, remove_dead_code, fuse)
         if part is not graph:
             _drop_unread_places(part)
         inspection.inspect(part)
-    lacks_backups = live.warnings_are_inert() and drop_backups(graph)
+    lacks_backups = drop_backups(graph, live.warnings_are_inert())
     return Program(graph, inlined, _referred(graph, links), live.numpy_errors, lacks_backups)
 
 

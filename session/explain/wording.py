@@ -56,6 +56,7 @@ _EXIT_ADVICE = {
     Reason.TYPE: "Give it one type throughout, as by starting a sum at `0.0`.",
     Reason.NOT_FINITE: _WARNINGS,
     Reason.WARNING: _WARNINGS,
+    Reason.UPDATED: _WARNINGS,
     Reason.CHANGED: "Pass the value as an argument, or keep it in a local variable.",
 }
 

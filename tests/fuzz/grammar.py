@@ -216,6 +216,7 @@ THEMES = {
         "u = $A$", "v = $U$", "m = $M$", "w = $W$", "line[i % 6] = $N$", "grid[1, $I$] += 1", "$A$[$I$] = $N$", "u = u + 0.0; u $op$= $A$", "line[1:] = $A$[:-1]", "line[::-1] -= $A$ / 9", "grid[$I$] = $A$", "grid[:, $I$] *= 0.5",
         "grid[1:-1, 1:-1] = ($M$[2:, 1:-1] + grid[1:-1, :-2]) / 3", "line[$A$ > 3] = $N$", "line[ints] += $A$", "$V$, $V$, $V$ = $U$", "cube[$B$, $I$] = $U$", "field[1:] += $W$[:-1] / 50", "np.add($A$, 1, out=line)", "log.append($A$)",
         "np.random.shuffle(line)", "v = v + 0.0; v += $U$ / 9", "m = $M$; m[0, 0] = i",
+        "field $op$= $W$", "field[9:] /= $W$[9:] * (i - 12)", "w = w * 1e307; w $op$= $N$", "w = field.copy(); field[1:] = w[:-1] * 1e25",
     ],
 }  # fmt: skip
 #: Marks of the templates that belong to a theme. Any other is common to all.

@@ -53,11 +53,11 @@ def _append_repeated_after_an_exit(monkeypatch):
 
 #: Each with a seed that is known to show it, from which the search starts.
 PLANTED = {
-    _loose_comparison: 19,
-    _no_warnings: 7,
-    _no_overflow_checks: 34,
+    _loose_comparison: 25,
+    _no_warnings: 9,
+    _no_overflow_checks: 93,
     _no_recheck_after_crossings: 17,
-    _append_repeated_after_an_exit: 19,
+    _append_repeated_after_an_exit: 39,
 }
 
 

@@ -5,6 +5,8 @@ Its axes go from the innermost out, and there are at least two. The first operan
 
 from __future__ import annotations
 
+import enum
+
 from ...ir.types import MAX_RANK
 from ..layout import WORD
 
@@ -24,7 +26,17 @@ ROLL_OPERAND, ROLL_AXIS, ROLL_SHIFT, ROLL_BYTES = range(0, 4 * WORD, WORD)
 
 #: A status holds the floating-point flags, and these: a formula refused its operands; an output was -0.0.
 REFUSED, SAW_NEGATIVE_ZERO = 1 << 32, 1 << 33
+#: An update has been stored in place. Its own faults lie so many bits up.
+UPDATED, FAULT_SHIFT = 1 << 34, 35
 #: Elements in a block that goes through buffers, which then stay in the first cache, and in any other.
 BUFFERED_BLOCK, PLAIN_BLOCK = 512, 1 << 14
 #: From this many elements, a row repays the extra vector that aligns its stores.
 ALIGNED_ROW = 96
+
+
+class Fault(enum.IntFlag):
+    """What NumPy reports of an operation."""
+
+    OVERFLOW = enum.auto()
+    INVALID = enum.auto()
+    DIVISION = enum.auto()

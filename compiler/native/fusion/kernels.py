@@ -8,14 +8,15 @@ from ...ir.graph import Node
 from ...ir.types import NUMPY_NUMBERS
 from ...reasons import NumPyErrors, Reason
 from .. import float_status, objects
-from ..builder import BIT, I64, PTR, Reg
+from ..builder import I64, PTR, Reg
 from ..emit import Emit
 from ..layout import WORD
 from ..ndarrays import Stride, dtype_object, known, packed_strides, size_of
 from . import driver, folds, overwrite
 from . import job as fields
-from .terms import Apply, Axis, Call, Expression, Load, Scalar, Term, can_fail, walk
-from .tiles import Order, Plan, Step, write_tile
+from .overwrite import Way
+from .terms import Apply, Axis, Call, Expression, Load, Scalar, Term, can_fail, can_refuse, operands_of, walk
+from .tiles import Order, Plan, Step, Watch, write_tile
 
 #: The work of an array access and of one of NumPy's loops, in additions.
 _ACCESS_WEIGHT, _CALL_WEIGHT = 2, 16
@@ -38,27 +39,43 @@ def store(
 
 def overwrite_with(e: Emit, shape: Sequence[Reg], target: Load, term: Term, transposed: bool) -> None:
     """Store a term that may read its target. If it fails, the region is left for NumPy to do it again."""
-    outputs, failures = [(target, term)], _failures(e) if can_fail(term) else 0
-    # An interrupt may come first, so what is left must be right. A cast that refuses gives no true value.
-    refuses = any(isinstance(x, Apply) and x.can_fail and x.element.kind not in "fc" for x in walk([term]))
-    if backs_up := bool(failures) and (refuses or "_needs_no_backup" not in e.node.attrs):
+    is_watched = can_refuse(term) or (can_fail(term) and e.numpy_errors is not NumPyErrors.IGNORED)
+    outputs, failures = [(target, term)], _failures(e) if is_watched else 0
+    way = _way_to_overwrite(e.node, target, term) if is_watched else Way.PLAIN
+    if way is Way.BACKED_UP:
         # The routine fills in the backup's address and strides.
         unit = e.constant(I64, target.element.itemsize)
         outputs.append((Load(target.element, e.null, (Axis(unit),) * len(shape)), target))
-    order = Order.FREE if isinstance(term, Load | Scalar) or (failures and not backs_up) else Order.ONCE
-    job, operands = _describe(e, shape, outputs, order, transposed)
+    is_free = isinstance(term, Load | Scalar) or (is_watched and way is Way.PLAIN)
+    watch = Watch.FAULTS if way is Way.UPDATE else Watch.NOTHING
+    job, operands = _describe(e, shape, outputs, Order.FREE if is_free else Order.ONCE, transposed, watch)
     sizes = e.workspace("itemsizes", len(operands) // WORD + 1)
     listed = ", ".join(f"i8 {operand.element.itemsize}" for operand in operands)
     sizes.store(Reg(e, f"[{len(operands)} x i8]", f"[{listed}]"))
     scratch = e.spares, dtype_object(e, NUMPY_NUMBERS["u8"])
-    _check(
-        e,
-        overwrite.run(
-            e, overwrite.Request(job, sizes, e.constant(I64, failures), e.constant(BIT, backs_up), *scratch)
-        ),
-        None,
-        failures,
+    status = overwrite.run(
+        e, overwrite.Request(job, sizes, e.constant(I64, failures), e.constant(I64, way), *scratch)
     )
+    if way is Way.UPDATE:
+        with e.when((status & failures).ne(0) & (status & fields.UPDATED).ne(0), rarely=True):
+            e.exit_with(Reason.UPDATED, status.op("lshr", fields.FAULT_SHIFT))
+    _check(e, status, None, failures)
+
+
+def _way_to_overwrite(store: Node, target: Load, term: Term) -> Way:
+    # An interrupt may come first, so what is left must be right. A formula that refuses gives no true value.
+    if can_refuse(term):
+        return Way.BACKED_UP
+    if "_is_update" in store.attrs and isinstance(term, Apply) and len(term.operands) == 2:
+        old, change = operands_of(term)
+        others = (_key(load) for load in walk([change]) if isinstance(load, Load))
+        if isinstance(old, Load) and _key(old) == _key(target) and _key(target) not in others:
+            return Way.UPDATE
+    return Way.PLAIN if "_needs_no_backup" in store.attrs else Way.BACKED_UP
+
+
+def _key(load: Load) -> str:
+    return " ".join(map(str, (load.element, load.data, *(x for axis in load.axes for x in axis))))
 
 
 def fold_rows(
@@ -68,7 +85,9 @@ def fold_rows(
     term = rows.term.current
     strides = packed_strides(rows.shape, term.element.itemsize)
     buffer = Load(term.element, e.null, tuple(Axis(stride, expects_unit=True) for stride in strides))
-    job, _ = _describe(e, rows.shape, [(buffer, term)], Order.FREE, False, zeros)
+    job, _ = _describe(
+        e, rows.shape, [(buffer, term)], Order.FREE, False, Watch.ZEROS if zeros else Watch.NOTHING
+    )
     source = e.null if zeros or not isinstance(term, Load) else _packed_data(e, term, rows.shape, strides)
     status = folds.run(e, job, fold, term.element, length, results, source)
     _check(e, status, None, _failures(e))
@@ -99,7 +118,7 @@ def _describe(
     outputs: Sequence[tuple[Load, Term]],
     order: Order,
     transposed: bool,
-    watches_zeros: bool = False,
+    watch: Watch = Watch.NOTHING,
 ) -> tuple[Reg, list[Load]]:
     """The job, and its operands."""
     roots = [term.current for _, term in outputs]
@@ -109,8 +128,7 @@ def _describe(
     operands, positions, seen = [target for target, _ in outputs], dict[Load, int](), dict[str, int]()
     for term in terms:
         if isinstance(term, Load):
-            key = " ".join(map(str, (term.element, term.data, *(x for axis in term.axes for x in axis))))
-            positions[term] = seen.setdefault(key, len(operands))
+            positions[term] = seen.setdefault(_key(term), len(operands))
             operands += [term] * (positions[term] == len(operands))
     numbers = [term for term in terms if isinstance(term, Scalar)]
     first_number = fields.OPERANDS + len(operands) * fields.OPERAND_BYTES
@@ -126,7 +144,7 @@ def _describe(
         steps.append(_step(e, axes[0], extents[0], operand.element.itemsize))
     for n, number in enumerate(numbers):
         objects.store_number(job.offset(first_number + n * fields.NUMBER_BYTES), number.parts)
-    tile = write_tile(e.module, Plan(roots, positions, steps, numbers, order, watches_zeros))
+    tile = write_tile(e.module, Plan(roots, positions, steps, numbers, order, watch))
     calls = sum(isinstance(term, Call) for term in terms)
     weight = _ACCESS_WEIGHT * len(operands) + _CALL_WEIGHT * calls + sum(isinstance(x, Apply) for x in terms)
     header = (

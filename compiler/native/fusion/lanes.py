@@ -7,6 +7,7 @@ Floating-point operations are LLVM's constrained ones. A plain one may be droppe
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from ...ir.types import Number
 from .. import objects
@@ -80,8 +81,13 @@ class Lanewise(Builder):
 
     def report(self, condition: Reg, bits: int) -> None:
         """Set bits of the tile's status if the condition holds in any lane."""
-        packed = self._b.compute(f"i{self._width}", f"bitcast {condition} to i{self._width}")
-        self._status.store(self._status.load(I64) | packed.ne(0).select(bits, 0))
+        self._status.store(self._status.load(I64) | self._any(condition).select(bits, 0))
+
+    def if_any(self, condition: Reg) -> AbstractContextManager[None]:
+        return self._b.when(self._any(condition), rarely=True)
+
+    def _any(self, condition: Reg) -> Reg:
+        return self._b.compute(f"i{self._width}", f"bitcast {condition} to i{self._width}").ne(0)
 
     def splat(self, parts: Parts) -> Parts:
         if self._width == 1:

@@ -6,6 +6,7 @@ place. One that can fail usually has a second output, the *backup*, which gets t
 
 from __future__ import annotations
 
+import enum
 from typing import Any, NamedTuple
 
 from ...ir.types import MAX_RANK
@@ -26,17 +27,36 @@ _COPY_WEIGHT = 4
 _SHORT_ROW = fields.BUFFERED_BLOCK
 
 
+class Way(enum.IntEnum):
+    #: After a failure the target may be left changed, as long as no operand is.
+    PLAIN = 0
+    #: The second operand is the backup, which is put back after a failure.
+    BACKED_UP = enum.auto()
+    #: The second operand is the target itself, and the status says whether it has been changed.
+    UPDATE = enum.auto()
+
+
 class Request(NamedTuple):
     job: Reg
     #: A byte for each operand.
     itemsizes: Reg
-    #: The bits of a status on which the region is left, and whether the tile then has a backup to put back.
-    #: With no backup, the target may be left changed as long as no operand is.
+    #: The bits of a status on which the region is left.
     failures: Reg
-    backs_up: Reg
+    way: Reg
     #: Where scratch memory comes from, and the dtype of bytes.
     spares: Reg
     dtype: Reg
+
+    @property
+    def backs_up(self) -> Reg:
+        return self.way.eq(Way.BACKED_UP)
+
+    @property
+    def first_input(self) -> Reg:
+        return self.way.eq(Way.PLAIN).select(1, 2)
+
+    def in_place(self, status: Reg) -> Reg:
+        return status | self.way.eq(Way.UPDATE).select(fields.UPDATED, 0)
 
 
 def run(b: Builder, request: Request) -> Reg:
@@ -48,7 +68,7 @@ def _routines() -> Module:
     module = Module(effort=1, drafts=True)
     module.exports = [_NAME]
     for name, write in ((_NAME, _overwrite), ("in_general", _in_general)):
-        define(module, name, [PTR, PTR, I64, BIT, PTR, PTR], write)
+        define(module, name, [PTR, PTR, I64, I64, PTR, PTR], write)
     define(module, "copy", [PTR, PTR, I64, I64], _copy)
     define(module, "copy_line", [PTR, I64, PTR, I64, I64, I64], _copy_line)
     return module
@@ -69,7 +89,7 @@ def _overwrite(b: Builder, *arguments: Reg) -> Reg:
     length, target = extent_of(job, 0).load(I64), operand_of(job, 0).load(PTR, fields.DATA)
     b.jump_if(~driver.is_line(job) | job.load(I64, fields.ROLL_COUNT).ne(0), general)
     b.jump_if((length - 1).compare("uge", _SHORT_ROW) | stride_of(job, 0, 0).load(I64).ne(itemsize), general)
-    start, size, first_input = target.cast("ptrtoint", I64), length * itemsize, request.backs_up.select(2, 1)
+    start, size, first_input = target.cast("ptrtoint", I64), length * itemsize, request.first_input
     may_be_read = request.backs_up | request.failures.eq(0)
     with b.count(job.load(I64, fields.OPERAND_COUNT) - first_input) as done_with:
         n = done_with + first_input
@@ -90,7 +110,7 @@ def _overwrite(b: Builder, *arguments: Reg) -> Reg:
     status |= driver.flags(b, job)
     with b.when(request.backs_up & (status & request.failures).ne(0), rarely=True):
         b.move_bytes(target, backup, size)
-    b.end(f"ret {status}")
+    b.end(f"ret {request.in_place(status)}")
     b.start(general)
     return call(b, "in_general", *request)
 
@@ -102,9 +122,9 @@ def _in_general(b: Builder, *arguments: Reg) -> Reg:
     with b.when(size.eq(0)):
         b.end(f"ret {size}")
     _refuse_coinciding_elements(b, job, itemsize)
-    clashes = _clashes(b, request, backs_up.select(2, 1))
+    clashes = _clashes(b, request, request.first_input)
     with b.when(~clashes & ~backs_up):
-        b.end(f"ret {driver.launch(b, job, size)}")
+        b.end(f"ret {request.in_place(driver.launch(b, job, size))}")
 
     target, other = operand_of(job, 0), operand_of(job, 1)
     own, packed = (b.variable(I64, count=1 + MAX_RANK) for _ in range(2))

@@ -67,8 +67,9 @@ class Computed(Term):
 @dataclass(eq=False)
 class Apply(Computed):
     formula: Formula
-    #: Whether it can raise a floating-point flag, or refuse an operand.
-    can_fail: bool = False
+    #: Whether it can raise a floating-point flag, and whether it can refuse an operand.
+    can_flag: bool = False
+    can_refuse: bool = False
 
 
 @dataclass(eq=False)
@@ -98,7 +99,12 @@ def operands_of(term: Term) -> Iterator[Term]:
 
 
 def can_fail(root: Term) -> bool:
-    return any(isinstance(term, Call) or (isinstance(term, Apply) and term.can_fail) for term in walk([root]))
+    can_flag = any(isinstance(x, Call) or (isinstance(x, Apply) and x.can_flag) for x in walk([root]))
+    return can_flag or can_refuse(root)
+
+
+def can_refuse(root: Term) -> bool:
+    return any(isinstance(term, Apply) and term.can_refuse for term in walk([root]))
 
 
 class Expression(NamedTuple):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ...ir.types import Number
 from ...ops import inner_loops
 from .. import float_status, objects
-from ..builder import I64, PTR, Builder, Module, Reg
+from ..builder import F64, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
 from ..ndarrays import Parts
 from . import job
@@ -50,6 +50,16 @@ class Order(enum.Enum):
     DOWN = enum.auto()
 
 
+class Watch(enum.Enum):
+    """What the status tells of the first output."""
+
+    NOTHING = enum.auto()
+    #: Whether an element was -0.0.
+    ZEROS = enum.auto()
+    #: The faults of its last operation alone.
+    FAULTS = enum.auto()
+
+
 class Plan(NamedTuple):
     #: Output `n` is operand `n`.
     outputs: Sequence[Term]
@@ -57,7 +67,7 @@ class Plan(NamedTuple):
     steps: Sequence[Step]
     numbers: Sequence[Scalar]
     order: Order
-    watches_zeros: bool
+    watch: Watch
 
 
 class _Place(NamedTuple):
@@ -77,7 +87,7 @@ class _Nest(NamedTuple):
     numbers: dict[Term, Parts]
     reads: dict[Term, _Place]
     writes: _Writes
-    watches_zeros: bool
+    watch: Watch
 
     @contextmanager
     def rows(self, b: Builder, count: Reg) -> Iterator[_Nest]:
@@ -96,8 +106,11 @@ class _Nest(NamedTuple):
 
     def compute(self, lanes: Lanewise, column: Reg, known: dict[Term, Parts]) -> list[Parts]:
         values = _elements(lanes, column, self.needed, self.reads, known)
-        if self.watches_zeros:
-            (value,) = values[self.writes[-1][0]]
+        root = self.writes[-1][0]
+        if self.watch is Watch.FAULTS:
+            _report_faults(lanes, *(values[term][0] for term in (root, *operands_of(root))))
+        elif self.watch is Watch.ZEROS:
+            (value,) = values[root]
             bits = value.cast("bitcast", f"i{value.bits}")
             lanes.report(bits.eq(1 << value.bits - 1), job.SAW_NEGATIVE_ZERO)
         return [values[term] for term, _ in self.writes]
@@ -210,7 +223,7 @@ class _Writer:
         waits = not is_free and all(place.step is Step.UNIT for _, place in stores)
         wide, narrow = (Lanewise(b, n, self._status, job.REFUSED) for n in (width, 1))
         # The first output comes last, since a backup may have been sent to the same place.
-        nest = _Nest(needed, numbers, sources, stores[::-1], last and self._plan.watches_zeros)
+        nest = _Nest(needed, numbers, sources, stores[::-1], self._plan.watch if last else Watch.NOTHING)
         if width > 1 and (is_free or waits):
             with b.when(columns >= width), nest.rows(b, self._rows) as row:
                 (self._staggered if waits else self._overlapped)(wide, row)
@@ -290,6 +303,27 @@ class _Writer:
             if term in wanted and term not in self._buffers:
                 wanted.update(operands_of(term))
         return [term for term in self._terms if term in wanted]
+
+
+def _report_faults(lanes: Lanewise, result: Reg, left: Reg, right: Reg) -> None:
+    """Of one of the four operations. The processor's flags are also those of all that came before it."""
+
+    def signals(number: Reg) -> Reg:
+        quiet_bit = 1 << (51 if number.type == F64 else 22)
+        return number.is_nan() & (number.cast("bitcast", f"i{number.bits}") & quiet_bit).eq(0)
+
+    with lanes.if_any(result.is_not_finite()):
+        is_new_infinity = (
+            ~result.is_nan() & result.is_not_finite() & ~(left.is_not_finite() | right.is_not_finite())
+        )
+        is_new_nan = result.is_nan() & ~(left.is_nan() | right.is_nan())
+        faults = {
+            job.Fault.OVERFLOW: is_new_infinity & right.ne(0),
+            job.Fault.DIVISION: is_new_infinity & right.eq(0),
+            job.Fault.INVALID: is_new_nan | signals(left) | signals(right),
+        }
+        for fault, condition in faults.items():
+            lanes.report(condition, int(fault) << job.FAULT_SHIFT)
 
 
 def _address(term: Term, place: _Place, column: Reg) -> Reg:

@@ -93,7 +93,7 @@ def _nanmean(e: Emit, array: Native, *_: Native) -> Any:
         return scratch_array(e, types.array(I64_, [None] * len(shape)), shape, _COUNTS).value
 
     def divided(total: Term) -> Term:
-        divisor = formulas.apply(F64_, _divisor, counts.term, can_fail=True)
+        divisor = formulas.apply(F64_, _divisor, counts.term, can_refuse=True)
         return cast(named("divide", total, divisor), total.element)
 
     present = given._replace(term=named("logical_not", named("isnan", given.term)))

@@ -259,7 +259,7 @@ def _unrolled(e: Emit, folding: Folding, given: Expression) -> Term:
         return _add(_identity(e, name, folding.element), total)
     if name in _EXTREMES and folding.element.kind == "f":
         return functools.reduce(
-            lambda x, y: named(name, apply(x.element, _unless_zeros_differ, x, y, can_fail=True), y), terms
+            lambda x, y: named(name, apply(x.element, _unless_zeros_differ, x, y, can_refuse=True), y), terms
         )
     return functools.reduce(lambda x, y: named(name, x, y), terms)
 

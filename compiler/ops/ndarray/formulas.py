@@ -24,9 +24,11 @@ _FLAGGING = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "square"
 _WEIGHTS, CALL_WEIGHT = {"divide": 4, "reciprocal": 4, "sqrt": 6}, 16
 
 
-def apply(element: Number, formula: Callable[..., Reg], *operands: Term, can_fail: bool = False) -> Term:
+def apply(element: Number, formula: Callable[..., Reg], *operands: Term, can_refuse: bool = False) -> Term:
     """A term from a formula on real numbers."""
-    return Apply(element, operands, lambda e, *given: (formula(e, *(x for (x,) in given)),), can_fail)
+    return Apply(
+        element, operands, lambda e, *given: (formula(e, *(x for (x,) in given)),), can_refuse=can_refuse
+    )
 
 
 def select(condition: Term, chosen: Term, otherwise: Term) -> Term:
@@ -66,7 +68,7 @@ def cast(term: Term, target: Number) -> Term:
             made = [parts[0].cast("sitofp" if source.kind == "i" else "uitofp", type_)]
         return (*made, e.constant(type_, 0)) if target.kind == "c" and len(made) == 1 else tuple(made)
 
-    return Apply(target, (term,), formula, narrows or truncates)
+    return Apply(target, (term,), formula, can_flag=narrows, can_refuse=truncates)
 
 
 def _truncated(e: Any, value: Reg, target: Number) -> Reg:
@@ -174,8 +176,8 @@ def ufunc(signature: Signature, operands: Sequence[Term]) -> Term:
     cast_operands = tuple(map(cast, operands, signature.operands))
     if (formula := inline(signature)) is None:
         return Call(signature.result, cast_operands, signature)
-    can_fail = signature.name in _FLAGGING and signature.result.kind in "fc"
-    return Apply(signature.result, cast_operands, formula, can_fail)
+    can_flag = signature.name in _FLAGGING and signature.result.kind in "fc"
+    return Apply(signature.result, cast_operands, formula, can_flag)
 
 
 def named(name: str, *operands: Term) -> Term:

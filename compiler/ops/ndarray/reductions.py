@@ -166,7 +166,7 @@ def _exactly_summable(e: Emit, term: Term, count: Reg) -> Term:
         return x
 
     limit = e.constant(F64, EXACT_IN_FLOAT // 2) / (count + 1).cast("sitofp", F64)
-    return formulas.apply(F64_, formula, cast(term, F64_), Scalar(F64_, (limit,)), can_fail=True)
+    return formulas.apply(F64_, formula, cast(term, F64_), Scalar(F64_, (limit,)), can_refuse=True)
 
 
 def divided(total: Term, count: Reg) -> Term:
