@@ -13,7 +13,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any
 
-from ..compiler.frontend.comprehensions import HELPERS, Helpers
+from ..compiler.frontend.consumers import HELPERS, Helpers
 from ..compiler.frontend.scope import Scope, bound_names
 from ..compiler.ir.graph import SourceRange
 from ..compiler.parsing import parse

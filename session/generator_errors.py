@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from types import TracebackType
 
 from ..compiler.frontend import means
-from ..compiler.frontend.comprehensions import COUNTS, OUTSIDE, Helpers
+from ..compiler.frontend.comprehensions import OUTSIDE
+from ..compiler.frontend.consumers import COUNTS, Helpers
 from ..compiler.ops.generators import STATE
 from . import frames, lazy_calls
 

@@ -13,7 +13,6 @@ import copy
 import dis
 import inspect
 import itertools
-import math
 import operator
 import re
 import sys
@@ -22,15 +21,13 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType, GeneratorType, ModuleType
 from typing import Any, cast
 
-from ..ir.types import DONE_VALUE, IMMUTABLE_CLASS
-from ..ops.builtin_functions import in_turn
-from ..ops.generators import DOT, resumable
+from ..ir.types import IMMUTABLE_CLASS
+from ..ops.generators import DOT
 from ..parsing import parse
-from . import means
+from . import consumers, means
+from .consumers import HELPERS, Helpers
 from .scope import COMPREHENSIONS, Scope, in_frame, needs_real_frame, statements_of
 
-#: A constant that stands for `Helpers`.
-HELPERS = "\0helpers"
 #: The columns of what the consumer does.
 OUTSIDE = (0, 0)
 _HAVE_NO_FRAME = sys.version_info >= (3, 12)
@@ -50,183 +47,8 @@ _NATIVE_ITERATORS = (
 _CALL_AND_RETURN = re.compile(
     re.escape(bytes([dis.opmap["CALL"]])) + b"\0+" + re.escape(bytes([dis.opmap["RETURN_VALUE"]]))
 )
-
-
-class Helpers:
-    """Builtins that the user cannot rebind."""
-
-    bool, complex, float, int, issubclass, type = bool, complex, float, int, issubclass, type
-    abs, dict, min, max, set, sorted, tuple = abs, dict, min, max, set, sorted, tuple
-    StopIteration, Counter, in_turn = StopIteration, collections.Counter, staticmethod(in_turn)
-    iter, DONE, Moved = iter, DONE_VALUE, type("Moved", (BaseException,), {})
-    fsum, list, next, sum = math.fsum, list, next, sum
-    resumable = staticmethod(resumable)
-    len, condense, plain_mean = len, staticmethod(means.condense), staticmethod(means.plain_mean)
-    #: Set when the notebook is first seen to use it, since importing it takes a while.
-    mean: Any = None
-    index, count = sys.modules["_operator"].index, vars(collections)["_count_elements"]
-
-
-# In these, `_1` is what has been gathered, `_2` the item, and `H` the helpers.
-_SETTLE = "if _4 == 1 and _3 and _3 - _3 == 0: _1 = _1 + _3"
-_IS_WORD = "-0x7FFFFFFFFFFFFFFF - 1 <= {} <= 0x7FFFFFFFFFFFFFFF"
-#: From 3.12 `sum` adds small ints (phase 0), then floats with a correction in `_3` (1), then anything (2).
-_COMPENSATED_SUM = (
-    "_1 = _4 = 0; _3 = 0.0",
-    f"""
-if _4 == 1 and H.type(_2) is H.float:
-    _5 = _1 + _2
-    _3 = _3 + ((_1 - _5) + _2 if H.abs(_1) >= H.abs(_2) else (_2 - _5) + _1)
-    _1 = _5
-elif H.type(_2) is H.int or H.type(_2) is H.bool:
-    if _4 == 1 and not {_IS_WORD.format("_2")}:
-        {_SETTLE}
-        _4 = 2
-    _1 = _1 + _2
-    if _4 == 0 and not ({_IS_WORD.format("_1")} and {_IS_WORD.format("_2")}): _4 = 2
-elif _4 == 1 and H.issubclass(H.type(_2), H.int) and {_IS_WORD.format("H.index(_2)")}:
-    _1 = _1 + H.index(_2)
-else:
-    {_SETTLE}
-    _1 = _1 + _2
-    _4 = 1 if _4 == 0 and H.type(_1) is H.float else 2""",
-    f"{_SETTLE}\nreturn _1",
-)
-
-#: From 3.14 ints are corrected for too, and a complex total (phase 3) is `_1` and `_9`, with `_3` and `_8`.
-_CORRECTED = (
-    "_5 = {0} + _6; {1} = {1} + (({0} - _5) + _6 if H.abs({0}) >= H.abs(_6) else (_6 - _5) + {0}); {0} = _5"
-)
-_ADD_REAL = _CORRECTED.format("_1", "_3")
-_SETTLE_BOTH = """if _4 == 1 or _4 == 3:
-        if _3 and _3 - _3 == 0: _1 = _1 + _3
-        if _4 == 3: _1 = H.complex(_1, _9 + _8 if _8 and _8 - _8 == 0 else _9)"""
-_BEGIN_COMPLEX = "if _4 != 2 and H.type(_1) is H.complex: _4 = 3; _9 = _1.imag; _1 = _1.real; _3 = _8 = 0.0"
-_COMPLEX_SUM = (
-    "_1 = _4 = 0; _3 = _8 = _9 = 0.0",
-    f"""
-if _4 == 1 and H.type(_2) is H.float:
-    _6 = _2; {_ADD_REAL}
-elif _4 == 0 and H.type(_1) is H.int and H.type(_2) is H.bool:
-    _1 = _1 + _2
-    if not {_IS_WORD.format("_1")}: _4 = 2
-elif _4 == 0 and H.type(_1) is H.int and H.type(_2) is H.int:
-    _1 = _1 + _2
-    if not ({_IS_WORD.format("_1")} and {_IS_WORD.format("_2")}): _4 = 2
-elif _4 == 2:
-    _1 = _1 + _2
-elif _4 == 3 and H.type(_2) is H.complex:
-    _6 = _2.real; {_ADD_REAL}
-    _6 = _2.imag; {_CORRECTED.format("_9", "_8")}
-elif _4 != 0 and H.issubclass(H.type(_2), H.int):
-    _6 = H.float(_2 if H.type(_2) is H.int else H.index(_2)); {_ADD_REAL}
-elif _4 == 3 and H.issubclass(H.type(_2), H.float):
-    _6 = _2 if H.type(_2) is H.float else H.float.__float__(_2); {_ADD_REAL}
-else:
-    {_SETTLE_BOTH}
-    _1 = _1 + _2
-    if _4 == 3: _4 = 2
-    elif _4 == 0 and H.type(_1) is H.float: _4 = 1
-    el{_BEGIN_COMPLEX}
-    else: _4 = 2""",
-    f"{_SETTLE_BOTH}\nreturn _1",
-)
-
-#: Adds `_5` to a variable, and leaves in `_5` exactly what was lost in rounding.
-_TWO_SUM = "_4 = {0} + _5; _8 = _4 - {0}; _5 = ({0} - (_4 - _8)) + (_5 - _8); {0} = _4"
-#: `fsum` converts each item, and overflows, as it goes. The exact sum is that of three floats and a list.
-_EXACT_SUM = (
-    "_1 = []; _3 = []; _a = _b = _c = 0.0; _huge = False",
-    f"""
-_5 = _2 if H.type(_2) is H.float else H.fsum((_2,))
-if -1e280 < _5 < 1e280 and not _huge:
-    {"; ".join(map(_TWO_SUM.format, ("_a", "_b", "_c")))}
-    if _5: _1.append(_5)
-elif _5 - _5 == 0.0:
-    _huge = True
-    _1.append(_5)
-    H.fsum([_c, _b, _a] + _1)
-else:
-    _3.append(_5)
-    _1 = []; _a = _b = _c = 0.0""",
-    "return H.fsum(_3 or [_c, _b, _a] + _1)",
-)
-
-
-def _extreme(name: str, beats: str) -> tuple[str, str, str]:
-    step = f"if not _3: _1 = _2; _3 = True\nelif _2 {beats} _1: _1 = _2"
-    return "_1 = None; _3 = False", step, f"if not _3: H.{name}(())\nreturn _1"
-
-
-def _gathering(last: str) -> tuple[str, str, str]:
-    return "_1 = []", "_1.append(_2)", f"return {last}"
-
-
-#: For each consumer: its start, its step and its end.
-_CONSUMERS: dict[Any, tuple[str, str, str]] = {
-    any: ("pass", "if _2: return True", "return False"),
-    all: ("pass", "if not _2: return False", "return True"),
-    min: _extreme("min", "<"),
-    max: _extreme("max", ">"),
-    list: _gathering("_1"),
-    tuple: _gathering("H.tuple(_1)"),
-    sorted: _gathering("H.sorted(_1)"),
-    set: ("_1 = H.set()", "_1.add(_2)", "return _1"),
-    dict: ("_1 = {}", "_1[_2[0]] = _2[1]", "return _1"),
-    next: ("pass", "return _2", "return H.next(H.iter(()))"),
-    math.prod: ("_1 = 1", "_1 = _1 * _2", "return _1"),
-    math.fsum: _EXACT_SUM,
-    collections.Counter: ("_9 = {}", "H.count(_9, (_2,))", "return H.Counter(_9)"),
-}
-#: Only a `Counter`'s function has this variable.
-COUNTS = ".9"
-_KEY = "_2 if _7 is None else _7(_2)"
-
-
-def _extreme_by_key(name: str, beats: str) -> tuple[str, str, str]:
-    step = f"_5 = {_KEY}\nif not _3 or _5 {beats} _4: _1 = _2; _4 = _5; _3 = True\n_5 = None"
-    return "_1 = _4 = None; _3 = False", step, f"return _1 if _3 else H.{name}(())"
-
-
-#: The same, given `key=_7`. `sorted` has all its items before it asks for a key.
-_BY_KEY: dict[Any, tuple[str, str, str]] = {
-    min: _extreme_by_key("min", "<"),
-    max: _extreme_by_key("max", ">"),
-    sorted: (
-        *_gathering("")[:2],
-        f"_3 = []\nfor _2 in _1: _3.append({_KEY})\nreturn H.sorted(_1, key=H.in_turn(_3), reverse={{}})",
-    ),
-}
 #: These builtins have native forms. Any other would make each key a crossing.
 _NATIVE_KEYS = (abs, len, sum, min, max)
-if sys.version_info < (3, 14):
-    _CONSUMERS[sum] = _COMPENSATED_SUM if _HAVE_NO_FRAME else ("_1 = 0", "_1 = _1 + _2", "return _1")
-elif sys.version_info < (3, 15):
-    _CONSUMERS[sum] = _COMPLEX_SUM
-#: The same, given a second operand `_7`: a start, or a default.
-_GIVEN_ONE: dict[Any, tuple[str, str, str]] = {
-    next: ("pass", "return _2", "return _7"),
-    **{known: ("_1 = _7; _3 = False", _CONSUMERS[known][1], "return _1") for known in (min, max)},
-}
-#: The builtin refuses to start from text.
-_STARTED_SUM = f"""
-_1 = _7; _3 = 0.0
-_4 = 1 if H.type(_7) is H.float else 0 if H.type(_7) is H.int and {_IS_WORD.format("_7")} else 2
-if _4 == 2 and H.type(_7) is not H.list: H.sum((), _7)"""
-if _CONSUMERS.get(sum) is _COMPLEX_SUM:
-    _STARTED_SUM += f"\n_8 = _9 = 0.0\nif H.type(_7) is H.complex: _4 = 0\n{_BEGIN_COMPLEX}"
-if sum in _CONSUMERS:
-    _GIVEN_ONE[sum] = (_STARTED_SUM, *_CONSUMERS[sum][1:])
-#: What these do with an item `_6` and their function `_7`. Its `StopIteration` looks like their end.
-_ADAPTERS = {
-    map: "try: _6 = _7(_6)\nexcept H.StopIteration: break",
-    filter: "try:\n if not _7(_6): continue\nexcept H.StopIteration: break",
-}
-_DISPLAYS = {
-    ast.ListComp: _CONSUMERS[list],
-    ast.SetComp: _CONSUMERS[set],
-    ast.DictComp: ("_1 = {}", "_1[_3] = _2", "return _1"),
-}
 
 
 @dataclass(eq=False)
@@ -357,7 +179,7 @@ def _consumer_of(call: ast.AST, scope: Scope) -> tuple[Any] | None:
             Helpers.mean = Helpers.mean or meant
             return (meant,) if meant is Helpers.mean else None
         case ast.Call(callee, [ast.GeneratorExp() | ast.Call() | ast.Name() as items], []):
-            meant, candidates = _meaning(callee, scope), list(_CONSUMERS)
+            meant, candidates = _meaning(callee, scope), list(consumers.STEPS)
             if (meant is next and type(items) is not ast.GeneratorExp) or (
                 meant is dict and not _gives_pairs(items, scope)
             ):
@@ -368,7 +190,7 @@ def _consumer_of(call: ast.AST, scope: Scope) -> tuple[Any] | None:
             meant, candidates = _meaning(callee, scope), _TAKING_KEYWORD.get(name, [])
         case _:
             return None
-    return next(((known,) for known in candidates if known is meant and known in _CONSUMERS), None)
+    return next(((known,) for known in candidates if known is meant and known in consumers.STEPS), None)
 
 
 def _gives_pairs(items: ast.expr, scope: Scope) -> bool:
@@ -428,7 +250,7 @@ def _by_key(call: ast.Call, scope: Scope) -> Comprehension | None:
     """`min`, `max` or `sorted` with a `key`, and perhaps a literal `reverse`."""
     meant, options = _meaning(call.func, scope), {keyword.arg: keyword.value for keyword in call.keywords}
     key, backwards = options.pop("key", None), options.pop("reverse", None) if meant is sorted else None
-    if options or len(call.args) != 1 or not any(meant is known for known in _BY_KEY):
+    if options or len(call.args) != 1 or not any(meant is known for known in consumers.BY_KEY):
         return None
     if backwards is not None and type(getattr(backwards, "value", None)) is not bool:
         return None
@@ -450,7 +272,7 @@ def _by_key(call: ast.Call, scope: Scope) -> Comprehension | None:
 
 
 def _recognise(tree: Any, scope: Scope) -> Comprehension | None:
-    consumer = (None,) if type(tree) in _DISPLAYS else _consumer_of(tree, scope)
+    consumer = (None,) if type(tree) in consumers.DISPLAYS else _consumer_of(tree, scope)
     if consumer is None:
         return _by_key(tree, scope) if isinstance(tree, ast.Call) and tree.keywords else None
     inner = tree.args[0] if isinstance(tree, ast.Call) else tree
@@ -533,12 +355,6 @@ def _generator_scope(found: Comprehension) -> Scope:
     return scope
 
 
-def _levels_of(consumer: Any) -> int:
-    """What it takes from the recursion limit. Before 3.12 some calls in C count too."""
-    in_python = 2 * (consumer is not None and consumer in (Helpers.mean, collections.Counter))
-    return in_python + (sys.version_info < (3, 12) and consumer in (min, max, any, all, collections.Counter))
-
-
 def _scope_of(found: Comprehension) -> Scope:
     outer, inner, tree, captured = found.outer, found.inner, found.tree, found.captured
     # A replica has the variables of those around it too.
@@ -550,16 +366,16 @@ def _scope_of(found: Comprehension) -> Scope:
                 node.id = prefix + node.id
     is_call = isinstance(tree, ast.Call)
     if is_call and found.consumer is None:
-        parts = _gathering(f"{tree.func.value.value!r}.join(_1)")
+        parts = consumers.gathering(f"{tree.func.value.value!r}.join(_1)")
     elif found.option is not None and not found.only_builtins:
-        parts = _GIVEN_ONE[found.consumer]
+        parts = consumers.GIVEN_ONE[found.consumer]
     elif found.option is not None:
         backwards = any(keyword.arg == "reverse" and keyword.value.value for keyword in tree.keywords)
-        parts = (*_BY_KEY[found.consumer][:2], _BY_KEY[found.consumer][2].format(backwards))
+        parts = (*consumers.BY_KEY[found.consumer][:2], consumers.BY_KEY[found.consumer][2].format(backwards))
     elif is_call and found.consumer is Helpers.mean:
         parts = means.STEPS
     else:
-        parts = _CONSUMERS[found.consumer] if is_call else _DISPLAYS[type(tree)]
+        parts = consumers.STEPS[found.consumer] if is_call else consumers.DISPLAYS[type(tree)]
     start, step, end = (_placed(part, tree, prefix, is_call) for part in parts)
     values = {"_3": inner.key, "_2": inner.value} if isinstance(inner, ast.DictComp) else {"_2": inner.elt}
     body = []
@@ -568,7 +384,7 @@ def _scope_of(found: Comprehension) -> Scope:
         body[-1].value = value
     body += step + _placed(" = ".join([*values, "None"]), inner, prefix, False)
     if found.adapter is not None:
-        body = _placed(_ADAPTERS[found.adapter], tree, prefix, True) + body
+        body = _placed(consumers.ADAPTERS[found.adapter], tree, prefix, True) + body
     (function,) = _placed("def f(): pass", inner, prefix, False)
     function.body = start + _in_loops(inner, body, f"{prefix}0") + end
     passed = [f"{prefix}0", f"{prefix}7"][: 1 + (found.adapter is not None or found.option is not None)]
@@ -592,7 +408,7 @@ def _scope_of(found: Comprehension) -> Scope:
     )
     scope.given, scope.is_replica = (*passed, *captured), found.is_replica
     scope.passed = len(passed)
-    scope.consumer_frames = _levels_of(found.consumer)
+    scope.consumer_frames = consumers.levels_of(found.consumer)
     scope.namespace, scope.cell, scope.children = outer.namespace, outer.cell, tuple(_through(outer.children))
     return scope
 

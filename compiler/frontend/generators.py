@@ -14,7 +14,8 @@ from typing import Any
 
 from ..ops.generators import DOT, STATE
 from ..parsing import parse
-from .comprehensions import HELPERS, OUTSIDE, SOURCE
+from .comprehensions import OUTSIDE, SOURCE
+from .consumers import HELPERS
 from .scope import Scope, in_frame, loops_over_set_display, needs_real_frame, statements_of
 
 #: During a step, the yield that it is on its way back to, or 0.
