@@ -21,9 +21,9 @@ def root_of(array: Any) -> Any:
     return array
 
 
-def is_borrowed(array: Any) -> bool:
+def is_borrowed(root: Any) -> bool:
     """Whether its memory may also be that of an array which cannot be found from it."""
-    return not isinstance(root_of(array).base, bytes | _Exporter | None)
+    return not isinstance(root.base, bytes | _Exporter | None)
 
 
 def detached(array: Any) -> Any:

@@ -50,10 +50,18 @@ def _inside(thing: Any) -> Iterable[Any]:
             return thing.operands
         except ValueError:  # It has been closed.
             return ()
+    if type(thing) is np.broadcast:
+        return thing.iters
     return [thing.base] if type(thing) is np.flatiter else gc.get_referents(thing)
 
 
-def reach(*roots: Any) -> dict[int, Any]:
+def _data_inside(thing: Any) -> Iterable[Any]:
+    if type(thing) is FunctionType:
+        return thing.__closure__ or ()
+    return () if isinstance(thing, type | ModuleType) else _inside(thing)
+
+
+def reach(*roots: Any, inside: Callable[[Any], Iterable[Any]] = _inside) -> dict[int, Any]:
     """All that a call with these operands could read."""
     found: dict[int, Any] = {}
     pending = [(root, _UNLIMITED) for root in roots]
@@ -68,7 +76,7 @@ def reach(*roots: Any) -> dict[int, Any]:
             is_iterator = type(thing).__module__ in ("builtins", "itertools", "functools")
             depth = depth if is_iterator else min(depth, _LIBRARY_DEPTH)
         if depth and type(thing) is not float:
-            pending += [(part, depth - 1) for part in _inside(thing)]
+            pending += [(part, depth - 1) for part in inside(thing)]
     return found
 
 
@@ -110,16 +118,20 @@ def call(name: str, reason: str, function: Callable[..., Any], /, *arguments: An
         for tape in tapes:
             error = next(filter(None, map(tape.loss_of, before.values())), None) or tape.blame(name, reason)
             fresh = [x for x in made if not _is_seen(x, before, tape)]
-            for thing in (*changed, *kept, *fresh, *_recalled(result, operands[1:], before, tape)):
+            for thing in (*changed, *kept, *fresh, *_recalled(result, operands, before, tape)):
                 distrust(tape, thing, error)
     return result
 
 
-def _recalled(result: Any, arguments: tuple[Any, ...], before: dict[int, Any], tape: Tape) -> list[Any]:
+def _recalled(result: Any, operands: tuple[Any, ...], before: dict[int, Any], tape: Tape) -> list[Any]:
     """What the callee had in store, as a cache has, and may have chosen by a parameter's value."""
-    old = [x for address, x in reach(result).items() if address in before and not tape.has(x)]
-    given = reach(*arguments) if old else {}
-    return [x for x in old if id(x) not in given] if any(map(tape.has, given.values())) else []
+    function, *arguments = operands
+    old = [x for x in reach(result, inside=_data_inside).values() if id(x) in before and not tape.has(x)]
+    if not old or tape.loss_of(function):
+        return old
+    given = reach(*arguments, inside=_data_inside)
+    own = reach(function.__self__, inside=_data_inside) if type(function) is MethodType else {}
+    return [x for x in old if id(x) not in given] if any(map(tape.has, (given | own).values())) else []
 
 
 def _is_seen(thing: Any, before: dict[int, Any], tape: Tape) -> bool:

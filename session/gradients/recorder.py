@@ -238,11 +238,10 @@ def _stores_into(array: Any, value: Any, name: str) -> list[Tape]:
         if array.dtype.kind in "iu":
             reason = "cuts a float to an integer, which has no derivative; make the array with dtype=float"
             tape.refusal = tape.refusal or tape.blame(name, reason)
-        elif array.dtype.kind == "f" and (
-            memory.overlaps_itself(array) or memory.is_borrowed(array) or not memory.is_on_grid(array)
-        ):
+        elif array.dtype.kind == "f" and (memory.overlaps_itself(array) or not memory.is_on_grid(array)):
             tape.refusal = tape.refusal or tape.blame(name, "has no derivative for so unusual a view")
         elif _can_follow(tape, name, array, [array, value]):
+            tape.note_store(array)
             following.append(tape)
     return following
 

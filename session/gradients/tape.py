@@ -16,7 +16,7 @@ import numpy as np
 
 from ..errors import NotDifferentiableError
 from ..session import Session
-from .memory import root_of
+from .memory import is_borrowed, root_of
 
 _LIBRARIES = (__name__.partition(".")[0], "numpy", "copy", "dataclasses", "contextlib")
 
@@ -35,15 +35,32 @@ class Tape:
         self.used_originals: list[Any] = []
         #: An error that the function may not catch.
         self.refusal: NotDifferentiableError | None = None
+        #: The owners that have been stored into, and those of them whose memory is borrowed.
+        self._stored: dict[int, Any] = {}
+        self._stored_borrowed: dict[int, Any] = {}
         self._snapshots: dict[int, Any] = {}
 
     def has(self, thing: Any) -> bool:
         if not isinstance(thing, np.ndarray):
             return id(thing) in self.held
-        address = id(root_of(thing))
+        address = id(root := root_of(thing))
+        if suspects := self._stored if is_borrowed(root) else self._stored_borrowed:
+            self._refuse_aliases(root, suspects)
         if address in self.originals:
             self._note_use(thing, self.originals[address])
         return address in self.held
+
+    def note_store(self, array: Any) -> None:
+        root = root_of(array)
+        self._stored[id(root)] = root
+        if is_borrowed(root):
+            self._stored_borrowed[id(root)] = root
+
+    def _refuse_aliases(self, root: Any, stored: dict[int, Any]) -> None:
+        """A store is followed only through the arrays that name the same owner."""
+        if any(other is not root and np.may_share_memory(root, other) for other in stored.values()):
+            reason = "has no derivative where its memory is also reached another way, as through np.nditer"
+            self.refusal = self.refusal or self.blame("py.setitem", reason)
 
     def _note_use(self, array: Any, originals: list[Any]) -> None:
         used = [original for original in originals if np.may_share_memory(array, original)]

@@ -47,7 +47,7 @@ _PASSIVE = frozenset(
     """len isinstance issubclass type id print range slice super callable hasattr locals globals vars dir hash
     any all object.__init__ object.__new__ list.append list.pop list.insert list.copy list.clear list.reverse
     list.index list.count list.remove tuple.index tuple.count dict.items dict.keys dict.values dict.copy
-    dict.pop dict.setdefault dict.clear collections.deque.append collections.deque.appendleft set.add
+    dict.clear collections.deque.append collections.deque.appendleft set.add
     collections.deque.pop collections.deque.popleft itertools.repeat _heapq.heappush _heapq.heappop
     time.perf_counter time.time""".split()  # noqa: SIM905
 )
@@ -571,8 +571,8 @@ def _conversion(special: str, callee: Any, *arguments: Any) -> Any:
 
 
 def _get(callee: Any, *arguments: Any) -> Any:
-    found = callee(*arguments)
-    return _looked_up(found) if recorder.affected(arguments[:1]) and found is not arguments[-1] else found
+    found, key = callee(*arguments), arguments[not hasattr(callee, "__self__")]
+    return _looked_up(found) if recorder.affected([key]) and found is not arguments[-1] else found
 
 
 def _evaluate(callee: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -589,7 +589,8 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "setattr": lambda callee, *arguments: set_attribute(*arguments),
     "abs": partial(_conversion, "__abs__"),
     "float": partial(_conversion, "__float__"),
-    "dict.get": _get,
+    **dict.fromkeys(("dict.get", "dict.pop", "dict.setdefault"), _get),
+    "float.as_integer_ratio": lambda callee, *given: _as_integer_ratio(*given or [callee.__self__]),
     "eval": _evaluate,
     "exec": _evaluate,
     "itertools.accumulate": _accumulate,

@@ -7,7 +7,7 @@ import cellgraph
 from support import Notebook
 
 SHARED = """
-import cmath, functools, io, json, math, pickle, queue
+import cmath, dataclasses, functools, io, json, math, operator, pickle, queue
 import numpy as np, pandas as pd, scipy.integrate, scipy.interpolate
 from cellgraph import stop_gradient
 stash, grid, memo = None, np.linspace(0.0, 1.0, 3), {}
@@ -26,7 +26,12 @@ remembered(0.5)
 def primed(v): return v * v
 @functools.cache
 def primed_pair(v): return {"both": np.array([v, v * v])}
-primed(0.5), primed_pair(0.5)
+@dataclasses.dataclass(frozen=True)
+class Decay:
+    k: float
+    @functools.cache
+    def rate(self): return self.k * self.k
+primed(0.5), primed_pair(0.5), Decay(0.5).rate()
 class Holder:
     def __array__(self, *_, **__): return self.value * 2
 """
@@ -50,10 +55,20 @@ REFUSED = {
     "return cached(k)": "cached",
     "return k + primed(k)": "primed",
     "return k + primed_pair(k)['both'].sum()": "primed_pair",
+    "return k + Decay(k).rate()": "rate",
+    "return k + Decay.rate(Decay(k))": "rate",
+    "return k + memo.setdefault(k, k * k)": "py.getitem",
+    "return k + dict(memo).pop(k)": "py.getitem",
+    "return k + dict.get(memo, k)": "py.getitem",
+    "return k + operator.itemgetter(k)(memo)": "itemgetter",
+    "n, d = float.as_integer_ratio(k); return n / d": "as_integer_ratio",
+    "y = np.ones(3); z = np.from_dlpack(y); y[0] = k; return k + z[0]": "py.setitem",
+    "y = np.ones(3); b = np.broadcast(y, y); y[0] = k; return k + next(b)[0]": "broadcast",
+    "y = np.ones(1); v = next(np.nditer(y, (), ['readwrite'])); y[0] = k; v[()] = 2; return y[0]": "setitem",
     "return k + memo.get(k)": "get",
     "y = x * 1; v = next(np.nditer(y, op_flags=['readwrite'])); v[...] = v * v; return y.sum()": "py.setitem",
     "y = np.ones(3); v = next(np.nditer(y, op_flags=['readwrite'])); v *= k; return y.sum()": "py.setitem",
-    "y = np.ones(3); each = np.nditer(y); y[0] = k; return k + next(each)": "nditer",
+    "y = np.ones(3); each = np.nditer(y); y[0] = k; return k + next(each)": "setitem",
     "n, d = k.as_integer_ratio(); return n / d": "as_integer_ratio",
     "return remembered(k)": "py.getitem",
     "q = queue.Queue(); q.put(np.median(x)); return q.get()": "numpy.median",
@@ -110,6 +125,11 @@ def test_a_cache_that_no_parameter_reaches_is_no_error(notebook):
 def test_a_view_through_a_buffer_is_followed(notebook):
     notebook.run("def f(k):\n    y = np.ones(2); z = np.asarray(memoryview(y)); y[0] = k; return z[0] * z[0]")
     assert cellgraph.grad(notebook["f"])(3.0) == 6.0
+
+
+def test_a_store_into_borrowed_memory_that_nothing_else_reads_is_followed(notebook):
+    notebook.run("def f(k):\n    y = np.frombuffer(bytearray(16)); y += 2; y *= k; return y.sum()")
+    assert cellgraph.grad(notebook["f"])(3.0) == 4.0
 
 
 def test_the_function_cannot_catch_a_refusal(notebook):
