@@ -43,7 +43,8 @@ def _error_state_variable() -> Any:
 @lru_cache(maxsize=8)
 def _classify_error_state(state: object) -> NumPyErrors:
     settings = sys.modules["numpy"].geterr()
-    if settings["under"] != "ignore":
+    # A callback is given every flag that was raised, also one that is set to be ignored.
+    if settings["under"] != "ignore" or "call" in settings.values():
         return NumPyErrors.UNDERFLOW_MATTERS
     return NumPyErrors.IGNORED if set(settings.values()) == {"ignore"} else NumPyErrors.CHECK_RESULTS
 

@@ -40,7 +40,8 @@ POLICIES = {
     "ignore": "with np.errstate(all='ignore'):",
     "mixed": "with np.errstate(divide='ignore', over='raise', invalid='warn'):",
     "underflow": "with np.errstate(all='raise'):",
-    "call": "with np.errstate(all='call', under='ignore', call=lambda kind, _: show(total) or print(kind)):",
+    "log": "class Log:\n    def write(self, text): show(total), print(text)\n"
+    "with np.errstate(all='log', under='ignore', call=Log()):",
     "filter": "with warnings.catch_warnings(action='error'):",
 }
 DRIVERS = {
@@ -138,7 +139,7 @@ def test_what_was_read_of_a_target_is_read_again_unchanged(scale):
     )
 
 
-@pytest.mark.parametrize("policy", ["warn", "raise", "call"])
+@pytest.mark.parametrize("policy", ["warn", "raise", "log"])
 def test_a_copy_that_was_taken_before_a_store_is_not_taken_again(policy):
     loop = """
     def advance(bad):

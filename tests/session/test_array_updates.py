@@ -1,4 +1,4 @@
-"""An update in place keeps no backup, and still warns, raises and calls back as NumPy's does."""
+"""An update in place keeps no backup, and still warns, raises and logs as NumPy's does."""
 
 import tracemalloc
 
@@ -35,13 +35,16 @@ FAULTS = [
     "signalling, signalling",
 ]
 SETUP = """
+class Log:
+    def write(self, text):
+        show(u), print(text)
 big, inf = np.finfo(dtype).max, np.inf
 signalling = (np.array([inf, inf], dtype).view(f'i{np.dtype(dtype).itemsize}') + 1).view(dtype)
 """
 POLICIES = {
     "warn": "np.errstate()",
     "raise": "np.errstate(divide='raise', over='raise', invalid='raise')",
-    "call": "np.errstate(all='call', under='ignore', call=lambda kind, flags: show(u) or print(kind, flags))",
+    "log": "np.errstate(all='log', under='ignore', call=Log())",
 }
 SHAPES = {"short": (50, "d"), "long": (3000, "f"), "threaded": (200_000, "d")}
 
@@ -64,9 +67,9 @@ def check(statement, policy, shape):
     ("statement", "policy", "shape"),
     [
         ("u += v", "raise", "short"),
-        ("u[1:] -= v[1:]", "call", "long"),
+        ("u[1:] -= v[1:]", "log", "long"),
         ("u *= v", "warn", "threaded"),
-        ("u /= v", "call", "short"),
+        ("u /= v", "log", "short"),
     ],
 )
 def test_a_plain_update_is_stored_before_it_reports(statement, policy, shape, drafts):
@@ -82,10 +85,28 @@ def test_a_right_side_that_fuses_gives_its_own_warnings(statement, drafts):
 
 @pytest.mark.parametrize(
     ("statement", "policy"),
-    [("u += v * 2", "raise"), ("u += u[5] * v", "warn"), ("u *= v + u", "warn"), ("u += u[::-1]", "call")],
+    [("u += v * 2", "raise"), ("u += u[5] * v", "warn"), ("u *= v + u", "warn"), ("u += u[::-1]", "log")],
 )
 def test_an_update_keeps_its_backup_where_the_old_values_are_needed(statement, policy, drafts):
     assert not check(statement, policy, "short")
+
+
+def test_a_callback_is_given_the_flag_of_an_ignored_underflow():
+    assert_same_arrays(
+        "def scale(u, v):\n    for i in range(9):\n"
+        "        u[:2] = v[:2] = (1e308, 1e-200) if i == 7 else (1.0, 1.0)\n        u *= v",
+        "u = np.ones(600)\nscale(u, u.copy())",
+        "with np.errstate(over='call', call=print):\n    scale(u, u.copy())",
+    )
+
+
+def test_a_signalling_nan_is_reported_where_the_right_side_is_widened():
+    assert_same_arrays(
+        "def push(u, s):\n    for i in range(9):\n        u += s",
+        "u, s = np.ones(600), np.ones(600, 'f')\npush(u, s)\ns.view('i4')[5] = 0x7F800001",
+        "with np.errstate(invalid='raise'):\n    push(u, s)",
+        "u[:2]",
+    )
 
 
 def test_another_name_for_the_target_is_found_at_run_time():

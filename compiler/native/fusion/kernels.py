@@ -69,7 +69,11 @@ def _way_to_overwrite(store: Node, target: Load, term: Term) -> Way:
     if "_is_update" in store.attrs and isinstance(term, Apply) and len(term.operands) == 2:
         old, change = operands_of(term)
         others = (_key(load) for load in walk([change]) if isinstance(load, Load))
-        if isinstance(old, Load) and _key(old) == _key(target) and _key(target) not in others:
+        # NumPy counts this cast as part of the update, and it hides a signalling NaN.
+        is_widened = isinstance(change, Apply) and any(
+            x.element.kind == "f" and x.element is not change.element for x in change.operands
+        )
+        if isinstance(old, Load) and _key(old) == _key(target) not in others and not is_widened:
             return Way.UPDATE
     return Way.PLAIN if "_needs_no_backup" in store.attrs else Way.BACKED_UP
 
