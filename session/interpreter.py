@@ -28,7 +28,7 @@ from ..compiler.passes import recursion
 from ..compiler.passes.inline import MAX_DEPTH
 from ..compiler.passes.link import contents_of
 from ..compiler.passes.wrapped_calls import hints_of
-from . import crossing, dispatch, frames, lazy_calls, progress, unwinding, updates
+from . import crossing, dispatch, frames, lazy_calls, progress, routes, unwinding, updates
 from .counters import COUNTERS
 from .foresight import foreseen_profile
 from .outcomes import Frame, HostError, Outcome, host_failure
@@ -110,6 +110,14 @@ class Interpreter:
     def _take_shortcuts(self, frame: Frame) -> Plan:
         """Perform nodes until one has no shortcut for its operands, and give that one's plan."""
         plans, values, profile = frame.body.plans, frame.values, frame.profile
+        while self._exhaustive and profile is None:
+            if (plan := plans[frame.node]).route is None:
+                plan.visits += 1
+                if plan.visits < routes.VISITS:
+                    break
+                plan.route = routes.route_from(frame.node, plans)
+            if (stopped := plan.route(self, frame, values)) is not None:
+                return stopped
         while True:
             plan = plans[frame.node]
             self.steps += 1

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..compiler.ir import op as ops
 from ..compiler.ir.context import Body
@@ -37,7 +38,12 @@ class Plan:
     #: The temporaries whose last use this is, and the variables that it rebinds.
     consumed: list[Value]
     rebound: list[Value]
+    #: How often the interpreter has set out from here with no profile, and then its quick way onward.
+    visits: int = 0
+    route: Route | None = None
 
+
+Route = Callable[[Any, Any, dict[Value, Any]], Plan | None]
 
 _NOWHERE = Value()
 

@@ -81,6 +81,8 @@ def _operator(node: Node, scope: Scope) -> Shortcut | None:
     reference, inputs = node.op.reference, node.inputs
     assert reference is not None
     if node.op.effect is Effect.NONE:
+        if len(inputs) == 2:
+            return lambda values: reference(values[inputs[0]], values[inputs[1]])
         return lambda values: reference(*map(values.__getitem__, inputs))
     # Inverting a bool is deprecated, which is a warning that no error state governs.
     if node.op is generic.INVERT:
@@ -218,6 +220,8 @@ def _call(node: Node, scope: Scope) -> Shortcut | None:
         if type(function) is not BuiltinFunctionType and type(function) is not type:
             return DECLINED
         operands = list(map(values.__getitem__, arguments))
+        if function is type and len(operands) == 1:
+            return type(operands[0])
         if function is _LEN and len(operands) == 1 and id(type(operands[0])) in _SIZED:
             return _attempt(function, *operands)
         if (
@@ -237,9 +241,10 @@ def _step(node: Node, scope: Scope) -> Shortcut:
     source, position = node.inputs
 
     def step(values: Values) -> Any:
-        if type(values[source]) is not iteration.Parked or iteration.generator_in(values[source]):
+        recipe = values[source]
+        if type(recipe) is not iteration.Parked or (recipe[0] != "range" and iteration.generator_in(recipe)):
             return DECLINED
-        return next(values[source].iterator(values[position]), iteration.DONE)
+        return next(recipe.iterator(values[position]), iteration.DONE)
 
     return step
 
