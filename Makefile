@@ -8,12 +8,14 @@ LINKS := build/typecheck
 export JUPYTER_PREFER_ENV_PATH := 1
 export CELLGRAPH_CACHE_DIR ?= $(CURDIR)/build/cache
 
-.PHONY: demo test lab lint typecheck unit notebooks browser picture fuzz borrowed bench docs format bytecode clean
+.PHONY: demo test test-all lab lint typecheck unit notebooks browser picture fuzz borrowed bench docs format bytecode clean
 
 demo: $(VENV)/.base bytecode
 	$(BIN)/cellgraph verify notebooks/tour.ipynb
 
-test: lint typecheck unit notebooks
+# The sample keeps this under ten minutes on a slow machine.
+test: SAMPLE := --sample
+test test-all: lint typecheck unit notebooks
 
 lab: $(VENV)/.lab bytecode
 	$(BIN)/jupyter lab notebooks/tour.ipynb
@@ -30,7 +32,7 @@ typecheck: $(VENV)/.test
 	MYPYPATH=$(LINKS) $(BIN)/mypy --package cellgraph
 
 unit: $(VENV)/.test bytecode
-	$(BIN)/pytest -n 2 tests
+	$(BIN)/pytest -n 2 tests $(SAMPLE)
 
 # loadscope keeps a notebook's cells on one worker, in order.
 notebooks: $(VENV)/.test bytecode

@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+from collections import Counter
 
 import numpy  # noqa: F401 - The modules of array ops, which tests import, take it to be there.
 import pytest
@@ -19,6 +20,33 @@ inspection.pass_inspectors.append(verify)
 # A shell's background jobs inherit an order to ignore it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("container_trials", "golden", "op_harness", "scripts", "support")
+
+#: How a sample thins the arguments of a test function, by where it is. Elsewhere they cost little.
+STRIDES = {
+    "tests/session/test_cases.py": 10,
+    "tests/session": 4,
+    "tests/gradients": 4,
+    "tests/compiler/ops/test_samples.py": 1,
+    "tests/compiler/ops": 4,
+    "tests/kernel": 4,
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sample", action="store_true", help="run every test function, on fewer arguments")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--sample"):
+        return
+    seen, kept, left = Counter(), [], []
+    for item in items:
+        function = item.nodeid.partition("[")[0]
+        stride = next((n for place, n in STRIDES.items() if function.startswith(place)), 1)
+        (left if seen[function] % stride else kept).append(item)
+        seen[function] += 1
+    config.hook.pytest_deselected(items=left)
+    items[:] = kept
 
 
 @pytest.fixture(autouse=True, scope="session")
