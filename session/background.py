@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
 
+from ..compiler.native.own_threads import start_own_thread
 from . import switching
 
 Job = Callable[[], None]
@@ -35,7 +36,7 @@ class Background:
         (self._urgent if urgent else self._idle).append(job)
         if self._running.acquire(blocking=False):
             try:
-                _thread.start_new_thread(self._work, ())
+                start_own_thread(self._work)
             except RuntimeError:
                 self._running.release()  # No thread is to be had. The next job tries again.
 

@@ -15,7 +15,7 @@ from ..compiler.ops import iteration
 from .plans import Edge, Plan, Plans, Route
 from .shortcuts import DECLINED
 
-#: Writing a route costs about as much as this many visits.
+#: Writing a route means compiling Python, which only a path that is taken often repays.
 VISITS = 200
 #: What follows a branch is written out for each arm, up to this many nodes in all.
 _MOST_NODES = 80

@@ -16,6 +16,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..compiler.native import layout
+from ..compiler.native.own_threads import start_own_thread
 from ..compiler.passes.link import contents_of
 from . import redirection, stacks
 from .activation import active_spots
@@ -192,7 +193,7 @@ class Sampler:
         self._cell = _Cell(weakref.ref(session), _thread.get_ident(), time.perf_counter(), active_spots())
         if self._running.acquire(blocking=False):
             try:
-                _thread.start_new_thread(self._work, ())
+                start_own_thread(self._work)
             except RuntimeError:
                 self._running.release()
 

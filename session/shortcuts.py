@@ -242,7 +242,7 @@ def _step(node: Node, scope: Scope) -> Shortcut:
 
     def step(values: Values) -> Any:
         recipe = values[source]
-        if type(recipe) is not iteration.Parked or (recipe[0] != "range" and iteration.generator_in(recipe)):
+        if type(recipe) is not iteration.Parked or iteration.generator_in(recipe):
             return DECLINED
         return next(recipe.iterator(values[position]), iteration.DONE)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import _thread
 import atexit
 import os
 import threading
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
+
+from .own_threads import start_own_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -60,7 +61,7 @@ def off_the_main_thread(work: Callable[P, T]) -> Callable[P, T]:
             busy.release()
 
         try:
-            _thread.start_new_thread(run, ())
+            start_own_thread(run)
         except RuntimeError:
             run()
         busy.acquire()

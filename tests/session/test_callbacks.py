@@ -1,5 +1,6 @@
 """Functions that a library calls, which reach native code through their vectorcall slots."""
 
+import cProfile
 import signal
 import sys
 import threading
@@ -212,6 +213,21 @@ def test_a_profiler_sees_every_call():
         pstats.Stats(profile).get_stats_profile().func_profiles["polynomial"].ncalls
         """,
     )
+
+
+def test_a_profiler_sees_nothing_of_our_own_threads():
+    done = []
+
+    def job():
+        done.append(True)
+
+    BACKGROUND.wait()
+    with cProfile.Profile() as profile:
+        BACKGROUND.submit(job)
+        BACKGROUND.wait()
+    seen = {getattr(entry.code, "co_name", "") for entry in profile.getstats()}
+    assert done
+    assert seen & {"submit", "_work", "job"} == {"submit"}
 
 
 def test_switching_off_restores_the_slot():
