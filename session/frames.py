@@ -9,6 +9,7 @@ import operator
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from types import FrameType, FunctionType, TracebackType
 from typing import Any, NamedTuple
@@ -64,10 +65,19 @@ class Base(NamedTuple):
     depth: int
 
 
+class _Lent(threading.local):
+    """How many levels `extra_depth` has added. A signal handler or finalizer may come in while it has."""
+
+    levels = 0
+
+
+_lent = _Lent()
+
+
 def base_below(frame: FrameType) -> Base:
     """The caller of `frame`, which only Python calls separate from this one."""
     remaining, own = layout.remaining_calls_field(), sys._getframe()
-    depth = sys.getrecursionlimit() - remaining.value - 1
+    depth = sys.getrecursionlimit() - remaining.value + _lent.levels - 1
     while own is not frame and own.f_back is not None:
         own, depth = own.f_back, depth - 1
     del own
@@ -78,11 +88,13 @@ class extra_depth:  # noqa: N801 - It is used as a function.
     """Lets the session's own code run however near the limit the user's is."""
 
     def __enter__(self) -> None:
-        self._remaining = layout.remaining_calls_field()
-        self._remaining.value += _EXTRA_DEPTH
+        self._remaining, self._added = layout.remaining_calls_field(), _EXTRA_DEPTH - _lent.levels
+        self._remaining.value += self._added
+        _lent.levels += self._added
 
     def __exit__(self, *_: object) -> None:
-        self._remaining.value -= _EXTRA_DEPTH
+        self._remaining.value -= self._added
+        _lent.levels -= self._added
 
 
 def call_above(base: Base, function: Callable[..., Any], arguments: Sequence[Any] = ()) -> Any:
@@ -90,13 +102,15 @@ def call_above(base: Base, function: Callable[..., Any], arguments: Sequence[Any
     field, remaining = layout.current_frame_field(), layout.remaining_calls_field()
     builtins_called = (1 + (type(function) is not FunctionType)) * _BUILTINS_COUNT
     own, hidden = field.value, sys.getrecursionlimit() - remaining.value - base.depth + builtins_called
+    lent = _lent.levels
     try:
         remaining.value += hidden
+        _lent.levels = 0
         field.value = base.frame
         # Only a call made through C reads the field.
         return operator.call(function, *arguments)
     finally:
-        field.value = own
+        field.value, _lent.levels = own, lent
         remaining.value -= hidden
 
 

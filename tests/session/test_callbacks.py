@@ -5,9 +5,11 @@ import signal
 import sys
 import threading
 import time
+from fractions import Fraction
 
 import pytest
 
+from cellgraph.compiler.native import layout
 from cellgraph.session import redirection, report, tiering
 from cellgraph.session.background import BACKGROUND
 from cellgraph.session.region import Region
@@ -239,6 +241,25 @@ def test_switching_off_restores_the_slot():
         before,
         False,
     )
+
+
+def test_entering_again_from_the_midst_of_our_own_code_still_meets_the_recursion_limit(monkeypatch):
+    """As a signal handler or a finalizer can."""
+    notebook = Notebook()
+    notebook.run(POLYNOMIAL + "[*map(polynomial, range(9))]")
+    assert entries(notebook, "polynomial") > 0
+    remaining, lowers = [], notebook.session.lowers
+
+    def interrupted(spot):
+        remaining.append(layout.calls_remaining())
+        if len(remaining) < 6:
+            [*map(notebook["polynomial"], [Fraction(1, 2)])]
+        return lowers(spot)
+
+    monkeypatch.setattr(notebook.session, "lowers", interrupted)
+    [*map(notebook["polynomial"], [Fraction(1, 2)])]
+    assert remaining[:6] == sorted(remaining, reverse=True)[:6]
+    assert len(remaining) >= 6
 
 
 def test_a_signal_gets_in_while_only_c_and_native_code_run():
