@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from operator import length_hint
-from types import CellType, GeneratorType
+from types import CellType, FunctionType, GeneratorType
 from typing import Any
 
 from ..compiler import protocols
@@ -20,7 +20,6 @@ from ..compiler.ir.context import Manner, Profile
 from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import Build
 from ..compiler.ir.types import UNBOUND_VALUE
-from ..compiler.native.layout import in_clearing_order
 from ..compiler.ops import frame as frame_ops
 from ..compiler.ops import generators, generic, iteration, library, protection, stars
 from ..compiler.ops.frame import Ending
@@ -31,6 +30,7 @@ from ..compiler.passes.wrapped_calls import hints_of
 from . import crossing, dispatch, frames, lazy_calls, progress, routes, unwinding, updates
 from .counters import COUNTERS
 from .foresight import foreseen_profile
+from .module import Definition
 from .outcomes import Frame, HostError, Outcome, host_failure
 from .plans import Edge, LinkedBody, Plan
 from .shortcuts import DECLINED
@@ -279,16 +279,17 @@ class Interpreter:
         return self._go(frame, plan.edges[0], [self._host("op", [generator or source])])
 
     def _is_under_way(self, body: LinkedBody) -> bool:
-        under_way = [outer.body.definition for outer in self._inlined].count(body.definition)
-        return under_way >= body.graph.scope.most_at_once
+        under_way = self._inlined().count(body.definition)
+        return under_way > 0 and under_way >= body.graph.scope.most_at_once
 
-    @property
-    def _inlined(self) -> list[Frame]:
-        """The frames that one native function would stand for."""
-        starts = (
-            n for n, outer in enumerate(self._stack) if outer.profile and outer.profile.is_of_subroutine
-        )
-        return self._stack[max(starts, default=0) :]
+    def _inlined(self) -> list[Definition]:
+        """What runs in the frames that one native function would stand for."""
+        definitions = []
+        for outer in reversed(self._stack):
+            definitions.append(outer.body.definition)
+            if outer.profile is not None and outer.profile.is_of_subroutine:
+                break
+        return definitions
 
     def _follows_recursion(self, frame: Frame, body: LinkedBody, manner: Manner) -> bool:
         """Only for the profile of a subroutine. A region's own function has a profile of its own."""
@@ -361,7 +362,7 @@ class Interpreter:
     @property
     def _is_patient(self) -> bool:
         depth = len(self._stack)
-        has_room = depth <= MAX_DEPTH or (depth <= _DEEPEST and len(self._inlined) <= MAX_DEPTH)
+        has_room = depth <= MAX_DEPTH or (depth <= _DEEPEST and len(self._inlined()) <= MAX_DEPTH)
         return has_room and (self._exhaustive or not self._is_weary)
 
     def _enter(self, frame: Frame, plan: Plan) -> bool:
@@ -374,18 +375,20 @@ class Interpreter:
             if (spread := _note_spread(frame, stars.spread(operands, keywords))) is None:
                 return False
             operands, keywords, _ = spread
-        if node.op is generic.CALL and not keywords and self._is_patient:
+        if not self._is_patient:
+            return False
+        if node.op is generic.CALL and not keywords and type(operands[0]) is not FunctionType:
             if operands[0] is next and len(operands) > 1:
                 _note_ordinary(frame, operands[1])
             consumers = node.attrs.get("_consumers")
             callees = consumers and [frame.values[value] for value in consumers]
             operands[0] = lazy_calls.restatement(operands, callees) or operands[0]
-        target = self._is_patient and dispatch.target_of(node, operands, keywords)
+        target = dispatch.target_of(node, operands, keywords)
         if not target or (body := self._body_of(target.function)) is None:
             return False
         recursive = self._follows_recursion(frame, body, target.manner)
         arguments = bind_arguments(body, [target.function, *target.arguments], target.keywords, collects=True)
-        if arguments is None or not protocols.suits(body, target.manner):
+        if arguments is None or (target.manner is Manner.INITIALISER and not body.can_initialise):
             return False
         if not recursive and self._is_under_way(body):
             return False
@@ -429,8 +432,7 @@ class Interpreter:
         self._stack.pop()
         if frame.manner is Manner.INITIALISER:
             results[0] = frame.values[frame.body.graph.params[0]]
-        # Several variables may be one value, which dies with the last of them.
-        for value in reversed(dict.fromkeys(reversed(in_clearing_order(frame.node.locals)))):
+        for value in frame.body.clearing_order(frame.node):
             frame.values.pop(value, None)
         frame.values.clear()
         caller = self._stack[-1]

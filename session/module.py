@@ -7,6 +7,7 @@ import builtins
 import dis
 import gc
 import inspect
+import math
 import os
 import threading
 import weakref
@@ -326,9 +327,16 @@ def bare_parameters(arguments: ast.arguments) -> ast.arguments:
     )
 
 
+def _may_hold(statement: ast.stmt, code: CodeType) -> bool:
+    first = min(part.lineno for part in (statement, *getattr(statement, "decorator_list", ())))
+    return first <= code.co_firstlineno <= (statement.end_lineno or math.inf)
+
+
 def _functions_matching(code: CodeType, tree: ast.AST, class_name: str) -> Iterator[Function]:
     """A lambda's code lies inside the lambdas around it too, so only the innermost match counts."""
     for node in ast.iter_child_nodes(tree):
+        if isinstance(node, ast.stmt) and not _may_hold(node, code):
+            continue
         inner = list(
             _functions_matching(code, node, node.name if isinstance(node, ast.ClassDef) else class_name)
         )

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from ..compiler import protocols
 from ..compiler.ir import op as ops
-from ..compiler.ir.context import Body
+from ..compiler.ir.context import Body, Manner
 from ..compiler.ir.graph import Cover, Graph, Node, SourceRange, Value
+from ..compiler.native.layout import in_clearing_order
 from ..compiler.ops.protection import HANDLE
 from .shortcuts import Shortcut, shortcut_for
 from .stand_ins import StandIns, operands_of
@@ -90,7 +93,18 @@ class LinkedBody(Body):
         self.definition, self.plans = definition, Plans(self)
         self.stand_ins = StandIns(definition, definition.session)
         self._heads: dict[Node, Node] = {}
+        self._clearings: dict[Node, list[Value]] = {}
         self._clauses: dict[tuple[Node, SourceRange], Node] = {}
+
+    @cached_property
+    def can_initialise(self) -> bool:
+        return protocols.suits(self, Manner.INITIALISER)
+
+    def clearing_order(self, node: Node) -> list[Value]:
+        """For a frame that ends at `node`. Several variables may be one value, which dies with the last."""
+        if node not in self._clearings:
+            self._clearings[node] = [*dict.fromkeys(reversed(in_clearing_order(node.locals)))][::-1]
+        return self._clearings[node]
 
     def at_head(self, loop: Node) -> Node:
         """A node that stands for the whole of `loop`, with the variables as they are at its head."""

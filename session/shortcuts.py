@@ -18,7 +18,7 @@ from typing import Any
 from ..compiler.frontend.scope import Scope
 from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import CONST, Effect, Op
-from ..compiler.ir.types import UNBOUND_VALUE, Array, Number, atom_of
+from ..compiler.ir.types import UNBOUND_VALUE, Array, Number, atom_of, is_numeric_array
 from ..compiler.native.layout import HEAP_TYPE
 from ..compiler.ops import frame, generic, iteration, library, protection
 from ..compiler.passes.link import contents_of
@@ -181,7 +181,7 @@ def _get_item(node: Node, scope: Scope) -> Shortcut:
 
     def get_item(values: Values) -> Any:
         items = values[container]
-        plain = id(type(items)) in _SEQUENCES or isinstance(atom_of(items, 0), Array)
+        plain = id(type(items)) in _SEQUENCES or is_numeric_array(items)
         try:
             return items[index] if plain and (index := index_of(values)) is not DECLINED else DECLINED
         except _FAILURES:

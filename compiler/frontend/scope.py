@@ -6,6 +6,7 @@ import ast
 import copy
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from types import CodeType
 from typing import Any
 
@@ -104,18 +105,26 @@ def statements_of(function: Function) -> list[ast.stmt]:
 
 
 def in_frame(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """The nodes under `roots` in source order, without the bodies of inner functions and classes."""
-    pending = list(roots)[::-1]
+    """The nodes under `roots` in source order, but no `ctx`, nor the body of an inner function or class."""
+    pending: list[Any] = list(roots)[::-1]
     while pending:
-        node = pending.pop()
-        yield node
-        children = list(ast.iter_child_nodes(node))
-        if isinstance(node, _OWN_SCOPE):
-            body = node.body if isinstance(node.body, list) else [node.body]
-            children = [child for child in children if child not in body]
-        elif isinstance(node, ast.comprehension):
-            children.remove(node.target)
-        pending += reversed(children)
+        cls: Any = type(node := pending.pop())
+        # Some lists have names or gaps in them.
+        if isinstance(node, ast.AST):
+            yield node
+            for name in _fields_in_frame(cls):
+                if type(child := getattr(node, name, None)) is list:
+                    pending += child[::-1]
+                else:
+                    pending.append(child)
+
+
+@cache
+def _fields_in_frame(cls: Any) -> tuple[str, ...]:
+    """Last first."""
+    outside = "body" if issubclass(cls, _OWN_SCOPE) else "target" if cls is ast.comprehension else ""
+    leaves = ("ctx", "id", "attr", "type_comment", *cls._fields * (cls is ast.Constant))
+    return tuple(name for name in cls._fields[::-1] if name != outside and name not in leaves)
 
 
 def bound_names(roots: Iterable[ast.AST]) -> list[str]:
@@ -180,7 +189,7 @@ def needs_real_frame(roots: Iterable[ast.AST], in_function: bool) -> str:
             return "it starts a debugger or profiler"
         if in_function and name in _FRAME_BOUND and (isinstance(node, ast.Name) or name == "f_locals"):
             return f"it uses its own frame through {name}"
-        if _resizes_in_place(node):
+        if type(node) is ast.Expr and _resizes_in_place(node):
             return "it resizes an array in place, which counts the references to it"
     return ""
 

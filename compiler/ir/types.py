@@ -206,14 +206,21 @@ def atom_of(value: Any, depth: int = 2) -> Atom:
     return atom
 
 
+def is_numeric_array(value: Any) -> bool:
+    """Whether its atom would be an `Array`."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None or type(value) is not numpy.ndarray:
+        return False
+    return value.dtype.char in BY_CHAR and value.dtype.isnative and 1 <= value.ndim <= MAX_RANK
+
+
 def _array_atom(value: Any) -> Atom:
-    element = BY_CHAR.get(value.dtype.char)
-    if element is None or not value.dtype.isnative or not 1 <= value.ndim <= MAX_RANK:
+    if not is_numeric_array(value):
         return (_object_vector if (value.dtype.char, value.ndim) == ("O", 1) else instance)(type(value))
     flags, strides = value.flags.num, value.strides
     dense = strides[-1] == value.itemsize
     return array(
-        element,
+        BY_CHAR[value.dtype.char],
         value.shape,
         dense=dense,
         writeable=flags & 0x80000400 == 0x400,
