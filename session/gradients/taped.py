@@ -367,8 +367,6 @@ def _plain_attribute(holder: Any, name: str) -> Any:
 
 def _of_number(number: Any, name: str) -> Any:
     value = getattr(number, name)
-    if name == "as_integer_ratio":
-        return partial(_as_integer_ratio, number)
     if callable(value) or name in ("shape", "strides", "flags") or isinstance(value, opaque.INERT):
         return value
     if np.iscomplexobj(number) or name not in ("T", "mT", "real", "imag", "base"):
@@ -376,11 +374,11 @@ def _of_number(number: Any, name: str) -> Any:
     return number if name != "imag" and type(number) is not np.ndarray and name != "base" else value
 
 
-def _as_integer_ratio(number: Any) -> tuple[int, int]:
+def _as_integer_ratio(callee: Any, *given: Any) -> Any:
     """Unlike other integers these hold all of the float, and a tape cannot follow them."""
-    for tape in recorder.affected([number]):
+    for tape in recorder.affected(given or [callee.__self__]):
         tape.refusal = tape.refusal or tape.blame("float.as_integer_ratio")
-    return number.as_integer_ratio()
+    return callee(*given)
 
 
 def set_attribute(holder: Any, name: str, value: Any) -> None:
@@ -590,7 +588,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "abs": partial(_conversion, "__abs__"),
     "float": partial(_conversion, "__float__"),
     **dict.fromkeys(("dict.get", "dict.pop", "dict.setdefault"), _get),
-    "float.as_integer_ratio": lambda callee, *given: _as_integer_ratio(*given or [callee.__self__]),
+    **dict.fromkeys(("float.as_integer_ratio", "numpy.ndarray.as_integer_ratio"), _as_integer_ratio),
     "eval": _evaluate,
     "exec": _evaluate,
     "itertools.accumulate": _accumulate,

@@ -70,6 +70,8 @@ REFUSED = {
     "y = np.ones(3); v = next(np.nditer(y, op_flags=['readwrite'])); v *= k; return y.sum()": "py.setitem",
     "y = np.ones(3); each = np.nditer(y); y[0] = k; return k + next(each)": "setitem",
     "n, d = k.as_integer_ratio(); return n / d": "as_integer_ratio",
+    "n, d = np.sin(k).as_integer_ratio(); return n / d": "as_integer_ratio",
+    "n, d = np.float32.as_integer_ratio(np.float32(k)); return n / d": "as_integer_ratio",
     "return remembered(k)": "py.getitem",
     "q = queue.Queue(); q.put(np.median(x)); return q.get()": "numpy.median",
     "y = x * k; np.random.default_rng(0).shuffle(y); return y[0]": "shuffle",
