@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ..compiler.ir.context import Context, Profile
-from ..compiler.ir.graph import Block, Node
+from ..compiler.ir.graph import Block, Node, Origin
 from ..compiler.ir.op import CONST, IF, LOOP, fused
 from ..compiler.native import jit, pool
 from ..compiler.ops import callees, frame, generators
@@ -266,8 +266,13 @@ class Lessons:
         """Stop assuming what caused a fair share of the exits. The profile has the new types and paths."""
         exits = exits.copy()  # Another thread may be in the region.
         total = sum(count for left, count in exits.items() if left.reason.is_early)
-        for (_, (context, node), reason), count in exits.items():
+        respread = set[Origin]()
+        for (_, origin, reason), count in exits.items():
+            context, node = origin
             if count * 5 < total or context.profile is None:
+                continue
+            if origin in respread or context.profile.adopt_new_spread(node):
+                respread.add(origin)
                 continue
             if reason is Reason.NOT_FINITE:
                 self.sees_infinities = True

@@ -18,6 +18,8 @@ from .types import Type
 _REMEMBERED_PROFILES = 64
 #: A power of two, so that counts which added up still do.
 _BORROWED_SHARE = 2.0**-10
+#: Each costs a compilation.
+_MAX_FORMER_SPREADS = 4
 
 
 class Body:
@@ -78,6 +80,8 @@ class Profile:
     held: dict[tuple[Node, Any], list[Type]] = field(default_factory=dict)
     #: For each call with stars, the types of its operands written out, by `stars.Spread.shape` or None.
     spreads: dict[Node, dict[Any, list[Type]]] = field(default_factory=dict)
+    #: The shapes that have been taken out of `spreads`.
+    former_spreads: dict[Node, list[Any]] = field(default_factory=dict)
     #: The comprehensions whose operands were not what their functions take.
     unsuited: set[Node] = field(default_factory=set)
     #: The nodes that were given an array in place of a list or a tuple.
@@ -123,6 +127,15 @@ class Profile:
                 self.receivers[node] = {key: count * _BORROWED_SHARE for key, count in seen.copy().items()}
             if node in other.spreads:
                 self.spreads[node] = dict(other.spreads[node])
+
+    def adopt_new_spread(self, call: Node) -> bool:
+        """If its stars have taken a shape that they never had, as in a later cell, expect only that."""
+        shapes, former = [*self.spreads.get(call, ())], self.former_spreads.get(call, [])
+        if len(shapes) != 2 or shapes[1] in (None, *former) or len(former) >= _MAX_FORMER_SPREADS:
+            return False
+        self.former_spreads[call] = [*former, shapes[0]]
+        self.spreads[call].pop(shapes[0], None)
+        return True
 
 
 class Manner(enum.Enum):

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from cellgraph.session.counters import COUNTERS
 from support import assert_same_as_cpython
 
 HELPERS = """
@@ -103,3 +104,24 @@ def test_a_cell_that_only_the_host_fills_is_one_object(drafts):
 def test_an_annotated_inner_function_is_inlined(drafts):
     outer = "def outer(i):\n    def half(x: int) -> float: return x / 2\n    return half(i)"
     assert_same_as_cpython(outer, "for i in range(40): s = outer(i)\ns", fully_native=True)
+
+
+def test_a_call_is_inlined_again_when_a_later_cell_spreads_other_keywords():
+    cells = [
+        """
+        def weigh(x, scale=1.0, shift=0.0): return x * scale + shift
+        def total(**options):
+            s = 0.0
+            for i in range(60):
+                s += weigh(i, **options)
+            return s
+        """,
+        "total()",
+        "total(scale=0.5)",
+        "total(shift=2.0, scale=0.25)",
+    ]
+    notebook = assert_same_as_cpython(*cells)
+    exits = COUNTERS["native_exits"]
+    assert notebook.run("total(shift=1.0, scale=2.0)") == 3600.0
+    assert (notebook.host_ops, COUNTERS["native_exits"]) == (set(), exits)
+    assert_same_as_cpython(*cells, *cells[1:], "total(size=3)")
