@@ -13,7 +13,7 @@ export CELLGRAPH_CACHE_DIR ?= $(CURDIR)/build/cache
 demo: $(VENV)/.base bytecode
 	$(BIN)/cellgraph verify notebooks/tour.ipynb
 
-# The sample keeps this under ten minutes on a slow machine.
+# The slow tests run on a fixed sample of their arguments: see STRIDES in tests/conftest.py.
 test: SAMPLE := --sample
 test test-all: lint typecheck unit notebooks
 
