@@ -72,7 +72,10 @@ def __getattr__(name: str) -> "Any":
 
     if name not in _ELSEWHERE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return globals().setdefault(name, getattr(import_module(f"{__name__}.{_ELSEWHERE[name]}"), name))
+    found = globals().setdefault(name, getattr(import_module(f"{__name__}.{_ELSEWHERE[name]}"), name))
+    if _ELSEWHERE[name] == "session.gradients.functions":
+        import_module(f"{__name__}.session.session").start_llvm_ahead()
+    return found
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""The thread on which LLVM works while the notebook carries on."""
+"""The threads on which LLVM works while the notebook carries on."""
 
 from __future__ import annotations
 
@@ -18,8 +18,40 @@ Job = Callable[[], None]
 _IDLE_SECONDS = 0.02
 
 
+class _Worker:
+    """Its thread lives only while there are jobs."""
+
+    def __init__(self) -> None:
+        self.urgent, self.idle = deque[Job](), deque[Job]()
+        self.running = _thread.allocate_lock()
+
+    def submit(self, job: Job, urgent: bool) -> None:
+        (self.urgent if urgent else self.idle).append(job)
+        if self.running.acquire(blocking=False):
+            try:
+                start_own_thread(self._work)
+            except RuntimeError:
+                self.running.release()  # No thread is to be had. The next job tries again.
+
+    def _work(self) -> None:
+        while True:
+            if self.idle and not self.urgent:
+                time.sleep(_IDLE_SECONDS)
+            try:
+                job = (queue := self.urgent or self.idle).popleft()
+            except IndexError:
+                self.running.release()
+                if not (self.urgent or self.idle) or not self.running.acquire(blocking=False):
+                    return
+            else:
+                # A job lets go of the GIL at each call into LLVM, and would wait 5 ms to get it back.
+                with switching.quickly() if queue is self.urgent else nullcontext():
+                    job()
+                del job
+
+
 class Background:
-    """Its thread lives only while there are jobs, and `threading` does not list it."""
+    """Drafts have a thread to themselves, so that none waits for a polish. A job catches its own errors."""
 
     def __init__(self) -> None:
         self._reset()
@@ -28,60 +60,31 @@ class Background:
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._drafts, self._urgent, self._idle = deque[Job](), deque[Job](), deque[Job]()
-        self._running = _thread.allocate_lock()
+        self._drafts, self._others = _Worker(), _Worker()
 
     def submit(self, job: Job, urgent: bool = True) -> None:
-        """A job must catch its own errors."""
-        (self._urgent if urgent else self._idle).append(job)
-        if self._running.acquire(blocking=False):
-            try:
-                start_own_thread(self._work)
-            except RuntimeError:
-                self._running.release()  # No thread is to be had. The next job tries again.
+        self._others.submit(job, urgent)
 
     def submit_draft(self, job: Job) -> None:
-        """It may also run between the steps of a job that is under way."""
-        self._drafts.append(job)
-        self.submit(self.run_drafts)
-
-    def run_drafts(self) -> None:
-        while self._drafts:
-            with switching.quickly():
-                self._drafts.popleft()()
+        self._drafts.submit(job, urgent=True)
 
     def drop_idle_jobs(self) -> None:
-        """LLVM does one thing at a time, and a cell that is starting may need it."""
-        self._idle.clear()
+        """A cell that is starting may need the thread."""
+        self._others.idle.clear()
 
     @property
-    def is_busy(self) -> bool:
-        return self._running.locked()
+    def is_drafting(self) -> bool:
+        return self._drafts.running.locked()
 
     def wait(self) -> None:
-        with self._running:
-            pass
+        for worker in (self._drafts, self._others):
+            with worker.running:
+                pass
 
     def _finish(self) -> None:
-        for queue in (self._drafts, self._urgent, self._idle):
+        for queue in (self._drafts.urgent, self._others.urgent, self._others.idle):
             queue.clear()
         self.wait()
-
-    def _work(self) -> None:
-        while True:
-            if self._idle and not self._urgent:
-                time.sleep(_IDLE_SECONDS)
-            try:
-                job = (queue := self._urgent or self._idle).popleft()
-            except IndexError:
-                self._running.release()
-                if not (self._urgent or self._idle) or not self._running.acquire(blocking=False):
-                    return
-            else:
-                # A job lets go of the GIL at each call into LLVM, and would wait 5 ms to get it back.
-                with switching.quickly() if queue is self._urgent else nullcontext():
-                    job()
-                del job
 
 
 BACKGROUND = Background()

@@ -110,8 +110,8 @@ class CallSpot(HotSpot):
 
     @property
     def is_due(self) -> bool:
-        """Its caller will wait for the draft, so that must not come behind another region's polishing."""
-        if BACKGROUND.is_busy:
+        """Its caller will wait for the draft, so that must not come behind another."""
+        if BACKGROUND.is_drafting:
             return False
         return self.seconds > self._patience and self._can_afford(_EXPECTED_FUTURE * self.seconds)
 
@@ -124,7 +124,7 @@ class CallSpot(HotSpot):
         if at_once or redirection.is_loaded() or self.session.mode != "auto":
             self._guarded(self._open)
         else:
-            BACKGROUND.submit(partial(self._guarded, self._open))
+            BACKGROUND.submit_draft(partial(self._guarded, self._open))
 
     def offer(self, function: FunctionType) -> bool:
         """Take note of one of its function objects. Returns whether that is new."""

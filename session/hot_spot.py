@@ -249,11 +249,10 @@ class HotSpot:
         region.compile_seconds = time.perf_counter() - started
         if self.session.mode == "auto" and self.weight < 1 and not self.regions:
             # Most of its time is in the regions inside it, which a draft would only slow down.
-            BACKGROUND.submit(partial(self._guarded, partial(region.load, False, BACKGROUND.run_drafts)))
+            BACKGROUND.submit(partial(self._guarded, region.load))
             self._adopt(region)
             return region
-        # While LLVM polishes another region, bytecode gets further than waiting would.
-        self._load(region, at_once and not (self.session.mode == "auto" and BACKGROUND.is_busy))
+        self._load(region, at_once)
         return region
 
     def _load(self, region: Region, at_once: bool = True) -> None:

@@ -27,7 +27,6 @@ from ..compiler.ops.generic import CALL
 from ..compiler.passes.link import Live, contents_of, read
 from ..compiler.passes.pipeline import Program
 from ..compiler.reasons import NumPyErrors, Reason
-from .background import BACKGROUND
 from .counters import COUNTERS
 from .crossing import native_crossing
 from .outcomes import Frame, Outcome
@@ -165,9 +164,9 @@ class Region:
         write = translate_with_calls if self.program.graph.subroutines else translate
         return write(self.program.graph, native_crossing, self.program.numpy_errors)
 
-    def load(self, draft: bool = False, give_way: Callable[[], Any] = bool) -> None:
+    def load(self, draft: bool = False) -> None:
         started = time.perf_counter()
-        function, self.is_draft = jit.load(self.module, draft, self.superseded, give_way)
+        function, self.is_draft = jit.load(self.module, draft, self.superseded)
         self.function = function
         self.compile_seconds += time.perf_counter() - started
         COUNTERS["regions_compiled"] += 1
@@ -176,7 +175,7 @@ class Region:
         """Replace a draft with optimised code. A run that is under way moves over at its loop's head."""
         if self.is_draft:
             old, new = self.superseded, ctypes.c_bool()
-            self.function = jit.load(self.module, False, new, BACKGROUND.run_drafts).function
+            self.function = jit.load(self.module, False, new).function
             self.is_draft, self.superseded, old.value = False, new, True
 
     def _sharing_of(self, inputs: list[Any]) -> list[int]:

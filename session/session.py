@@ -131,7 +131,7 @@ class Session:
         redirection.polish()
         if self.mode == "auto" and self.module.function_names and (names := awaited_modules()):
             # They would be a fifth of the wait for the first region.
-            BACKGROUND.submit(partial(_import_ahead, names), urgent=False)
+            BACKGROUND.submit(partial(_prepare, jit.import_ahead, names), urgent=False)
         for spot in list(self.examined):
             for region in spot.regions:
                 if region.is_draft and region.seconds > NEGLIGIBLE_SECONDS:
@@ -407,9 +407,15 @@ class Session:
         )
 
 
-def _import_ahead(names: list[str]) -> None:
+def start_llvm_ahead() -> None:
+    """For a notebook that has said that it will need native code."""
+    if not jit.is_loaded() and any(s.has_shell and s.mode == "auto" for s in list(SESSIONS)):
+        BACKGROUND.submit(partial(_prepare, jit.start))
+
+
+def _prepare(step: Callable[..., None], *arguments: Any) -> None:
     with suppress(Exception):  # The first compilation will meet it again, and record it.
-        jit.import_ahead(names)
+        step(*arguments)
 
 
 def _is_timeit_loop(definition: Definition, tree: Loop) -> bool:

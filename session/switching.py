@@ -1,7 +1,8 @@
-"""Lets the background thread have the GIL at short notice while it runs an urgent job."""
+"""Lets the background threads have the GIL at short notice while they run an urgent job."""
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -12,8 +13,8 @@ from ..compiler.native import runtime
 _QUICK_SECONDS = 0.0002
 #: The interval is kept in whole microseconds, and setting it rounds down.
 _ROUNDING = 5e-7
-#: While a job runs: the usual interval and the quick one.
-_changes: list[tuple[float, float]] = []
+#: For each job that is running: the interval that it found, if it changed that.
+_changes: list[float | None] = []
 
 
 def restore() -> None:
@@ -21,16 +22,17 @@ def restore() -> None:
     if len(_changes) < 2:
         runtime.SAFEPOINT_PAUSE.value = runtime.SECONDS_BETWEEN_SAFEPOINTS
     with suppress(IndexError):
-        usual, quick = _changes.pop()
-        if sys.getswitchinterval() == quick:
+        usual = _changes.pop()
+        if usual and math.isclose(sys.getswitchinterval(), _QUICK_SECONDS):
             sys.setswitchinterval(usual + _ROUNDING)
 
 
 @contextmanager
 def quickly() -> Iterator[None]:
     usual = sys.getswitchinterval()
-    sys.setswitchinterval(min(usual, _QUICK_SECONDS) + _ROUNDING)
-    _changes.append((usual, sys.getswitchinterval()))
+    _changes.append(usual if usual > _QUICK_SECONDS else None)
+    if usual > _QUICK_SECONDS:
+        sys.setswitchinterval(_QUICK_SECONDS + _ROUNDING)
     runtime.SAFEPOINT_PAUSE.value = 2 * _QUICK_SECONDS
     try:
         yield

@@ -151,7 +151,7 @@ class Module:
         self.needs: list[Callable[[], Module]] = []
         self.refinements: list[Refinement] = []
         self.refinement_needs: list[Callable[[], Module]] = []
-        #: Whether its polished code must heed `jit.SUPERSEDED`, as a draft always does.
+        #: Whether its polished code must heed `code_generator.SUPERSEDED`, as a draft always does.
         self.can_be_stopped = False
         #: The functions that a shared module offers to those that need it.
         self.exports: list[str] = []

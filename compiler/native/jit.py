@@ -1,10 +1,9 @@
-"""Runs LLVM on a module and links the result into this process."""
+"""Links a module into this process, with the shared modules that it needs."""
 
 from __future__ import annotations
 
 import ctypes
 import importlib
-import os
 import sys
 import weakref
 from collections.abc import Callable
@@ -13,19 +12,14 @@ from typing import Any, NamedTuple
 
 from . import disk_cache, runtime
 from .builder import Module
+from .code_generator import SUPERSEDED, CodeGenerator
 from .layout import UnsupportedError
 from .libraries import Library, Linkers
 from .llvm_lock import LOCK, hold_across_forks, off_the_main_thread
 
-#: A byte that tells code to leave at its loop's head. Where no one will ask, it is a constant zero.
-SUPERSEDED = "superseded"
-#: For tests: LLVM's name for a CPU that has fewer instructions than this one.
-OTHER_CPU = os.environ.get("CELLGRAPH_TEST_CPU", "")
 #: Raise it when the same text should give other code.
 _RECIPE = 1
 _FAST_CALL = 0x80
-#: In characters. Past this the peepholes would take a third of a draft's time, to spare a tenth of its code.
-_LARGE_DRAFT = 150_000
 
 
 class Loaded(NamedTuple):
@@ -57,22 +51,14 @@ class _Engine:
         import llvmlite.binding as llvm
 
         hold_across_forks(llvm.ffi.lib._lock._lock)
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        self.llvm = llvm
-        target = llvm.Target.from_default_triple()
-        self.cpu = OTHER_CPU or llvm.get_host_cpu_name()
-        host = {"cpu": self.cpu, "features": "" if OTHER_CPU else llvm.get_host_cpu_features().flatten()}
-        self._circumstances = (*host.values(), target.triple, llvm.llvm_version_info, _RECIPE, sys.version)
-        self.machine = target.create_target_machine(**host, opt=2, reloc="pic", codemodel="small")
-        self._quick_machine = target.create_target_machine(**host, opt=0, reloc="pic", codemodel="small")
-        self._linkers = Linkers(llvm, self.machine)
+        self.generator = CodeGenerator(llvm)
+        self._circumstances = (*self.generator.circumstances, _RECIPE, sys.version)
+        self._linkers = Linkers(llvm, self.generator.machine)
         #: Never dropped: a module keeps its objects alive, and a library its code.
         self._modules: dict[Callable[[], Module], Module] = {}
         self._libraries: dict[tuple[Module, bool], Library] = {}
         #: Object code that is at hand: what a draft and its successor share, or what the cache just gave.
         self._part_images: weakref.WeakKeyDictionary[Module, dict[str, bytes]] = weakref.WeakKeyDictionary()
-        self.give_way: Callable[[], Any] = bool
         self._routines: dict[str, int] = {}
         self._routines = self.exports_of(_runtime_module, False)
 
@@ -83,42 +69,12 @@ class _Engine:
             key = module, False
         if key not in self._libraries:
             library = self.link(module, module.exports, key[1], ctypes.c_bool())
-            self._libraries.setdefault(key, library)  # A draft to which it gave way may have been first.
+            self._libraries.setdefault(key, library)  # While it stood aside, another may have been first.
         return {name: self._libraries[key][name] for name in module.exports}
 
-    def optimise(self, module: Module, draft: bool = False) -> Any:
-        kind = "external global i8" if draft or module.can_be_stopped else "internal constant i8 0"
-        text = f"{module.text(draft)}\n@{SUPERSEDED} = {kind}"
-        parsed = self.llvm.parse_assembly(text)
-        parsed.triple, parsed.data_layout = self.machine.triple, str(self.machine.target_data)
-        parsed.verify()
-        options = self.llvm.create_pipeline_tuning_options(speed_level=2)
-        # Packing straight-line scalar code costs a tenth of the compile time and lengthens its chains.
-        options.loop_vectorization, options.slp_vectorization = True, False
-        builder = self.llvm.create_pass_builder(self.machine, options)
-        effort = min(module.effort, 1) if draft else module.effort
-        if effort >= 2:
-            passes = builder.getModulePassManager()
-        else:
-            passes = self.llvm.create_new_module_pass_manager()
-            passes.add_sroa_pass()
-        if effort == 1:
-            if not draft or len(text) < _LARGE_DRAFT:
-                passes.add_instruction_combine_pass()
-            passes.add_simplify_cfg_pass()
-        passes.run(parsed, builder)
-        # llvmlite's own `close` reaches a base class that frees nothing, and a pipeline holds some 170 kB.
-        self.llvm.newpassmanagers.NewPassManager._dispose(passes)
-        passes.detach()
-        return parsed
-
-    def _image(self, module: Module, draft: bool) -> bytes:
-        machine = self.machine if module.effort and not draft else self._quick_machine
+    def _image(self, module: Module, draft: bool, is_for_draft: bool) -> bytes:
         if (image := disk_cache.read(key := self._key(module, draft))) is None:
-            self.give_way()
-            optimised = self.optimise(module, draft)
-            self.give_way()
-            disk_cache.write(key, image := machine.emit_object(optimised))
+            disk_cache.write(key, image := self.generator.image(module, draft, not is_for_draft))
         return image
 
     def _key(self, module: Module, draft: bool) -> str:
@@ -139,10 +95,10 @@ class _Engine:
             imports |= self.exports_of(build, draft)
         imports[SUPERSEDED] = ctypes.addressof(superseded)
         made = self._part_images.setdefault(module, {})
-        images = [made.pop("polished", None) or self._image(module, draft and module.drafts)]
+        images = [made.pop("polished", None) or self._image(module, draft and module.drafts, draft)]
         for name, part in (("kernels", module.kernels()), ("lanes", is_refined and module.refined())):
             if part:
-                images.append(made.get(name) or made.setdefault(name, self._image(part, False)))
+                images.append(made.get(name) or made.setdefault(name, self._image(part, False, draft)))
         return self._linkers.link(images, imports, exports)
 
 
@@ -169,32 +125,29 @@ def import_ahead(names: list[str]) -> None:
             importlib.import_module(name)
 
 
+def start() -> None:
+    with LOCK:
+        _engine()
+
+
 def target() -> str:
     with LOCK:
-        return f"{_engine().cpu} ({_engine().machine.triple})"
+        generator = _engine().generator
+        return f"{generator.cpu} ({generator.machine.triple})"
 
 
 @off_the_main_thread
-def load(
-    module: Module,
-    draft: bool = False,
-    superseded: ctypes.c_bool | None = None,
-    give_way: Callable[[], Any] = bool,
-) -> Loaded:
+def load(module: Module, draft: bool = False, superseded: ctypes.c_bool | None = None) -> Loaded:
     """The module's region.
 
     A *draft* is several times slower, but made in an eighth of the time. The cache may make one needless.
-    `give_way` is called between LLVM's steps, and may load other modules.
+    Other threads can load drafts while a module is optimised in full.
     """
     superseded = ctypes.c_bool() if superseded is None else superseded
     with LOCK:
         engine = _engine()
-        outer, engine.give_way = engine.give_way, give_way
-        try:
-            draft = draft and not engine.has_polished(module)
-            library = engine.link(module, ["region"], draft, superseded)
-        finally:
-            engine.give_way = outer
+        draft = draft and not engine.has_polished(module)
+        library = engine.link(module, ["region"], draft, superseded)
     definition = _MethodDefinition(b"region", library["region"], _FAST_CALL, None)
     function: Callable[..., Any] = _new_builtin(
         ctypes.addressof(definition), (definition, library, module.objects, superseded), None
@@ -212,6 +165,5 @@ def shared_address(build: Callable[[], Module], name: str, draft: bool) -> int:
 def listing(module: Module, assembly: bool) -> str:
     """The optimised module as LLVM's text or the machine's."""
     with LOCK:
-        engine = _engine()
-        parts = [engine.optimise(part) for part in (module, module.kernels(), module.refined()) if part]
-        return "\n".join(str(engine.machine.emit_assembly(part) if assembly else part) for part in parts)
+        parts = filter(None, (module, module.kernels(), module.refined()))
+        return "\n".join(_engine().generator.listing(part, assembly) for part in parts)

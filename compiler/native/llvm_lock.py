@@ -1,11 +1,12 @@
-"""Keeps LLVM to one thread at a time, off the main one, and out of the way of a fork."""
+"""Gives threads their turns at LLVM, and keeps it off the main one and out of the way of a fork."""
 
 from __future__ import annotations
 
 import atexit
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -14,23 +15,39 @@ from .own_threads import start_own_thread
 P = ParamSpec("P")
 T = TypeVar("T")
 LOCK = threading.RLock()
+#: Held in place of `LOCK` by a thread that optimises a module, with nothing that another could be using.
+ASIDE = threading.Lock()
 #: Ours, and then llvmlite's own, which any thread takes as it frees code.
-_locks: list[Any] = [LOCK]
+_locks: list[Any] = [LOCK, ASIDE]
+
+
+@contextmanager
+def standing_aside(is_wanted: bool) -> Iterator[bool]:
+    """For a holder of `LOCK`. Gives whether it has let go of that, which one thread at a time can."""
+    if not is_wanted or not ASIDE.acquire(blocking=False):
+        yield False
+        return
+    LOCK.release()
+    try:
+        yield True
+    finally:
+        ASIDE.release()
+        LOCK.acquire()
 
 
 def hold_across_forks(llvmlites_lock: Any) -> None:
-    _locks[1:] = [llvmlites_lock]
+    _locks[2:] = [llvmlites_lock]
 
 
 def _on_each_lock(action: str) -> None:
-    for lock in _locks:  # The second may be added while this waits for the first.
+    for lock in _locks:  # The last may be added while this waits for the first.
         getattr(lock, action)()
 
 
 @atexit.register
 def _wait_for_llvm() -> None:
     """An interrupted caller leaves its thread at work."""
-    with LOCK:
+    with LOCK, ASIDE:
         pass
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from cellgraph.cli import main
-from cellgraph.compiler.native import disk_cache, jit
+from cellgraph.compiler.native import disk_cache
+from cellgraph.compiler.native.code_generator import CodeGenerator
 from support import Notebook, assert_same_as_cpython
 
 CELL = "s = 0.5\nfor i in range(99): s = s * {} + i\ns"
@@ -16,9 +17,9 @@ RESTARTED = """
 import sys
 from cellgraph.session.counters import COUNTERS
 from support import Notebook
-from cellgraph.compiler.native import jit
+from cellgraph.compiler.native.code_generator import CodeGenerator
 if sys.argv[1] == "again":
-    jit._Engine.optimise = None
+    CodeGenerator.image = None
 print(Notebook().run('''
 import numpy as np
 def step(u, seen, k):
@@ -39,8 +40,8 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def compiled(monkeypatch):
-    modules, optimise = [], jit._Engine.optimise
-    monkeypatch.setattr(jit._Engine, "optimise", lambda *given: modules.append(given[1]) or optimise(*given))
+    modules, image = [], CodeGenerator.image
+    monkeypatch.setattr(CodeGenerator, "image", lambda *given: modules.append(given[1]) or image(*given))
     return modules
 
 

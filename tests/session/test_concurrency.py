@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from cellgraph.compiler.native import jit
+from cellgraph.compiler.native.code_generator import CodeGenerator
 from cellgraph.session import tiering
 from cellgraph.session.background import BACKGROUND
 from cellgraph.session.counters import COUNTERS
@@ -68,7 +68,7 @@ def test_threads_run_cells_of_one_session_at_once(restless, drafts):
 
 
 def test_a_child_forked_during_a_compilation_compiles_for_itself(monkeypatch, drafts):
-    notebook, inside, optimise = Notebook(), threading.Event(), jit._Engine.optimise
+    notebook, inside, optimise = Notebook(), threading.Event(), CodeGenerator._run_passes
     notebook.run(WORK)
     notebook.run("work(0, 70)")
 
@@ -77,7 +77,7 @@ def test_a_child_forked_during_a_compilation_compiles_for_itself(monkeypatch, dr
         time.sleep(0.02)
         return optimise(*arguments)
 
-    monkeypatch.setattr(jit._Engine, "optimise", slowly)
+    monkeypatch.setattr(CodeGenerator, "_run_passes", slowly)
     BACKGROUND.submit(notebook.regions[0].polish)
     assert inside.wait(60)
     if (child := os.fork()) == 0:
@@ -92,6 +92,29 @@ def test_a_child_forked_during_a_compilation_compiles_for_itself(monkeypatch, dr
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     BACKGROUND.wait()
+
+
+def test_a_draft_does_not_wait_for_a_polish(monkeypatch, drafts):
+    notebook, inside, finish = Notebook(), threading.Event(), threading.Event()
+    notebook.run(WORK)
+    notebook.run("work(0, 70)")
+    polished, run_passes = notebook.regions[0], CodeGenerator._run_passes
+
+    def held_up(generator, parsed, machine, effort, with_peepholes):
+        if effort > 1:
+            inside.set()
+            finish.wait(60)
+        run_passes(generator, parsed, machine, effort, with_peepholes)
+
+    monkeypatch.setattr(CodeGenerator, "_run_passes", held_up)
+    BACKGROUND.submit(polished.polish)
+    assert inside.wait(60)
+    compiled = COUNTERS["regions_compiled"]
+    assert notebook.run("work(0.25j, 70)[0]") == 210 + 0.25j
+    assert (COUNTERS["regions_compiled"] > compiled, polished.is_draft) == (True, True)
+    finish.set()
+    BACKGROUND.wait()
+    assert (notebook.run("work(0, 70)[0]"), polished.is_draft) == (210, False)
 
 
 def test_a_loop_that_forks_carries_on_natively_in_both_processes(drafts):

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
 from pathlib import Path
 
 import pytest
@@ -344,15 +343,6 @@ def test_a_loop_that_must_be_brief_is_not_instrumented(loop, is_watched):
     """)
     notebook.run(loop)
     assert (notebook.session.loops_watched > 0) == is_watched
-
-
-def test_a_draft_does_not_wait_for_a_whole_polish(monkeypatch, drafts):
-    notebook, order = Notebook(), []
-    notebook.run("for i in range(50): x = i * 0.5")
-    (region,) = notebook.regions
-    monkeypatch.setattr(BACKGROUND, "_drafts", deque([lambda: order.append(region.is_draft)]))
-    region.polish()
-    assert (order, region.is_draft) == ([True], False)
 
 
 @pytest.mark.parametrize("mode", ["auto", "eager"])
