@@ -328,8 +328,10 @@ def bare_parameters(arguments: ast.arguments) -> ast.arguments:
 
 
 def _may_hold(statement: ast.stmt, code: CodeType) -> bool:
-    first = min(part.lineno for part in (statement, *getattr(statement, "decorator_list", ())))
-    return first <= code.co_firstlineno <= (statement.end_lineno or math.inf)
+    """A definition's lines say nothing, since it may have been made up to enclose another."""
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return True
+    return statement.lineno <= code.co_firstlineno <= (statement.end_lineno or math.inf)
 
 
 def _functions_matching(code: CodeType, tree: ast.AST, class_name: str) -> Iterator[Function]:
