@@ -21,10 +21,11 @@ def spelling(op, arity):
     return f"{op.name}({', '.join(names)})"
 
 
-def test_every_sample_agrees_with_cpython_and_every_overload_runs_natively(both_efforts):
+def test_every_sample_agrees_with_cpython_and_every_overload_runs_natively(both_efforts, request):
     load_container_ops()
     cases, overloads = [], {}
-    for op in OPS.values():
+    is_thinned = request.config.getoption("--sample") and "eager" not in tiering.DRAFTING_MODES
+    for op in list(OPS.values())[:: 4 if is_thinned else 1]:
         # An in-place operator shares the plain one's overloads, and random draws have their own tests.
         if op in generic.PLAIN or op is iteration.LENGTH or "random" in op.name:
             continue
