@@ -18,6 +18,12 @@ _changes: list[float | None] = []
 
 
 def restore() -> None:
+    """However many jobs are running."""
+    while _changes:
+        _undo_last()
+
+
+def _undo_last() -> None:
     """An interval that the user has set meanwhile stays."""
     if len(_changes) < 2:
         runtime.SAFEPOINT_PAUSE.value = runtime.SECONDS_BETWEEN_SAFEPOINTS
@@ -37,7 +43,7 @@ def quickly() -> Iterator[None]:
     try:
         yield
     finally:
-        restore()
+        _undo_last()
 
 
 if hasattr(os, "register_at_fork"):

@@ -16,9 +16,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 LOCK = threading.RLock()
 #: Held in place of `LOCK` by a thread that optimises a module, with nothing that another could be using.
-ASIDE = threading.Lock()
-#: Ours, and then llvmlite's own, which any thread takes as it frees code.
-_locks: list[Any] = [LOCK, ASIDE]
+ASIDE = threading.RLock()
+#: In the order that they may be waited for. The last is llvmlite's own, which any thread takes to free code.
+_locks: list[Any] = [ASIDE, LOCK]
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def _on_each_lock(action: str) -> None:
 @atexit.register
 def _wait_for_llvm() -> None:
     """An interrupted caller leaves its thread at work."""
-    with LOCK, ASIDE:
+    with ASIDE, LOCK:
         pass
 
 

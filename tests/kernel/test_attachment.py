@@ -20,6 +20,14 @@ def test_starting_imports_nothing_heavy(start):
     assert not {"llvmlite", "numpy", "cellgraph.session.views"}.intersection(modules)
 
 
+@pytest.mark.parametrize(("mode", "is_started"), [("auto", True), ("off", False)])
+def test_naming_a_gradient_starts_llvm(start, mode, is_started):
+    kernel = start(mode=mode)
+    kernel.run("from cellgraph import grad\nfrom cellgraph.session.background import BACKGROUND")
+    kernel.run("BACKGROUND.wait()")
+    assert kernel.evaluate("'llvmlite.binding' in __import__('sys').modules") == is_started
+
+
 def test_the_namespace_gains_only_what_it_gains_on_stock(kernel, stock):
     def names(kernel):
         kernel.run("%reset -f")

@@ -393,10 +393,11 @@ def test_auto_mode_reaches_a_function_under_solve_ivp():
     )
 
 
-def test_a_new_cell_has_the_usual_switch_interval_while_a_job_runs():
+def test_a_new_cell_has_the_usual_switch_interval_while_jobs_run():
     BACKGROUND.wait()
-    usual, started, finish = sys.getswitchinterval(), threading.Event(), threading.Event()
-    BACKGROUND.submit(lambda: started.set() or finish.wait(60))
+    usual, started, finish = sys.getswitchinterval(), threading.Barrier(3), threading.Event()
+    for submit in (BACKGROUND.submit, BACKGROUND.submit_draft):
+        submit(lambda: (started.wait(60), finish.wait(60)))
     started.wait(60)
     during, in_cell = sys.getswitchinterval(), Notebook().run("import sys\nsys.getswitchinterval()")
     finish.set()

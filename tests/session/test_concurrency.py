@@ -117,6 +117,23 @@ def test_a_draft_does_not_wait_for_a_polish(monkeypatch, drafts):
     assert (notebook.run("work(0, 70)[0]"), polished.is_draft) == (210, False)
 
 
+def test_a_finalizer_can_fork_in_the_midst_of_a_polish(monkeypatch, drafts):
+    notebook, run_passes, endings = Notebook(), CodeGenerator._run_passes, []
+    notebook.run(WORK)
+    notebook.run("work(0, 70)")
+
+    def forking(*arguments):
+        if (child := os.fork()) == 0:
+            os._exit(7)
+        endings.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        run_passes(*arguments)
+
+    monkeypatch.setattr(CodeGenerator, "_run_passes", forking)
+    BACKGROUND.submit(notebook.regions[0].polish)
+    BACKGROUND.wait()
+    assert (set(endings), notebook.regions[0].is_draft) == ({7}, False)
+
+
 def test_a_loop_that_forks_carries_on_natively_in_both_processes(drafts):
     assert_same_as_cpython(
         """
