@@ -6,7 +6,7 @@ import time
 import psutil
 from jupyter_client.manager import start_new_kernel
 
-ROUNDS = 9
+ROUNDS = 15
 SPIN = "x = 0.3\nfor i in range(10**12):\n    x = 3.9 * x * (1 - x)"
 
 

@@ -14,9 +14,12 @@ import sys
 def _prepared() -> tuple[type, type]:
     from importlib.util import find_spec
 
-    from ipykernel.kernelapp import IPKernelApp
+    from cellgraph.kernel.start_up import collection_paused
 
-    from cellgraph.kernel.kernel import CellGraphKernel
+    with collection_paused():
+        from ipykernel.kernelapp import IPKernelApp
+
+        from cellgraph.kernel.kernel import CellGraphKernel
 
     # argparse prints this name, and libraries read it to tell that they run in a notebook.
     stock_launcher = find_spec("ipykernel_launcher")

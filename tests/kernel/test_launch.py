@@ -65,7 +65,9 @@ def evaluate(argv, folder, expression, **env):
 
 @pytest.mark.parametrize("env", [{}, {"PYTHONSAFEPATH": "1"}], ids=["plain", "safe-path"])
 def test_the_notebook_sees_the_interpreter_as_on_stock(folder, env):
-    state = "sys.path, sys.argv[:2], tuple(sys.flags)"
+    state = (
+        "sys.path, sys.argv[:2], tuple(sys.flags), (gc := __import__('gc')).isenabled(), gc.get_threshold()"
+    )
     stock = evaluate(STOCK, folder, state, **env)
     for argv in (kernel_dict()["argv"], AS_MODULE):
         assert evaluate(argv, folder, f"{IS_OURS}, ({state})", **env) == (True, stock)
