@@ -124,6 +124,8 @@ class Overload:
     hands_over: bool = False
     #: Its time grows with its operands, so it spends fuel and its loop must be able to poll after it.
     lengthy: bool = False
+    #: The result is a set that starts empty, so a dead one can serve.
+    starts_set: bool = False
 
     def __post_init__(self) -> None:
         parameters, self._result = (part.strip() for part in self.schema.split("->"))

@@ -22,7 +22,9 @@ KEYS_LOG_SIZE, KEYS_LOG_INDEX_BYTES, KEYS_KIND, KEYS_ENTRY_COUNT, KEYS_INDICES =
 ANY_KEYS, STRING_KEYS = 0, 1
 EMPTY_INDEX = -1
 #: A set's entry is (key, hash). A probe also looks at this many entries after each that it lands on.
-SET_USED, SET_MASK, SET_TABLE, SET_RUN = 24, 32, 40, 9
+SET_FILL, SET_USED, SET_MASK, SET_TABLE, SET_RUN = 16, 24, 32, 40, 9
+#: A new set has its table inside it.
+SET_OWN_TABLE, SET_OWN_ENTRIES = 64, 8
 #: Where `pop` starts to look.
 SET_FINGER = 56
 PERTURBATION_SHIFT = 5
@@ -99,6 +101,16 @@ def _set_has(members: set[Any], key: Any) -> bool:
     return False
 
 
+def _sets_grow_at_three_fifths() -> bool:
+    members = set[int]()
+    for member in range(80):
+        mask = _field(members, SET_MASK)
+        members.add(member)
+        if (_field(members, SET_MASK) == mask) != (len(members) * 5 < mask * 3):
+            return False
+    return True
+
+
 def _tables_agree() -> bool:
     numbers, names = {n << 12: str(n) for n in range(-45, 45)}, {str(n): n for n in range(9)}
     members = set(numbers)
@@ -113,6 +125,9 @@ def _tables_agree() -> bool:
         and _tuple_hash((3, -1, "a")) == hash((3, -1, "a")) & _BITS
         and sys.hash_info.modulus == INT_MODULUS
         and (few := {3, 5}).pop() + 1 == _field(few, SET_FINGER)
+        and [_field(few, at) for at in (SET_FILL, SET_MASK, SET_TABLE)]
+        == [2, SET_OWN_ENTRIES - 1, id(few) + SET_OWN_TABLE]
+        and _sets_grow_at_three_fifths()
     )
 
 

@@ -19,6 +19,7 @@ from .builder import I32, I64, PTR, Module, Reg
 from .forms import FormWriter
 from .layout import CELL_CONTENTS, WORD
 from .ownership import Ownership
+from .searches import Searches
 from .spill import Spill, either_words
 from .unlocking import Unlocking
 from .values import Merge, Native
@@ -108,6 +109,7 @@ class Emit(FormWriter):
         self._catch: str | None = None
         #: The elements of tiny arrays as they were last stored, until memory may have changed.
         self.remembered: dict[tuple[str, ...], list[tuple[Reg, ...]]] = {}
+        self.searches = Searches()
         self.backlog: Backlog | None = None
         self._workspaces: dict[str, int] = {}
         self.unlocking = Unlocking(self)
@@ -214,7 +216,8 @@ class Emit(FormWriter):
     @contextmanager
     def _on_one_path(self) -> Iterator[None]:
         outer, self._unchecked, earlier = self._unchecked, {}, dict(self.remembered)
-        yield
+        with self.searches.on_one_path():
+            yield
         if self.reachable:
             self.settle_flags()
         self._unchecked = outer
@@ -275,14 +278,14 @@ class Emit(FormWriter):
         return self.activation.offset(runtime.SLOTS + self._first_spare * WORD)
 
     def jump_if_recycled(self, ref: Reg, type_: Type, label: str) -> None:
-        """Give up a reference to an array or an instance by keeping it for reuse, if it is the last."""
+        """Give up a reference to an array, instance or set by keeping it for reuse, if it is the last."""
         if self.may_recycle(type_):
             with self.when(objects.is_last_reference(ref)):
                 self.jump_if_kept(ref, label, self.activation, self.husk_classes)
 
     def may_recycle(self, type_: Type) -> bool:
         has_arrays = self.recycles and any(isinstance(atom, types.Array) for atom in type_)
-        return has_arrays or (bool(self.husks.slots) and type_ == (types.ANY,))
+        return has_arrays or self.husks.may_keep(type_)
 
     def jump_if_kept(self, last: Reg, label: str, activation: Reg, husk_classes: Reg) -> None:
         if self.recycles:

@@ -1,7 +1,8 @@
-"""Reuses the instances that a region lets die, as in `self.pos = self.pos + step`.
+"""Reuses the instances and the small sets that a region lets die, as in `self.pos = self.pos + step`.
 
-A *husk* is a dead instance that holds only numbers and strings. The next one of its kind takes its memory,
-and often its floats. All husks are freed before any Python code runs, so nothing can see one.
+A *husk* is a dead instance that holds only numbers and strings, or a dead set that has been emptied. The
+next one of its kind takes its memory, and often its floats. All husks are freed before any Python code
+runs, so nothing can see one.
 """
 
 from __future__ import annotations
@@ -9,8 +10,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from ..ir import types
 from ..ir.graph import Graph, Node
-from ..ir.types import Number
+from ..ir.types import Number, Type
+from . import container_layout as tables
 from . import instance_layout as fields
 from . import layout, objects, runtime
 from .builder import BIT, BYTE, I64, PTR, Builder, Reg
@@ -34,7 +37,12 @@ class Husks:
         numeric = (m for m in makes if all(isinstance(a, Number) for v in m.inputs[1:] for a in v.type))
         # A whole call has none to keep from one return to the next.
         self.kinds = [] if graph.is_call else list(dict.fromkeys(map(_kind_of, numeric)))[:_MAX_KINDS]
-        self.slots = range(first_slot, first_slot + _KEPT * len(self.kinds))
+        forms = (form for node in graph.body.walk() for form in node.forms.values())
+        self._has_sets = not graph.is_call and any(form.overload.starts_set for form in forms)
+        self.slots = range(first_slot, first_slot + _KEPT * (len(self.kinds) + self._has_sets))
+
+    def may_keep(self, type_: Type) -> bool:
+        return bool(self.kinds) if type_ == (types.ANY,) else self._has_sets and types.instance(set) in type_
 
     def _stack(self, activation: Reg, kind: int) -> list[Reg]:
         return [activation.offset(runtime.SLOTS + n * WORD) for n in self.slots[kind * _KEPT :][:_KEPT]]
@@ -45,6 +53,13 @@ class Husks:
             return None
         kind = self.kinds.index(_kind_of(e.node))
         e.husk_classes.store(e.natives[e.node.inputs[0]].ref, kind * WORD)
+        return self._pop(e, kind)
+
+    def take_set(self, e: Emit) -> Reg | None:
+        """The same for an empty set."""
+        return self._pop(e, len(self.kinds)) if self._has_sets else None
+
+    def _pop(self, e: Emit, kind: int) -> Reg:
         top, below = self._stack(e.activation, kind)
         husk = top.load(PTR)
         top.store(below.load(PTR))
@@ -64,12 +79,37 @@ class Husks:
             b.jump_if(objects.class_of(ref).ne(cls) | below.load(PTR).ne(0), other)
             for flaw in _flaws(ref, cls, storages):
                 b.jump_if(flaw, other)
-            below.store(top.load(PTR))
-            top.store(ref)
-            b.end("ret i1 true")
+            _push(ref, top, below)
+            b.start(other)
+        if self._has_sets:
+            (top, below), other = self._stack(activation, len(self.kinds)), b.label()
+            b.jump_if(objects.class_of(ref).ne(b.object(set)) | below.load(PTR).ne(0), other)
+            _empty_set(ref, other)
+            _push(ref, top, below)
             b.start(other)
         b.end("ret i1 false")
         b.close()
+
+
+def _push(husk: Reg, top: Reg, below: Reg) -> None:
+    below.store(top.load(PTR))
+    top.store(husk)
+    husk.builder.end("ret i1 true")
+
+
+def _empty_set(members: Reg, otherwise: str) -> None:
+    """Make it as new, if it never grew and each member either lives on or dies quietly."""
+    b, table = members.builder, members.offset(tables.SET_OWN_TABLE)
+    b.jump_if(members.load(PTR, tables.SET_TABLE).ne(table), otherwise)
+    b.jump_if(members.load(PTR, set.__weakrefoffset__).ne(0), otherwise)
+    b.jump_if(members.load(I64, tables.SET_FILL).ne(members.load(I64, tables.SET_USED)), otherwise)
+    with objects.each_member(b, members) as member, b.when(objects.is_last_reference(member)):
+        b.jump_if(~objects.dies_quietly(member), otherwise)
+    with objects.each_member(b, members) as member:
+        objects.decref(member)
+    b.fill_bytes(table, b.constant(BYTE, 0), b.constant(I64, tables.SET_OWN_ENTRIES * 2 * WORD))
+    for field in (tables.SET_FILL, tables.SET_USED, tables.SET_FINGER):
+        members.store(b.constant(I64, 0), field)
 
 
 def _flaws(ref: Reg, cls: Reg, storages: list[fields.Storage]) -> Iterator[Reg]:

@@ -30,6 +30,7 @@ _CROSSING_WEIGHT = 500
 #: Iterations of an innermost counted loop between two polls.
 _STRIP = 2048
 _MAX_SPECULATED = 6
+_DISTURBING = (ops.LOOP, ops.SET_PLACE, iteration.BEFORE, SELF_CALL)
 
 
 class Translation(NamedTuple):
@@ -91,8 +92,12 @@ class Translator:
         return Translation(self.e.module, exits)
 
     def _block(self, block: Block) -> None:
+        with self.e.searches.on_one_path():
+            self._nodes(block.nodes)
+
+    def _nodes(self, nodes: list[Node]) -> None:
         e, done = self.e, list[Node]()
-        for node in block.nodes:
+        for node in nodes:
             e.node = node
             if node in self._stretches:
                 done = self._stretch(*self._stretches.pop(node))
@@ -105,16 +110,26 @@ class Translator:
             if divides or node.op is ops.CHECKPOINT:
                 self._settle()
             e.unlocking.before_node(node)
+            if self._disturbs_tables(node):
+                e.searches.forget()
             self.write(node)
             if writes:
                 e.remembered.clear()
+                e.searches.forget(node)
             if not e.reachable:
                 break
+
+    def _disturbs_tables(self, node: Node) -> bool:
+        """Whether, besides any write of its own, it may free a dict or let other code change one."""
+        if node.op is ops.CHECKPOINT:
+            return node in self._polls or any(map(may_be_object, self.ownership.releases[node]))
+        return bool(node.host) or node.is_whole_array or node.op in _DISTURBING
 
     def _stretch(self, lookahead: Lookahead, stretch: Stretch) -> list[Node]:
         """Take its results from the batch, or else compute them."""
         e, scalar, joined = self.e, self.e.label(), self.e.label()
         self._settle()
+        e.searches.forget()
         merges, landing, known = (
             [Merge(e, v.type) for v in stretch.results],
             e.landing,

@@ -44,7 +44,7 @@ from .forms import (
 )
 from .keys import Key
 from .namespaces import require_unwatched
-from .probing import find_value
+from .probing import find_value, find_value_again, keep_if_found
 
 Rule = Callable[..., Any]
 _CLASSES = (dict, defaultdict, Counter)
@@ -105,7 +105,7 @@ def _find(e: Emit, table: Native, key: Key) -> Reg:
     atoms = key.whole.type if key.whole else ()
     if table.atom.cls is dict and any(atom is ANY or PATTERNS["text"](atom) for atom in atoms):
         require_unwatched(e, table.ref)
-    return find_value(e, table.ref, key)
+    return find_value_again(e, table.ref, key)
 
 
 def _insert(e: Emit, table: Reg, key: Key, value: Reg) -> None:
@@ -191,6 +191,7 @@ def _load_count(e: Emit, table: Native, *key: Native) -> Native:
 def _load_or_make(e: Emit, table: Native, *parts: Native) -> Native:
     key = keys.key_from(e, 1, parts)
     address, value = _find(e, table, key), e.variable(PTR)
+    keep_if_found(e, key)
     with e.when(address.ne(0)):
         value.store(address.load(PTR))
     with e.when(address.eq(0), rarely=True):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -55,6 +55,14 @@ def _leaves(key: Key) -> Iterator[Native]:
         yield key.whole
     for item in key.items:
         yield from _leaves(item)
+
+
+def registers_of(key: Key) -> Hashable:
+    """The same for two keys only if they are sure to be one."""
+    if (native := key.whole) is None:
+        return tuple(map(registers_of, key.items))
+    parts = (native.ref, native.tag, *(part for payload in native.payloads.values() for part in payload))
+    return native.type, *(part.name for part in parts if part is not None)
 
 
 def is_integer(native: Native) -> bool:

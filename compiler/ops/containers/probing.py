@@ -9,19 +9,20 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from ...native import container_layout as tables
-from ...native import objects
+from ...native import objects, searches
 from ...native.builder import BYTE, I32, I64, PTR, Builder, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.routines import Routines
 from . import plain
 from .forms import is_any
-from .keys import INTEGER, OBJECT, Key, Shape, shape_of, words_of
+from .keys import INTEGER, OBJECT, Key, Shape, registers_of, shape_of, words_of
 from .plain import UNSURE, give, give_if
 
 #: A search gives this, `UNSURE`, or the address of a dict's value or of a set's key.
 _MISSING = 0
-Search = Callable[[Builder, Reg, Shape, list[Reg]], None]
+#: It is given the table, and somewhere to note the free entry at which it stops and the key's hash.
+Search = Callable[[Builder, Reg, Reg, Shape, list[Reg]], None]
 
 
 def _hash(b: Builder, shape: Shape, words: Iterator[Reg]) -> Reg:
@@ -69,7 +70,7 @@ def _advance(slot: Reg, perturbation: Reg, position: Reg) -> None:
     slot.store(position * 5 + perturbation.load(I64) + 1)
 
 
-def _search_dict(b: Builder, table: Reg, shape: Shape, words: list[Reg]) -> None:
+def _search_dict(b: Builder, table: Reg, _: Reg, shape: Shape, words: list[Reg]) -> None:
     wanted = _hash(b, shape, iter(words))
     give_if(table.load(I64, tables.DICT_USED).eq(0), _MISSING)
     keys = table.load(PTR, tables.DICT_KEYS)
@@ -106,7 +107,7 @@ def _search_dict(b: Builder, table: Reg, shape: Shape, words: list[Reg]) -> None
     give(b, _MISSING)
 
 
-def _search_set(b: Builder, members: Reg, shape: Shape, words: list[Reg]) -> None:
+def _search_set(b: Builder, members: Reg, vacancy: Reg, shape: Shape, words: list[Reg]) -> None:
     wanted = _hash(b, shape, iter(words))
     mask, entries = members.load(I64, tables.SET_MASK), members.load(PTR, tables.SET_TABLE)
     slot, perturbation = b.variable(I64, wanted), b.variable(I64, wanted)
@@ -114,7 +115,10 @@ def _search_set(b: Builder, members: Reg, shape: Shape, words: list[Reg]) -> Non
     position = slot.load(I64) & mask
     with b.count((position + tables.SET_RUN <= mask).select(tables.SET_RUN + 1, 1)) as step:
         entry, onward = entries.offset((position + step) * (2 * WORD)), b.label()
-        give_if(entry.load(PTR).eq(0), _MISSING)
+        with b.when(entry.load(PTR).eq(0)):
+            vacancy.store(entry)
+            vacancy.store(wanted, WORD)
+            give(b, _MISSING)
         b.jump_if(entry.load(I64, WORD).ne(wanted), onward)
         _match(entry.load(PTR), shape, iter(words), onward)
         give(b, entry.cast("ptrtoint", I64))
@@ -132,25 +136,53 @@ def _routine(search: Search, shape: Shape) -> Callable[..., Reg]:
     """One routine for each shape of key, so that the key's parts arrive in registers."""
     parameters = (I64 if letter == INTEGER else PTR for letter in _spelt(shape) if letter.islower())
 
-    @Routines(f"{search.__name__}.{_spelt(shape)}").define(PTR, *parameters, result=I64)
-    def find(b: Builder, table: Reg, *words: Reg) -> None:
-        search(b, table, shape, list(words))
+    @Routines(f"{search.__name__}.{_spelt(shape)}").define(PTR, PTR, *parameters, result=I64)
+    def find(b: Builder, table: Reg, vacancy: Reg, *words: Reg) -> None:
+        search(b, table, vacancy, shape, list(words))
 
     return find
 
 
-def _find(e: Emit, search: Search, table: Reg, key: Key) -> Reg:
+def _find(e: Emit, search: Search, table: Reg, vacancy: Reg, key: Key) -> Reg:
     with words_of(e, key) as words:
-        found = _routine(search, shape_of(key))(e, table, *words)
+        found = _routine(search, shape_of(key))(e, table, vacancy, *words)
     e.exit_if(found.eq(UNSURE))
     return found.cast("inttoptr", PTR)
 
 
 def find_value(e: Emit, table: Reg, key: Key) -> Reg:
     """The address of the key's value in a dict, or null. The stored key is in the word before."""
-    return _find(e, _search_dict, table, key)
+    return _find(e, _search_dict, table, e.null, key)
+
+
+def find_value_again(e: Emit, table: Reg, key: Key) -> Reg:
+    """The same, for a form's own operands, which an earlier node may have searched for."""
+    if (earlier := e.searches.latest.get(registers_of(key))) is None:
+        address = find_value(e, table, key)
+    else:
+        known = e.variable(PTR, earlier.address)
+        with e.when(table.ne(earlier.table)):
+            known.store(find_value(e, table, key))
+        address = known.load(PTR)
+    # A kernel that is put off would let other threads run before the next search.
+    if e.backlog is None:
+        e.searches.latest[registers_of(key)] = searches.Search(table, address)
+    return address
+
+
+def keep_if_found(e: Emit, key: Key) -> None:
+    """For a form that writes only if the key that it has just searched for is missing."""
+    if (search := e.searches.latest.get(registers_of(key))) is not None:
+        table = search.address.ne(0).select(search.table, e.null)
+        e.searches.latest[registers_of(key)] = searches.Search(table, search.address, e.node)
 
 
 def find_member(e: Emit, members: Reg, key: Key) -> Reg:
     """The address of the stored key in a set, or null."""
-    return _find(e, _search_set, members, key)
+    return _find(e, _search_set, members, e.workspace("vacancy", 2), key)
+
+
+def vacancy_of(e: Emit) -> tuple[Reg, Reg]:
+    """After `find_member` has given null: the free entry at which it stopped, and the key's hash."""
+    noted = e.workspace("vacancy", 2)
+    return noted.load(PTR), noted.load(I64, WORD)

@@ -1,4 +1,4 @@
-"""Sets. Native code finds the member, and CPython's own functions change the table."""
+"""Sets. Native code finds the member or a free entry, and CPython's own functions rearrange the table."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ from .forms import (
     succeeded,
     taken,
 )
-from .probing import find_member
+from .probing import find_member, vacancy_of
 
 ADD = method(set, "add", "item")
 _MEMBERS = "({1, 'a'}, 1.0), ({(1, 2)}, (1, 2)), ({-1}, -2), (set(), None), ({3}, i64(3)), ({2**61 + 4}, 5)"
@@ -53,9 +53,14 @@ def _keyed(result: Atom) -> Any:
     return rule
 
 
-@SET.overload(" -> set", rule=gives(set), cost=50, **READS)
+@SET.overload(" -> set", rule=gives(set), starts_set=True, cost=50, **READS)
 def _new(e: Emit) -> Native:
-    return made(e, lambda: e.call("PySet_New", PTR, e.null))
+    if (husk := e.husks.take_set(e)) is None:
+        return made(e, lambda: e.call("PySet_New", PTR, e.null))
+    members = e.variable(PTR, husk)
+    with e.when(husk.eq(0)):
+        members.store(made(e, lambda: e.call("PySet_New", PTR, e.null)).ref)
+    return owned(e, members.load(PTR))
 
 
 @LEN.overload("set|frozenset -> int", samples="({1, 2},), (frozenset(),)", **READS)
@@ -91,10 +96,21 @@ _membership(generic.NOT_IN, negated=True)
 
 def add(e: Emit, members: Reg, key: keys.Key) -> None:
     with e.when(find_member(e, members, key).eq(0)):
-        ref = keys.box(e, key)
+        ref, (entry, key_hash), done = keys.box(e, key), vacancy_of(e), e.label()
+        fill, used, mask = (
+            members.load(I64, at) for at in (tables.SET_FILL, tables.SET_USED, tables.SET_MASK)
+        )
+        # CPython would rather take the entry of a removed member, and grows a table that is 60% full.
+        with e.when(fill.eq(used) & ((fill + 1) * 5 < mask * 3)):
+            entry.store(ref)
+            entry.store(key_hash, WORD)
+            members.store(fill + 1, tables.SET_FILL)
+            members.store(used + 1, tables.SET_USED)
+            e.jump(done)
         status = e.call("PySet_Add", I32, members, ref)
         objects.decref(ref)
         succeeded(e, status)
+        e.start(done)
 
 
 @ADD.overload("set, any -> None", rule=_keyed(types.NONE), stores_key=1, samples=_MEMBERS, cost=45, **WRITES)
@@ -125,7 +141,7 @@ _removal("remove", must_exist=True)
 generic.SET.ignores_types = True
 
 
-@generic.SET.overload("*any -> set", rule=gives(set), cost=90, **READS)
+@generic.SET.overload("*any -> set", rule=gives(set), starts_set=True, cost=90, **READS)
 def _display(e: Emit, *_: Native) -> Native:
     members = _new(e)
     for value in e.node.inputs:
