@@ -49,6 +49,11 @@ class TestProtocol(jupyter_kernel_test.KernelTests):
     code_inspect_sample = "zip"
     code_clear_output = "from IPython.display import clear_output; clear_output()"
 
+    def test_display_data(self):
+        self.flush_channels()
+        self.execute_helper(LOOP)  # `%explain` needs an earlier cell, and this test may be a worker's first.
+        super().test_display_data()
+
 
 class TestWelcome(jupyter_kernel_test.IopubWelcomeTests):
     kernel_name, support_iopub_welcome = "cellgraph", True
