@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ..compiler.native.collector import age_everything
+
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
@@ -13,8 +15,6 @@ def collection_paused() -> Iterator[None]:
     try:
         yield
     finally:
-        # The pair moves everything to the oldest generation without looking at it.
-        gc.freeze()
-        gc.unfreeze()
+        age_everything()
         if was_collecting:
             gc.enable()

@@ -19,7 +19,7 @@ from typing import Any, cast
 from ..compiler.frontend.comprehensions import Comprehension
 from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_display, needs_real_frame
 from ..compiler.native import functools_layout, jit, layout, pool
-from ..compiler.ops import awaited_modules
+from ..compiler.ops import array_ops_are_awaited, awaited_modules
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
 from . import file_source, frames, limits, progress, redirection, switching
@@ -129,7 +129,8 @@ class Session:
         SAMPLER.stop()
         self.journal.end_cell()
         redirection.polish()
-        if self.mode == "auto" and self.module.function_names and (names := awaited_modules()):
+        may_need_ops = self.module.function_names or array_ops_are_awaited()
+        if self.mode == "auto" and may_need_ops and (names := awaited_modules()):
             # They would be a fifth of the wait for the first region.
             BACKGROUND.submit(partial(_prepare, jit.import_ahead, names), urgent=False)
         for spot in list(self.examined):

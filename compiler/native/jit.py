@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from . import disk_cache, runtime
 from .builder import Module
 from .code_generator import SUPERSEDED, CodeGenerator
+from .collector import postpone_full_collection
 from .layout import UnsupportedError
 from .libraries import Library, Linkers
 from .llvm_lock import LOCK, hold_across_forks, off_the_main_thread
@@ -110,6 +111,7 @@ def _runtime_module() -> Module:
 
 @cache
 def _engine() -> _Engine:
+    postpone_full_collection()
     try:
         return _Engine()
     except (ImportError, OSError, RuntimeError) as error:
