@@ -435,9 +435,9 @@ class CallSpot(HotSpot):
 
 
 def _lacks_only_paths(region: Region) -> bool:
-    """Whether it ran long enough to repay its entries, and left only for types and paths that were new."""
-    reasons = {left.reason for left in list(region.exits) if left.reason.is_early}
-    return region.seconds > region.entries * tiering.ENTRY_SECONDS and reasons <= _CURABLE
+    """Whether it ran long enough to repay its entries, and nearly always left for a new type or path."""
+    curable = sum(count for left, count in list(region.exits.items()) if left.reason in _CURABLE)
+    return region.seconds > region.entries * tiering.ENTRY_SECONDS and 5 * curable >= 4 * region.early_exits
 
 
 def _has_error(watch: list[Any]) -> bool:

@@ -1,7 +1,11 @@
 """`functools.partial`, decorators that use `wraps`, and caches, in hot loops and in recursions."""
 
+from collections import Counter
+
 import pytest
 
+from cellgraph.compiler.reasons import Reason
+from cellgraph.session import tiering
 from support import Bytecode, assert_same_as_cpython
 
 HELPERS = """
@@ -160,3 +164,20 @@ def test_a_recursion_that_rarely_misses_its_cache_may_have_crossings():
     assert region.entries > 50
     assert region.crosses
     assert not region.is_recursive
+
+
+@pytest.mark.usefixtures("drafts")
+@pytest.mark.parametrize(("too_deep", "is_widened"), [(0, True), (1, True), (100, False)])
+def test_a_stray_exit_does_not_keep_a_call_from_being_widened(too_deep, is_widened, monkeypatch):
+    notebook = assert_same_as_cpython(AVERAGED, "[depth(n) for n in range(100)]")
+    spot = notebook.session.call_spot(notebook["depth"].__wrapped__)
+    region = spot.regions[0]
+    left = region._exits[0]
+    region.exits = +Counter(
+        {left._replace(reason=Reason.UNSEEN): 170, left._replace(reason=Reason.DEEP): too_deep}
+    )
+    region.entries, region.seconds = 170, 0.1
+    spot.regions, spot.retired = [], [region]
+    # After exits the profile has only the ends of calls, and can make the host's part look like all of it.
+    monkeypatch.setattr(tiering, "call_repays", lambda *_: False)
+    assert (spot._lack_of_gain(region.program, region.profile) == "") is is_widened
