@@ -3,6 +3,7 @@
 import argparse
 import faulthandler
 import gc
+import itertools
 import multiprocessing
 import os
 import sys
@@ -28,15 +29,18 @@ from .writer import POLISHED, session
 _SECONDS_PER_SESSION = 120
 #: A process keeps much of each session that it has run, so it runs only this many.
 _BATCH = 100
+#: Freeing a session tests the code that lets go of its regions, but takes a tenth of its time.
+_COLLECTED = 4
 
 
 def _serve(pipe, cache):
     faulthandler.enable()
     disk_cache.set_folder(cache)
     inspection.inspectors.append(verify)
-    while True:
+    for count in itertools.count():
         pipe.send(run_trial(*pipe.recv()))
-        gc.collect()
+        if count % _COLLECTED == 0:
+            gc.collect()
         gc.freeze()
 
 
@@ -112,7 +116,7 @@ def main():
                 native, failed = native + result.is_native, failed + bool(result.difference)
                 ops.update(result.ops)
             done += len(results)
-            print(f"{done} done, {failed} failed", file=sys.stderr, flush=True)
+            print(f"{done} done, {native} native, {failed} failed", file=sys.stderr, flush=True)
     load_container_ops()
     load_array_ops()
     unreached = sorted(name for name, op in OPS.items() if op.overloads and name not in ops)

@@ -1,10 +1,23 @@
 """Describes a namespace to the last bit: values, types, layouts, and which objects are the same."""
 
+import hashlib
 import random
 from collections import deque
 from types import CellType, FunctionType, GeneratorType, ModuleType
 
 import numpy as np
+
+_MAX_LISTED = 160
+
+
+def _contents(array):
+    """All NaNs count as one."""
+    if array.size <= _MAX_LISTED or type(array) is not np.ndarray or array.dtype.kind not in "biufc":
+        return repr(array.tolist())
+    parts = (array.real, array.imag) if array.dtype.kind == "c" else (array,)
+    with np.errstate(all="ignore"):
+        plain = [np.where(part != part, np.nan, part) if part.dtype.kind == "f" else part for part in parts]
+    return hashlib.sha1(b"".join(part.tobytes() for part in plain)).hexdigest()
 
 
 class Fingerprint:
@@ -32,7 +45,7 @@ class Fingerprint:
                 stride for stride, extent in zip(thing.strides, thing.shape, strict=True) if extent > 1
             ]
             layout = thing.dtype.str, thing.shape, strides, thing.flags.writeable
-            return [repr(layout), repr(thing.tolist()), self.of(thing.base)]
+            return [repr(layout), _contents(thing), self.of(thing.base)]
         if isinstance(thing, dict):
             return [self.of(pair) for pair in thing.items()]
         if isinstance(thing, list | set | frozenset | deque):

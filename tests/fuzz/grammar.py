@@ -1,4 +1,4 @@
-"""What generated sessions are made of. In a template, `$N$` is any expression of the sort N."""
+"""What generated sessions are made of."""
 # ruff: noqa: E501 - The templates read best as rows.
 
 PRELUDE = """

@@ -19,6 +19,9 @@ SORTS = {
         "items.index(items[i % 5])", "(1, 2, 3).index(i % 3 + 1)", "bisect.$bisect$(sorted($L$), $N$)", "tally.total()", "len(seen.$setop$({$K$, 2}))", "len(seen & {$K$} | {i})", "$S$.$search$('b')", "len($S$.$split$('b'))",
         "sum(x * y for x, y in itertools.$pairs$(range(4), 2))", "sum(x - y for x, y in itertools.product($L$, $P$))", "min($L$, key=$F$)", "max(range(i + 1), key=lambda x: x * $N$ % 7)", "sum(walk($I$))", "max(walk($I$))",
         "np.$reduce2$($A$)", "np.$reduce2$($W$)", "np.inner($A$, $A$)", "np.vdot($W$, $W$)", "np.einsum('i,i', $A$, $A$)", "np.searchsorted(line, $N$)", "len(np.unique($A$))", "len(np.flatnonzero($A$ > 2))", "np.add.reduce($A$)", "np.ndim($M$)", "$A$.item($I$)",
+        "(+$N$)", "np.size($A$)", "np.shape($M$)[$B$]", "np.imag($Z$)", "np.ldexp($N$, $I$)", "np.bitwise_count(i)", "np.float64($N$).conj()", "$M$.trace()", "$A$.dot($A$)", "line.searchsorted($N$)", "np.histogram($A$, 3)[0][$B$]", "len($A$.nonzero()[0])",
+        "random.randint(0, i)", "np.random.uniform(1, 9)", "np.random.poisson(2)", "rng.uniform()", "rng.choice($A$)", "$P$.count(1)", "queue.count(1)", "tally.get($K$, 0)", "sum(tally.values())", "len(dict(table))", "len(frozenset($L$))", "len(set($L$))",
+        "len(set().union(*rows))", "len([*$X$, 1])", "sum(x for x, y in zip(itertools.count(), $L$))", "sum(itertools.islice($G$, 2))", "sum(len(y) for x, y in groups.items())", "Vec.gain", "e.__class__.gain", "any(map($F$, $L$))", "all($L$)",
     ]],
     "T": [[], [
         "math.$test$($N$)", "np.$test$($N$)", "math.isclose($N$, $N$)", "np.$compare$($N$, $N$)", "float($N$).is_integer()", "cmath.isfinite($Z$)", "np.isscalar($N$)", "$S$.$ask$()", "$S$.$affix$('a')", "seen.$subset$({1, 2, $K$})", "np.array_equal($A$, $A$)", "bool(np.isclose($A$, $N$).any())",
@@ -26,11 +29,11 @@ SORTS = {
     "Z": [[], ["cmath.$cmath$($Z$ / 9)", "cmath.rect($N$, i)", "$Z$.conjugate()", "np.complex64($Z$)", "np.complex128($Z$)"]],
     "S": [[], ["$S$.$recase$()", "($S$.$strip$('a') + 'b')", "$S$.$pad$(5)", "$S$.replace('a', 'cb')[:6]", "'{}{:>3}'.format(i, $S$)[:6]", "repr($I$)", "ascii($S$)[:6]"]],
     "A": [[], [
-        "np.$ufunc1$($A$ / 50)", "np.$ufunc2$($A$, $A$)", "np.$ufunc2$($A$, $N$)", "(np.$compare$($A$, $N$) * 1)", "np.$whole2$(ints, $I$)", "np.$same$($A$)", "np.take($W$, ints)", "$M$.ravel()[i : i + 6]", "$M$.flatten()[::6]", "$M$.diagonal()", "np.repeat($U$, 2)", "np.cumprod($A$ / 9)", "np.$like$($A$)",
+        "np.$ufunc1$($A$ / 50)", "np.$ufunc2$($A$, $A$)", "np.$ufunc2$($A$, $N$)", "(np.$compare$($A$, $N$) * 1)", "np.$whole2$(ints, $I$)", "np.$same$($A$)", "$A$.clip(0, 4)", "$A$.cumsum()", "$A$.round(1)", "$A$.take(ints)", "$U$.repeat(2)", "$A$.argsort(kind='stable')", "np.append($U$, $U$)", "np.arange(i, i + 6)", "np.copy($A$)", "np.diagonal($M$)", "np.invert(ints)", "(np.signbit($A$) + np.logical_not($A$) * 2)", "rng.permutation(6)", "np.take($W$, ints)", "$M$.ravel()[i : i + 6]", "$M$.flatten()[::6]", "$M$.diagonal()", "np.repeat($U$, 2)", "np.cumprod($A$ / 9)", "np.$like$($A$)",
         "np.convolve($A$, $U$, 'same')", "np.correlate($A$, $U$, 'same')", "np.bincount(ints, $A$, 6)", "np.hstack([$U$, $U$])", "np.pad($U$, (1, 2))", "np.maximum.accumulate($A$)", "np.einsum('ij,j', $M$, $A$)", "np.matmul($A$, $M$)", "$M$.var(axis=$axis$)", "np.expand_dims($A$, 0).squeeze()", "np.full_like($A$, $N$)", "np.around($A$, 2)",
     ]],
     "U": [[], ["np.linalg.cholesky(small @ small.T)[i % 3]", "cube.sum(axis=(0, 1))", "(cube @ small)[$B$, $I$]"]],
-    "M": [[], ["np.$reshape$($M$)", "$M$.swapaxes(0, 1)", "np.vstack([$A$] * 6)", "np.column_stack([$A$] * 6)", "np.identity(6)", "np.subtract.outer($A$, $A$)"]],
+    "M": [[], ["np.$reshape$($M$)", "$M$.swapaxes(0, 1)", "$M$.transpose()", "np.reshape($W$[:36], (6, 6))", "np.vstack([$A$] * 6)", "np.column_stack([$A$] * 6)", "np.identity(6)", "np.subtract.outer($A$, $A$)"]],
     "W": [[], ["np.$ufunc1$($W$ / 50)", "np.$ufunc2$($W$, $W$)", "np.flip($W$)", "np.cumsum($W$)"]],
     "math1": _words("tan asin acos sinh cosh asinh acosh atanh exp2 expm1 log2 log10 log1p cbrt erfc degrees radians ceil trunc gamma lgamma ulp"),
     "math2": _words("pow fmod copysign remainder nextafter"),
@@ -64,10 +67,12 @@ SORTS = {
 
 #: More statements for its themes.
 THEMES = {
-    "numbers": ["b = i; b $augmented$ 3", "$V$ = -$N$", "$V$ = ~i"],
+    "numbers": ["b = i; b $augmented$ 3", "$V$ = -$N$", "$V$ = ~i", "if o is not None: o = None"],
     "containers": [
         "len(xs) < 9 and xs.insert($B$, $N$)", "len(xs) < 9 and xs.extend($P$)", "len(xs) > 5 and xs.remove(xs[2])", "len(heap) < 9 and bisect.insort(heap, $I$)", "queue.extend($P$)", "queue.extendleft($L$)", "queue.append(queue.popleft())",
         "len(table) > 3 and table.popitem()", "i == 9 and groups.clear()", "log.append(tally.most_common(2))", "seen.difference_update({$K$})", "seen.intersection_update({1, 2, $K$})", "log.append(list(table.keys()))",
+        "table.update({$K$: $N$})", "table = table.copy()", "i == 9 and table.clear()", "seen.update($P$)", "len(seen) > 2 and seen.pop()", "1 in seen and seen.remove(1)", "seen = seen.copy()", "queue = deque($L$, 9)", "queue = queue.copy()", "tally.pop($K$, 0)", "groups = defaultdict(list)", "groups.pop($K$, 0)",
+        "xs = $L$.copy(); xs.clear(); xs += $P$", "match $L$:\n    case [a, b]: pass\n    case [1, *p]: pass", "match $K$:\n    case 1 | 'a': a += 1\n    case (b, 1): pass",
     ],
-    "arrays": ["np.copyto(line, $A$)", "np.fill_diagonal(grid, $N$)", "cube[$B$].fill($N$)", "np.add.at(line, ints, $A$)", "u = filled(np.empty(6), $A$)", "u = filled(np.empty_like(line), $N$)", "log.append(np.nonzero($M$ > 2))"],
+    "arrays": ["np.copyto(line, $A$)", "np.fill_diagonal(grid, $N$)", "cube[$B$].fill($N$)", "np.add.at(line, ints, $A$)", "u = filled(np.empty(6), $A$)", "u = filled(np.empty_like(line), $N$)", "log.append(np.nonzero($M$ > 2))", "u = $A$.copy(); u.sort()", "rng.shuffle(line)", "m = $M$ / 99; m @= grid"],
 }  # fmt: skip

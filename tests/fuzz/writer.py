@@ -5,18 +5,23 @@ import re
 import textwrap
 
 from . import grammar, rare_ops
+from .array_programs import ArrayPrograms
 from .loop_nests import LoopNests
+from .templates import filled
 
 _ITERATIONS = 16
 #: One session in this many gets optimised code, which takes several times as long to make.
 POLISHED = 8
 #: One in this many also draws on the rarer ops.
 _RARE = 3
+#: And one in this many is whole-array code.
+_ARRAYS = 5
 
 
 def session(seed):
-    """Only optimised code has lanes, so half of those sessions have the loops that suit them."""
-    return (LoopNests if seed % (2 * POLISHED) == 0 else Writer)(seed).session()
+    """Only optimised code has lanes, so some of those sessions have the loops that suit them."""
+    is_nest, has_arrays = seed % (4 * POLISHED) == 0, seed % _ARRAYS == 0
+    return (LoopNests if is_nest else ArrayPrograms if has_arrays else Writer)(seed).session()
 
 
 def _indented(source):
@@ -53,18 +58,12 @@ class Writer:
             self._statements += [line for theme in sorted(themes) for line in rare_ops.THEMES.get(theme, ())]
 
     def fill(self, templates, depth=2):
-        parts = self.random.choice(templates).split("$")
-        return "".join(self._expression(part, depth) if n % 2 else part for n, part in enumerate(parts))
+        return filled(self.random, templates, self._sorts, depth, self._own_functions)
 
-    def _expression(self, sort, depth):
-        leaves, others = self._sorts[sort]
+    def _own_functions(self, sort, depth):
         if sort == "N" and self._calls and depth and self.random.random() < 0.15:
-            return self.fill(self._calls, depth - 1)
-        if sort == "G" and self._generators:
-            return self.fill(self._generators, max(depth - 1, 0))
-        if others and self.random.random() < (0, 0.35, 0.8)[depth]:
-            return self.fill(others, depth - 1)
-        return self.fill(leaves, 0)
+            return self._calls
+        return self._generators if sort == "G" else None
 
     def _block(self, depth, jumps, most=3):
         count = self.random.randint(1, most)
