@@ -91,8 +91,6 @@ class Interpreter:
             interruption = error
         else:
             return self._outcome
-        # CPython takes a signal at a loop's jump back, never between two operators.
-        stack[-1].node = stack[-1].body.at_loop_line(stack[-1].node)
         return self._throw(interruption)
 
     def throw(self, error: BaseException) -> Outcome:
@@ -105,6 +103,8 @@ class Interpreter:
         frames.keep_users_frames(error, self._stack[0].body.graph.scope.namespace)
         while len(self._stack[-1].node.locals) < len(self._stack[-1].body.graph.scope.variables):
             self._stack.pop()
+        # CPython takes a signal at a loop's jump back, never between two operators.
+        self._stack[-1].node = self._stack[-1].body.at_loop_line(self._stack[-1].node)
         return self._host("throw", [error])
 
     def _take_shortcuts(self, frame: Frame) -> Plan:

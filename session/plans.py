@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -85,6 +87,13 @@ class Plans(dict[Node, Plan]):
         return Edge(following, defined, sorted(dead, key=lambda value: (value in node.locals, order[value])))
 
 
+def _turning_point(loop: Node) -> SourceRange:
+    """Before 3.14 a `while` repeats its test at the end of its body."""
+    tree = loop.attrs["_tree"]
+    is_at_test = isinstance(tree, ast.While) and sys.version_info < (3, 14)
+    return loop.range if is_at_test else SourceRange.of(tree.body[-1])
+
+
 class LinkedBody(Body):
     """A lowered graph of the session's, ready to be run."""
 
@@ -124,9 +133,9 @@ class LinkedBody(Body):
         return self._clauses[whole, at]
 
     def at_loop_line(self, node: Node) -> Node:
-        """A node with `node`'s variables, at the line of the innermost loop around it if there is one."""
+        """A node with `node`'s variables, where the innermost loop around it, if any, jumps back."""
         loops = [loop for loop in self.graph.body.walk() if loop.op is ops.LOOP]
         around = [loop for loop in loops if node in loop.blocks[0].walk()]
-        moved = Node(node.op, (), around[-1].range if around else node.range, 0)
+        moved = Node(node.op, (), _turning_point(around[-1]) if around else node.range, 0)
         moved.locals, moved.cover = node.locals, node.cover
         return moved

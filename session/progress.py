@@ -55,10 +55,10 @@ def _bar_recipe(holder: list[Any]) -> Recipe | None:
         return _metered(holder[0], iter(holder[0])) if is_bar else None
     if sys.getrefcount(holder[0]) > 2:
         return None
-    steps, start = cast("Any", holder[0]).__reduce__()[1]
+    steps, start = parts = cast("Any", holder[0]).__reduce__()[1]
     if type(steps) is not GeneratorType or steps.gi_code not in _generator_codes() or abs(start) >= 2**62:
         return None
-    if sys.getrefcount(steps) > 3 or steps.gi_frame is None or steps.gi_suspended or steps.gi_running:
+    if sys.getrefcount(parts[0]) > 4 or steps.gi_frame is None or steps.gi_suspended or steps.gi_running:
         return None
     inner = _metered(frames.read_variables(steps.gi_frame, ["self"])[0], steps)
     return inner and ("enumerate", start, inner)

@@ -24,7 +24,7 @@ class Helpers:
     abs, dict, min, max, set, sorted, tuple = abs, dict, min, max, set, sorted, tuple
     StopIteration, Counter, in_turn = StopIteration, collections.Counter, staticmethod(in_turn)
     iter, DONE, Moved = iter, DONE_VALUE, type("Moved", (BaseException,), {})
-    fsum, list, next, sum = math.fsum, list, next, sum
+    fsum, isinstance, list, next, sum = math.fsum, isinstance, list, next, sum
     resumable = staticmethod(resumable)
     len, condense, plain_mean = len, staticmethod(means.condense), staticmethod(means.plain_mean)
     #: Set when the notebook is first seen to use it, since importing it takes a while.
@@ -58,17 +58,21 @@ else:
     f"{_SETTLE}\nreturn _1",
 )
 
-#: From 3.14 ints are corrected for too, and a complex total (phase 3) is `_1` and `_9`, with `_3` and `_8`.
+#: From 3.14 ints are corrected for too, and a complex total (phase 3) is `_1` and `_i`, with `_3` and `_8`.
+#: Until then `_i` is None, so that types alone show a gradient that it need not look at that phase.
 _CORRECTED = (
     "_5 = {0} + _6; {1} = {1} + (({0} - _5) + _6 if H.abs({0}) >= H.abs(_6) else (_6 - _5) + {0}); {0} = _5"
 )
 _ADD_REAL = _CORRECTED.format("_1", "_3")
 _SETTLE_BOTH = """if _4 == 1 or _4 == 3:
         if _3 and _3 - _3 == 0: _1 = _1 + _3
-        if _4 == 3: _1 = H.complex(_1, _9 + _8 if _8 and _8 - _8 == 0 else _9)"""
-_BEGIN_COMPLEX = "if _4 != 2 and H.type(_1) is H.complex: _4 = 3; _9 = _1.imag; _1 = _1.real; _3 = _8 = 0.0"
+        if _i is not None: _1 = H.complex(_1, _i + _8 if _8 and _8 - _8 == 0 else _i)"""
+_BEGIN_COMPLEX = (
+    "if _4 != 2 and H.type(_1) is H.complex and H.isinstance(_1, H.complex):"
+    " _4 = 3; _i = _1.imag; _1 = _1.real; _3 = _8 = 0.0"
+)
 _COMPLEX_SUM = (
-    "_1 = _4 = 0; _3 = _8 = _9 = 0.0",
+    "_1 = _4 = 0; _3 = _8 = 0.0; _i = None",
     f"""
 if _4 == 1 and H.type(_2) is H.float:
     _6 = _2; {_ADD_REAL}
@@ -80,17 +84,17 @@ elif _4 == 0 and H.type(_1) is H.int and H.type(_2) is H.int:
     if not ({_IS_WORD.format("_1")} and {_IS_WORD.format("_2")}): _4 = 2
 elif _4 == 2:
     _1 = _1 + _2
-elif _4 == 3 and H.type(_2) is H.complex:
+elif _i is not None and H.type(_2) is H.complex:
     _6 = _2.real; {_ADD_REAL}
-    _6 = _2.imag; {_CORRECTED.format("_9", "_8")}
+    _6 = _2.imag; {_CORRECTED.format("_i", "_8")}
 elif _4 != 0 and H.issubclass(H.type(_2), H.int):
     _6 = H.float(_2 if H.type(_2) is H.int else H.index(_2)); {_ADD_REAL}
-elif _4 == 3 and H.issubclass(H.type(_2), H.float):
+elif _i is not None and H.issubclass(H.type(_2), H.float):
     _6 = _2 if H.type(_2) is H.float else H.float.__float__(_2); {_ADD_REAL}
 else:
     {_SETTLE_BOTH}
     _1 = _1 + _2
-    if _4 == 3: _4 = 2
+    if _i is not None: _4 = 2; _i = None
     elif _4 == 0 and H.type(_1) is H.float: _4 = 1
     el{_BEGIN_COMPLEX}
     else: _4 = 2""",
@@ -177,7 +181,7 @@ _1 = _7; _3 = 0.0
 _4 = 1 if H.type(_7) is H.float else 0 if H.type(_7) is H.int and {_IS_WORD.format("_7")} else 2
 if _4 == 2 and H.type(_7) is not H.list: H.sum((), _7)"""
 if STEPS.get(sum) is _COMPLEX_SUM:
-    _STARTED_SUM += f"\n_8 = _9 = 0.0\nif H.type(_7) is H.complex: _4 = 0\n{_BEGIN_COMPLEX}"
+    _STARTED_SUM += f"\n_8 = 0.0; _i = None\nif H.type(_7) is H.complex: _4 = 0\n{_BEGIN_COMPLEX}"
 if sum in STEPS:
     GIVEN_ONE[sum] = (_STARTED_SUM, *STEPS[sum][1:])
 #: What these do with an item `_6` and their function `_7`. Its `StopIteration` looks like their end.

@@ -132,9 +132,11 @@ def generator_recipe(holder: list[Any]) -> Recipe | None:
         steps = holder[0]
     if type(steps) is not GeneratorType or abs(start or 0) >= 2**62:
         return None
-    if sys.getrefcount(steps) > 3 and not generators.machine_function(steps):
+    # From 3.14 a variable is lent to a call uncounted, but an item is not.
+    leaf = ("generator", steps)
+    if sys.getrefcount(leaf[1]) > 4 and not generators.machine_function(steps):
         return None
-    return ("generator", steps) if start is None else ("enumerate", start, ("generator", steps))
+    return leaf if start is None else ("enumerate", start, leaf)
 
 
 def _is_sequence(thing: Any) -> bool:

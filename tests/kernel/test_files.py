@@ -31,7 +31,7 @@ def test_scripts_are_compiled_and_fail_as_in_stock(kernel, stock, tmp_path):
         )
         assert ours.native > 0 or line == str(broken)
     # The script's future does not stick to the shell.
-    kernel.run("def f(x: Missing): pass", ok=False)
+    kernel.run("def f(x: Missing): pass\nf.__annotations__", ok=False)
 
 
 def test_autoreload_is_followed(start, tmp_path):
