@@ -30,11 +30,16 @@ class Reason(enum.Enum):
         return self not in (Reason.FINISHED, Reason.SUPERSEDED)
 
 
+#: What `np.getbufsize` gives unless it has been set.
+USUAL_BUFFER = 8192
+
+
 class NumPyErrors(enum.Enum):
     #: Any infinity or NaN exits. That needs few checks, and suits data that has none.
     CHECK_RESULTS = enum.auto()
     #: Only an op that makes an infinity or NaN of its own exits.
     CHECK_EACH_OP = enum.auto()
     IGNORED = enum.auto()
-    #: Underflow leaves no mark on the result, so floating-point ops stay on the host.
+    #: Underflow leaves no mark on the result, so floating-point ops stay on the host. So they do where an
+    #: unusual size of buffer would show in a sum.
     UNDERFLOW_MATTERS = enum.auto()

@@ -26,7 +26,7 @@ from ..compiler.ops.frame import Ending
 from ..compiler.ops.generic import CALL
 from ..compiler.passes.link import Live, contents_of, read
 from ..compiler.passes.pipeline import Program
-from ..compiler.reasons import NumPyErrors, Reason
+from ..compiler.reasons import USUAL_BUFFER, NumPyErrors, Reason
 from .counters import COUNTERS
 from .crossing import native_crossing
 from .outcomes import Frame, Outcome
@@ -41,7 +41,10 @@ def _error_state_variable() -> Any:
 
 @lru_cache(maxsize=8)
 def _classify_error_state(state: object) -> NumPyErrors:
-    settings = sys.modules["numpy"].geterr()
+    numpy = sys.modules["numpy"]
+    settings, sums_by_buffer = numpy.geterr(), numpy.lib.NumpyVersion(numpy.__version__) < "2.3.0"
+    if sums_by_buffer and numpy.getbufsize() != USUAL_BUFFER:
+        return NumPyErrors.UNDERFLOW_MATTERS
     # A callback is given every flag that was raised, also one that is set to be ignored.
     if settings["under"] != "ignore" or "call" in settings.values():
         return NumPyErrors.UNDERFLOW_MATTERS

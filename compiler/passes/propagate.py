@@ -252,7 +252,7 @@ class _Propagation:
         if self._numpy_errors is NumPyErrors.UNDERFLOW_MATTERS and node.op not in _MOVES_DATA and optional:
             involved = [getattr(atom, "element", atom) for atom in (*results, *itertools.chain(*operands))]
             if any(isinstance(atom, Number) and atom.char and atom.kind in "fc" for atom in involved):
-                return {}, "NumPy is set to report underflow, or to call back"
+                return {}, "NumPy is set to report underflow, to call back, or to use other buffers"
         return forms, "" if forms else _why_not(node)
 
     def simplify(self, node: Node) -> list[Node] | None:

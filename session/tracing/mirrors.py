@@ -31,6 +31,7 @@ from types import (
     MethodType,
     ModuleType,
     SimpleNamespace,
+    WrapperDescriptorType,
 )
 from typing import Any
 
@@ -118,7 +119,10 @@ class Mirrors:
 
     def _is_plain_class(self, cls: type) -> bool:
         bases = [base for base in cls.__mro__ if base not in _MARKERS]
-        return type(cls) in (type, abc.ABCMeta) and bool(bases) and all(map(self.is_users, bases))
+        if type(cls) not in (type, abc.ABCMeta) or not bases or not all(map(self.is_users, bases)):
+            return False
+        # An extension's class may name a module that has no file.
+        return WrapperDescriptorType not in (type(x) for base in bases for x in vars(base).values())
 
     def has_contents(self, thing: Any) -> bool:
         return type(thing) in (list, deque, SimpleNamespace, *_MAPPINGS) or self._is_plain_class(type(thing))

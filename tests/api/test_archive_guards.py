@@ -217,7 +217,9 @@ def test_loading_runs_no_archived_code_and_unpickles_and_opens_nothing(monkeypat
 
 def test_every_admitted_name_exists_and_none_is_a_module_or_a_class_of_classes():
     paths = [f"{module}.{name}" for module, names in vocabulary.LIBRARY.items() for name in names]
-    found = [vocabulary.look_up(path) for path in paths if path != "math.fma" or sys.version_info >= (3, 13)]
+    too_new = {"math.fma": sys.version_info < (3, 13)}
+    too_new |= {f"numpy.cumulative_{name}": np.__version__.startswith("2.0.") for name in ("sum", "prod")}
+    found = [vocabulary.look_up(path) for path in paths if not too_new.get(path)]
     assert not [thing for thing in found if isinstance(thing, type(sys)) or thing is type]
 
 

@@ -1,7 +1,8 @@
 """The routines that reduce each row of a kernel's result, a cache-sized piece at a time.
 
 A piece is folded by NumPy's own routine. Pieces are joined along the tree of NumPy's pairwise sum, which
-depends on the length alone, so any number of threads gives the same bits.
+depends on the length alone, so any number of threads gives the same bits. Before 2.3, NumPy had one such
+tree for each *chunk* of a row, and added their sums in turn.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-from ...ir.types import Number
+from ...ir.types import INT64_MAX, Number
 from .. import float_status, objects, pool
 from ..builder import BYTE, I32, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
@@ -33,13 +34,15 @@ class Fold(NamedTuple):
     routine: Reg
     routine_data: Reg
     initial: Parts
+    #: The most elements in one tree.
+    chunk: int = INT64_MAX
 
 
 _PIECE_BYTES = 1 << 14
 #: A partial result: a number, and for `POSITION` where it was.
 _NUMBER, _WHERE, _PARTIAL_BYTES = 0, 2 * WORD, 4 * WORD
 _KIND, _ROUTINE, _DATA, _ITEMSIZE, _HALF_MASK, _LENGTH, _RESULTS, _SOURCE, _ROWS = range(0, 9 * WORD, WORD)
-_PARTIALS, _INITIAL, _RECORD_BYTES = 9 * WORD, 10 * WORD, 12 * WORD
+_PARTIALS, _CHUNK, _DONE, _INITIAL, _RECORD_BYTES = 9 * WORD, 10 * WORD, 11 * WORD, 12 * WORD, 14 * WORD
 _TWO_WORDS = "<2 x i64>"
 
 
@@ -48,7 +51,7 @@ def run(b: Builder, job: Reg, fold: Fold, element: Number, length: Reg, results:
     record = b.variable(I64, count=_RECORD_BYTES // WORD)
     # NumPy halves a sum at a multiple of eight real numbers.
     numbers = {_KIND: fold.kind, _ITEMSIZE: element.itemsize, _HALF_MASK: -4 if element.kind == "c" else -8}
-    for offset, number in numbers.items():
+    for offset, number in (numbers | {_CHUNK: fold.chunk}).items():
         record.store(b.constant(I64, number), offset)
     given = {
         _ROUTINE: fold.routine,
@@ -70,6 +73,7 @@ def _routines() -> Module:
     define(module, "cellgraph.kernel.fold", [PTR], _fold)
     define(module, "rows", [PTR, I64], _rows)
     define(module, "subtree", [PTR, I64], _subtree)
+    define(module, "chunk", [PTR, I64], _chunk)
     define(module, "tree", [PTR, PTR, I64, I64, PTR], _tree)
     define(module, "piece", [PTR, PTR, I64, I64, PTR], _piece)
     define(module, "join", [PTR, PTR, PTR], _join)
@@ -94,9 +98,11 @@ def _fold(b: Builder, job: Reg) -> Reg:
     with b.when((rows > 1) | record.load(I64, _KIND).eq(Kind.CHAIN) | (size < driver.MAX_TASKS * 256)):
         job.store(shared := b.intrinsic("smin", tasks, rows), fields.TASKS)
         b.end(f"ret {pool.run(b, Reg(b, PTR, '@rows'), job, shared)}")
-    leaves = b.constant(I64, 1 << 63).op("lshr", b.intrinsic("ctlz", tasks, b.constant("i1", 0)))
     partials = b.variable(I64, count=driver.MAX_TASKS * _PARTIAL_BYTES // WORD)
     record.store(partials, _PARTIALS)
+    with b.when(size > record.load(I64, _CHUNK)):
+        b.end(f"ret {_share_chunks(b, job, size)}")
+    leaves = b.constant(I64, 1 << 63).op("lshr", b.intrinsic("ctlz", tasks, b.constant("i1", 0)))
     job.store(leaves, fields.TASKS)
     status, apart = pool.run(b, Reg(b, PTR, "@subtree"), job, leaves), b.variable(I64, 1)
     float_status.clear(b, driver.flags(b, job))
@@ -109,6 +115,21 @@ def _fold(b: Builder, job: Reg) -> Reg:
         apart.store(gap * 2)
     _deliver(b, record, b.constant(I64, 0), partials)
     return status | driver.flags(b, job)
+
+
+def _share_chunks(b: Builder, job: Reg, size: Reg) -> Reg:
+    record, status = job.load(PTR, fields.DETAIL), b.variable(I64, 0)
+    chunks, total = (size - 1).op("udiv", record.load(I64, _CHUNK)) + 1, _new_partial(b, record)
+    with b.count(chunks, driver.MAX_TASKS) as done:
+        record.store(done, _DONE)
+        tasks = b.intrinsic("smin", chunks - done, b.constant(I64, driver.MAX_TASKS))
+        add_to(status, pool.run(b, Reg(b, PTR, "@chunk"), job, tasks))
+        float_status.clear(b, driver.flags(b, job))
+        with b.count(tasks) as n:
+            call(b, "join", record, total, record.load(PTR, _PARTIALS).offset(n * _PARTIAL_BYTES))
+        add_to(status, driver.flags(b, job))
+    _deliver(b, record, b.constant(I64, 0), total)
+    return status.load(I64)
 
 
 def _buffer(b: Builder) -> Reg:
@@ -196,15 +217,32 @@ def _subtree(b: Builder, job: Reg, index: Reg) -> Reg:
         half, right = _half(record, count.load(I64)), (index & bit.load(I64)).ne(0)
         start.store(start.load(I64) + right.select(half, 0))
         count.store(right.select(count.load(I64) - half, half))
+    return _fold_task(b, job, index, start.load(I64), count.load(I64))
+
+
+def _chunk(b: Builder, job: Reg, index: Reg) -> Reg:
+    record = job.load(PTR, fields.DETAIL)
+    start = (record.load(I64, _DONE) + index) * (chunk := record.load(I64, _CHUNK))
+    return _fold_task(b, job, index, start, b.intrinsic("smin", chunk, record.load(I64, _LENGTH) - start))
+
+
+def _fold_task(b: Builder, job: Reg, index: Reg, start: Reg, count: Reg) -> Reg:
+    record = job.load(PTR, fields.DETAIL)
     partial = _start(record, record.load(PTR, _PARTIALS).offset(index * _PARTIAL_BYTES))
     float_status.clear(b, driver.flags(b, job))
-    return call(b, "tree", job, _buffer(b), start.load(I64), count.load(I64), partial) | driver.flags(b, job)
+    return call(b, "tree", job, _buffer(b), start, count, partial) | driver.flags(b, job)
 
 
 def _tree(b: Builder, job: Reg, buffer: Reg, start: Reg, count: Reg, partial: Reg) -> Reg:
     record, status = job.load(PTR, fields.DETAIL), b.variable(I64, 0)
     with b.when(count * record.load(I64, _ITEMSIZE) <= _PIECE_BYTES):
         call(b, "piece", record, _elements(b, job, buffer, start, count, status), start, count, partial)
+        b.end(f"ret {status.load(I64)}")
+    with b.when(count > (chunk := record.load(I64, _CHUNK))):
+        with b.count((count - 1).op("udiv", chunk) + 1) as n:
+            own, length = _new_partial(b, record), b.intrinsic("smin", chunk, count - n * chunk)
+            add_to(status, call(b, "tree", job, buffer, start + n * chunk, length, own))
+            call(b, "join", record, partial, own)
         b.end(f"ret {status.load(I64)}")
     half, chains = _half(record, count), record.load(I64, _KIND).eq(Kind.CHAIN)
     other = chains.select(partial, _new_partial(b, record))

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from ...ir.types import Array, Number
+from ...ir.types import INT64_MAX, Array, Number
 from ...native import layout, objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
@@ -24,6 +24,7 @@ from ...native.fusion.backlog import Backlog
 from ...native.fusion.terms import Axis, Expression, Load, Scalar, Term
 from ...native.fusion.tiles import Order
 from ...native.ndarrays import indices, known, packed_strides, size_of
+from ...reasons import USUAL_BUFFER
 from .. import inner_loops
 from ..inner_loops import Signature
 from . import formulas, operands
@@ -35,6 +36,8 @@ _EXTREMES = ("minimum", "maximum")
 _MAX_UNROLLED = 8
 #: Longer than NumPy's buffer, and not halved evenly.
 _PROBE_LENGTH = 20_011
+#: Two orders of adding give the same sum about as often as not.
+_PROBE_ROWS = 24
 
 
 class Way(enum.Enum):
@@ -84,7 +87,7 @@ class Folding(NamedTuple):
         signature = self.signature
         if signature is None or signature.result is not self.element or len(runs) > 1:
             return None
-        if self.name == "add" and self.element.kind in "fc" and not _sums_as_expected(signature):
+        if self.name == "add" and self.element.kind in "fc" and not _chunk_of_sums(self.element):
             return None
         inline = formulas.inline(signature) is not None
         if inline and self.length and (self.length <= _MAX_UNROLLED or self.array.tiny_size):
@@ -106,21 +109,26 @@ class Folding(NamedTuple):
 
 
 @cache
-def _sums_as_expected(add: Signature) -> bool:
-    """Whether a sum starts from zero, and is halved as `folds` does it, however long a row is."""
-    numpy, mask = sys.modules["numpy"], -4 if add.result.kind == "c" else -8
-    rows = _probe_numbers(2 * _PROBE_LENGTH, add.result).reshape(2, -1)
-    total = inner_loops.ufunc("add").reduce
+def _chunk_of_sums(element: Number) -> int:
+    """The `Fold.chunk` with which `folds` gives NumPy's sums, which must start from zero. 0 if none does."""
+    numpy, mask = sys.modules["numpy"], -4 if element.kind == "c" else -8
+    rows, total = _probe_numbers(_PROBE_LENGTH + 3 * _PROBE_ROWS, element), inner_loops.ufunc("add").reduce
+    rows = numpy.lib.stride_tricks.sliding_window_view(rows, _PROBE_LENGTH)[::3]
 
-    def halved(row: Any) -> Any:
-        half = len(row) // 2 & mask
-        return total(row) if len(row) < 2000 else halved(row[:half]) + halved(row[half:])
+    def halved(part: Any) -> Any:
+        half = part.shape[1] // 2 & mask
+        return total(part, 1) if part.shape[1] < 2000 else halved(part[:, :half]) + halved(part[:, half:])
 
-    expected = list(map(halved, rows))
-    agrees = expected == list(map(total, rows)) == list(total(rows, 1)) and halved(rows[0, ::2]) == total(
-        rows[0, ::2]
-    )
-    return agrees and not numpy.signbit(total(-0.0 * abs(rows[0, :3])).real)
+    def agrees(part: Any, chunk: int) -> bool:
+        expected = list(sum(halved(part[:, n : n + chunk]) for n in range(0, part.shape[1], chunk)))
+        return expected == list(map(total, part)) and expected[:2] == list(total(part[:2].copy(), 1))
+
+    with numpy.errstate():
+        numpy.setbufsize(USUAL_BUFFER)
+        if numpy.signbit(total(-0.0 * abs(rows[0, :3])).real):
+            return 0
+        fitting = (n for n in (INT64_MAX, USUAL_BUFFER) if agrees(rows, n) and agrees(rows[:, ::2], n))
+        return next(fitting, 0)
 
 
 @cache
@@ -231,6 +239,8 @@ def _fold_rows(
     else:
         kind = folds.Kind.CHAIN if name == "multiply" and element.kind == "f" else folds.Kind.TREE
         how = folds.Fold(kind, *inner_loops.symbols(e, signature), initial.parts)
+    if name == "add" and element.kind in "fc":
+        how = how._replace(chunk=_chunk_of_sums(element))
     # Which of two zeros is the extreme depends on how the elements fall into vectors.
     zeros = name in _EXTREMES and element.kind == "f"
     doubtful = kernels.fold_rows(e, rows, count, how, data, zeros)

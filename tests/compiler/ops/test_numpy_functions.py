@@ -8,6 +8,8 @@ from array_strategies import laid_out, operand_rows
 from op_harness import compare, random_cases
 from support import Bytecode, assert_same_as_cpython
 
+NUMPY = numpy.lib.NumpyVersion(numpy.__version__)
+
 ON_MATRICES = listed("""numpy.sort(a) | a.sort(axis=0); a | a.argsort() | numpy.repeat(a, 2, axis=0)
 numpy.searchsorted(numpy.sort(a[0]), b) | numpy.bincount(a[0].astype(int)) | numpy.tile(a[0], 3)
 numpy.interp(a, numpy.sort(b[0]), b[1]) | numpy.convolve(a[0, :3], b[0]) | numpy.append(a, b)
@@ -109,7 +111,8 @@ def test_a_sum_follows_the_size_of_numpys_buffer():
     a = numpy.random.default_rng(1).random((90, 70))
     with numpy.errstate():
         numpy.setbufsize(256)
-        assert_all_native(["a[1:, 1:].sum()"], (a,))
+        ran = run(["a[1:, 1:].sum()", "a.sum()", "a.ravel()[::2].sum()"], [(a,)])
+    assert [case.native for case in ran] == [NUMPY >= "2.3.0"] * 3
 
 
 ON_NUMBERS = listed("""numpy.clip(a, b, c) | numpy.clip(a, 0, 1) | numpy.clip(a, None, b) | numpy.round(a)
@@ -125,11 +128,8 @@ def test_single_numbers_are_clipped_and_rounded_as_arrays_are(classes):
 def test_an_upper_bound_past_the_dtype_is_ignored_as_numpy_ignores_it():
     rows = [(numpy.arange(3, dtype="i1"), 300.0, 127), (numpy.int8(2), 300.0, 127)]
     ran = run(["numpy.clip(a, b, c)", "numpy.clip(a, b, 127)", "numpy.clip(a, b, 126)"], rows)
-    assert [(numpy.max(case.result), case.native) for case in ran] == [
-        (300, False),
-        (300, False),
-        (126, True),
-    ] * 2
+    ignored = (300 if NUMPY >= "2.1.0" else 127, False)
+    assert [(numpy.max(case.result), case.native) for case in ran] == [ignored, ignored, (126, True)] * 2
 
 
 def test_lists_are_reduced_and_serve_as_indices():

@@ -123,7 +123,7 @@ def test_ordinary_arrays_stay_in_native_code(expressions, shape):
 @pytest.mark.parametrize("char", "fd")
 def test_sums_and_reversed_slices_of_any_length_stay_native(char):
     rng = numpy.random.default_rng(2)
-    lengths = [37, 63, 64, 127, 128, 129, 255, 1000, 2049, 4100, 9001]
+    lengths = [37, 63, 64, 127, 128, 129, 255, 1000, 2049, 4100, 9001, 16_385, 600_001]
     rows = [(rng.normal(size=n).astype(char),) for n in lengths]
     expressions = ["a.sum()", "a[:7].sum()", "(a * a[::-1]).sum()", "a[::-1] > a", "a[1:][::-1].dot(a[1:])"]
     assert all(case.native and case.overloads for case in run([*expressions, "a -= a[::-1] / 3; a"], rows))
