@@ -4,6 +4,8 @@
 import random
 import textwrap
 
+from support import Bytecode
+
 from .templates import filled
 
 _PRELUDE = """
@@ -20,10 +22,8 @@ def fresh(shape, dtype, layout, odd=None):
     if layout == "window":
         return np.pad(made, 1)[(slice(1, -1),) * made.ndim]
     return made[::-1].copy()[::-1] if layout == "backwards" else np.asarray(made, order=layout)
-
-def blend(a, b, weight=0.25):
-    return a * weight + b * (1 - weight)
 """
+_HELPER = "def blend(a, b, weight=0.25):\n    return a * weight + b * (1 - weight)"
 _EXTENTS = (3, 4, 7, 8, 9, 16, 17, 31, 40, 64, 65, 97, 129, 260)
 _LENGTHS = (600, 1025, 2049, 8200, 17_000, 70_001)
 _DTYPES = ("f8",) * 12 + ("f4", "f4", "f4", "i8", "i8", "i4", "i2", "c16", "c16")
@@ -108,7 +108,7 @@ class ArrayPrograms:
         lines += [
             choose(["pass"] * 9 + ["Y = X", "Y = X[::-1]", "v = u", "u = S[1]", "r = X[0]", "v = Y[:, 0]"])
         ]
-        return "\n".join([*lines, "order, rate = np.arange(n) * 5 % n - 1, 0.75"])
+        return Bytecode("\n".join([*lines, "order, rate = np.arange(n) * 5 % n - 1, 0.75"]))
 
     def _kinds(self):
         usual = self.random.choice(_DTYPES)
@@ -120,7 +120,7 @@ class ArrayPrograms:
         run = "\n".join(filled(self.random, _STATEMENTS, _SORTS) for _ in range(count))
         if self.random.random() < 0.75:
             run = "for i in range(0, n, 1 + n // 9):\n    j = i * 3 % m\n" + textwrap.indent(run, "    ")
-        run, cells = f"Z, w, total, i, j = Y, v, 0.0, 2, 1\n{run}", [_PRELUDE]
+        run, cells = f"Z, w, total, i, j = Y, v, 0.0, 2, 1\n{run}", [Bytecode(_PRELUDE), _HELPER]
         if self.random.random() < 0.7:
             names = ", ".join(_SHAPES)
             cells.append(f"def main({names}):\n{textwrap.indent(run, '    ')}\n    return Z, w, total")

@@ -157,7 +157,7 @@ SORTS = {
     ),
     "P": (["pairs[i % 3]", "(1, 2.5)"], ["($N$, $N$)", "Pair($N$, $N$)", "divmod(i, 3)", "tuple($L$[:2])", "$M$.shape"]),
     "K": (["1", "i % 4", "'a'", "(i % 2, 1)"], ["$S$", "int($I$)", "(int($I$), $S$)", "1.0", "True", "np.int64(1)"]),
-    "S": (["s", "'ab'", "'abc'[i % 3]"], ["($S$ + $S$)[:6]", "f'{$I$}b'", "f'{i:3d}{$N$ + 0.0:.2f}'[:6]", "str(i)", "$S$.upper()", "$S$[::-1]", "'-'.join(x for x in $S$)[:6]", "chr(97 + i)", "('%d' % i)", "($S$ * 2)[1:]"]),
+    "S": (["s", "'ab'", "'abc'[i % 3]"], ["($S$ + $S$)[:6]", "f'{$I$}b'", "f'{i:3d}{$N$ + 0.0:.2f}'[:6]", "str(i)", "$S$.upper()", "$S$[::-1]", "'-'.join(x for x in $S$)[:6]", "chr(97 + i)", "('%d' % i)", "($S$ * 2)[1:7]"]),
     # Instances: with operators, and any.
     "E": (["e", "crowd[i % 3]", "crowd[0]"], ["Vec($N$)", "Vec(*$P$)", "Spin($N$)", "($E$ + $E$)", "($E$ * 3)", "(2 * $E$)", "(-$E$)", "min($E$, $E$)", "random.choice(crowd)"]),
     "O": (["$E$"], ["Body($N$)", "Body(y=$N$, x=1)", "Slotted($N$)", "Pair($N$, 2)"]),

@@ -4,6 +4,8 @@ import random
 import re
 import textwrap
 
+from support import Bytecode
+
 _PRELUDE = """
 import math
 import numpy as np
@@ -14,7 +16,8 @@ def fresh(dtype, *odd):
     for position, value in odd:
         made[position] = value
     return made
-
+"""
+_HELPERS = """
 class Box:
     def __init__(self, a, c):
         self.a, self.c, self.rate = a, c, 0.75
@@ -126,7 +129,7 @@ class LoopNests:
             lines += [f"{name} = whole_{name}{choose(_VIEWS)}"]
         lines += ["grid = np.cos(np.arange(4900.0)).reshape(70, 70)" + choose(["", "", ".T"])]
         lines += [f"order, w, big = np.arange(70) * 13 % 70 - 9, 2.5, {choose([7, 7, 2**40, 2**57])}"]
-        return "\n".join([*lines, "box = Box(a, c)"])
+        return Bytecode("\n".join([*lines, "box = Box(a, c)"]))
 
     def session(self):
         is_map = self.random.random() < 0.5
@@ -142,7 +145,7 @@ class LoopNests:
         inner = f"for {head}:\n" + textwrap.indent("\n".join(body), "    ")
         run = f"total, x, y, k, n = 0, 0.5, 1.5, 0, {self.random.choice([69] * 7 + [70])}\n"
         run += "for i in range(3):\n" + textwrap.indent(inner, "    ")
-        cells = [_PRELUDE]
+        cells = [Bytecode(_PRELUDE), _HELPERS]
         if self.random.random() < 0.6:
             guarded = (
                 f"try:\n{textwrap.indent(run, '    ')}\nfinally:\n    log.append((total, x, y, i, j, k))"
