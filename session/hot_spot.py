@@ -35,6 +35,8 @@ _REVIEW_SECONDS = 0.005
 _SMALL_REGION_SECONDS = 0.3
 _OFTEN = _PROMPT_COMPILATIONS = 3
 _BARREN_ENTRIES = 12
+#: For a loop around native ones in a later cell. LLVM has started by then, and works on another thread.
+_RERUN_WEIGHT = 2.0
 _REMEMBERED_ATTEMPTS = 8
 
 
@@ -71,6 +73,7 @@ class HotSpot:
         self.seconds_unmatched = 0.0
         #: What its time in bytecode counts for, in deciding on a first region.
         self.weight = 1.0
+        self._first_run = self.session.journal.run.serial
         self._patience = tiering.HOT_SECONDS
         self._compilations = 0
         self._lessons = tiering.Lessons()
@@ -131,7 +134,9 @@ class HotSpot:
             return True
         if self.session.ledger.is_waiting:
             return False  # That region may well cover this place's work.
-        weight = 1.0 if self.regions or self.retired else self.weight
+        is_rerun = self.session.journal.run.serial > self._first_run
+        weight = _RERUN_WEIGHT if is_rerun and self.weight < 1 else self.weight
+        weight = 1.0 if self.regions or self.retired else weight
         promising = max(weight * self.seconds, weight * ahead - tiering.compile_seconds()) > self._patience
         return promising and self._can_afford(ahead)
 

@@ -6,14 +6,15 @@ import ctypes
 import importlib
 import sys
 import weakref
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from . import disk_cache, runtime
 from .builder import Module
 from .code_generator import SUPERSEDED, CodeGenerator
 from .collector import postpone_full_collection
+from .crew import Crew
 from .layout import UnsupportedError
 from .libraries import Library, Linkers
 from .llvm_lock import LOCK, hold_across_forks, off_the_main_thread
@@ -21,11 +22,21 @@ from .llvm_lock import LOCK, hold_across_forks, off_the_main_thread
 #: Raise it when the same text should give other code.
 _RECIPE = 1
 _FAST_CALL = 0x80
+_RUNTIME_EXPORTS = [f"cellgraph.{name}" for name in runtime.SIGNATURES]
 
 
 class Loaded(NamedTuple):
     #: A builtin function, which keeps its own code mapped.
     function: Callable[..., Any]
+    is_draft: bool
+
+
+class _Order(NamedTuple):
+    """A module to be compiled, and where its object code is to go."""
+
+    made: dict[str, bytes]
+    name: str
+    module: Module
     is_draft: bool
 
 
@@ -52,31 +63,30 @@ class _Engine:
         import llvmlite.binding as llvm
 
         hold_across_forks(llvm.ffi.lib._lock._lock)
-        self.generator = CodeGenerator(llvm)
+        self.generator, self._crew = CodeGenerator(llvm), Crew(partial(CodeGenerator, llvm))
         self._circumstances = (*self.generator.circumstances, _RECIPE, sys.version)
         self._linkers = Linkers(llvm, self.generator.machine)
         #: Never dropped: a module keeps its objects alive, and a library its code.
         self._modules: dict[Callable[[], Module], Module] = {}
         self._libraries: dict[tuple[Module, bool], Library] = {}
-        #: Object code that is at hand: what a draft and its successor share, or what the cache just gave.
-        self._part_images: weakref.WeakKeyDictionary[Module, dict[str, bytes]] = weakref.WeakKeyDictionary()
-        self._routines: dict[str, int] = {}
-        self._routines = self.exports_of(_runtime_module, False)
+        self._is_drafted: dict[Module, bool] = {}
+        #: Object code that waits to be linked, or that a draft and its successor share.
+        self._images: weakref.WeakKeyDictionary[Module, dict[str, bytes]] = weakref.WeakKeyDictionary()
 
     def exports_of(self, build: Callable[[], Module], for_draft: bool) -> dict[str, int]:
-        module = self._modules.get(build) or self._modules.setdefault(build, build())
-        key = module, for_draft and module.effort > 0 and (module, False) not in self._libraries
-        if key not in self._libraries and key[1] and self.has_polished(module):
-            key = module, False
-        if key not in self._libraries:
-            library = self.link(module, module.exports, key[1], ctypes.c_bool())
+        if (key := self._shared(build, for_draft)) not in self._libraries:
+            library = self.link(key[0], key[0].exports, key[1], ctypes.c_bool())
             self._libraries.setdefault(key, library)  # While it stood aside, another may have been first.
-        return {name: self._libraries[key][name] for name in module.exports}
+        return {name: self._libraries[key][name] for name in key[0].exports}
 
-    def _image(self, module: Module, draft: bool, is_for_draft: bool) -> bytes:
-        if (image := disk_cache.read(key := self._key(module, draft))) is None:
-            disk_cache.write(key, image := self.generator.image(module, draft, not is_for_draft))
-        return image
+    def _shared(self, build: Callable[[], Module], for_draft: bool) -> tuple[Module, bool]:
+        """The module, and whether it is to be linked as a draft."""
+        module = self._modules.get(build) or self._modules.setdefault(build, build())
+        if not for_draft or not module.effort or (module, False) in self._libraries:
+            return module, False
+        if module not in self._is_drafted:
+            self._is_drafted[module] = not self.has_polished(module)
+        return module, self._is_drafted[module]
 
     def _key(self, module: Module, draft: bool) -> str:
         """The text has all that the graph, Python's layouts and NumPy's gave it, and no address."""
@@ -85,27 +95,72 @@ class _Engine:
         )
 
     def has_polished(self, module: Module) -> bool:
-        if (image := disk_cache.read(self._key(module, False))) is not None:
-            self._part_images.setdefault(module, {})["polished"] = image
-        return image is not None
+        made = self._images.setdefault(module, {})
+        if "whole" not in made and (image := disk_cache.read(self._key(module, False))) is not None:
+            made["whole"] = image
+        return "whole" in made
+
+    def _unmade(self, module: Module, draft: bool) -> Iterator[_Order]:
+        made = self._images.setdefault(module, {})
+        for name, part in _parts_of(module, draft).items():
+            if name not in made:
+                yield _Order(made, name, part, name == "draft")
+
+    def _make(self, order: _Order, generator: CodeGenerator, may_stand_aside: bool = False) -> None:
+        if (image := disk_cache.read(key := self._key(order.module, order.is_draft))) is None:
+            disk_cache.write(key, image := generator.image(order.module, order.is_draft, may_stand_aside))
+        order.made[order.name] = image
+
+    def make_draft(self, module: Module) -> None:
+        """Someone is waiting, so its parts and the shared modules that it lacks are made side by side."""
+
+        def orders() -> Iterator[_Order]:
+            wanted = [(module, True)]
+            for part, draft in wanted:
+                yield from self._unmade(part, draft)
+                needed = (self._shared(build, draft) for build in _needs_of(part, draft))
+                wanted += [key for key in needed if key not in self._libraries and key not in wanted]
+
+        self._crew.share((partial(self._make, order) for order in orders()), self.generator)
 
     def link(self, module: Module, exports: list[str], draft: bool, superseded: ctypes.c_bool) -> Library:
-        imports = module.imports | self._routines
-        is_refined = not (draft and module.drafts) or module.refines_drafts
-        for build in module.needs + module.refinement_needs * is_refined:
+        imports = module.imports | {SUPERSEDED: ctypes.addressof(superseded)}
+        for build in _needs_of(module, draft):
             imports |= self.exports_of(build, draft)
-        imports[SUPERSEDED] = ctypes.addressof(superseded)
-        made = self._part_images.setdefault(module, {})
-        images = [made.pop("polished", None) or self._image(module, draft and module.drafts, draft)]
-        for name, part in (("kernels", module.kernels()), ("lanes", is_refined and module.refined())):
-            if part:
-                images.append(made.get(name) or made.setdefault(name, self._image(part, False, draft)))
+        # Another thread may link the same module while this one stands aside.
+        while order := next(self._unmade(module, draft), None):
+            self._make(order, self.generator, may_stand_aside=not draft)
+        made, names = self._images[module], _parts_of(module, draft)
+        images = [made[name] if name in ("kernels", "lanes") else made.pop(name) for name in names]
         return self._linkers.link(images, imports, exports)
+
+
+def _is_refined(module: Module, draft: bool) -> bool:
+    return not (draft and module.drafts) or module.refines_drafts
+
+
+def _parts_of(module: Module, draft: bool) -> dict[str, Module]:
+    own = "draft" if draft and module.drafts else "whole"
+    parts = {
+        own: module,
+        "kernels": module.kernels(),
+        "lanes": _is_refined(module, draft) and module.refined(),
+    }
+    return {name: part for name, part in parts.items() if part}
+
+
+def _needs_of(module: Module, draft: bool) -> list[Callable[[], Module]]:
+    is_runtime = module.exports == _RUNTIME_EXPORTS
+    return (
+        [_runtime_module] * (not is_runtime)
+        + module.needs
+        + module.refinement_needs * _is_refined(module, draft)
+    )
 
 
 def _runtime_module() -> Module:
     module = runtime.build()
-    module.effort, module.exports = 0, [f"cellgraph.{name}" for name in runtime.SIGNATURES]
+    module.effort, module.exports = 0, _RUNTIME_EXPORTS
     return module
 
 
@@ -129,7 +184,7 @@ def import_ahead(names: list[str]) -> None:
 
 def start() -> None:
     with LOCK:
-        _engine()
+        _engine().exports_of(_runtime_module, False)
 
 
 def target() -> str:
@@ -148,7 +203,8 @@ def load(module: Module, draft: bool = False, superseded: ctypes.c_bool | None =
     superseded = ctypes.c_bool() if superseded is None else superseded
     with LOCK:
         engine = _engine()
-        draft = draft and not engine.has_polished(module)
+        if draft := draft and not engine.has_polished(module):
+            engine.make_draft(module)
         library = engine.link(module, ["region"], draft, superseded)
     definition = _MethodDefinition(b"region", library["region"], _FAST_CALL, None)
     function: Callable[..., Any] = _new_builtin(

@@ -22,6 +22,7 @@ from .values import Native
 
 #: One number: its bits, or the two halves of a complex one.
 Parts = tuple[Reg, ...]
+_TRANSIENT_BYTES, _LINE = 4096, 64
 
 
 def known(number: Reg) -> int | None:
@@ -107,6 +108,8 @@ def new_array(e: Emit, shape: Sequence[Reg], zeroed: bool = False) -> Native:
     if e.node.build is not None and e.node.build.function is on_stack:
         checked_shape(e, e.result, shape)
         return stack_array(e, e.result, zeroed)
+    if "_is_transient" in e.node.attrs and not zeroed:
+        return _transient_array(e, shape)
     array = heap_array(e, e.result, shape, e.slot(e.node.output), zeroed)
     if e.node.hides_base:
         base, method = e.variable(PTR, array.ref), e.object(sys.modules["numpy"].ndarray.view)
@@ -115,6 +118,18 @@ def new_array(e: Emit, shape: Sequence[Reg], zeroed: bool = False) -> Native:
         )
         e.call("Py_DecRef", "void", base.load(PTR))
     return array
+
+
+def _transient_array(e: Emit, shape: Sequence[Reg]) -> Native:
+    """If it is short it lies on the stack, which is several times as quick as even reusing an object."""
+    shape, most = checked_shape(e, e.result, shape), _TRANSIENT_BYTES // e.result.element.itemsize
+    is_short = size_of(shape) <= most
+    for extent in shape:
+        is_short &= (extent - 1).compare("ult", most)
+    data = e.variable(PTR, e.variable(f"<{_LINE} x i8>", count=_TRANSIENT_BYTES // _LINE))
+    with e.when(~is_short):
+        data.store(heap_array(e, e.result, shape, e.slot(e.node.output)).value)
+    return e.make(e.result, data.load(PTR), *shape, *_new_strides(e.result, shape))
 
 
 def new_tuple(e: Emit) -> tuple[Native, list[Reg]]:
@@ -148,17 +163,21 @@ def heap_array(e: Emit, atom: Array, shape: Sequence[Reg], slot: Reg, zeroed: bo
         spares.allocate(e.spares, dtype_object(e, atom.element), itemsize, shape, atom.transposed, zeroed)
     )
     slot.store(ref)
-    strides = packed_strides(shape, itemsize, atom.transposed)
-    if not atom.tiny_size:
-        # NumPy gives an empty array strides of zero, which `dense` does not allow for.
-        empty = size_of(shape).eq(0)
-        strides = [
-            stride if n == atom.rank - 1 and atom.dense else empty.select(0, stride)
-            for n, stride in enumerate(strides)
-        ]
-    array = e.make(atom, ref.load(PTR, layout.ARRAY_DATA), *shape, *strides)
+    array = e.make(atom, ref.load(PTR, layout.ARRAY_DATA), *shape, *_new_strides(atom, shape))
     array.ref = ref
     return array
+
+
+def _new_strides(atom: Array, shape: Sequence[Reg]) -> list[Reg]:
+    strides = packed_strides(shape, atom.element.itemsize, atom.transposed)
+    if atom.tiny_size:
+        return strides
+    # NumPy gives an empty array strides of zero, which `dense` does not allow for.
+    empty = size_of(shape).eq(0)
+    return [
+        stride if n == atom.rank - 1 and atom.dense else empty.select(0, stride)
+        for n, stride in enumerate(strides)
+    ]
 
 
 def scratch_array(e: Emit, atom: Array, shape: Sequence[Reg], which: int = 0) -> Native:

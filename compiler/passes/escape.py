@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
+
 from ..ir.graph import Graph, Node, Value, ingredients
 from ..ir.op import CHECKPOINT, Build, Overload, on_stack
 from ..ir.types import Array
 from ..ops import callees, frame, generators, generic, instances
+from ..ops.self_calls import SELF_CALL
 from .checkpoints import live_values
 
 #: No program relies on the identity of these, so the host can be given a new one each time.
 _INTERCHANGEABLE = (generic.SLICE, generic.GETATTR, callees.BIND, callees.SUPER)
 #: The host could change these through a frame.
 _WITH_STATE = (instances.MAKE, generators.NEW, frame.NEW_CELL)
+#: Each has room of its own on the stack.
+_MAX_TRANSIENT = 12
 
 
 def mark_virtual(graph: Graph) -> None:
@@ -39,8 +44,8 @@ def mark_virtual(graph: Graph) -> None:
         )
 
     nodes = list(graph.body.walk())
-    # A crossing shows every variable to the host, and a real array is cheaper than a copy each time.
-    shown = [value for node in nodes if node.host and node.origin for value in live_values(node.origin)]
+    # A real array is cheaper than a copy at each crossing.
+    shown = _shown_to_host(nodes)
     for node in reversed(nodes):
         rebuild = next((form.overload.rebuild for form in node.forms.values()), None)
         if rebuild and not any(needs_object(user, node) for user in users.get(node.output, ())):
@@ -51,6 +56,37 @@ def mark_virtual(graph: Graph) -> None:
     for node in filter(_makes_tiny_array, nodes):
         if node.output not in on_host and not any(needs_object(u, node) for u in users.get(node.output, ())):
             node.build = Build(on_stack, ())
+
+
+def mark_transient(graph: Graph) -> None:
+    """New arrays that only whole-array forms read, before the next checkpoint, need no object if short."""
+    nodes = list(graph.body.walk())
+    made = [node for node in nodes if node.overload and node.overload.allocates and node.build is None]
+    if not made or graph.subroutines or any(node.op is SELF_CALL for node in nodes):
+        return  # A recursion would multiply their room on the stack.
+    held = [value for node in nodes if node.op is CHECKPOINT for value in node.inputs]
+    users, lasting = graph.body.users(), set(ingredients(held + _shown_to_host(nodes)))
+
+    def only_reads(user: Node, value: Value) -> bool:
+        form = user.overload
+        if form is None or not form.whole_array or form.captures or form.rebuild:
+            return False
+        return form.returns is None or user.inputs[form.returns] is not value
+
+    transient = (
+        node
+        for node in made
+        if not node.hides_base
+        and node.output not in lasting
+        and all(only_reads(user, node.output) for user in users.get(node.output, ()))
+    )
+    for node in itertools.islice(transient, _MAX_TRANSIENT):
+        node.attrs["_is_transient"] = True
+
+
+def _shown_to_host(nodes: list[Node]) -> list[Value]:
+    """A crossing shows it every variable."""
+    return [value for node in nodes if node.host and node.origin for value in live_values(node.origin)]
 
 
 def _is_view(node: Node) -> bool:

@@ -26,7 +26,7 @@ from .detours import add_detours
 from .dissolve_generators import dissolve_generators
 from .dissolve_objects import dissolve_objects
 from .dissolve_tuples import dissolve_tuples
-from .escape import mark_virtual
+from .escape import mark_transient, mark_virtual
 from .examples import example_of
 from .field_types import field_types
 from .flatten_scopes import flatten_scopes
@@ -167,6 +167,7 @@ def _round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool
         if part is not graph:
             _drop_unread_places(part)
         inspection.inspect(part)
+    mark_transient(graph)
     lacks_backups = drop_backups(graph, live.warnings_are_inert())
     return Program(graph, inlined, _referred(graph, links), live.numpy_errors, lacks_backups)
 

@@ -1,0 +1,71 @@
+"""Shares the modules of one draft among threads, each of which has a code generator of its own."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from .code_generator import CodeGenerator
+from .own_threads import start_own_thread
+
+T = TypeVar("T")
+Job = Callable[[CodeGenerator], None]
+#: The largest module takes about a third of the time, so more would gain nothing.
+_MAX_HELPERS = 2
+
+
+def _spare_cpus() -> int:
+    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1) - 1
+
+
+class Crew:
+    """Its caller holds `LOCK`, and its threads end before that is let go."""
+
+    def __init__(self, new_generator: Callable[[], CodeGenerator]) -> None:
+        self._new_generator, self._idle = new_generator, deque[CodeGenerator]()
+
+    def share(self, jobs: Iterable[Job], own: CodeGenerator) -> None:
+        """Helpers begin while the later jobs are still being written."""
+        waiting, errors, shifts = deque[Job](), list[BaseException](), list[threading.Lock]()
+        most = min(_spare_cpus(), _MAX_HELPERS)
+        try:
+            for job in jobs:
+                waiting.append(job)
+                if len(waiting) > 1 and sum(shift.locked() for shift in shifts) < most:
+                    (shift := threading.Lock()).acquire()
+                    with suppress(RuntimeError):  # No thread is to be had.
+                        start_own_thread(partial(self._help, waiting, errors, shift))
+                        shifts.append(shift)
+            _work(waiting, own)
+        finally:
+            waiting.clear()
+            for shift in shifts:
+                shift.acquire()
+        if errors:
+            raise errors.pop()
+
+    def _help(self, waiting: deque[Job], errors: list[BaseException], shift: threading.Lock) -> None:
+        try:
+            generator = next(_taken(self._idle), None) or self._new_generator()
+            _work(waiting, generator)
+            self._idle.append(generator)
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            shift.release()
+
+
+def _work(waiting: deque[Job], generator: CodeGenerator) -> None:
+    for job in _taken(waiting):
+        job(generator)
+
+
+def _taken(shared: deque[T]) -> Iterator[T]:
+    with suppress(IndexError):
+        while True:
+            yield shared.popleft()
