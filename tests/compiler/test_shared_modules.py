@@ -1,12 +1,14 @@
 """Modules that are compiled once, when the first region that calls them is linked."""
 
 import gc
+import threading
 import weakref
 
 import pytest
 
-from cellgraph.compiler.native import jit, runtime
+from cellgraph.compiler.native import crew, jit, runtime
 from cellgraph.compiler.native.builder import I64, PTR, Builder, Module
+from cellgraph.compiler.native.code_generator import CodeGenerator
 
 
 def exporting(name, result, effort, write):
@@ -66,3 +68,23 @@ def test_a_shared_module_keeps_its_objects_alive():
     jit.load(calling(lambda: exporting("fetch", PTR, 0, fetch), "fetch", 0)).function()
     gc.collect()
     assert references[0]() == {"kept"}
+
+
+def test_a_drafts_modules_are_shared_among_threads_and_their_errors_reach_the_caller(monkeypatch):
+    threads, image, meeting = set(), CodeGenerator.image, threading.Barrier(2)
+
+    def noted(generator, module, *options):
+        threads.add(threading.get_ident())
+        meeting.wait(60)
+        return image(generator, module, *options)
+
+    def needing(write):
+        return calling(lambda: exporting("boxed", PTR, 1, write), "boxed", 7)
+
+    jit.start()
+    monkeypatch.setattr(crew, "_spare_cpus", lambda: 1)
+    monkeypatch.setattr(CodeGenerator, "image", noted)
+    assert jit.load(needing(lambda b, n: runtime.call("box", b.object(int), n, n)), True).function() == 7
+    assert len(threads) == 2
+    with pytest.raises(RuntimeError, match="undefined value"):
+        jit.load(needing(lambda b, n: "ptr %missing"), True)

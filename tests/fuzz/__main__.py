@@ -26,7 +26,8 @@ from .shrink import shrink
 from .trial import WAYS, Result, run_trial
 from .writer import POLISHED, session
 
-_SECONDS_PER_SESSION = 120
+#: A cut can make a loop endless.
+_SECONDS_PER_SESSION, _SECONDS_PER_CUT = 120, 8
 #: A process keeps much of each session that it has run, so it runs only this many.
 _BATCH = 100
 #: Freeing a session tests the code that lets go of its regions, but takes a tenth of its time.
@@ -56,7 +57,7 @@ class Worker:
             self._child.join()
         self._child = None
 
-    def run(self, cells, seed, ways):
+    def run(self, cells, seed, ways, seconds=None):
         if self._child is None:
             self._pipe, theirs = multiprocessing.Pipe()
             self._child = multiprocessing.get_context("fork").Process(
@@ -66,7 +67,7 @@ class Worker:
             theirs.close()
         self._pipe.send((cells, seed, ways, seed % POLISHED == 0))
         try:
-            if self._pipe.poll(_SECONDS_PER_SESSION):
+            if self._pipe.poll(seconds or _SECONDS_PER_SESSION):
                 return self._pipe.recv()
             ending = "it did not finish"
         except EOFError:
@@ -78,7 +79,11 @@ class Worker:
 def _report(worker, cells, seed, result, arguments):
     ways = (result.way,) if result.way else arguments.ways
     if arguments.shrink:
-        cells = shrink(cells, lambda fewer: worker.run(fewer, seed, ways).difference, arguments.shrink)
+
+        def fails_alike(fewer):
+            return worker.run(fewer, seed, ways, _SECONDS_PER_CUT).difference[:8] == result.difference[:8]
+
+        cells = shrink(cells, fails_alike, arguments.shrink)
         result = worker.run(cells, seed, ways)
     arguments.output.mkdir(parents=True, exist_ok=True)
     path = arguments.output / f"seed_{seed}.ipynb"

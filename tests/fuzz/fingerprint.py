@@ -7,7 +7,7 @@ from types import CellType, FunctionType, GeneratorType, ModuleType
 
 import numpy as np
 
-_MAX_LISTED = 160
+_MAX_LISTED, _MAX_DEPTH = 160, 100
 
 
 def _contents(array):
@@ -22,9 +22,16 @@ def _contents(array):
 
 class Fingerprint:
     def __init__(self):
-        self._numbers, self._held = {}, []
+        self._numbers, self._held, self._depth = {}, [], 0
 
     def of(self, thing):
+        """What lies very deep, as after many rounds of `o = [a, o]`, is not looked at."""
+        self._depth += 1
+        described = self._described(thing) if self._depth < _MAX_DEPTH else "..."
+        self._depth -= 1
+        return described
+
+    def _described(self, thing):
         name = type(thing).__qualname__
         if thing is None or isinstance(thing, int | float | complex | str | np.generic | range):
             return f"{name} {thing!r}"

@@ -293,7 +293,7 @@ def test_the_recursion_limit_is_met_in_the_users_own_code(mode):
     assert notebook["innermost"].f_code is notebook["depth"].__code__
 
 
-def test_an_interrupt_in_the_interpreter_is_reported_at_the_loops_line(monkeypatch):
+def test_an_interrupt_in_the_interpreter_is_reported_where_its_loop_jumps_back(monkeypatch):
     on_numbers = shortcuts._on_numbers
 
     def interrupted(function, *operands):
@@ -305,7 +305,7 @@ def test_an_interrupt_in_the_interpreter_is_reported_at_the_loops_line(monkeypat
     monkeypatch.setattr(shortcuts, "_on_numbers", interrupted)
     notebook = Notebook("interpret")
     ending = notebook.observe("for i in range(3):\n    for j in range(3):\n        k = j\n        s = -j")[-1]
-    assert ending == "KeyboardInterrupt() at [('<cell 1>', '<module>', 2)]"
+    assert ending == "KeyboardInterrupt() at [('<cell 1>', '<module>', 4)]"
     assert notebook["k"] == 0
 
 

@@ -80,3 +80,16 @@ def test_nothing_leaks_when_a_region_finishes_or_exits(monkeypatch):
     finally:
         tracemalloc.stop()
     assert {"numpy.unique", "numpy.meshgrid", "numpy.nonzero", "numpy.sort"} <= notebook.native_ops
+
+
+def test_a_temporary_has_the_same_values_on_the_stack_and_past_its_room_there():
+    source = """
+        import numpy as np
+        x, keys = np.sin(np.arange(900.0)), np.arange(900) * 7 % 900
+        out, m = np.zeros(900), np.cos(np.arange(2700.0)).reshape(-1, 3)
+        for n in [0, 1, 2, 40, 170, 171, 511, 512, 513, 899] * 3:
+            out[n] += x[:n] @ x[keys[:n]] + (m[keys[:n]] @ m[0] * x[:n]).sum() + 1 / (n - 899.5)
+        out.tobytes()"""
+    ours = assert_same_as_cpython(source)
+    ran = [node for region in ours.regions if region.entries for node in region.program.graph.body.walk()]
+    assert any("_is_transient" in node.attrs for node in ran)
