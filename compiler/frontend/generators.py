@@ -200,6 +200,14 @@ class _Endings(ast.NodeTransformer):
             raise UnsuitableError
         return self._machine.ending(node)
 
+    def visit_With(self, node: ast.With | ast.Try | ast.TryStar) -> Any:
+        """An ending lets go of the variables, so nothing may be left to run after it."""
+        if getattr(node, "finalbody", True) and _returns(node):
+            raise UnsuitableError
+        return self.generic_visit(node)
+
+    visit_Try = visit_TryStar = visit_With  # noqa: N815
+
     def visit_FunctionDef(self, node: ast.AST) -> Any:
         return node
 
