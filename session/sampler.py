@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import _thread
 import dis
-import gc
 import inspect
 import math
-import operator
 import os
-import sys
 import time
 import weakref
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..compiler.native import layout
 from ..compiler.native.own_threads import start_own_thread
 from ..compiler.passes.link import contents_of
 from . import redirection, stacks
 from .activation import active_spots
+from .glimpses import Glimpse, glimpse
 from .solvers import names_a_plain_caller
 from .user_files import has_loop, is_users_file
 
@@ -78,7 +75,7 @@ def _operators(function: FunctionType, session: Session, seen: set[int]) -> floa
     return own + by_method + sum(_operators(callee, session, seen) for callee in callees)
 
 
-def _may_gain(innermost: FrameType, session: Session) -> bool:
+def _may_gain(innermost: Glimpse, session: Session) -> bool:
     """Native code would leave the time of any library but NumPy and `random` as it is."""
     name = innermost.f_globals.get("__name__")
     is_known = type(name) is str and name.partition(".")[0] in ("numpy", "random")
@@ -91,7 +88,7 @@ def _is_top_level(code: CodeType) -> bool:
     return not code.co_flags & inspect.CO_OPTIMIZED
 
 
-def _sightings(frame: FrameType | None, session: Session) -> list[_Sighting]:
+def _sightings(frame: Glimpse | None, session: Session) -> list[_Sighting]:
     """The frames that run a definition's own code and not a copy, outermost first."""
     found, module = list[_Sighting](), session.module
     if frame is None or not _may_gain(frame, session):
@@ -100,30 +97,22 @@ def _sightings(frame: FrameType | None, session: Session) -> list[_Sighting]:
         # What started the cell may be a file of the user's.
         if frame is None or (frame.f_globals is session.namespace and _is_top_level(frame.f_code)):
             break
-        caller, function = frame.f_back, layout.function_of(frame)
+        caller, function = frame.f_back, frame.function
         if type(function) is FunctionType and (module.definition_of(function) or module.is_unread(function)):
             from_notebook = caller is not None and caller.f_globals is session.namespace
             has_sites = from_notebook and not module.definition_of(caller.f_code)  # type: ignore[union-attr]
             is_cut_off = depth >= _MAX_FRAMES // 2 and from_notebook
-            reachable = (
-                redirection.REACHES_BYTECODE or has_sites or is_cut_off or layout.is_called_from_c(frame)
-            )
+            reachable = redirection.REACHES_BYTECODE or has_sites or is_cut_off or frame.is_called_from_c
             found.append(_Sighting(function, reachable, from_notebook))
         frame = caller
     return found[::-1]
 
 
 def _sample(session: Session, cell: _Cell, seconds: float, elapsed: float) -> None:
-    # Before 3.12 making a frame object could start a collection, whose finalizers would let the frames move.
-    was_collecting, _ = map(operator.call, (gc.isenabled, gc.disable))
-    try:
-        frame, journal = sys._current_frames().get(cell.thread), session.journal
-        stack = stacks.summarise(frame, session.namespace, cell.active, len(journal.run.statements))
-        sightings = _sightings(frame, session)
-        del frame
-    finally:
-        if was_collecting:
-            gc.enable()
+    frame, journal = glimpse(cell.thread), session.journal
+    stack = stacks.summarise(frame, session.namespace, cell.active, len(journal.run.statements))
+    sightings = _sightings(frame, session)
+    del frame
     journal.note_sample(stack, elapsed)
     if stack.module and stack.stops:
         _credit_callback(stack.stops[0], session, seconds)

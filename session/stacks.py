@@ -5,17 +5,17 @@ from __future__ import annotations
 import dis
 import itertools
 from collections.abc import Sequence
-from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..compiler.ir.graph import SourceRange
+from .glimpses import Glimpse
 from .stand_ins import CHANNEL
 from .user_files import is_users_file
 
 if TYPE_CHECKING:
     from .hot_spot import HotSpot
 
-_MAX_FRAMES, _MAX_STOPS = 200, 12
+_MAX_STOPS = 12
 _PACKAGE = __name__.partition(".")[0]
 _RESUME, _CACHE = dis.opmap["RESUME"], dis.opmap["CACHE"]
 
@@ -47,14 +47,14 @@ class Stack(NamedTuple):
     is_taping: bool = False
 
 
-def _instruction(frame: FrameType) -> int:
+def _instruction(frame: Glimpse) -> int:
     code, offset = frame.f_code.co_code, frame.f_lasti
     while offset > 0 and code[offset] == _CACHE:
         offset -= 2
     return code[offset]
 
 
-def _stop(frame: FrameType) -> Stop:
+def _stop(frame: Glimpse) -> Stop:
     code = frame.f_code
     positions, count = code.co_positions(), frame.f_lasti // 2 + 1
     passed = list(itertools.islice(positions, count))
@@ -74,26 +74,26 @@ def _stop(frame: FrameType) -> Stop:
     )
 
 
-def _module_of(frame: FrameType) -> str:
+def _module_of(frame: Glimpse) -> str:
     name = frame.f_globals.get("__name__")
     return name if type(name) is str else ""
 
 
-def _is_users(frame: FrameType, namespace: dict[str, Any]) -> bool:
+def _is_users(frame: Glimpse, namespace: dict[str, Any]) -> bool:
     return frame.f_globals is namespace or is_users_file(frame.f_code.co_filename, frame.f_globals)
 
 
-def _is_ours(frame: FrameType) -> bool:
+def _is_ours(frame: Glimpse) -> bool:
     return _module_of(frame).startswith((f"{_PACKAGE}.session", f"{_PACKAGE}.compiler"))
 
 
 def summarise(
-    frame: FrameType | None, namespace: dict[str, Any], active: Sequence[HotSpot], statements: int
+    frame: Glimpse | None, namespace: dict[str, Any], active: Sequence[HotSpot], statements: int
 ) -> Stack:
     """`active` has the places whose frames the session has taken over in that thread."""
     stops: dict[tuple[int, int], Stop] = {}
-    callee: FrameType | None = None
-    caller: FrameType | None = None
+    callee: Glimpse | None = None
+    caller: Glimpse | None = None
     is_managed = is_taping = False
     # CPython lets another thread in as a function starts, so the time before that was not the function's.
     if frame is not None and _instruction(frame) == _RESUME:
@@ -101,9 +101,7 @@ def summarise(
             is_managed = bool(active) and _stop(frame).is_stand_in
         elif not _is_ours(frame):
             caller = frame = frame.f_back
-    for _ in range(_MAX_FRAMES):
-        if frame is None or len(stops) == _MAX_STOPS:
-            break
+    while frame is not None and len(stops) < _MAX_STOPS:
         if _is_users(frame, namespace):
             if (key := (id(frame.f_code), frame.f_lasti)) not in stops:
                 stops[key] = _stop(frame)._replace(instruction="RESUME") if frame is caller else _stop(frame)

@@ -112,6 +112,8 @@ class Overload:
     hides_base: Callable[[Node], bool] = lambda node: False
     #: It takes its array operands as terms, so that it can share a kernel with the ops that made them.
     fuses: bool = False
+    #: The operand that it stores into, which must lie in memory even so.
+    stores_into: int | None = None
     #: If the result can be a term too: the work for each element, in additions. Otherwise None.
     weight: Callable[[Node], int | None] = lambda node: None
     #: The result is this operand's own object.

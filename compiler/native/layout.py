@@ -11,7 +11,7 @@ import operator
 import sys
 import sysconfig
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -265,20 +265,25 @@ class _Record(ctypes.Structure):
     )
 
 
-# The record moves when its call ends, so no bytecode may run between finding it and reading it.
 _record_at = ctypes.POINTER(_Record).from_address
-_function_field, _entry_field = map(operator.attrgetter, ("contents.function", "contents.is_entry"))
+_object_at = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_size_t)(("Py_NewRef", ctypes.pythonapi))
 
 
-def function_of(frame: Any) -> Any:
-    """The function that a frame of any thread is running. From 3.14 the field's low bits are flags."""
-    address = _function_field(_record_at(id(frame) + FRAME_DATA)) & -WORD
-    return ctypes.cast(address, ctypes.py_object).value if address else None
+def _fields_of(frames: list[Any], name: str) -> Iterator[Any]:
+    """A record moves when its call ends, so these iterators run no bytecode."""
+    records = map(_record_at, map(FRAME_DATA.__add__, map(id, frames)))
+    return map(operator.attrgetter(f"contents.{name}"), records)
 
 
-def is_called_from_c(frame: Any) -> bool:
-    """Only before 3.12."""
-    return bool(_entry_field(_record_at(id(frame) + FRAME_DATA)))
+def functions_of(frames: list[Any]) -> Iterator[Any]:
+    """What frames of any thread are running. From 3.14 the field's low bits are flags."""
+    addresses = (map((-WORD).__and__, _fields_of(frames, "function")) for _ in range(2))
+    return map(_object_at, map({0: id(None)}.get, *addresses))
+
+
+def entry_flags(frames: list[Any]) -> Iterator[bool]:
+    """Before 3.12, whether C called each."""
+    return _fields_of(frames, "is_entry")
 
 
 @cache

@@ -39,9 +39,11 @@ def stretches_of(block: Block) -> list[list[Node]]:
 
 def _fuse_within(stretch: list[Node], users: dict[Value, list[Node]]) -> None:
     members = {node for node in stretch if node.overload and node.overload.fuses}
+    positions = ((node, node.overload.stores_into) for node in members if node.overload)
+    targets = {node.inputs[position] for node, position in positions if position is not None}
     terms: dict[Value, set[Value]] = {}
     for node in stretch:
-        if not is_elementwise(node):
+        if not is_elementwise(node) or node.output in targets:
             continue
         uses = users.get(node.output, [])
         own = {node.output}.union(*(terms.get(value, {value}) for value in node.inputs))

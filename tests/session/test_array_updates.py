@@ -128,3 +128,9 @@ def test_an_update_takes_no_memory(statement):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (peak < u.nbytes / 4, sum(region.entries for region in notebook.regions)) == (True, 2)
+
+
+@pytest.mark.parametrize("store", ["w *= i", "w[1:] = i", "np.copyto(w, a)", "np.add(a, i, out=w)"])
+def test_a_store_into_a_new_array_that_is_never_read_still_has_somewhere_to_go(store):
+    helper = f"a = np.linspace(-2, 3, 700)\ndef helper(i):\n    w = a * 1e307\n    {store}\n    return i"
+    assert_same_arrays(helper, "for i in range(16):\n    e = helper(i)")

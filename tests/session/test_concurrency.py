@@ -9,7 +9,7 @@ import time
 import pytest
 
 from cellgraph.compiler.native.code_generator import CodeGenerator
-from cellgraph.session import tiering
+from cellgraph.session import stacks, tiering
 from cellgraph.session.background import BACKGROUND
 from cellgraph.session.counters import COUNTERS
 from support import Notebook, assert_same_as_cpython
@@ -151,3 +151,28 @@ def test_a_loop_that_forks_carries_on_natively_in_both_processes(drafts):
         """,
         "run(np.arange(600_000.0))",
     )
+
+
+def test_a_sampler_that_is_held_up_keeps_no_variable_alive(monkeypatch):
+    looking, may_go_on, summarise = threading.Event(), threading.Event(), stacks.summarise
+
+    def held_up(frame, *others):
+        if frame and frame.f_code.co_name == "wait":
+            looking.set()
+            may_go_on.wait(60)
+        return summarise(frame, *others)
+
+    monkeypatch.setattr(stacks, "summarise", held_up)
+    notebook = Notebook("auto")
+    notebook.namespace["looking"] = looking
+    source = """
+        import weakref
+        def work():
+            local = {0}
+            return looking.wait(60), weakref.ref(local)
+        was_seen, reference = work()
+        was_seen, reference()"""
+    try:
+        assert notebook.run(source) == (True, None)
+    finally:
+        may_go_on.set()

@@ -353,3 +353,20 @@ def test_a_running_generator_keeps_its_id(alias):
         f"g = numbers(); alias = {alias}; names = {{id(g): 'noise'}}; next(g); t = 0",
         "for i in range(40):\n    t += next(g) + next(alias)\nnames.get(id(g)), t",
     )
+
+
+@pytest.mark.parametrize("mode", ["eager", "interpret"])
+def test_a_finally_clause_sees_the_variables_of_a_generator_that_returns(mode):
+    source = """
+        def once(n):
+            yield n
+            try:
+                return
+            finally:
+                log.append(n)
+        log = []
+        for i in range(9):
+            for x in once(i):
+                log.append(x / 2)
+        log"""
+    assert_same_as_cpython(source, mode=mode)

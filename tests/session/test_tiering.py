@@ -15,6 +15,7 @@ from cellgraph.compiler.native import layout
 from cellgraph.compiler.reasons import Reason
 from cellgraph.session import hot_spot, loop_trial, sampler, shortcuts, tiering
 from cellgraph.session.background import BACKGROUND
+from cellgraph.session.glimpses import glimpse
 from cellgraph.session.region import Region
 from support import Notebook, assert_same_as_cpython
 
@@ -410,7 +411,9 @@ def test_the_ops_on_whole_arrays_are_loaded_only_for_a_loop_that_needs_them(term
 
 def test_a_sample_in_a_generator_expression_counts_for_the_function_around_it():
     notebook = Notebook("auto")
-    notebook.namespace["look"] = lambda: sampler._sightings(sys._getframe(1), notebook.session)
+    notebook.namespace["look"] = lambda: sampler._sightings(
+        glimpse(threading.get_ident()).f_back.f_back, notebook.session
+    )
     notebook.run("def outer():\n    return next(look() for _ in 'a')")
     assert [sighting.function for sighting in notebook["outer"]()][-1:] == [notebook["outer"]]
 

@@ -212,6 +212,7 @@ def _define_into(op: Op, schema: str, name: str, choose: Chooser, arity: int, ta
         rule=rule,
         fuses=True,
         returns=target,
+        stores_into=target,
         borrows=True,
         effect=Effect.WRITES,
         cost=_COST,

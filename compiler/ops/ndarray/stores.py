@@ -174,7 +174,12 @@ def _puts_back_a_view(node: Node) -> bool:
 
 
 @generic.SETITEM.overload(
-    "array|number, array, *any -> ", rule=_slice_rule, fuses=True, effect=Effect.WRITES, cost=300
+    "array|number, array, *any -> ",
+    rule=_slice_rule,
+    fuses=True,
+    stores_into=1,
+    effect=Effect.WRITES,
+    cost=300,
 )
 def _store_slice(e: Emit, value: Native, array: Native, *_: Native) -> None:
     steps = slices.parse(e.node.inputs[2:], array.atom.rank)
@@ -230,6 +235,7 @@ def _fill(e: Emit, array: Native, value: Native) -> None:
     "array, array -> None",
     rule=lambda node, dst, src: (types.NONE,) if src.element is dst.element and fits(dst, [src]) else None,
     fuses=True,
+    stores_into=0,
     effect=Effect.WRITES,
     cost=400,
 )

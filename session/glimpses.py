@@ -1,0 +1,50 @@
+"""Copies what the sampler needs of another thread's stack, without ever holding one of its frames."""
+
+from __future__ import annotations
+
+import gc
+import operator
+import sys
+from collections import deque
+from itertools import accumulate, chain, repeat, takewhile
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from ..compiler.native import layout
+
+_MAX_FRAMES = 200
+_FIELDS = operator.attrgetter("f_code", "f_lasti", "f_globals")
+
+
+class Glimpse(NamedTuple):
+    f_code: CodeType
+    f_lasti: int
+    f_globals: dict[str, Any]
+    function: Any
+    #: Only before 3.12.
+    is_called_from_c: bool
+    f_back: Glimpse | None
+
+
+def glimpse(thread: int) -> Glimpse | None:
+    """Its innermost frame.
+
+    A frame that is held when its call ends keeps its variables alive. So one call of C takes the frames,
+    reads them and lets them go, and the thread cannot run in between.
+    """
+    frames, rows = list[FrameType](), list[Any]()
+    innermost = map(dict.get, map(operator.call, [sys._current_frames]), [thread])
+    outwards: Any = takewhile(bool, accumulate(chain(innermost, repeat("f_back", _MAX_FRAMES)), getattr))
+    readings = zip(map(_FIELDS, frames), layout.functions_of(frames), layout.entry_flags(frames), strict=True)
+    steps = map(operator.call, (frames.extend, rows.extend), (outwards, readings))
+    # Before 3.12 making a frame object could start a collection, whose finalizers are Python.
+    was_collecting, _ = map(operator.call, (gc.isenabled, gc.disable))
+    try:
+        deque(chain(steps, map(operator.call, [frames.clear])), 0)
+    finally:
+        if was_collecting:
+            gc.enable()
+    found = None
+    for fields, function, is_entry in reversed(rows):
+        found = Glimpse(*fields, function, is_entry, found)  # type: ignore[call-arg]
+    return found
