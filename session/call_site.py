@@ -12,7 +12,7 @@ from ..compiler.native import layout
 from .redirection import REACHES_BYTECODE, REDIRECTED
 
 if TYPE_CHECKING:
-    from .module import Definition
+    from .definition import Definition
 
 _CALLS_WITHOUT_LOOPS = 100
 #: A site may have several callees, so this many in a row must have nothing left to watch.

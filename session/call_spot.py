@@ -35,7 +35,7 @@ from .stand_ins import CHANNEL
 
 if TYPE_CHECKING:
     from .call_site import CallSite
-    from .module import Definition
+    from .definition import Definition
 
 #: A function to call as bytecode instead, the result in a tuple, or the user's exception.
 Answer = FunctionType | tuple[Any] | BaseException

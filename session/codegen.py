@@ -194,3 +194,23 @@ def statements(source: str, at: SourceRange) -> list[Any]:
 
 def expression(source: str, at: SourceRange) -> Any:
     return statements(source, at)[0].value
+
+
+def bare_parameters(arguments: ast.arguments) -> ast.arguments:
+    """The parameters, without the defaults and annotations that the function object holds."""
+
+    def bare(arg: Any) -> Any:
+        return arg and ast.copy_location(ast.arg(arg.arg), arg)
+
+    groups = [
+        list(map(bare, group)) for group in (arguments.posonlyargs, arguments.args, arguments.kwonlyargs)
+    ]
+    return ast.arguments(
+        groups[0],
+        groups[1],
+        bare(arguments.vararg),
+        groups[2],
+        [None] * len(groups[2]),
+        bare(arguments.kwarg),
+        [],
+    )

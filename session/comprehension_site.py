@@ -20,7 +20,7 @@ from .sites import Cells, closure_of
 from .stand_ins import CHANNEL
 
 if TYPE_CHECKING:
-    from .module import Definition, WrittenDefinition
+    from .definition import Definition, WrittenDefinition
 
 #: Simple items that take about twice as long as writing the function does.
 _ITEMS = 20_000

@@ -19,7 +19,7 @@ from .redirection import members
 from .solvers import follow, is_plain_caller
 
 if TYPE_CHECKING:
-    from .module import Definition
+    from .definition import Definition
     from .session import Session
 
 #: After this many functions in a row that nothing wants, it stops listening; or this many, for one sample.

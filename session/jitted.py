@@ -16,9 +16,9 @@ from ..compiler.passes.pipeline import round_two
 from . import frames, scripts, strictness
 from .call_region import Resumption
 from .counters import COUNTERS
+from .definition import Definition
 from .errors import CompileError
 from .interpreter import bind_arguments
-from .module import Definition
 from .outcomes import Frame, HostError
 from .redirection import REDIRECTED
 from .session import Session

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from ..compiler.native.emit import Exit
     from ..compiler.passes.pipeline import Program
+    from .definition import Definition
     from .hot_spot import HotSpot
-    from .module import Definition
     from .region import Region
     from .stacks import Stack
 

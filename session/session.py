@@ -30,13 +30,14 @@ from .call_spot import CallSpot
 from .codegen import Splicer, may_hold_work
 from .comprehension_site import ComprehensionSite
 from .counters import COUNTERS
+from .definition import Definition
 from .foresight import makes_array, may_meet_arrays
 from .guard import Guard
 from .handovers import Handovers
 from .hot_spot import HotSpot
 from .instrument import Instrumenter
 from .journal import Journal
-from .module import Definition, SessionModule
+from .module import SessionModule
 from .plans import LinkedBody
 from .redirection import REDIRECTED
 from .region import numpy_errors_now, warnings_are_inert

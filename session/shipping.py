@@ -27,8 +27,8 @@ from ..compiler.ops import library
 from ..compiler.passes.link import contents_of
 from . import detached, frames, scripts, tasks
 from .codegen import descendants
+from .definition import Definition
 from .jitted import Jitted
-from .module import Definition
 
 _LABELS = ("__module__", "__name__", "__qualname__", "__doc__")
 #: Code that names these could tell a cell from a global.

@@ -25,7 +25,7 @@ from .hot_spot import HotSpot
 from .outcomes import HostError, Outcome
 
 if TYPE_CHECKING:
-    from .module import Definition
+    from .definition import Definition
 
 Cells = Callable[[], Any] | None
 #: Bytecode runs in chunks of about this long, between which the session looks at the loop.

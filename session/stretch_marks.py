@@ -23,7 +23,7 @@ from .survey import Survey
 from .user_files import is_users_function, is_users_module
 
 if TYPE_CHECKING:
-    from .module import Definition
+    from .definition import Definition
     from .session import Session
 
 _SIMPLE = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return)

@@ -9,8 +9,8 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from . import frames
+from .definition import Definition
 from .guard import Thrown
-from .module import Definition
 from .sites import Cells
 from .stretches import Start
 

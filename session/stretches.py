@@ -23,8 +23,8 @@ from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
 from ..compiler.reasons import Reason
 from . import frames, tiering
+from .definition import Definition
 from .foresight import foreseen_profile, largest_array, paths_in
-from .module import Definition
 from .region import Region
 from .sites import Cells, Site, closure_of
 from .survey import Forecast, Survey

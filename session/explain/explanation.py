@@ -11,9 +11,9 @@ from typing import NamedTuple
 from ...compiler.ir import types
 from ...compiler.ir.graph import Node
 from .. import tiering
+from ..definition import Definition
 from ..hot_spot import HotSpot
 from ..journal import Attempt, CellRun, Statement, Tally
-from ..module import Definition
 from ..region import Region
 from ..report import examined
 from ..session import Session

@@ -16,8 +16,8 @@ from ...compiler.frontend.scope import COMPREHENSIONS, Loop, all_arguments, boun
 from ...compiler.ir.context import Body
 from ...compiler.ir.graph import Origin, SourceRange
 from ...compiler.passes.link import UNKNOWN
+from ..definition import Definition
 from ..journal import Quotation, Statement
-from ..module import Definition
 from ..plans import LinkedBody
 from ..session import Session
 from ..sites import LoopSite

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from ...compiler.frontend.scope import Loop, loops_over_set_display, needs_real_frame
 from ...compiler.ir.graph import Node, SourceRange
 from .. import limits, tiering
+from ..definition import Definition
 from ..hot_spot import HotSpot
-from ..module import Definition
 from ..session import Session
 from .habits import costliest_step, measured_seconds, slow_habits
 from .passages import Passage, Passages

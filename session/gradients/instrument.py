@@ -12,8 +12,8 @@ from typing import Any
 
 from ...compiler.frontend.scope import statements_of
 from ...compiler.ops import generic
-from ..codegen import Splicer
-from ..module import Definition, bare_parameters
+from ..codegen import Splicer, bare_parameters
+from ..definition import Definition
 
 #: The shape of a target list: None for a name, "*" for a starred one, or a tuple of patterns.
 Pattern = Any

@@ -19,7 +19,7 @@ from ...compiler.ops import library
 from ...compiler.parsing import parse
 from .. import dataclass_source, file_source, scripts
 from ..codegen import quietly
-from ..module import Definition
+from ..definition import Definition
 from ..session import SESSIONS, Session
 from ..user_files import is_users_function, is_users_module
 

@@ -25,7 +25,7 @@ from ...compiler.ir.types import IMMUTABLE_CLASS, UNBOUND_VALUE
 from ...compiler.ops import derivatives, generic
 from ...compiler.protocols import member
 from ..codegen import descendants
-from ..module import Definition
+from ..definition import Definition
 from . import custom, opaque, recorder, sources
 from .instrument import Pattern, taped_code
 from .recorder import NUMERIC

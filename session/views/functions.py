@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 
 from ...compiler.passes.link import contents_of
 from ..codegen import descendants
-from ..module import Definition
+from ..definition import Definition
 from ..plans import LinkedBody
 from ..report import contexts_of, examined
 from ..session import Session

@@ -21,11 +21,11 @@ from ...compiler.passes.link import UNKNOWN
 from ...compiler.passes.pipeline import Program, round_one, round_two
 from ..codegen import descendants
 from ..crossing import native_crossing
+from ..definition import Definition
 from ..explain.wording import stale_cause
 from ..hints import hinted_arguments
 from ..hot_spot import HotSpot
 from ..journal import CellRun
-from ..module import Definition
 from ..plans import LinkedBody
 from ..region import Region
 from ..report import examined
