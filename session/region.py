@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import math
-import sys
 import threading
 import time
-import warnings
 from collections import Counter
 from collections.abc import Callable
-from functools import lru_cache
 from types import CellType, FunctionType, ModuleType
 from typing import Any, cast
 
@@ -26,67 +23,14 @@ from ..compiler.ops.frame import Ending
 from ..compiler.ops.generic import CALL
 from ..compiler.passes.link import Live, contents_of, read
 from ..compiler.passes.pipeline import Program
-from ..compiler.reasons import USUAL_BUFFER, NumPyErrors, Reason
+from ..compiler.reasons import Reason
 from .counters import COUNTERS
 from .crossing import native_crossing
+from .error_state import error_state_variable, numpy_errors_now
+from .error_state import warnings_are_inert as warnings_are_inert
 from .outcomes import Frame, Outcome
 from .plans import LinkedBody
 from .tiering import ENTRY_SECONDS, has_recursive_generator
-
-
-def _error_state_variable() -> Any:
-    core = sys.modules.get("numpy._core._multiarray_umath")
-    return core and core._extobj_contextvar
-
-
-@lru_cache(maxsize=8)
-def _classify_error_state(state: object) -> NumPyErrors:
-    numpy = sys.modules["numpy"]
-    settings, sums_by_buffer = numpy.geterr(), numpy.lib.NumpyVersion(numpy.__version__) < "2.3.0"
-    if sums_by_buffer and numpy.getbufsize() != USUAL_BUFFER:
-        return NumPyErrors.UNDERFLOW_MATTERS
-    # A callback is given every flag that was raised, also one that is set to be ignored.
-    if settings["under"] != "ignore" or "call" in settings.values():
-        return NumPyErrors.UNDERFLOW_MATTERS
-    return NumPyErrors.IGNORED if set(settings.values()) == {"ignore"} else NumPyErrors.CHECK_RESULTS
-
-
-def numpy_errors_now() -> NumPyErrors:
-    variable = _error_state_variable()
-    return _classify_error_state(variable.get()) if variable else NumPyErrors.CHECK_RESULTS
-
-
-@lru_cache(maxsize=8)
-def _only_warns(state: object) -> bool:
-    return set(sys.modules["numpy"].geterr().values()) <= {"ignore", "warn"}
-
-
-def warnings_are_inert() -> bool:
-    """Whether a floating-point error in NumPy can neither raise nor call the user's code."""
-    if not (variable := _error_state_variable()) or not _only_warns(variable.get()):
-        return False
-    module = vars(warnings)
-    if any(
-        module.get(name) is not module.get(f"_{name}_orig", False)
-        for name in ("showwarning", "formatwarning")
-    ):
-        return False
-    # A stream of the notebook's own could look at an array as the warning is written.
-    if type(sys.stderr).__module__ == "__main__" or getattr(sys.stderr, "closed", False):
-        return False
-    filters = module["_get_filters"]() if "_get_filters" in module else module.get("filters")
-    return (
-        type(filters) is list
-        and module.get("defaultaction") != "error"
-        and all(
-            type(rule) is tuple and len(rule) == 5 and (rule[0] != "error" or not _may_match(rule[2]))
-            for rule in filters
-        )
-    )
-
-
-def _may_match(category: Any) -> bool:
-    return type(category) is not type or issubclass(RuntimeWarning, category)
 
 
 def _is_as_expected(place: Place, thing: Any, live: Live, watch: list[Any]) -> bool:
@@ -200,7 +144,7 @@ class Region:
         if self._numpy_errors is not None:
             if numpy_errors_now() is not self._numpy_errors:
                 return None
-            watch += (variable := _error_state_variable(), None, variable.get())
+            watch += (variable := error_state_variable(), None, variable.get())
         watch += self._watched
         if self._cells and self._sharing_of(inputs) != self._sharing:
             return None
@@ -213,7 +157,7 @@ class Region:
         """The watch rows that belong to no place."""
         rows = list(zip(self._watched[::3], self._watched[1::3], self._watched[2::3], strict=True))
         if self._numpy_errors is not None:
-            rows.append((variable := _error_state_variable(), None, variable.get()))
+            rows.append((variable := error_state_variable(), None, variable.get()))
         return rows
 
     def unpack(self, report: tuple[Any, ...]) -> tuple[Exit, Outcome | list[Frame]]:

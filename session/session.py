@@ -31,20 +31,21 @@ from .codegen import Splicer, may_hold_work
 from .comprehension_site import ComprehensionSite
 from .counters import COUNTERS
 from .definition import Definition
+from .error_state import numpy_errors_now, warnings_are_inert
 from .foresight import makes_array, may_meet_arrays
 from .guard import Guard
 from .handovers import Handovers
 from .hot_spot import HotSpot
 from .instrument import Instrumenter
 from .journal import Journal
+from .ledger import Ledger
 from .module import SessionModule
 from .plans import LinkedBody
 from .redirection import REDIRECTED
-from .region import numpy_errors_now, warnings_are_inert
 from .sampler import SAMPLER
 from .sites import LoopSite
 from .stretch_marks import StretchMarker, is_worth_marking
-from .tiering import NEGLIGIBLE_SECONDS, Ledger, least_elements
+from .tiering import NEGLIGIBLE_SECONDS, least_elements
 from .user_files import has_users_method, is_users_module
 
 MODES = ("auto", "eager", "interpret", "off")

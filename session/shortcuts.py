@@ -22,6 +22,7 @@ from ..compiler.ir.types import UNBOUND_VALUE, Array, Number, atom_of, is_numeri
 from ..compiler.native.layout import HEAP_TYPE
 from ..compiler.ops import frame, generic, iteration, library, protection
 from ..compiler.passes.link import contents_of
+from .error_state import error_state_variable
 
 Values = dict[Value, Any]
 Shortcut = Callable[[Values], Any]
@@ -44,7 +45,7 @@ def shortcut_for(node: Node, scope: Scope) -> Shortcut | None:
 
 @cache
 def _strict_errors() -> tuple[contextvars.ContextVar[Any], Any]:
-    variable = sys.modules["numpy._core._multiarray_umath"]._extobj_contextvar
+    variable = error_state_variable()
     with sys.modules["numpy"].errstate(all="raise"):
         return variable, variable.get()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -35,8 +34,6 @@ MAX_COMPILATIONS = 6
 MAX_REGIONS = 8
 #: A loop that would gain less of its time than this is not looked at a third time.
 LEAST_SHARE = 0.1
-#: The share of running time that may go on work that did not repay.
-WASTE_SHARE = 0.05
 #: A region around native loops compiles them again, and in full at once, so its gain counts for less.
 AROUND_NATIVE_SHARE = 0.25
 #: One such iteration is profile enough, since a second would cost as much as compiling.
@@ -51,8 +48,6 @@ BULKY_MARGIN = 3.0
 NEGLIGIBLE_SECONDS = 0.001
 
 _LLVM_START_SECONDS = 0.07
-_CARRIED_WASTE_SECONDS = 0.005
-_SECONDS_BETWEEN_YIELDS = 0.4e-3
 _SECONDS_PER_COMPILED_NODE = 0.2e-3
 _USUAL_NODES = 60
 #: A first round 2 also probes libraries, so it is believed only up to a point.
@@ -284,37 +279,3 @@ class Lessons:
                 or (reason is Reason.DEEP and context.profile.is_of_subroutine)
             ):
                 context.profile.generic[node] = reason.value
-
-
-class Ledger:
-    """The session's account of its own time."""
-
-    def __init__(self) -> None:
-        #: Time in native code or in the compiler. An enclosing loop could gain nothing on it.
-        self.managed = 0.0
-        #: Time that watched loops have taken, and time spent on regions that were refused or dropped.
-        self.observed = self.wasted = 0.0
-        #: The drafts that have been asked for, and those that LLVM has finished with.
-        self.ordered = self.delivered = 0
-        self._gave_way = 0.0
-
-    @property
-    def is_waiting(self) -> bool:
-        return self.delivered < self.ordered
-
-    def give_way(self) -> None:
-        """LLVM's thread needs the GIL for a moment between its steps. Short loops would yield too often."""
-        if self.is_waiting and time.perf_counter() - self._gave_way > _SECONDS_BETWEEN_YIELDS:
-            time.sleep(0)
-            self._gave_way = time.perf_counter()
-
-    def begin_cell(self) -> None:
-        """One cell's bad luck must not keep the next from a try of its own, once that has run a while."""
-        self.ordered = self.delivered  # A forked child has lost the jobs that were waiting.
-        self.wasted = min(self.wasted, WASTE_SHARE * self.observed + _CARRIED_WASTE_SECONDS)
-
-    def can_afford(self, seconds_ahead: float) -> bool:
-        return self.wasted <= WASTE_SHARE * (self.observed + seconds_ahead)
-
-    def clock(self) -> float:
-        return time.perf_counter() - self.managed

@@ -16,6 +16,7 @@ from cellgraph.compiler.reasons import Reason
 from cellgraph.session import hot_spot, loop_trial, sampler, shortcuts, tiering
 from cellgraph.session.background import BACKGROUND
 from cellgraph.session.glimpses import glimpse
+from cellgraph.session.ledger import Ledger
 from cellgraph.session.region import Region
 from support import Notebook, assert_same_as_cpython
 
@@ -162,7 +163,7 @@ def test_a_region_that_keeps_exiting_is_made_wider():
 
 
 def test_a_try_that_did_not_repay_holds_back_only_its_own_cell():
-    ledger = tiering.Ledger()
+    ledger = Ledger()
     ledger.observed, ledger.wasted = 0.1, 0.3
     assert not ledger.can_afford(1.0)
     ledger.begin_cell()
