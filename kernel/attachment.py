@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import os
 import sys
 from collections.abc import Callable
 from types import CodeType
@@ -15,12 +14,12 @@ from traitlets import Enum, Int, Unicode, default, observe
 from traitlets.config import Configurable
 
 from ..compiler.native import disk_cache, pool
-from ..session.session import MODES, Session
+from ..session.journal import TIMEIT_FILE
+from ..session.modes import MODES, mode_from_environment
+from ..session.session import Session
 from .cells import CellLog, is_inside_another_cell
 from .magics import CellGraphMagics
 from .scripts import Scripts
-
-_TIMEIT = "<magic-timeit>"
 
 
 def tasks_module() -> Any:
@@ -77,11 +76,10 @@ class CellGraph(Configurable):
 
     @default("mode")
     def _mode_from_environment(self) -> str:
-        mode = os.environ.get("CELLGRAPH_MODE") or "auto"
-        if mode in MODES:
-            return mode
-        self._complaints.append(f"CELLGRAPH_MODE={mode!r} is not one of {', '.join(MODES)}; using auto")
-        return "auto"
+        mode, fault = mode_from_environment()
+        if fault:
+            self._complaints.append(f"{fault}; using {mode}")
+        return mode
 
     @observe("mode")
     def _change_mode(self, change: Any) -> None:
@@ -167,7 +165,7 @@ class CellGraph(Configurable):
             return code  # Compiled only to check the syntax.
         prepared = self.session.prepare(code, tree, mode, flags & ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
         self._cells.record(prepared, tree)
-        return self._with_timed_copy(prepared) if code.co_filename == _TIMEIT else prepared
+        return self._with_timed_copy(prepared) if code.co_filename == TIMEIT_FILE else prepared
 
     def _with_timed_copy(self, code: CodeType) -> CodeType:
         """`%timeit` defines a function and calls it from a library, so it is given the copy outright."""

@@ -10,12 +10,10 @@ from types import CodeType, FrameType
 
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
-from ..session.journal import CellRun, Quotation
+from ..session.journal import TIMEIT_FILE, WRAPPING_MAGICS, CellRun, Quotation
 from ..session.session import Session
 
-#: These only ask about other code, or compile their own, which is recorded in their place.
-_UNRECORDED_MAGICS = ("explain", "graph", "time", "timeit", "capture")
-_TIMED_FILES = ("<timed ", "<magic-timeit>")
+_TIMED_FILES = ("<timed ", TIMEIT_FILE)
 
 
 @dataclass
@@ -38,7 +36,7 @@ class CellLog:
         #: The latest cell that did more than ask about others.
         self.last: Cell | None = None
         self._is_silent, self._is_new = False, True
-        #: The statement under way, if it is one of those magics: its file, and its call.
+        #: The statement under way, if it is one of `WRAPPING_MAGICS`: its file, and its call.
         self._magic: tuple[str, ast.Call] | None = None
 
     @property
@@ -58,7 +56,7 @@ class CellLog:
     def record(self, code: CodeType, tree: ast.mod) -> None:
         journal = self._session.journal
         if not code.co_filename.startswith(_TIMED_FILES):
-            call = _unrecorded_magic(tree)
+            call = _wrapping_magic(tree)
             self._magic = (code.co_filename, call) if call else None
             if call:
                 return
@@ -80,7 +78,7 @@ def is_inside_another_cell() -> bool:
     return frame is not None
 
 
-def _unrecorded_magic(tree: ast.mod) -> ast.Call | None:
+def _wrapping_magic(tree: ast.mod) -> ast.Call | None:
     match getattr(tree, "body", None):
         case [
             ast.Expr(
@@ -88,7 +86,7 @@ def _unrecorded_magic(tree: ast.mod) -> ast.Call | None:
                     ast.Attribute(attr="run_line_magic" | "run_cell_magic"), [ast.Constant(name), *_]
                 ) as call
             )
-        ] if name in _UNRECORDED_MAGICS:
+        ] if name in WRAPPING_MAGICS:
             return call
     return None
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import platform
 import shutil
 import sys
@@ -12,7 +11,7 @@ from jupyter_client.kernelspec import KernelSpecManager, NoSuchKernel
 
 from ..compiler.native import disk_cache, jit, pool
 from ..session import self_checks
-from ..session.session import MODES
+from ..session.modes import mode_from_environment
 from .kernelspec import KERNEL_NAME
 
 _PACKAGES = ("cellgraph", "numpy", "llvmlite", "ipykernel", "ipython")
@@ -41,8 +40,8 @@ def _threads() -> str:
 
 
 def _mode() -> str:
-    mode = os.environ.get("CELLGRAPH_MODE") or "auto"
-    return mode if mode in MODES else f"auto, since CELLGRAPH_MODE={mode!r} is not one of {', '.join(MODES)}"
+    mode, fault = mode_from_environment()
+    return f"{mode}, since {fault}" if fault else mode
 
 
 def examine() -> tuple[str, bool]:

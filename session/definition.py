@@ -30,6 +30,7 @@ from . import limits
 from .codegen import Splicer, bare_parameters, is_function_code, may_hold_work
 from .handovers import fresh_function_names
 from .instrument import Instrumenter
+from .journal import TIMEIT_FILE
 from .machines import LinkedMachine, is_light_recursion, may_read_unbound
 from .plans import LinkedBody
 from .stand_ins import StandIn, whole_function
@@ -73,7 +74,7 @@ class Definition:
         self.sites: dict[Any, Any] = {}
         self.copies: dict[bool, CodeType | None] = {}
         #: The function that `%timeit` wraps its statement in.
-        self.is_timeit = (self.filename, self.qualname) == ("<magic-timeit>", "inner")
+        self.is_timeit = (self.filename, self.qualname) == (TIMEIT_FILE, "inner")
         #: `calls`, if anything has asked for that.
         self.known_calls: CallSpot | None = None
         #: A stretch does all of its work, on arrays so large that the interpreter had better call it.

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from .region import Region
     from .stacks import Stack
 
+#: The file name under which `%timeit` compiles the function that it wraps its statement in.
+TIMEIT_FILE = "<magic-timeit>"
+#: These only ask about other code, or compile their own, which is recorded in their place.
+WRAPPING_MAGICS = ("explain", "graph", "time", "timeit", "capture")
 #: The different stacks that are remembered from earlier cells.
 _MAX_STACKS = 4000
 

@@ -11,8 +11,9 @@ import warnings
 from types import FunctionType
 
 from . import user_files
+from .modes import mode_from_environment
 from .sampler import SAMPLER
-from .session import MODES, SESSIONS, Session
+from .session import SESSIONS, Session
 
 #: A script has no cells. What a session settles until the next cell, it settles for this long.
 _CELL_SECONDS = 1.0
@@ -23,12 +24,10 @@ class ScriptSession(Session):
     """It looks at nothing but the calls of `jit` functions."""
 
     def __init__(self) -> None:
-        mode = os.environ.get("CELLGRAPH_MODE") or "auto"
-        if mode not in MODES:
-            warnings.warn(
-                f"CELLGRAPH_MODE={mode!r} is not one of {', '.join(MODES)}; using auto", stacklevel=1
-            )
-        super().__init__(vars(sys.modules["__main__"]), mode if mode in MODES else "auto")
+        mode, fault = mode_from_environment()
+        if fault:
+            warnings.warn(f"{fault}; using {mode}", stacklevel=1)
+        super().__init__(vars(sys.modules["__main__"]), mode)
         self.describe_cell = os.path.basename
         self._in_call, self._cell_began = _thread.allocate_lock(), -math.inf
 

@@ -48,7 +48,6 @@ from .stretch_marks import StretchMarker, is_worth_marking
 from .tiering import NEGLIGIBLE_SECONDS, least_elements
 from .user_files import has_users_method, is_users_module
 
-MODES = ("auto", "eager", "interpret", "off")
 _MONITORING = getattr(sys, "monitoring", None)
 SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
 

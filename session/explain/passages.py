@@ -17,7 +17,7 @@ from ...compiler.ir.context import Body
 from ...compiler.ir.graph import Origin, SourceRange
 from ...compiler.passes.link import UNKNOWN
 from ..definition import Definition
-from ..journal import Quotation, Statement
+from ..journal import TIMEIT_FILE, WRAPPING_MAGICS, Quotation, Statement
 from ..plans import LinkedBody
 from ..session import Session
 from ..sites import LoopSite
@@ -119,7 +119,7 @@ class Passage:
     @property
     def is_wrapper(self) -> bool:
         """Whether it only asks about other code, or runs code that has a passage of its own."""
-        return self.magic in ("time", "timeit", "capture", "graph", "explain")
+        return self.magic in WRAPPING_MAGICS
 
     def shown(self, line: int) -> int:
         """The number in `text` of a line of the syntax tree."""
@@ -226,7 +226,7 @@ class Passages:
         }
 
     def of_statement(self, noted: Statement) -> Passage:
-        if noted.filename == "<magic-timeit>" and noted.definition and not noted.definition.is_timeit:
+        if noted.filename == TIMEIT_FILE and noted.definition and not noted.definition.is_timeit:
             # The statement only defines the function that has the user's code in it.
             inner = self._by_file.get(noted.filename, ())
             return self.of(
