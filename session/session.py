@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib.util import decode_source
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType
 from typing import Any, cast
 
 from ..compiler.frontend.comprehensions import Comprehension
@@ -27,12 +27,13 @@ from .background import BACKGROUND
 from .brief_loops import is_brief_loop
 from .call_site import CallSite, is_under_way
 from .call_spot import CallSpot
+from .callee_guess import may_call_users
 from .codegen import Splicer, may_hold_work
 from .comprehension_site import ComprehensionSite
 from .counters import COUNTERS
 from .definition import Definition
 from .error_state import numpy_errors_now, warnings_are_inert
-from .foresight import makes_array, may_meet_arrays
+from .foresight import may_meet_arrays
 from .guard import Guard
 from .handovers import Handovers
 from .hot_spot import HotSpot
@@ -46,7 +47,6 @@ from .sampler import SAMPLER
 from .sites import LoopSite
 from .stretch_marks import StretchMarker, is_worth_marking
 from .tiering import NEGLIGIBLE_SECONDS, least_elements
-from .user_files import has_users_method, is_users_module
 
 _MONITORING = getattr(sys, "monitoring", None)
 SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
@@ -375,38 +375,7 @@ class Session:
         has_stars = any(isinstance(arg, ast.Starred) for arg in tree.args) or any(
             not k.arg for k in tree.keywords
         )
-        return CallSite(caller, has_stars) if self._may_call_users(caller, tree) else None
-
-    def _may_call_users(self, caller: Definition, tree: ast.Call) -> bool:
-        """A guess at whether the callee can be the user's own function. A wrong one costs only speed."""
-        callee, scope = tree.func, caller.scope
-        if isinstance(callee, ast.Attribute):
-            return caller.is_script or self._may_be_users(scope, callee)
-        if not isinstance(callee, ast.Name) or callee.id in scope.variables:
-            return True
-        current = scope.namespace.get(callee.id, vars(builtins).get(callee.id))
-        if any(map(makes_array, tree.args)) and (found := self.module.find(current)):
-            found.expect_arrays()
-        definition = self.module.definition_of(current)
-        # A function's copy outlives this binding, but a top-level statement is about to run.
-        if (
-            definition is not None
-            and scope.function is None
-            and not definition.may_hold_work
-            and not caller.is_script
-        ):
-            return False
-        is_users = definition or self.module.is_unread(current) or type(current) is MethodType
-        return current is None or bool(is_users)
-
-    def _may_be_users(self, scope: Scope, callee: ast.Attribute) -> bool:
-        name, owner = callee.attr, scope.namespace.get(getattr(callee.value, "id", ""))
-        if type(owner) is ModuleType:
-            return is_users_module(owner) or self.module.is_unread(vars(owner).get(name))
-        self.module.files.refresh()
-        return (
-            name in self.module.function_names or name in self.module.files or has_users_method(owner, name)
-        )
+        return CallSite(caller, has_stars) if may_call_users(caller, tree) else None
 
 
 def start_llvm_ahead() -> None:
