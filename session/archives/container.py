@@ -37,7 +37,7 @@ def pack(manifest: dict[str, Any], members: dict[str, bytes]) -> bytes:
 
 
 def zipped(members: dict[str, bytes]) -> bytes:
-    _check_size(sum(len(data) + _MAX_ENTRY_BYTES for data in members.values()))
+    check_size(sum(len(data) + _MAX_ENTRY_BYTES for data in members.values()))
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, data in members.items():
             entry = zipfile.ZipInfo(name)
@@ -52,7 +52,7 @@ def checksums(members: dict[str, bytes]) -> bytes:
     ).encode()
 
 
-def _check_size(size: int) -> None:
+def check_size(size: int) -> None:
     if size > MAX_BYTES:
         raise ArchiveError(f"an archive may not be larger than {MAX_BYTES:,} bytes")
 
@@ -85,14 +85,14 @@ def _seekable(file: IO[bytes]) -> IO[bytes]:
     buffer = io.BytesIO()
     while chunk := file.read(1 << 20):
         buffer.write(chunk)
-        _check_size(buffer.tell())
+        check_size(buffer.tell())
     buffer.seek(0)
     return buffer
 
 
 def _members(file: IO[bytes]) -> dict[str, bytes]:
     start = file.tell()
-    _check_size(size := file.seek(0, os.SEEK_END) - start)
+    check_size(size := file.seek(0, os.SEEK_END) - start)
     file.seek(start + max(size - _END.size - 20, 0))
     tail = file.read().rjust(_END.size + 20)
     # `zipfile` would read a directory of any size.

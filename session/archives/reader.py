@@ -10,8 +10,6 @@ import ast
 import builtins
 import dataclasses
 import importlib
-import keyword
-import unicodedata
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
@@ -33,16 +31,14 @@ from ..session import Session
 from ..user_ops import Overload, Schema, UserOp
 from . import arrays, guards, vocabulary
 from .admission import Admission, Refusal, check_syntax
+from .records import DATACLASS_OPTIONS, FIELD_OPTIONS, INLINE, key_size
 
 MAX_NESTING, MAX_CODE_BYTES, MAX_CLASSES, MAX_FIELDS, MAX_KEY_PARTS = 100, 1 << 20, 500, 10_000, 10_000_000
-DATACLASS_OPTIONS = ("init", "repr", "eq", "order", "unsafe_hash", "frozen")
-FIELD_OPTIONS = ("init", "repr", "hash", "compare", "kw_only")
 
-_MAX_KEY, _MAX_BASES, _LEAST_CODE, _MAX_RANGE_BITS = 1000, 16, 256, 128
+_MAX_BASES, _LEAST_CODE, _MAX_RANGE_BITS = 16, 256, 128
 #: An op is compiled from text that is about this many times as long as its schemas.
 _OP_EXPANSION = 10
 _NONE = type(None)
-_INLINE = (_NONE, bool, int, float, str)
 _FAULTS = (
     ArithmeticError,
     AttributeError,
@@ -62,27 +58,6 @@ _ALLOWANCES = {
 }
 
 
-def is_plain_name(name: Any) -> bool:
-    is_word = type(name) is str and name.isidentifier() and not keyword.iskeyword(name)
-    return is_word and unicodedata.is_normalized("NFKC", name) and not vocabulary.is_special(name)
-
-
-def key_size(key: Any) -> int:
-    """What hashing and comparing it costs. Raises `ValueError` if that could run archived code."""
-    size, pending = 0, [key]
-    while pending and size <= _MAX_KEY:
-        cls: Any = type(part := pending.pop())
-        size += 1 + (len(part) // 256 if cls is str else part.bit_length() // 256 if cls is int else 0)
-        if cls is frozenset or (cls.__hash__ is tuple.__hash__ and cls.__eq__ is tuple.__eq__):
-            size += len(items := list((frozenset if cls is frozenset else tuple).__iter__(part))) // 8
-            pending += items
-        elif cls not in (*_INLINE, complex) and not issubclass(cls, np.number | np.bool | np.str_):
-            raise ValueError(f"a key may be a number, a string or a tuple of them, but not a {cls.__name__}")
-    if size > _MAX_KEY:
-        raise ValueError(f"a key may not have more than {_MAX_KEY:,} parts")
-    return size
-
-
 def _a(thing: Any, *classes: type) -> Any:
     if type(thing) not in classes:
         raise TypeError(f"it has a {type(thing).__name__} where a {classes[0].__name__} belongs")
@@ -94,7 +69,7 @@ def _all(things: Any, *classes: type) -> list[Any]:
 
 
 def _name(name: Any) -> str:
-    if not is_plain_name(name):
+    if not vocabulary.is_plain_name(name):
         raise ValueError(f"the name {str(name)[:60]!r} is not admitted")
     return name
 
@@ -168,7 +143,7 @@ class Reader:
         target.update({_name(name): self._value(value) for name, value in _a(values, dict).items()})
 
     def _value(self, value: Any) -> Any:
-        if type(value) in _INLINE:
+        if type(value) in INLINE:
             return value
         if type(found := self._object(value)) is CellType:
             raise TypeError("a cell is not a value")
@@ -307,7 +282,7 @@ class Reader:
         def default(argument: ast.arg, written: ast.expr) -> Any:
             if argument.arg in _a(defaults, dict):
                 return self._value(defaults[argument.arg])
-            return _a(ast.literal_eval(written), *_INLINE)
+            return _a(ast.literal_eval(written), *INLINE)
 
         def fill(_: Any) -> None:
             positional = [*signature.posonlyargs, *signature.args]

@@ -9,6 +9,8 @@ instance's dictionary.
 from __future__ import annotations
 
 import importlib
+import keyword
+import unicodedata
 from functools import cache
 from typing import Any
 
@@ -115,6 +117,11 @@ SPECIAL_METHODS = frozenset(
 def is_special(name: str) -> bool:
     """Through `mro` a class would give up its bases."""
     return (name.startswith("__") and name.endswith("__")) or name == "mro"
+
+
+def is_plain_name(name: Any) -> bool:
+    is_word = type(name) is str and name.isidentifier() and not keyword.iskeyword(name)
+    return is_word and unicodedata.is_normalized("NFKC", name) and not is_special(name)
 
 
 def look_up(path: str) -> Any:

@@ -6,7 +6,6 @@ import abc
 import ast
 import copy
 import dataclasses
-import math
 import re
 import typing
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -18,7 +17,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ...compiler.frontend.scope import Function
-from ...compiler.ir.types import INT64_MAX, UNBOUND_VALUE
+from ...compiler.ir.types import UNBOUND_VALUE
 from ...compiler.native import functools_layout
 from ...compiler.parsing import parse
 from ...compiler.passes.link import contents_of
@@ -29,7 +28,7 @@ from ..jitted import Jitted
 from ..user_ops import UserOp
 from . import arrays, container, guards, vocabulary
 from .admission import Admission, Refusal
-from .reader import DATACLASS_OPTIONS, FIELD_OPTIONS, is_plain_name, key_size
+from .records import DATACLASS_OPTIONS, FIELD_OPTIONS, is_inline, key_size
 
 Record = dict[str, Any]
 _SEQUENCES: dict[type, str] = {list: "list", tuple: "tuple", set: "set", frozenset: "frozenset"}
@@ -38,12 +37,6 @@ _MAPPINGS = (dict, OrderedDict, Counter, defaultdict)
 _MARKERS = (object, tuple, abc.ABC, typing.Generic, guards.Archived)
 _USUAL_HOLDERS = (np.ndarray, np.random.Generator, np.random.RandomState, str, set)
 _MAX_PATH = 200
-
-
-def is_inline(thing: Any) -> bool:
-    cls = type(thing)
-    is_number = (cls is int and abs(thing) <= INT64_MAX) or (cls is float and math.isfinite(thing))
-    return is_number or thing is None or cls is bool or cls is str
 
 
 class Writer:
@@ -116,7 +109,7 @@ class Writer:
 
     def _named(self, things: dict[str, Any], role: str) -> Record:
         for name in things:
-            if not is_plain_name(name):
+            if not vocabulary.is_plain_name(name):
                 self._refuse(f"its {role} {name!r} has no ordinary name")
         self._own_names.update(things)
         return {name: self._part(thing, f"the {role} {name}") for name, thing in things.items()}
@@ -215,8 +208,7 @@ class Writer:
 
     def _write_arrays(self, group: list[arrays.Array]) -> None:
         low, high = arrays.span_of(group)
-        if high - low > container.MAX_BYTES:
-            raise ArchiveError(f"an archive may not be larger than {container.MAX_BYTES:,} bytes")
+        container.check_size(high - low)
         wholes = (x for x in group if arrays.is_packed(x) and (x.nbytes == high - low or not x.size))
         if (base := next(wholes, None)) is None:
             base = arrays.gathered(group)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...compiler.parsing import parse
 from .. import detached, frames
-from ..archives.reader import is_plain_name
+from ..archives.vocabulary import is_plain_name
 from ..jitted import Jitted
 from .arguments import Arguments
 from .mirrors import Mirrors

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...compiler.parsing import parse
-from ..archives.reader import is_plain_name
+from ..archives.vocabulary import is_plain_name
 from .steps import Step, Trace, marks_in, substituted
 
 #: An expression is cut when its code is this long, which also bounds its nesting.
