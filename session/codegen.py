@@ -14,7 +14,7 @@ from types import CodeType
 from typing import Any
 
 from ..compiler.frontend.consumers import HELPERS, Helpers
-from ..compiler.frontend.scope import Scope, bound_names
+from ..compiler.frontend.scope import FUTURE_FLAGS, Scope, bound_names
 from ..compiler.ir.graph import SourceRange
 from ..compiler.parsing import parse
 
@@ -78,9 +78,7 @@ class Splicer:
         # An identifier could hide one of the user's globals.
         inner.name, inner.args, inner.body = "<inner>", arguments, inner.body + body
         code = self.compile(ast.Module([outer], []), scope, "exec")
-        for _ in range(2):
-            code = next(const for const in reversed(code.co_consts) if isinstance(const, CodeType))
-        return renamed(code, code.co_qualname, scope.qualname).replace(co_name=scope.name)
+        return inner_function(code, scope.qualname).replace(co_name=scope.name)
 
     def _link(self, code: CodeType, originals: dict[Any, CodeType]) -> CodeType:
         def linked(const: Any) -> Any:
@@ -96,11 +94,18 @@ def _fingerprint(code: CodeType) -> Any:
     return code.co_name, code.co_firstlineno, code.co_linetable, code.co_freevars
 
 
-def renamed(code: CodeType, old: str, new: str) -> CodeType:
+def inner_function(code: CodeType, qualname: str) -> CodeType:
+    """From a module's code, the function inside the one that only lends it cells, named `qualname`."""
+    for _ in range(2):
+        code = next(const for const in reversed(code.co_consts) if isinstance(const, CodeType))
+    return _renamed(code, code.co_qualname, qualname)
+
+
+def _renamed(code: CodeType, old: str, new: str) -> CodeType:
     if not code.co_qualname.startswith(old):
         return code
     consts = tuple(
-        renamed(const, old, new) if isinstance(const, CodeType) else const for const in code.co_consts
+        _renamed(const, old, new) if isinstance(const, CodeType) else const for const in code.co_consts
     )
     return code.replace(co_qualname=new + code.co_qualname.removeprefix(old), co_consts=consts)
 
@@ -135,7 +140,16 @@ def descendants(codes: Sequence[Any]) -> Iterator[CodeType]:
             yield from descendants(code.co_consts)
 
 
-def is_same_code(one: CodeType, other: CodeType) -> bool:
+def defines(tree: ast.Module, code: CodeType) -> bool:
+    """Whether the tree compiles to that very code, somewhere inside it."""
+    try:
+        compiled = compile(tree, code.co_filename, "exec", code.co_flags & FUTURE_FLAGS, dont_inherit=True)
+    except SyntaxError:
+        return False
+    return any(_is_same_code(code, inner) for inner in descendants(compiled.co_consts))
+
+
+def _is_same_code(one: CodeType, other: CodeType) -> bool:
     """Whether they do the same things at the same places in their source."""
     # `==` tells 1 from 1.0 and 0.0 from -0.0 here, but early releases of 3.11 leave the tables out of it.
     return one == other and all(

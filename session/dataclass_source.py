@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from types import CodeType
 
 from ..compiler.parsing import parse
-from .codegen import descendants, is_same_code
+from .codegen import defines
 
 _MAKER = "__create_fn__"
 _COMPARISONS = {"__eq__": "==", "__lt__": "<", "__le__": "<=", "__gt__": ">", "__ge__": ">="}
@@ -32,10 +32,9 @@ def tree_of(code: CodeType) -> ast.Module | None:
     for lines in _bodies(code):
         try:
             tree = parse("\n  ".join([f"{head} def {code.co_name}({parameters}):", *lines]))
-            compiled = compile(tree, code.co_filename, "exec", dont_inherit=True)
         except SyntaxError:
             continue
-        if any(is_same_code(code, inner) for inner in descendants(compiled.co_consts)):
+        if defines(tree, code):
             return tree
     return None
 

@@ -14,9 +14,10 @@ from typing import Any
 
 from ..compiler.frontend.scope import Function, all_arguments
 from ..compiler.ir.graph import SourceRange
-from .codegen import descendants, quietly, renamed, statements
+from ..compiler.parsing import parse
+from .codegen import descendants, inner_function, quietly, statements
 
-#: By the address of their code, the functions that cellgraph wrote.
+#: By the address of their code, the functions that cellgraph wrote: each one's tree, cell and code.
 OFFERED: dict[int, tuple[ast.Module, str, Any]] = {}
 
 
@@ -44,22 +45,30 @@ def compile_alone(
     tree = ast.Module([outer], [])
     with quietly():
         code = compile(tree, filename, "exec", future, dont_inherit=True)
-    for _ in range(2):
-        code = next(const for const in reversed(code.co_consts) if isinstance(const, CodeType))
-    return renamed(code, code.co_qualname, qualname), tree
+    return inner_function(code, qualname), tree
 
 
-def offer(code: CodeType, tree: ast.Module, label: str) -> None:
-    """Let any session that meets the function compile it. `label` stands for its cell."""
+def compile_offered(text: str, label: str, cell: str, free: Sequence[str] = ()) -> CodeType:
+    """The code of the function that cellgraph wrote as `text`. Any session that meets it may compile it.
+
+    Tracebacks show `label` for its file, and reports show `cell`.
+    """
+    function: Any = parse(text).body[0]
+    code, tree = compile_alone(function, free, remembered(text, label), function.name)
     address, table = id(code), OFFERED
-    table[address] = tree, label, weakref.ref(code, lambda _: table.pop(address, None))
+    table[address] = tree, cell, weakref.ref(code, lambda _: table.pop(address, None))
+    return code
 
 
 def remembered(text: str, label: str) -> str:
     """A file name under which tracebacks find the text. No such name is looked for on the disk."""
     filename = f"<{label} {hashlib.sha256(text.encode()).hexdigest()[:8]}>"
-    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
+    show_in_tracebacks(text, filename)
     return filename
+
+
+def show_in_tracebacks(text: str, filename: str) -> None:
+    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
 
 
 def global_uses(code: CodeType) -> Iterator[tuple[str, bool]]:

@@ -16,10 +16,10 @@ from collections.abc import Collection, Iterator
 from types import CodeType
 from typing import Any
 
-from ..compiler.frontend.scope import FUTURE_FLAGS, Function, in_frame
+from ..compiler.frontend.scope import Function, in_frame
 from ..compiler.parsing import parse
 from . import frames
-from .codegen import descendants, is_same_code, quietly
+from .codegen import defines, descendants, quietly
 
 _NAME_BEFORE_A_BROKEN_DOT = re.compile(r"[\w)][ \t\\]*(#.*)?\n\s*\.|\.[ \t\\]*(#.*)?\n")
 
@@ -31,7 +31,7 @@ def tree_of(code: CodeType) -> ast.Module | None:
         with quietly():
             for function in _candidates(code, source):
                 tree = _enclosed(function, code, imported)
-                if _defines(tree, code):
+                if defines(tree, code):
                     return _with_plain_calls(tree, imported)
     except (RecursionError, MemoryError):
         pass  # The parser's ways of saying that something is nested too deeply.
@@ -111,14 +111,6 @@ def _enclosed(function: Function, code: CodeType, imported: Collection[str]) -> 
         outer.name, outer.body, inner = name, [inner], outer
     imports = parse(f"import {', '.join(sorted(imported))}").body if imported else []
     return ast.Module([*imports, inner], [])
-
-
-def _defines(tree: ast.Module, code: CodeType) -> bool:
-    try:
-        compiled = compile(tree, code.co_filename, "exec", code.co_flags & FUTURE_FLAGS, dont_inherit=True)
-    except SyntaxError:
-        return False
-    return any(is_same_code(code, inner) for inner in descendants(compiled.co_consts))
 
 
 def _with_plain_calls(tree: ast.Module, imported: Collection[str]) -> ast.Module:

@@ -276,10 +276,7 @@ _NAMESPACE = {
 @lru_cache(maxsize=256)
 def _compiled(text: str, free: tuple[str, ...]) -> CodeType:
     """Copies of an op, as a worker gets with each task, share their code and so their regions."""
-    tree: Any = parse(text).body[0]
-    code, module = detached.compile_alone(tree, free, detached.remembered(text, "op"), tree.name)
-    detached.offer(code, module, "@op")
-    return code
+    return detached.compile_offered(text, "op", "@op", free)
 
 
 def _instance(code: CodeType, values: dict[str, Any]) -> FunctionType:

@@ -9,7 +9,6 @@ from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from ...compiler.ir.types import IMMUTABLE_CLASS
-from ...compiler.parsing import parse
 from ...compiler.protocols import bases_of
 from .. import detached
 from ..errors import ArchiveError
@@ -63,9 +62,7 @@ def own_class(thing: Any) -> Any:
 
 @cache
 def own() -> FunctionType:
-    definition: Any = parse(_SOURCE).body[0]
-    code, tree = detached.compile_alone(definition, (), detached.remembered(_SOURCE, "archive guard"), "own")
-    detached.offer(code, tree, "an archive's guard")
+    code = detached.compile_offered(_SOURCE, "archive guard", "an archive's guard")
     names = {"Archived": Archived, "SimpleNamespace": SimpleNamespace, "require_users": require_users}
     return FunctionType(code, {"__name__": HOME, **names})
 

@@ -6,7 +6,6 @@ import ast
 import copy
 import dataclasses
 import itertools
-import linecache
 import sys
 import weakref
 from types import FunctionType
@@ -17,7 +16,7 @@ from ...compiler.gradients import adjoints, rules
 from ...compiler.gradients.lines import with_plain_names
 from ...compiler.ops import library
 from ...compiler.parsing import parse
-from .. import dataclass_source, file_source, scripts
+from .. import dataclass_source, detached, file_source, scripts
 from ..codegen import quietly
 from ..definition import Definition
 from ..session import SESSIONS, Session
@@ -100,7 +99,7 @@ def _remember(function: FunctionType, definition: Definition | None) -> None:
 
 def compile_source(text: str, filename: str, namespace: dict[str, Any]) -> ast.Module:
     """Run text that defines functions. Tracebacks can show it."""
-    linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
+    detached.show_in_tracebacks(text, filename)
     with quietly():
         tree = parse(text, filename)
         exec(compile(tree, filename, "exec", dont_inherit=True), namespace)

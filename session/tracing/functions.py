@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler.parsing import parse
 from .. import detached, frames
 from ..archives.vocabulary import is_plain_name
 from ..jitted import Jitted
@@ -81,7 +80,5 @@ def _parameter_names(f: Any, count: int) -> list[str]:
 
 
 def _function(name: str, text: str, constants: dict[str, Any]) -> FunctionType:
-    definition: Any = parse(text).body[0]
-    code, tree = detached.compile_alone(definition, (), detached.remembered(text, f"trace of {name}"), name)
-    detached.offer(code, tree, "a trace")
+    code = detached.compile_offered(text, f"trace of {name}", "a trace")
     return FunctionType(code, {"__name__": "cellgraph_trace", "__builtins__": builtins, **constants})
