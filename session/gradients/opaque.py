@@ -18,7 +18,7 @@ from ..user_files import is_users_module
 from . import backward, memory
 from .sources import is_users_class, is_users_code
 from .structure import is_plain_class
-from .tape import RECORDING, Tape, recording
+from .tape import Tape, recording, tapes_with
 
 #: These can hold no float, or change only by steps.
 INERT = (int, type(None), range, slice, type(...), np.integer, np.bool_, np.dtype, np.ufunc)
@@ -99,7 +99,7 @@ def _is_harmless(thing: Any) -> bool:
 def call(name: str, reason: str, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     operands = (function, *arguments, *keywords.values())
     before = reach(*operands)
-    tapes = [tape for tape in RECORDING.tapes if any([tape.has(x) for x in before.values()])]  # noqa: C419
+    tapes = tapes_with(before.values())
     if not tapes:
         return function(*arguments, **keywords)
     arrays = [(x, x.copy()) for x in before.values() if isinstance(x, np.ndarray) and x.flags.writeable]
@@ -117,7 +117,7 @@ def call(name: str, reason: str, function: Callable[..., Any], /, *arguments: An
         changed = [x for x, old in arrays if x.tobytes() != old.tobytes()]
         for tape in tapes:
             error = next(filter(None, map(tape.loss_of, before.values())), None) or tape.blame(name, reason)
-            fresh = [x for x in made if not _is_seen(x, before, tape)]
+            fresh = [x for x in made if not _is_view_of(x, before)]
             for thing in (*changed, *kept, *fresh, *_recalled(result, operands, before, tape)):
                 distrust(tape, thing, error)
     return result
@@ -134,7 +134,7 @@ def _recalled(result: Any, operands: tuple[Any, ...], before: dict[int, Any], ta
     return [x for x in old if id(x) not in given] if any(map(tape.has, (given | own).values())) else []
 
 
-def _is_seen(thing: Any, before: dict[int, Any], tape: Tape) -> bool:
+def _is_view_of(thing: Any, before: dict[int, Any]) -> bool:
     """Whether it is just a view of an operand, and so needs no derivative."""
     if type(thing) is not np.ndarray or thing.base is None or not memory.is_on_grid(thing):
         return False

@@ -18,7 +18,7 @@ from ...compiler.ir.graph import VARIES
 from ...compiler.ops import library
 from ...compiler.ops.derivatives import FLAT, Argument, Derivative, NoRule
 from . import backward, memory, opaque, sources
-from .tape import RECORDING, Tape, recording
+from .tape import RECORDING, Tape, recording, tapes_with
 
 NUMERIC = frozenset({bool, int, float, complex, np.ndarray, *np.sctypeDict.values()})
 _OPTIONS = (*opaque.INERT, str, type, np.random.Generator, np.random.RandomState)
@@ -36,6 +36,12 @@ def is_plain(thing: Any) -> bool:
     return isinstance(thing, _OPTIONS)
 
 
+def no_rule_for(*operands: Any) -> str:
+    """The reason to give, which names the first of them that is not plain."""
+    odd = next((x for x in operands if not is_plain(x)), operands[0])
+    return f"has no derivative for a {type(odd).__name__}"
+
+
 def leaves_of(thing: Any, index: tuple[int, ...] = ()) -> Iterator[tuple[tuple[int, ...], Any]]:
     if isinstance(thing, list | tuple):
         for position, item in enumerate(thing):
@@ -47,7 +53,7 @@ def leaves_of(thing: Any, index: tuple[int, ...] = ()) -> Iterator[tuple[tuple[i
 def affected(operands: Sequence[Any]) -> list[Tape]:
     if any(isinstance(operand, list | tuple) for operand in operands):
         operands = [leaf for _, leaf in leaves_of(list(operands))]
-    return [tape for tape in RECORDING.tapes if any([tape.has(x) for x in operands])]  # noqa: C419
+    return tapes_with(operands)
 
 
 def _can_follow(tape: Tape, name: str, result: Any, operands: Sequence[Any]) -> bool:
@@ -175,9 +181,7 @@ def apply(
     if not all(map(is_plain, operands[is_drawing:])) and not derivative.name.endswith("__deepcopy__"):
         if derivative.write is None and "out" not in keywords:
             return callee(*arguments, **keywords)
-        odd = next(operand for operand in operands if not is_plain(operand))
-        reason = f"has no derivative for a {type(odd).__name__}"
-        return opaque.call(derivative.name, reason, callee, *arguments, **keywords)
+        return opaque.call(derivative.name, no_rule_for(*operands), callee, *arguments, **keywords)
     if not affected(operands):
         return callee(*arguments, **keywords)
     if type(callee) is np.ufunc and len(arguments) == callee.nin + 1:
@@ -237,9 +241,9 @@ def _stores_into(array: Any, value: Any, name: str) -> list[Tape]:
     for tape in affected([array, value]):
         if array.dtype.kind in "iu":
             reason = "cuts a float to an integer, which has no derivative; make the array with dtype=float"
-            tape.refusal = tape.refusal or tape.blame(name, reason)
+            tape.refuse(name, reason)
         elif array.dtype.kind == "f" and (memory.overlaps_itself(array) or not memory.is_on_grid(array)):
-            tape.refusal = tape.refusal or tape.blame(name, "has no derivative for so unusual a view")
+            tape.refuse(name, "has no derivative for so unusual a view")
         elif _can_follow(tape, name, array, [array, value]):
             tape.note_store(array)
             following.append(tape)

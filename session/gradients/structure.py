@@ -145,6 +145,7 @@ class Twin:
         self._originals |= {
             id(twin): structure.containers[address].thing for address, twin in self._made.items()
         }
+        #: So that no other object gets an address that `_originals` has.
         self._alive = list(leaves)
         for twin in self._made.values():
             for key, child in (children_of(twin) or {}).items():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,7 +18,12 @@ from ..errors import NotDifferentiableError
 from ..session import Session
 from .memory import is_borrowed, root_of
 
+NO_RULE = "has no derivative"
 _LIBRARIES = (__name__.partition(".")[0], "numpy", "copy", "dataclasses", "contextlib")
+
+
+def _owner_of(thing: Any) -> Any:
+    return root_of(thing) if isinstance(thing, np.ndarray) else thing
 
 
 class Tape:
@@ -35,8 +40,9 @@ class Tape:
         self.used_originals: list[Any] = []
         #: An error that the function may not catch.
         self.refusal: NotDifferentiableError | None = None
-        #: The owners that have been stored into, and those of them whose memory is borrowed.
+        #: The owners that have been stored into.
         self._stored: dict[int, Any] = {}
+        #: Those of them whose memory is borrowed. Only these can overlap an array that owns its own.
         self._stored_borrowed: dict[int, Any] = {}
         self._snapshots: dict[int, Any] = {}
 
@@ -60,7 +66,7 @@ class Tape:
         """A store is followed only through the arrays that name the same owner."""
         if any(other is not root and np.may_share_memory(root, other) for other in stored.values()):
             reason = "has no derivative where its memory is also reached another way, as through np.nditer"
-            self.refusal = self.refusal or self.blame("py.setitem", reason)
+            self.refuse("py.setitem", reason)
 
     def _note_use(self, array: Any, originals: list[Any]) -> None:
         used = [original for original in originals if np.may_share_memory(array, original)]
@@ -68,19 +74,15 @@ class Tape:
         originals[:] = [original for original in originals if not any(original is other for other in used)]
 
     def hold(self, thing: Any) -> None:
-        thing = root_of(thing) if isinstance(thing, np.ndarray) else thing
+        thing = _owner_of(thing)
         self.held[id(thing)] = thing
 
     def lose(self, thing: Any, error: NotDifferentiableError) -> None:
         self.hold(thing)
-        self.lost.setdefault(id(root_of(thing) if isinstance(thing, np.ndarray) else thing), error)
+        self.lost.setdefault(id(_owner_of(thing)), error)
 
     def loss_of(self, thing: Any) -> NotDifferentiableError | None:
-        return (
-            self.lost.get(id(root_of(thing) if isinstance(thing, np.ndarray) else thing))
-            if self.lost
-            else None
-        )
+        return self.lost.get(id(_owner_of(thing))) if self.lost else None
 
     def add(self, pull: Callable[..., None], result: Any, *details: Any) -> None:
         self.hold(result)
@@ -94,7 +96,11 @@ class Tape:
             earlier = self._snapshots[id(array)] = array.copy("K")
         return earlier
 
-    def blame(self, op: str, reason: str = "has no derivative") -> NotDifferentiableError:
+    def refuse(self, op: str, reason: str = NO_RULE) -> None:
+        """The gradient will fail when the call has ended. An earlier refusal stands."""
+        self.refusal = self.refusal or self.blame(op, reason)
+
+    def blame(self, op: str, reason: str = NO_RULE) -> NotDifferentiableError:
         """The error for the user's line that is running."""
         frame = sys._getframe(1)
         while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
@@ -116,6 +122,11 @@ class _Recording(threading.local):
 
 
 RECORDING = _Recording()
+
+
+def tapes_with(things: Collection[Any]) -> list[Tape]:
+    """Those that hold any of them. Each is asked about all, since asking notes uses and aliases."""
+    return [tape for tape in RECORDING.tapes if any([tape.has(x) for x in things])]  # noqa: C419
 
 
 @contextmanager

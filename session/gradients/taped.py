@@ -32,7 +32,7 @@ from .recorder import NUMERIC
 from .shadows import Shadows
 from .stopping import stop_gradient
 from .structure import named_parameters
-from .tape import RECORDING, SelfTaping
+from .tape import NO_RULE, RECORDING, SelfTaping
 from .world import MAKERS
 
 index = np.s_
@@ -40,7 +40,6 @@ _UNTAPED = {f.__code__ for f in vars(Shadows).values() if type(f) is FunctionTyp
 _codes: weakref.WeakKeyDictionary[Definition, CodeType] = weakref.WeakKeyDictionary()
 _rewritten: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
 _AWAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_NO_RULE = "has no derivative"
 
 #: These compute with no float, and only pass objects on.
 _PASSIVE = frozenset(
@@ -90,7 +89,7 @@ def link(callee: Any) -> Any:
     if type(callee) is MethodType and type(callee.__func__).__name__ != "cython_function_or_method":
         linked = link(callee.__func__)
         return (
-            partial(opaque.call, name, _NO_RULE, callee)
+            partial(opaque.call, name, NO_RULE, callee)
             if _is_opaque(linked)
             else MethodType(linked, callee.__self__)
         )
@@ -104,7 +103,7 @@ def link(callee: Any) -> Any:
     elif _is_open(method := behind(member(type(callee), "__call__"))):
         return MethodType(link(method), callee)
     name = name or getattr(callee, "__qualname__", None) or getattr(callee, "__name__", type(callee).__name__)
-    return partial(opaque.call, name, _NO_RULE, callee)
+    return partial(opaque.call, name, NO_RULE, callee)
 
 
 def _is_opaque(linked: Any) -> bool:
@@ -113,7 +112,7 @@ def _is_opaque(linked: Any) -> bool:
 
 def _why(function: FunctionType) -> str:
     return (
-        "has no derivative, since its source cannot be found" if sources.is_users_code(function) else _NO_RULE
+        "has no derivative, since its source cannot be found" if sources.is_users_code(function) else NO_RULE
     )
 
 
@@ -223,12 +222,7 @@ def binary(name: str, left: Any, right: Any) -> Any:
         return result
     if all(type(x) in (list, tuple, dict, set, int) or isinstance(x, np.integer) for x in operands):
         return op.reference(left, right)
-    return opaque.call(name, _for(left, right), op.reference, left, right)
-
-
-def _for(*operands: Any) -> str:
-    odd = next((x for x in operands if not recorder.is_plain(x)), operands[0])
-    return f"has no derivative for a {type(odd).__name__}"
+    return opaque.call(name, recorder.no_rule_for(left, right), op.reference, left, right)
 
 
 def _by_methods(op: Any, left: Any, right: Any) -> Any:
@@ -262,12 +256,11 @@ def in_place(name: str, left: Any, right: Any) -> Any:
         return recorder.update(left, binary(plain, left, right))
     if type(left) is list and not isinstance(right, np.ndarray | np.generic):
         return op.reference(left, iterate(right))
-    if (method := _method(left, f"__{name.removeprefix('py.')}__")) and (
-        result := method(right)
-    ) is not NotImplemented:
+    special = f"__{name.removeprefix('py.')}__"
+    if (method := _method(left, special)) and (result := method(right)) is not NotImplemented:
         return result
-    if method is None and member(type(left), f"__{name.removeprefix('py.')}__") is not UNBOUND_VALUE:
-        return opaque.call(name, _for(left, right), op.reference, left, right)
+    if method is None and member(type(left), special) is not UNBOUND_VALUE:
+        return opaque.call(name, recorder.no_rule_for(left, right), op.reference, left, right)
     return binary(plain, left, right)
 
 
@@ -279,7 +272,7 @@ def unary(name: str, operand: Any) -> Any:
     if (method := _method(operand, _UNARY[name])) is not None:
         return method()
     if type(operand) not in NUMERIC or not recorder.is_plain(operand):
-        return opaque.call(name, _for(operand), reference, operand)
+        return opaque.call(name, recorder.no_rule_for(operand), reference, operand)
     result = reference(operand)
     if (derivative := rules.rule_for(name)) is not None:
         recorder.record(derivative, result, [operand])
@@ -301,7 +294,7 @@ def item(holder: Any, key: Any) -> Any:
         return holder[key]
     if isinstance(holder, dict) and key in holder:
         return _looked_up(holder[key])
-    return opaque.call("py.getitem", _for(holder), operator.getitem, holder, key)
+    return opaque.call("py.getitem", recorder.no_rule_for(holder), operator.getitem, holder, key)
 
 
 def _looked_up(found: Any) -> Any:
@@ -321,7 +314,7 @@ def set_item(holder: Any, key: Any, value: Any) -> None:
     elif isinstance(holder, list | dict | deque):
         holder[key] = iterate(value) if isinstance(key, slice) else value
     else:
-        opaque.call("py.setitem", _for(holder, value), operator.setitem, holder, key, value)
+        opaque.call("py.setitem", recorder.no_rule_for(holder, value), operator.setitem, holder, key, value)
 
 
 def attribute(holder: Any, name: str) -> Any:
@@ -331,7 +324,7 @@ def attribute(holder: Any, name: str) -> Any:
     if cls in NUMERIC:
         return _of_number(holder, name)
     if any(tape.loss_of(holder) for tape in RECORDING.tapes):
-        return opaque.call("py.getattr", _NO_RULE, getattr, holder, name)
+        return opaque.call("py.getattr", NO_RULE, getattr, holder, name)
     if cls is super:
         bases = holder.__self_class__.__mro__
         found = next(
@@ -370,14 +363,14 @@ def _of_number(number: Any, name: str) -> Any:
     if callable(value) or name in ("shape", "strides", "flags") or isinstance(value, opaque.INERT):
         return value
     if np.iscomplexobj(number) or name not in ("T", "mT", "real", "imag", "base"):
-        return opaque.call(f"{type(number).__name__}.{name}", _NO_RULE, getattr, number, name)
+        return opaque.call(f"{type(number).__name__}.{name}", NO_RULE, getattr, number, name)
     return number if name != "imag" and type(number) is not np.ndarray and name != "base" else value
 
 
 def _as_integer_ratio(callee: Any, *given: Any) -> Any:
     """Unlike other integers these hold all of the float, and a tape cannot follow them."""
     for tape in recorder.affected(given or [callee.__self__]):
-        tape.refusal = tape.refusal or tape.blame("float.as_integer_ratio")
+        tape.refuse("float.as_integer_ratio")
     return callee(*given)
 
 
@@ -386,10 +379,10 @@ def set_attribute(holder: Any, name: str, value: Any) -> None:
         method(name, value)
     elif isinstance(holder, np.ndarray):
         for tape in recorder.affected([holder, value]):
-            tape.refusal = tape.refusal or tape.blame(f"setting ndarray.{name}")
+            tape.refuse(f"setting ndarray.{name}")
         setattr(holder, name, value)
     elif type(member(type(holder), "__setattr__")) is FunctionType:
-        opaque.call("py.setattr", _for(holder), setattr, holder, name, value)
+        opaque.call("py.setattr", recorder.no_rule_for(holder), setattr, holder, name, value)
     else:
         _set_plainly(setattr, holder, name, value)
 
@@ -515,21 +508,17 @@ def matched(subject: Any) -> Any:
     classes = {type(x) for x in opaque.reach(subject).values() if sources.is_users_class(type(x))}
     if any(isinstance(found, property) for cls in classes for b in cls.__mro__ for found in vars(b).values()):
         for tape in recorder.affected(list(opaque.reach(subject).values())):
-            tape.refusal = tape.refusal or tape.blame(
-                "match", "has no derivative on an object with properties"
-            )
+            tape.refuse("match", "has no derivative on an object with properties")
     return subject
 
 
 def formatted(value: Any, conversion: int, spec: str) -> str:
     convert: Any = {-1: lambda x: x, 115: str, 114: repr, 97: ascii}[conversion]
-    return opaque.call(
-        "py.format", _NO_RULE, format, opaque.call("py.format", _NO_RULE, convert, value), spec
-    )
+    return opaque.call("py.format", NO_RULE, format, opaque.call("py.format", NO_RULE, convert, value), spec)
 
 
 def joined(separator: str, *parts: str) -> str:
-    return opaque.call("py.format", _NO_RULE, separator.join, parts)
+    return opaque.call("py.format", NO_RULE, separator.join, parts)
 
 
 def _extreme(callee: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -564,7 +553,7 @@ def _conversion(special: str, callee: Any, *arguments: Any) -> Any:
     if len(arguments) == 1 and (method := _method(arguments[0], special)) is not None:
         return method()
     if arguments and isinstance(arguments[0], str):
-        return opaque.call(callee.__name__, _NO_RULE, callee, *arguments)
+        return opaque.call(callee.__name__, NO_RULE, callee, *arguments)
     return recorder.apply(derivatives.DERIVATIVES[callee.__name__], callee, (), *arguments)
 
 

@@ -67,7 +67,7 @@ class TapedCall:
         if shared:
             what = f"its argument's {shared[0].name}" if shared[0].name else "its argument"
             reason = f"changes {what}, which it also reaches by another name; pass a copy"
-            self._tape.refusal = self._tape.refusal or self._tape.blame(self._name, reason)
+            self._tape.refuse(self._name, reason)
 
     def check(self, results: Sequence[Any]) -> None:
         """Raise the reason why one of these is no real number, if the tape knows it."""
