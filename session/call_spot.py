@@ -24,7 +24,7 @@ from .background import BACKGROUND
 from .call_region import CallRegion, Resumption
 from .call_trial import Trial
 from .counters import COUNTERS
-from .entry_plans import plan_for
+from .entry_plans import is_same_plan, plan_for
 from .generator_errors import as_cpython_raises
 from .hot_spot import HotSpot
 from .interpreter import bind_arguments
@@ -276,7 +276,7 @@ class CallSpot(HotSpot):
         stack, records, reports = CHANNEL.stack, CHANNEL.records, list[Any]()
         arguments = (stack, records, reports, inputs, watch, region.objects, self.session.safepoint)
         depths, plans = (len(stack), len(records)), self._door[Door.PLANS]
-        is_new = not plan or not any(_is_same_plan(plan, other) for other in plans)
+        is_new = not plan or not any(is_same_plan(plan, other) for other in plans)
         started, earlier = time.perf_counter(), region.seconds
         try:
             assert region.function is not None
@@ -380,10 +380,7 @@ class CallSpot(HotSpot):
         return nodes > _PROFILED_NODES or is_long or _profiling.depth > _PROFILED_DEPTH
 
     def _interpret(self, arguments: list[Any], base: frames.Base) -> Answer:
-        graph = self.body.graph
-        frame = Frame(
-            self.body, graph.body.nodes[0], dict(zip(graph.params, arguments, strict=True)), self.profile
-        )
+        frame = Frame.at_start(self.body, arguments, self.profile)
         _profiling.depth += 1
         try:
             return (Resumption(self.session.body_to_interpret, None).finish([[frame]], base),)
@@ -443,11 +440,6 @@ def _lacks_only_paths(region: Region) -> bool:
 def _has_error(watch: list[Any]) -> bool:
     """What a region raised is put after its rows, which have three items each."""
     return bool(len(watch) % 3)
-
-
-def _is_same_plan(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
-    same_table = len(one[1]) == len(other[1]) and all(map(lambda a, b: a is b, one[1], other[1]))
-    return same_table and one[0] == other[0] and one[2:5] == other[2:5]
 
 
 def _lifetime_hazard(program: Program) -> str:

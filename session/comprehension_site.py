@@ -16,7 +16,7 @@ from ..compiler.ops import iteration
 from . import frames
 from .generator_errors import as_cpython_raises
 from .machines import convert_variables, reaches_generator
-from .sites import Cells, closure_of
+from .sites import Cells, closure_of, is_at_home
 from .stand_ins import CHANNEL
 
 if TYPE_CHECKING:
@@ -114,12 +114,11 @@ class ComprehensionSite:
         return _length_of([operands[position]]) >= self.least
 
     def _can_run(self, frame: FrameType) -> bool:
-        scope = self._definition.scope
-        at_home = frame.f_globals is scope.namespace and (scope.function or frame.f_locals is scope.namespace)
-        return bool(at_home) and self._session.is_active and not frames.is_near_recursion_limit()
+        at_home = is_at_home(frame, self._definition.scope)
+        return at_home and self._session.is_active and not frames.is_near_recursion_limit()
 
     def _run(self, frame: FrameType, cells: Cells, passed: list[Any]) -> list[Any]:
-        """Its result or error, and the line that the frame is to be at."""
+        """Its result, its error, and the line that the frame is to be at."""
         comprehension, outer, session = self._comprehension, self._definition.scope, self._session
         scope, line, depth = comprehension.scope, 0, len(CHANNEL.stack)
         known = dict(zip(outer.plain, frames.read_variables(frame, outer.plain), strict=True))
@@ -133,11 +132,7 @@ class ComprehensionSite:
         base = frames.base_below(frame if scope.is_replica else sys._getframe(1))
         base = base._replace(depth=base.depth + scope.consumer_frames)
         try:
-            return [
-                frames.call_above(base, function),
-                None,
-                0,
-            ]
+            return [frames.call_above(base, function), None, 0]
         except BaseException as error:
             del CHANNEL.stack[depth:]
             frames.remove_own_frames(error)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import operator
 import struct
 import weakref
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..compiler.ir.context import Body, Place
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.native import layout
-from ..compiler.native.quick_entry import Step
+from ..compiler.native.quick_entry import Plan, Step
 from ..compiler.ops import library
 from ..compiler.passes.link import Live, read
 
@@ -38,6 +39,14 @@ def plan_for(
     words = [count - len(keywords), len(inputs), writer.rows, region.crosses, *writer.steps]
     program = struct.pack(f"{len(words)}q", *words)
     return program, tuple(writer.table), keywords, region, region.function, region.objects, region.tally
+
+
+def is_same_plan(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
+    """The tables may hold the user's objects, so those are compared by identity."""
+    table, others = one[Plan.TABLE], other[Plan.TABLE]
+    is_same_table = len(table) == len(others) and all(map(operator.is_, table, others))
+    parts = (Plan.PROGRAM, Plan.KEYWORDS, Plan.REGION, Plan.FUNCTION)
+    return is_same_table and all(one[part] == other[part] for part in parts)
 
 
 class _Writer:

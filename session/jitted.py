@@ -155,8 +155,7 @@ class Jitted(Front):
 def _examined(definition: Definition, arguments: list[Any], base: frames.Base) -> Any:
     """Run a call under a profile, and check the graph that it gives, however cheap its loops were."""
     session, body, profile = definition.session, definition.body, Profile()
-    values = dict(zip(body.graph.params, arguments, strict=True))
-    frame = Frame(body, body.graph.body.nodes[0], values, profile)
+    frame = Frame.at_start(body, arguments, profile)
     try:
         result = Resumption(session.body_to_interpret, None).finish([[frame]], base)
     except HostError as failure:

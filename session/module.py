@@ -15,11 +15,7 @@ from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
 from ..compiler.frontend.comprehensions import Comprehension, generator_at
-from ..compiler.frontend.scope import (
-    Scope,
-    in_frame,
-    statements_of,
-)
+from ..compiler.frontend.scope import Scope, in_frame, statements_of
 from ..compiler.ir.graph import SourceRange
 from . import dataclass_source, detached, file_source, lazy_calls
 from .codegen import descendants, is_function_code

@@ -27,6 +27,11 @@ class Frame:
     #: A node just ahead that native code has already done, and its faults.
     update: tuple[Node, int] | None = None
 
+    @classmethod
+    def at_start(cls, body: LinkedBody, arguments: list[Any], profile: Profile | None) -> Frame:
+        graph = body.graph
+        return cls(body, graph.body.nodes[0], dict(zip(graph.params, arguments, strict=True)), profile)
+
     @property
     def cursor(self) -> list[Any]:
         """At the head of a `for` loop, its iterator and position."""

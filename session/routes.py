@@ -1,7 +1,8 @@
 """Strings a run of shortcuts and jumps together as one function, to spare the interpreter's dispatch.
 
 Each node is still performed on its own, in order, on the frame's values. A route returns the plan of a node
-that it could not perform, or None where it merely ends.
+that it could not perform, or None where it merely ends. Jumps and items are written out to do what the
+interpreter's `_jump` and `_item` do, since calling those is the cost that a route is there to spare.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""What instrumented code talks to. These run in cold code too, so they do little."""
+"""What an instrumented loop talks to, and how any site takes over its frame. Cold code runs these too."""
 
 from __future__ import annotations
 
@@ -44,6 +44,13 @@ def closure_of(cells: Cells, scope: Scope) -> tuple[Any, ...]:
     return tuple(closure[name] for name in scope.cells)
 
 
+def is_at_home(frame: FrameType, scope: Scope) -> bool:
+    """Whether the frame has the namespaces that graphs of `scope` use. Under `exec` it may have others."""
+    return frame.f_globals is scope.namespace and (
+        scope.function is not None or frame.f_locals is scope.namespace
+    )
+
+
 class Site(HotSpot):
     """Takes over a real frame, and then tells the frame's own code how things ended."""
 
@@ -56,18 +63,12 @@ class Site(HotSpot):
     def on(self) -> bool:
         return not self.off
 
-    def is_at_home(self, frame: FrameType) -> bool:
-        scope = self.definition.scope
-        return frame.f_globals is scope.namespace and (
-            scope.function is not None or frame.f_locals is scope.namespace
-        )
-
     def take_over(
         self, frame: FrameType, cells: Cells, cursor: list[Any], ahead: float, at_start: bool
     ) -> Outcome | None:
         """None means that the user's code raised, and that `pending` has the exception."""
         scope, declined = self.definition.scope, Outcome(Ending.CONTINUE, cursor)
-        if not self.is_at_home(frame) or not self.session.is_active or not self.session.lowers(self):
+        if not is_at_home(frame, scope) or not self.session.is_active or not self.session.lowers(self):
             return declined
         activation = Activation(self, frame, closure_of(cells, scope), cursor, frames.base_below(frame))
         if activation.is_recursive and self.session.mode == "auto":
@@ -115,10 +116,9 @@ class LoopSite(Site):
         #: After finding no region that fits, it lets bytecode run until `run_seconds` reaches this.
         self.next_try = 0.0
         top_level = definition.scope.function is None and isinstance(definition.statement, ast.Module)
-        self._is_statement, self._all_runs = (
-            top_level and tree in ast.iter_child_nodes(definition.statement),
-            0,
-        )
+        self._is_statement = top_level and tree in ast.iter_child_nodes(definition.statement)
+        #: Unlike `runs`, this counts those of earlier cells too.
+        self._all_runs = 0
 
     @property
     def is_run_once(self) -> bool:
@@ -289,7 +289,7 @@ class _Feed:
     def _use_machines(self, frame: FrameType) -> None:
         site, module = self._site, self._site.session.module
         holder, self._source, self._items = [self._source], None, None
-        if site.is_at_home(frame):
+        if is_at_home(frame, site.definition.scope):
             machines.convert_variables(frame, site.definition.scope, site.stepped, holder, module)
         self._source = machines.with_machine(holder, module)
 

@@ -26,7 +26,7 @@ from . import frames, tiering
 from .definition import Definition
 from .foresight import foreseen_profile, largest_array, paths_in
 from .region import Region
-from .sites import Cells, Site, closure_of
+from .sites import Cells, Site, closure_of, is_at_home
 from .survey import Forecast, Survey
 
 #: Runs without large arrays after which a statement is left alone until the next cell.
@@ -222,7 +222,7 @@ class Start:
         extent: _Extent | None = self._widest()
         while extent is not None:
             stretch = self._stretches.get(extent) or self._stretches.setdefault(extent, Stretch(self, extent))
-            if stretch.off or not stretch.is_at_home(frame) or not session.lowers(stretch):
+            if stretch.off or not is_at_home(frame, scope) or not session.lowers(stretch):
                 self.give_up()
                 return None
             arguments = [*frames.read_variables(frame, scope.plain), *closure_of(cells, scope)]

@@ -72,14 +72,15 @@ def has_loop(code: CodeType) -> bool:
     return not _LOOPS.isdisjoint(code.co_code[::2])
 
 
-def _function_in(member: Any) -> Any:
+def function_in(member: Any) -> Any:
+    """For a member of a class, which may be a static method or a class method."""
     return member.__func__ if type(member) is staticmethod or type(member) is classmethod else member
 
 
 def has_users_method(thing: Any, name: str) -> bool:
     cls = thing if issubclass(type(thing), type) else type(thing)
     bases = vars(type)["__mro__"].__get__(cls)
-    return any(is_users_function(_function_in(_members(base).get(name))) for base in bases)
+    return any(is_users_function(function_in(_members(base).get(name))) for base in bases)
 
 
 _members = vars(type)["__dict__"].__get__
@@ -118,7 +119,7 @@ class UserFiles:
     def _index(self, namespace: dict[str, Any]) -> None:
         members, home = list(namespace.items()), namespace.get("__name__")
         for name, thing in members:  # It grows as this goes.
-            if is_users_function(function := _function_in(thing)):
+            if is_users_function(function := function_in(thing)):
                 self._by_name.setdefault(name, weakref.WeakSet()).add(function)
             elif issubclass(type(thing), type) and _members(thing).get("__module__") is home:
                 members += [item for item in _members(thing).items() if not issubclass(type(item[1]), type)]

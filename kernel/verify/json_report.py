@@ -1,4 +1,4 @@
-"""The verdicts for other programs. The manual lists the keys."""
+"""The verdicts for other programs. docs/verify.md lists the keys."""
 
 import json
 from typing import Any

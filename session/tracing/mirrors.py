@@ -42,7 +42,7 @@ from ..codegen import descendants
 from ..jitted import Jitted
 from .recorders import ClassRecorder, Recorder, recording_builtins
 from .recording import Recording
-from .spelling import is_a, is_sequence, leaves, real, rebuilt, tracers_in
+from .spelling import drained, is_a, is_sequence, leaves, real, rebuilt, tracers_in
 from .tracer import NUMBERS, SETTLED, STREAMS, Source, Tracer, call, is_random
 
 #: The rest of the standard library only passes tracers around, and runs as it is.
@@ -302,7 +302,7 @@ class Mirrors:
     def call(self, function: Any, arguments: Any, keywords: Any) -> Any:
         """A call that uses no data and makes nothing to trace is left out, and its result is a constant."""
         recording, steps = self.recording, self.recording.trace.steps
-        arguments = [list(x) if is_a(x, Iterator) else x for x in arguments]
+        arguments = drained(arguments)
         if tracers_in(recording, [arguments, keywords]) or is_random(function):
             return call(recording, function, *arguments, **keywords)
         if recording.has_text and function in (int, float, complex) and str in map(type, arguments):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .recording import Recording
-from .spelling import is_a, leaves, real, tracers_in
+from .spelling import drained, is_a, leaves, real, tracers_in
 from .tracer import NUMBERS, Tracer, call
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def recording_builtins(recording: Recording, mirrors: Mirrors) -> dict[int, Any]
 
     def reducing(function: Any) -> Callable[..., Any]:
         def reduce(*arguments: Any, **keywords: Any) -> Any:
-            given = [list(x) if is_a(x, Iterator) else x for x in arguments]
+            given = drained(arguments)
             parts = [real(recording, x) for x in leaves(given[0] if len(given) == 1 else given)]
             is_whole = len(given) == 1 and type(given[0]) is Tracer and np.ndim(parts[0]) == 1
             is_numeric = is_whole or all(is_a(x, NUMBERS) for x in parts)

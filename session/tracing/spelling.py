@@ -36,6 +36,11 @@ def leaves(thing: Any) -> Iterator[Any]:
         yield thing
 
 
+def drained(arguments: Iterable[Any]) -> list[Any]:
+    """With each iterator run out into a list, so that the tracers in it can be seen."""
+    return [list(x) if is_a(x, Iterator) else x for x in arguments]
+
+
 def tracers_in(recording: Recording, thing: Any) -> list[Any]:
     return [x for x in leaves(thing) if is_a(x, Marked) and x._recording is recording]
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from .recording import Marked, Recording
-from .spelling import is_a, is_sequence, leaves, real, rebuilt, spell, subscript, tracers_in
+from .spelling import drained, is_a, is_sequence, leaves, real, rebuilt, spell, subscript, tracers_in
 from .steps import Step
 
 
@@ -135,7 +135,7 @@ def call(recording: Recording, function: Any, /, *arguments: Any, **keywords: An
 def _call(
     recording: Recording, function: Any, holder: Tracer | None, method: str, arguments: Any, keywords: Any
 ) -> Any:
-    arguments = [list(x) if is_a(x, Iterator) else x for x in arguments]
+    arguments = drained(arguments)
     if (is_ufunc := type(function) is np.ufunc) and len(arguments) == function.nin + 1 == function.nargs:
         keywords = {**keywords, "out": arguments.pop()}
     perform = partial(function, *real(recording, arguments), **real(recording, keywords))

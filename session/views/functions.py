@@ -15,6 +15,7 @@ from ..definition import Definition
 from ..plans import LinkedBody
 from ..report import contexts_of, examined
 from ..session import Session
+from ..user_files import function_in
 from . import markup
 from .drawing import Box, Edge, Item, draw
 from .markup import Shown
@@ -136,6 +137,5 @@ def _named_by(function: FunctionType, definition: Definition) -> Iterator[Any]:
     owners.append((namespace.get(definition.qualname.rpartition(".")[0]), attributes))
     for owner, names in owners:
         if issubclass(type(owner), type):
-            members = map(vars(owner).get, names)
-            yield from (m.__func__ if type(m) in (staticmethod, classmethod) else m for m in members)  # type: ignore[union-attr]
+            yield from map(function_in, map(vars(owner).get, names))
     yield from things

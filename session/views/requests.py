@@ -12,6 +12,7 @@ from typing import Any
 from ...compiler.fronts import behind, is_front
 from ...compiler.parsing import parse
 from ..session import Session
+from ..user_files import function_in
 
 #: Positional, and by keyword.
 Arguments = tuple[Sequence[Any], Mapping[str, Any]]
@@ -27,7 +28,7 @@ def named_functions(session: Session) -> Iterator[tuple[str, FunctionType]]:
             continue  # Names such as `_` and `_7` are the shell's record of results.
         members = vars(thing).items() if issubclass(type(thing), type) else ()
         for path, found in ((name, thing), *((f"{name}.{key}", member) for key, member in members)):
-            function = found.__func__ if type(found) in (staticmethod, classmethod) else found
+            function = function_in(found)
             known = session.module.definition_of(function) if type(function) is FunctionType else None
             if known and known.version:
                 yield path, function
