@@ -163,6 +163,7 @@ NUMPY_NUMBERS = {
         Number("c128", "c", 128, "D"),
     )
 }
+INT64, FLOAT64 = NUMPY_NUMBERS["i64"], NUMPY_NUMBERS["f64"]
 BY_CHAR = {number.char: number for number in NUMPY_NUMBERS.values()}
 NEVER: Type = ()
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ..ir import types
 from ..ir.graph import VARIES, Node, Value
 from ..ir.op import Build, Effect, Op
-from ..ir.types import INT, Array, Atom, Number, Type
+from ..ir.types import FLOAT64, INT, Array, Atom, Number, Type
 from ..native import objects
 from ..native.builder import I64, Reg
 from ..native.emit import Emit
@@ -26,8 +26,7 @@ EXTENT = Op("array.extent")
 #: Leaves the region unless the array has `count` rows.
 EXPECT_ROWS = Op("array.expect_rows")
 _COST = 90
-_F64 = types.NUMPY_NUMBERS["f64"]
-_REALS = (INT, types.FLOAT, _F64)
+_REALS = (INT, types.FLOAT, FLOAT64)
 _READS = """(arange(6.0), -1), (arange(6), 6), (arange(6)[::-2], u8(1)), (arange(6) > 2, 3),
 (arange(6) * 1j, -7), (arange(6, dtype=f32), u64(2**64 - 1))"""
 
@@ -108,7 +107,9 @@ def _row_storable(node: Node, row: Atom, array: Array, *indices: Atom) -> list[T
     items = [atom for value in _row_items(node) for atom in value.type]
     reals = len(items) == len(_row_items(node)) > 1 and all(atom in _REALS for atom in items)
     return (
-        [] if reals and array.element is _F64 and array.writeable and len(indices) == array.rank - 1 else None
+        []
+        if reals and array.element is FLOAT64 and array.writeable and len(indices) == array.rank - 1
+        else None
     )
 
 

@@ -168,9 +168,7 @@ def call(e: Emit | Gang, signature: Signature, operands: Sequence[tuple[Reg, ...
 
 
 def _call_in_lanes(gang: Gang, signature: Signature, operand: tuple[Reg, ...]) -> tuple[Reg, ...]:
-    if (*signature.operands, signature.result) != (types.NUMPY_NUMBERS["f64"],) * 2 or not works_on_blocks(
-        signature
-    ):
+    if (*signature.operands, signature.result) != (types.FLOAT64,) * 2 or not works_on_blocks(signature):
         if gang.is_full:
             gang.refuse(signature.name)
         gang.lose(gang.mask)
@@ -204,7 +202,7 @@ def call_on_all(
     if e.numpy_errors is NumPyErrors.IGNORED:
         return results
     # Reading the flags costs as much as most loops, and a function of one double shows its errors.
-    suspect = e.constant(BIT, atoms != (types.NUMPY_NUMBERS["f64"],) * 2)
+    suspect = e.constant(BIT, atoms != (types.FLOAT64,) * 2)
     for parts in results if suspect.name == "0" else ():
         suspect |= parts[0].is_not_finite()
     # Clearing is slow and flags are sticky, so clear only to learn whether a raised one is this call's.

@@ -8,7 +8,7 @@ from typing import Any
 from ..ir import types
 from ..ir.graph import Node
 from ..ir.op import Effect
-from ..ir.types import FLOAT, INT, NONE, Array, Atom, Instance, Number, Type
+from ..ir.types import FLOAT, FLOAT64, INT, INT64, NONE, Array, Atom, Instance, Number, Type
 from ..native import layout, objects
 from ..native.builder import BIT, I64, PTR, Reg
 from ..native.emit import Emit
@@ -26,7 +26,6 @@ CHOICES = [
     library.function(f"{owner}.choice", "self, /, a, size=None, replace=True, p=None")
     for owner in (LEGACY, MODERN)
 ]
-_INT64, _FLOAT64 = types.NUMPY_NUMBERS["i64"], types.NUMPY_NUMBERS["f64"]
 #: Each width of range takes its own path through NumPy.
 _RANGES = ((0, 1), (-3, 7), (0, 2**32), (5, 3 * 2**30), (-9, 2**40))
 _DRAWING: dict[str, Any] = {"effect": Effect.WRITES, "captures": True}
@@ -57,7 +56,7 @@ def _randint_type(node: Node, generator: Instance, *_: Atom) -> Type | None:
 def _integers_type(node: Node, generator: Instance, *_: Atom) -> Type | None:
     if type(dtype := node.inputs[4].constant) is not str or dtype != "int64":
         return None
-    return (_INT64,) if agrees(generator.cls, "integers", _unmasked, _INT64.cls, *_RANGES) else None
+    return (INT64,) if agrees(generator.cls, "integers", _unmasked, INT64.cls, *_RANGES) else None
 
 
 def bounds(e: Emit, low: Native, high: Native) -> tuple[Reg, Reg]:
@@ -101,7 +100,7 @@ def _choice_type(node: Node, generator: Instance, population: Atom, *_: Atom) ->
     if isinstance(population, Number):
         return (INT,)
     # NumPy makes an array of a sequence, so the result's type depends on all the items.
-    return node.output.hint if node.output.hint in ((_INT64,), (_FLOAT64,)) else None
+    return node.output.hint if node.output.hint in ((INT64,), (FLOAT64,)) else None
 
 
 def draw_position(e: Emit, generator: Native, count: Reg, replace: Native) -> Any:
@@ -124,7 +123,7 @@ def _from_sequence(
     e: Emit, generator: Native, items: Native, size: Native, replace: Native, p: Native
 ) -> Reg:
     first = (objects.list_item if items.atom is types.LIST else objects.tuple_item)(items.ref, 0)
-    allowed = (INT, _INT64) if e.result is _INT64 else (INT, FLOAT, _FLOAT64)
+    allowed = (INT, INT64) if e.result is INT64 else (INT, FLOAT, FLOAT64)
 
     def item_at(position: Reg) -> Native:
         return e.unbox(first.load(PTR, position * layout.WORD), allowed)
@@ -132,11 +131,11 @@ def _from_sequence(
     count, has_float = objects.size_of(items.ref), e.variable(BIT, 0)
     with e.count(count) as position:
         has_float.store(has_float.load(BIT) | ~item_at(position).holds(INT))
-    if e.result is _FLOAT64:
+    if e.result is FLOAT64:
         e.exit_if(~has_float.load(BIT), Reason.TYPE)
     # Every item has been read once, so this cannot leave the region.
     item = item_at(draw_position(e, generator, count, replace))
-    values = [as_float(x) if e.result is _FLOAT64 else x.value for x in map(item.narrowed, allowed)]
+    values = [as_float(x) if e.result is FLOAT64 else x.value for x in map(item.narrowed, allowed)]
     chosen = values[0]
     for atom, value in zip(allowed[1:], values[1:], strict=True):
         chosen = item.holds(atom).select(value, chosen)

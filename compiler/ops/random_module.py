@@ -11,7 +11,7 @@ from typing import Any
 from ..ir import types
 from ..ir.graph import Node
 from ..ir.op import Effect, Op
-from ..ir.types import ANY, FLOAT, INT, NONE, Array, Atom, Instance, Tuple, Type
+from ..ir.types import ANY, FLOAT, FLOAT64, INT, NONE, Array, Atom, Instance, Tuple, Type
 from ..native import objects
 from ..native.builder import I64, PTR, Reg
 from ..native.emit import Emit
@@ -27,7 +27,6 @@ from .random_twister import NativeTwister, agrees
 _CLASS = random.Random
 types.tracked_classes.add(_CLASS)
 
-_FLOAT64 = types.NUMPY_NUMBERS["f64"]
 _REAL = "int|float|f64"
 #: Arithmetic on a draw and on operands below this size cannot overflow.
 _MODERATE = 1e150
@@ -64,7 +63,7 @@ def draws(
 
 
 def _real_type(node: Node, *atoms: Atom) -> Type:
-    return (_FLOAT64 if _FLOAT64 in atoms else FLOAT,)
+    return (FLOAT64 if FLOAT64 in atoms else FLOAT,)
 
 
 def _int_type(*_: Any) -> Type:
@@ -81,7 +80,7 @@ def _continuous(name: str, signature: str, formula: Formula, cost: int, divides:
             # Python would raise, or NumPy warn, only after the draw.
             if divides:
                 e.exit_if(~(abs(value) > 1 / _MODERATE))
-            if e.result is _FLOAT64:
+            if e.result is FLOAT64:
                 e.exit_if(~(abs(value) < _MODERATE))
         return formula(NativeTwister(e, twister), *values)
 

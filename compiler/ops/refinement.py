@@ -47,7 +47,7 @@ def narrowed(atom: Atom, facts: list[Fact]) -> Type:
         return (atom,) if all(fact.verdict(atom) is not False for fact in facts) else ()
     if not any(fact.holds and not fact.is_partial for fact in facts):
         return (ANY,)
-    usual = (*_USUAL, types.NUMPY_NUMBERS["f64"]) if hasattr(sys.modules.get("numpy"), "dtype") else _USUAL
+    usual = (*_USUAL, types.FLOAT64) if hasattr(sys.modules.get("numpy"), "dtype") else _USUAL
     return types.union(*(narrowed(one, facts) for one in usual)) or (ANY,)
 
 

@@ -78,7 +78,7 @@ def _sequences_of(node: Node) -> list[int]:
 
 def is_numpys(node: Node, atom: Any) -> bool:
     """Whether the operator is NumPy's, given this beside a sequence. A scalar would repeat one under `*`."""
-    return isinstance(atom, Array) or (node.op in generic.COMPARISONS and atom is types.NUMPY_NUMBERS["f64"])
+    return isinstance(atom, Array) or (node.op in generic.COMPARISONS and atom is types.FLOAT64)
 
 
 def _is_sequence(atom: Any) -> bool:
@@ -102,10 +102,10 @@ def _expected(operand: Value, user: Node, links: Links) -> Type:
             # Nothing is known of it, and floats are the likeliest.
             seen = next((atom for atom in user.output.hint if isinstance(atom, Array)), None)
             is_likely = seen and seen.rank == 1 and seen.element.kind in "fb"
-            return (types.array(types.NUMPY_NUMBERS["f64"], seen.shape),) if seen and is_likely else ()
+            return (types.array(types.FLOAT64, seen.shape),) if seen and is_likely else ()
     wholes, floats = (
         {kind, types.NUMPY_NUMBERS[name]} for kind, name in ((types.INT, "i64"), (types.FLOAT, "f64"))
     )
     if not atoms or not set(atoms) <= wholes | floats:
         return ()
-    return (types.array(types.NUMPY_NUMBERS["i64" if set(atoms) <= wholes else "f64"], [length]),)
+    return (types.array(types.INT64 if set(atoms) <= wholes else types.FLOAT64, [length]),)

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...ir import types
 from ...ir.graph import Node
-from ...ir.types import INT, Array, Atom, Type
+from ...ir.types import FLOAT64, INT, Array, Atom, Type
 from ...native import layout, objects, random_layout
 from ...native.builder import F64, I64, PTR, Reg
 from ...native.emit import Emit
@@ -26,7 +26,6 @@ from . import deques, plain, ranges, rows, text
 from .forms import gives, gives_item, is_any, made, owned
 
 _POPULATION = "list|tuple|range|str|deque"
-_F64 = types.NUMPY_NUMBERS["f64"]
 _MAX_PICKS = 1 << 24
 #: `sample` keeps a pool of what is left, unless the population is larger than a set of the picks would be.
 _SMALL_SET, _FEW_PICKS = 21, 5
@@ -198,7 +197,7 @@ def _chosen(stream: Any, population: Sequence[Any], weights: Sequence[float] | N
 
 def _weight(e: Emit, weights: Native, position: Reg) -> Reg:
     if isinstance(weights.atom, Array):
-        return objects.load_number(weights.value.offset(position * weights.strides[0]), _F64)[0]
+        return objects.load_number(weights.value.offset(position * weights.strides[0]), FLOAT64)[0]
     item, weight, done = rows.of_sequence(weights).address(position).load(PTR), e.variable(F64), e.label()
     # With `_MAX_PICKS` weights at most, a sum of such integers is exact as a float.
     whole = plain.small_int(item, other := e.label())
@@ -206,7 +205,7 @@ def _weight(e: Emit, weights: Native, position: Reg) -> Reg:
     weight.store(whole.cast("sitofp", F64))
     e.jump(done)
     e.start(other)
-    floats = [float, _F64.cls] if objects.array_class(e) is not e.null else [float]
+    floats = [float, FLOAT64.cls] if objects.array_class(e) is not e.null else [float]
     e.exit_if(~is_any(item, *floats))
     weight.store(item.load(F64, layout.PAYLOAD))
     e.start(done)
@@ -243,7 +242,7 @@ def _bisect(e: Emit, sums: Reg, last: Reg, point: Reg) -> Reg:
 
 
 def _choices_type(node: Node, population: Atom, weights: Atom, count: Atom) -> Type | None:
-    plain_weights = not isinstance(weights, Array) or (weights.element, weights.rank) == (_F64, 1)
+    plain_weights = not isinstance(weights, Array) or (weights.element, weights.rank) == (FLOAT64, 1)
     return gives(list)(node) if plain_weights else None
 
 

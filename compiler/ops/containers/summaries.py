@@ -8,7 +8,7 @@ from typing import Any
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Op
-from ...ir.types import FLOAT, INT, Atom, Number, Type
+from ...ir.types import FLOAT, FLOAT64, INT, INT64, Atom, Number, Type
 from ...native import layout, objects
 from ...native.builder import BIT, F64, I32, I64, PTR, Reg
 from ...native.emit import Emit
@@ -21,7 +21,7 @@ from ..numbers import as_exact_float, as_index, checked
 from . import order, plain, rows
 from .forms import SCANS, gives, gives_item, is_any
 
-_F64, _I64, _B8 = (types.NUMPY_NUMBERS[name] for name in ("f64", "i64", "b8"))
+_B8 = types.NUMPY_NUMBERS["b8"]
 _COMPENSATES = sys.version_info >= (3, 12)
 _MAX_LISTED = 64
 _TRAITS: dict[str, Any] = {"hands_over": True, "cost": 150, **SCANS}
@@ -32,7 +32,7 @@ def _sum_type(node: Node, source: Atom, start: Atom) -> Type | None:
     seen = gives_item(node)
     return (
         seen
-        if seen and original(SUM) and start is not types.BOOL and (_F64 not in seen or _I64 not in seen)
+        if seen and original(SUM) and start is not types.BOOL and (FLOAT64 not in seen or INT64 not in seen)
         else None
     )
 
@@ -65,21 +65,23 @@ def _sum_of_floats(e: Emit, row: rows.Row, start: Native, otherwise: str) -> Nat
 
 def _sum_of_numpy(e: Emit, row: rows.Row, start: Native, atom: Number, otherwise: str) -> Native:
     """Once the total is NumPy's, each item is simply added to it."""
-    firsts = (atom,) if atom is _F64 else (atom, _B8)
+    firsts = (atom,) if atom is FLOAT64 else (atom, _B8)
     e.jump_if(row.size.eq(0), otherwise)
     e.jump_if(~is_any(row.first.load(PTR), *(first.cls for first in firsts)), otherwise)
-    machine, convert = (F64, as_exact_float) if atom is _F64 else (I64, as_index)
+    machine, convert = (F64, as_exact_float) if atom is FLOAT64 else (I64, as_index)
     total = e.variable(machine, convert(e, start))
     with rows.each(e, row) as item:
         added = e.label()
-        for kind in (*firsts, INT, FLOAT) if atom is _F64 else (*firsts, INT):
+        for kind in (*firsts, INT, FLOAT) if atom is FLOAT64 else (*firsts, INT):
             term = convert(e, objects.unbox(item, (kind,), other := e.label()))
-            total.store(total.load(F64) + term if atom is _F64 else checked(e, "sadd", total.load(I64), term))
+            total.store(
+                total.load(F64) + term if atom is FLOAT64 else checked(e, "sadd", total.load(I64), term)
+            )
             e.jump(added)
             e.start(other)
         e.jump(e.exit_label(Reason.TYPE))
         e.start(added)
-    if atom is _F64:
+    if atom is FLOAT64:
         e.exit_if(total.load(F64).is_not_finite(), Reason.WARNING)
     return e.make(atom, total.load(machine))
 
@@ -88,7 +90,7 @@ def _sum_of_numpy(e: Emit, row: rows.Row, start: Native, atom: Number, otherwise
 def _sum(e: Emit, source: Native, start: Native) -> Native:
     (type_,) = e.results
     result, answered, done = Merge(e, type_), e.variable(BIT, True), e.label()
-    quick = [atom for atom in (INT, _I64) if start.atom is not FLOAT] + [_F64]
+    quick = [atom for atom in (INT, INT64) if start.atom is not FLOAT] + [FLOAT64]
     quick += [FLOAT] if type(start.constant) in (int, float) and repr(start.constant) in ("0", "0.0") else []
     with rows.row_of(e, source) as row:
         for atom in filter(type_.__contains__, quick):

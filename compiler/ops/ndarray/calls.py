@@ -15,7 +15,7 @@ from typing import Any
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Build, Effect, Op, Rule
-from ...ir.types import Array, Atom, Number, Type
+from ...ir.types import FLOAT64, Array, Atom, Number, Type
 from ...native import ndarrays, objects
 from ...native.builder import BIT, PTR, Reg
 from ...native.emit import Emit
@@ -24,7 +24,6 @@ from ...native.values import Native
 from .. import c_calls, derivatives, library
 from ..derivatives import Adjoints, Argument, NoRule
 from .displays import display_of, promoted, type_of
-from .formulas import F64_
 from .gather_loops import runs
 from .gather_plans import INTP
 from .gathers import TAKE
@@ -175,7 +174,7 @@ def _repeated_type(node: Node, array: Array, repeats: Atom, axis: Atom) -> Type 
 )
 def _counts_type(node: Node, array: Array, weights: Atom, length: Atom) -> Type | None:
     plain = array.element.kind in "iu" and _cast_quietly(array, weights, kinds="biuf")
-    return _vector(INTP if weights is types.NONE else F64_) if plain else None
+    return _vector(INTP if weights is types.NONE else FLOAT64) if plain else None
 
 
 @_calls(
@@ -185,7 +184,7 @@ def _counts_type(node: Node, array: Array, weights: Atom, length: Atom) -> Type 
     "(0.5, arange(3.0), arange(3) * 2)",
 )
 def _interpolated_type(node: Node, *atoms: Atom) -> Type | None:
-    return _shaped_like(F64_, atoms[0]) if _cast_quietly(*atoms, F64_, kinds="iuf") else None
+    return _shaped_like(FLOAT64, atoms[0]) if _cast_quietly(*atoms, FLOAT64, kinds="iuf") else None
 
 
 @_calls(

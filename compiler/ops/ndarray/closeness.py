@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Effect, Op
-from ...ir.types import Array, Atom, Type
+from ...ir.types import FLOAT64, Array, Atom, Type
 from ...native.builder import Reg
 from ...native.emit import Emit
 from ...native.fusion.terms import Scalar, Term
@@ -16,7 +16,7 @@ from ...native.values import Native
 from .. import derivatives, library
 from . import elementwise, operands, reductions
 from .elementwise import Recipe
-from .formulas import BOOL, F64_, named
+from .formulas import BOOL, named
 
 ISCLOSE, ALLCLOSE = (
     library.function(f"numpy.{name}", "a, b, rtol=1e-05, atol=1e-08") for name in ("isclose", "allclose")
@@ -36,12 +36,12 @@ def _is_close(e: Emit, terms: Sequence[Term]) -> Term:
     return named("logical_or", named("logical_and", near, named("isfinite", y)), named("equal", x, y))
 
 
-_RECIPE = Recipe(BOOL, [F64_] * 4, _is_close, 8)
+_RECIPE = Recipe(BOOL, [FLOAT64] * 4, _is_close, 8)
 
 
 def _choose(node: Node, atoms: Sequence[Atom]) -> Recipe | None:
     arrays = [atom for atom in atoms if isinstance(atom, Array)]
-    return _RECIPE if all(array.element is F64_ and not array.transposed for array in arrays) else None
+    return _RECIPE if all(array.element is FLOAT64 and not array.transposed for array in arrays) else None
 
 
 elementwise.define_new(
@@ -75,7 +75,7 @@ def _on_numbers(op: Op, result: str) -> None:
     )
     def emit(e: Emit, *natives: Native) -> tuple[Reg, ...]:
         pairs = zip(e.node.inputs, natives, strict=True)
-        terms = [operands.expression(e, value, native, F64_).term for value, native in pairs]
+        terms = [operands.expression(e, value, native, FLOAT64).term for value, native in pairs]
         return evaluate(e, _is_close(e, terms), ())[0]
 
 

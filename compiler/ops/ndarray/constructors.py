@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ...ir import types
 from ...ir.graph import Node
-from ...ir.types import Array, Atom, Number, Type
+from ...ir.types import FLOAT64, Array, Atom, Number, Type
 from ...native import objects
 from ...native.builder import BIT, I64, PTR, Builder, Reg
 from ...native.emit import Emit
@@ -20,7 +20,6 @@ from ..derivatives import Adjoints, Argument
 from .displays import as_element, promoted
 from .options import dtype_of, read_shape, shape_of
 
-FLOAT64 = types.NUMPY_NUMBERS["f64"]
 #: A fill copies at most this many bytes at a time, so that its source stays in the nearest cache.
 _FILL_BLOCK = 8192
 

@@ -9,7 +9,7 @@ from typing import Any
 from ...ir import types
 from ...ir.graph import Node, Value
 from ...ir.op import Effect
-from ...ir.types import Array, Atom, Number, Type
+from ...ir.types import FLOAT64, INT64, Array, Atom, Number, Type
 from ...native.builder import F64, Reg
 from ...native.emit import Emit
 from ...native.fusion.terms import Expression, Term
@@ -18,7 +18,7 @@ from ...native.values import Native
 from .. import derivatives, library
 from ..derivatives import Adjoints, Argument
 from . import folding, formulas, operands, options, reductions
-from .formulas import F64_, I64_, cast, named
+from .formulas import cast, named
 from .linalg import NORM
 from .reductions import Request
 
@@ -90,14 +90,14 @@ def _nanmean(e: Emit, array: Native, *_: Native) -> Any:
     assert asked is not None
 
     def scratch(shape: Sequence[Reg]) -> Reg:
-        return scratch_array(e, types.array(I64_, [None] * len(shape)), shape, _COUNTS).value
+        return scratch_array(e, types.array(INT64, [None] * len(shape)), shape, _COUNTS).value
 
     def divided(total: Term) -> Term:
-        divisor = formulas.apply(F64_, _divisor, counts.term, can_refuse=True)
+        divisor = formulas.apply(FLOAT64, _divisor, counts.term, can_refuse=True)
         return cast(named("divide", total, divisor), total.element)
 
     present = given._replace(term=named("logical_not", named("isnan", given.term)))
-    counts = folding.fold(e, asked.folding._replace(element=I64_), present, scratch)
+    counts = folding.fold(e, asked.folding._replace(element=INT64), present, scratch)
     means = reductions.reduced(e, asked, _without_nans(e, given), divided)
     drop_scratch(e, _COUNTS)
     return means
@@ -111,7 +111,7 @@ def _norm_request(node: Node, array: Array) -> Request | None:
     is_vector = axis.constant is None and array.rank == 1 and order.constant not in (None, 2)
     if not (is_vector or type(axis.constant) is int) or array.element.kind == "c":
         return None
-    element = array.element if array.element.kind == "f" else F64_
+    element = array.element if array.element.kind == "f" else FLOAT64
     return _sum_of_copy(element, array, axis, keepdims, _NORM_FOLDS[order.constant])
 
 

@@ -7,7 +7,7 @@ import sys
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Build, Effect
-from ...ir.types import Array, Atom, Type
+from ...ir.types import FLOAT64, Array, Atom, Type
 from ...native import objects
 from ...native.builder import BYTE, I64, Reg
 from ...native.emit import Emit
@@ -18,7 +18,7 @@ from .. import derivatives, library
 from ..derivatives import Adjoints, Argument
 from ..numbers import as_index
 from . import reductions, stores
-from .constructors import FLOAT64, fresh_type, literal
+from .constructors import fresh_type, literal
 from .options import dtype_of, known_extent
 from .spellings import function_and_method, overload_each
 from .vectors import read_vector, vector_type

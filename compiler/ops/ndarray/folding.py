@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from ...ir.types import INT64_MAX, Array, Number
+from ...ir.types import INT64, INT64_MAX, Array, Number
 from ...native import layout, objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
@@ -28,7 +28,7 @@ from ...reasons import USUAL_BUFFER
 from .. import inner_loops
 from ..inner_loops import Signature
 from . import formulas, operands
-from .formulas import I64_, apply, named
+from .formulas import apply, named
 
 POSITIONS = {"argmin": "minimum", "argmax": "maximum"}
 _EXTREMES = ("minimum", "maximum")
@@ -56,7 +56,7 @@ class Folding(NamedTuple):
 
     @property
     def result(self) -> Number:
-        return I64_ if self.name in POSITIONS else self.element
+        return INT64 if self.name in POSITIONS else self.element
 
     @property
     def length(self) -> int | None:
@@ -296,18 +296,18 @@ def _unless_zeros_differ(e: Any, x: Reg, y: Reg) -> Reg:
 def _position(e: Emit, name: str, terms: list[Term]) -> Term:
     """The first extreme, or the first NaN."""
     best: Term = terms[0]
-    position: Term = operands.number(e, I64_, 0)
+    position: Term = operands.number(e, INT64, 0)
     for n, term in enumerate(terms[1:], 1):
         wins = named("less" if name == "argmin" else "greater", term, best)
         if term.element.kind == "f":
             wins = apply(formulas.BOOL, lambda e, won, x, y: won | x.is_nan() & ~y.is_nan(), wins, term, best)
         best, position = (
             formulas.select(wins, term, best),
-            formulas.select(wins, operands.number(e, I64_, n), position),
+            formulas.select(wins, operands.number(e, INT64, n), position),
         )
     # The last comparison keeps every element, and so its warnings, in the term.
     return (
         position
         if len(terms) > 1
-        else apply(I64_, lambda e, n, _: n, position, formulas.cast(best, formulas.BOOL))
+        else apply(INT64, lambda e, n, _: n, position, formulas.cast(best, formulas.BOOL))
     )

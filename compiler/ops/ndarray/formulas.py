@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from ...ir import types
-from ...ir.types import Number
+from ...ir.types import FLOAT64, Number
 from ...native.builder import F32, F64, Reg
 from ...native.fusion.terms import Apply, Call, Formula, Term
 from ...native.ndarrays import Parts
@@ -17,7 +17,7 @@ from ...native.values import machine_type
 from .. import inner_loops, ufuncs
 from ..inner_loops import Signature
 
-BOOL, I64_, F64_ = (types.NUMPY_NUMBERS[name] for name in ("b8", "i64", "f64"))
+BOOL = types.NUMPY_NUMBERS["b8"]
 #: These can raise a floating-point flag.
 _FLAGGING = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "square", "reciprocal"})
 #: In additions.
@@ -129,7 +129,7 @@ _ON_ARRAYS: dict[tuple[str, str], Callable[..., Reg] | None] = {
 
 
 def _each_half(name: str) -> Formula:
-    real = ufuncs.inline_formula(Signature(name, (F64_,), F64_))
+    real = ufuncs.inline_formula(Signature(name, (FLOAT64,), FLOAT64))
     assert real is not None
     return lambda e, *operands: tuple(real(e, *halves) for halves in zip(*operands, strict=True))
 

@@ -20,7 +20,7 @@ from .lists import copy_items, nested_shape
 from .options import is_index, items_of
 from .slices import Slice, Step, parse, sliced_type
 
-INTP = types.NUMPY_NUMBERS["i64"]
+INTP = types.INT64
 _VECTOR = types.array(INTP, [None])
 #: The scratch array that holds the indices from a list.
 LIST_SCRATCH = 2

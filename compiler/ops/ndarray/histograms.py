@@ -7,7 +7,7 @@ import math
 from ...ir import types
 from ...ir.graph import Node, Value
 from ...ir.op import Effect
-from ...ir.types import Array, Atom, Type
+from ...ir.types import FLOAT64, INT64, Array, Atom, Type
 from ...native.builder import BIT, F64, I64, PTR, Builder, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
@@ -17,7 +17,6 @@ from ...native.values import Native
 from ...native.views import new_view
 from .. import c_calls, library
 from ..numbers import as_index, converted
-from .formulas import F64_, I64_
 from .options import items_of
 from .ranges import LINSPACE, linspace_is_a_view
 
@@ -25,7 +24,7 @@ from .ranges import LINSPACE, linspace_is_a_view
 _BLOCK = 1 << 16
 #: Within these, no step of the arithmetic overflows, and integers are exact.
 _LARGEST, _MAX_BINS = 2.0**52, 1 << 24
-_REALS = (types.INT, types.FLOAT, F64_)
+_REALS = (types.INT, types.FLOAT, FLOAT64)
 
 
 def _limits(value: Value) -> list[Value | float] | None:
@@ -42,13 +41,13 @@ def _limits(value: Value) -> list[Value | float] | None:
 
 
 def _rule(node: Node, numbers: Array, bins: Atom, limits: Atom, density: Atom, weights: Atom) -> Type | None:
-    if any(x.rank != 1 or x.element is not F64_ for x in (numbers, weights) if isinstance(x, Array)):
+    if any(x.rank != 1 or x.element is not FLOAT64 for x in (numbers, weights) if isinstance(x, Array)):
         return None
     if limits is not types.NONE and _limits(node.inputs[2]) is None:
         return None
     if c_calls.original(LINSPACE) is None or not linspace_is_a_view(node):
         return None
-    elements = (I64_ if weights is types.NONE else F64_, F64_)
+    elements = (INT64 if weights is types.NONE else FLOAT64, FLOAT64)
     return (types.tuple_of(tuple((types.array(element, [None]),) for element in elements)),)
 
 
@@ -110,7 +109,7 @@ def _histogram(
         weighing = weights.value, weights.strides[0]
     e.settle_flags()
     low, high = [
-        converted(e, e.natives[x.current], F64_)[0] if isinstance(x, Value) else e.constant(F64, float(x))
+        converted(e, e.natives[x.current], FLOAT64)[0] if isinstance(x, Value) else e.constant(F64, float(x))
         for x in _limits(e.node.inputs[2]) or ()
     ] or _extremes(e, numbers)
     e.exit_if(~((low < high) & (low > -_LARGEST) & (high < _LARGEST)))

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from ...ir import types
 from ...ir.graph import Node
-from ...ir.types import Array, Atom, Number, Type
+from ...ir.types import FLOAT64, Array, Atom, Number, Type
 from ...native import objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
@@ -39,15 +39,15 @@ from .blas_operands import (
 )
 from .products import orders_for
 
-_F32, _F64, _C64, _C128 = (types.NUMPY_NUMBERS[name] for name in ("f32", "f64", "c64", "c128"))
-_REAL_PARTS = {_C64: _F32, _C128: _F64}
+_F32, _C64, _C128 = (types.NUMPY_NUMBERS[name] for name in ("f32", "c64", "c128"))
+_REAL_PARTS = {_C64: _F32, _C128: FLOAT64}
 _SQUARE = "arange(4).reshape(2, 2) / 7 + numpy.eye(2)"
 
 NORM = library.function("numpy.linalg.norm", "x, ord=None, axis=None, keepdims=False")
 
 
 def _inexact(element: Number) -> Number:
-    return element if element.kind in "fc" else _F64
+    return element if element.kind in "fc" else FLOAT64
 
 
 def _length_type(node: Node, array: Array, *_: Atom) -> Type | None:
@@ -67,13 +67,13 @@ def _length(e: Emit, array: Native, *_: Native) -> Reg:
             # NumPy's routines disagree on where an axis that repeats itself lies.
             e.exit_if(stride.eq(0) & (extent > 1) & size_of(array.shape).ne(0))
     has_one_order = atom.rank == 1 or atom.dense or atom.transposed
-    inline = atom.tiny_size and has_one_order and _inexact(atom.element) is _F64
+    inline = atom.tiny_size and has_one_order and _inexact(atom.element) is FLOAT64
     if not inline or (orders := orders_for(e, (1, atom.tiny_size, 1), (False, False))) is None:
         return e.intrinsic("sqrt", _sum_of_squares(e, array))
     if atom.rank == 2 and 1 not in atom.shape:
         e.exit_if(runs_down_columns(array).ne(atom.transposed), Reason.TYPE)
     chosen = [index[::-1] for index in indices(atom.shape[::-1])] if atom.transposed else None
-    xs = [widened(parts, atom.element, _F64)[0] for parts in elements(e, array, chosen)]
+    xs = [widened(parts, atom.element, FLOAT64)[0] for parts in elements(e, array, chosen)]
     return e.check_flags(e.intrinsic("sqrt", orders[0].write(xs, xs)), spreads=xs)
 
 
@@ -96,7 +96,7 @@ def _lapack_element(loop: str, matrix: Array, *others: Array) -> Number | None:
     """NumPy works in double precision. A result that it would then narrow is left to it."""
     arrays = [array.but(element=_inexact(array.element)) for array in (matrix, *others)]
     element, is_square = common_element(*arrays), matrix.rank == 2 and len(set(matrix.shape) - {None}) < 2
-    usable = is_square and element in (_F64, _C128) and blas_loops.gufunc_loop(loop, element)
+    usable = is_square and element in (FLOAT64, _C128) and blas_loops.gufunc_loop(loop, element)
     return element if usable else None
 
 

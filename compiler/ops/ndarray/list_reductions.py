@@ -7,7 +7,7 @@ from typing import Any
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import OPS, Effect
-from ...ir.types import Array, Atom, Number, Type
+from ...ir.types import FLOAT64, INT64, Array, Atom, Number, Type
 from ...native import objects
 from ...native.builder import PTR
 from ...native.emit import Emit
@@ -16,7 +16,6 @@ from ...native.ndarrays import drop_scratch
 from ...native.values import Merge, Native
 from .. import library
 from . import reductions
-from .formulas import F64_, I64_
 from .options import items_of
 from .vectors import is_real_sequence, read_vector, vector_type
 
@@ -31,7 +30,7 @@ def _requests(node: Node, function: str) -> dict[Number, reductions.Request]:
         return {}
     if any(isinstance(atom, Array) for item in items_of(node.inputs[0]) or () for atom in item.type):
         return {}
-    for likely in (F64_, I64_) if type(ddof) is int and ddof in (0, 1) else ():
+    for likely in (FLOAT64, INT64) if type(ddof) is int and ddof in (0, 1) else ():
         vector = vector_type(node, node.inputs[0], likely=likely)
         if vector and (asked := reductions.request(function, vector, [0], ddof=ddof)):
             found[vector.element] = asked
@@ -70,9 +69,9 @@ def _define(name: str, function: str, real: bool) -> None:
             PTR
         )
         cls, merge = objects.class_of(first), Merge(e, e.results[0])
-        is_whole = cls.eq(e.object(int)) | cls.eq(e.object(I64_.cls))
+        is_whole = cls.eq(e.object(int)) | cls.eq(e.object(INT64.cls))
         for element, asked in found.items():
-            with e.when(is_whole if element is I64_ else ~is_whole):
+            with e.when(is_whole if element is INT64 else ~is_whole):
                 merge.put(_reduced(e, element, asked))
         return merge.get()
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Effect
-from ...ir.types import BOOL, COMPLEX, FLOAT, INT, Array, Atom, Number, Type
+from ...ir.types import BOOL, COMPLEX, FLOAT, FLOAT64, INT, INT64, Array, Atom, Number, Type
 from ...native import layout, objects
 from ...native.builder import BIT, I32, I64, PTR, Reg
 from ...native.emit import Emit
@@ -17,14 +17,13 @@ from ...reasons import Reason
 from .displays import CONVERSIONS, as_element, promoted
 from .options import dtype_of
 
-_INT64, _FLOAT64 = types.NUMPY_NUMBERS["i64"], types.NUMPY_NUMBERS["f64"]
 _MAX_RANK = 3
 
 
 def _usual_items(element: Number, chosen: bool) -> tuple[Number, ...]:
     """The classes to look for, likeliest first. `chosen` means that the caller gave the dtype."""
-    wholes = (INT, _INT64, BOOL)
-    usual = {"b": (BOOL,), "i": wholes, "u": wholes, "f": (FLOAT, _FLOAT64, INT, _INT64)}.get(
+    wholes = (INT, INT64, BOOL)
+    usual = {"b": (BOOL,), "i": wholes, "u": wholes, "f": (FLOAT, FLOAT64, INT, INT64)}.get(
         element.kind, (COMPLEX, FLOAT, INT)
     )
     fitting = (atom for atom in usual if chosen or promoted(element, atom) is element)

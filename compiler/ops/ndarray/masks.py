@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Effect
-from ...ir.types import Array, Type
+from ...ir.types import INT64, Array, Type
 from ...native import ndarrays
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
@@ -21,7 +21,6 @@ from .elementwise import WHERE
 from .gather_loops import count_nonzero, runs, write_positions
 from .spellings import function_and_method, overload_each
 
-_INTP = types.NUMPY_NUMBERS["i64"]
 _SAMPLES = "(arange(200) % 3 > 1,), (arange(6.0).reshape(2, 3).T,), (arange(1),)"
 
 
@@ -54,14 +53,14 @@ def _count(e: Emit, array: Native) -> Reg:
 
 
 def _column_type(columns: int) -> Array:
-    return types.array(_INTP, [None], dense=columns == 1, packed=columns == 1)
+    return types.array(INT64, [None], dense=columns == 1, packed=columns == 1)
 
 
 def _new_table(e: Emit, array: Native, columns: int) -> Native:
     """NumPy's results are the columns of one array, which has a row for each position."""
     e.settle_flags()
     shape = [count_of(e, array), e.constant(I64, columns)]
-    return ndarrays.scratch_array(e, types.array(_INTP, [None, None]), shape)
+    return ndarrays.scratch_array(e, types.array(INT64, [None, None]), shape)
 
 
 def _column(e: Emit, table: Native, column: int, columns: int) -> Native:

@@ -56,7 +56,7 @@ def items_of(value: Value) -> Sequence[Value] | None:
 
 def is_index(value: Value) -> bool:
     single = len(value.type) == 1 and isinstance(value.type[0], Number) and value.type[0].kind in "iu"
-    return single or set(value.type) == {types.INT, types.NUMPY_NUMBERS["i64"]}
+    return single or set(value.type) == {types.INT, types.INT64}
 
 
 def known_extent(value: Value) -> int | None:

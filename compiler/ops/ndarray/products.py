@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from ...ir import types
 from ...ir.graph import Node, owner_of
 from ...ir.op import Effect, Op
-from ...ir.types import Array, Number, Type
+from ...ir.types import FLOAT64, Array, Number, Type
 from ...native import objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
@@ -49,7 +49,6 @@ from .slices import transposed_type
 
 #: The most multiplications that are written inline. Past it, compiling costs more than calling BLAS.
 _MAX_INLINE = 64
-_F64 = types.NUMPY_NUMBERS["f64"]
 
 
 class Route(enum.Enum):
@@ -126,7 +125,7 @@ def _integer_product(e: Emit, element: Number, left: Native, right: Native) -> l
 
 
 def _rounded_product(e: Emit, orders: Sequence[blas_order.Order], left: Native, right: Native) -> list[Parts]:
-    factors = _factors(e, _F64, left, right)
+    factors = _factors(e, FLOAT64, left, right)
     return [
         (e.check_flags(order.write(xs, ys), spreads=(*xs, *ys)),)
         for order, (xs, ys) in zip(orders, factors, strict=True)
@@ -145,7 +144,7 @@ def orders_for(
 def _inline_orders(
     e: Emit, route: Route, element: Number, left: Array, right: Array
 ) -> list[blas_order.Order] | None:
-    if element is not _F64 or not _is_small(left, right):
+    if element is not FLOAT64 or not _is_small(left, right):
         return None
     for array in (left, right):
         has_one_order = array.dense or array.transposed or 1 in array.shape

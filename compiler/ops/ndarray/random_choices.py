@@ -8,7 +8,7 @@ from typing import Any
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Effect
-from ...ir.types import INT, NONE, Array, Atom, Instance, Number, Type
+from ...ir.types import FLOAT64, INT, INT64, NONE, Array, Atom, Instance, Number, Type
 from ...native import objects, random_layout
 from ...native.builder import F64, I64, Reg
 from ...native.emit import Emit
@@ -21,9 +21,9 @@ from ..numbers import as_index
 from ..random_integers import CHOICES
 from ..random_streams import LEGACY, MODERN, NativeStream, is_legacy
 from . import random_picks
-from .constructors import FLOAT64, fresh_type
+from .constructors import fresh_type
 from .options import known_extent, read_shape, shape_of
-from .random_draws import DRAW_WORK, GENERATOR, INT64, fill_integers, fills_integers
+from .random_draws import DRAW_WORK, GENERATOR, fill_integers, fills_integers
 from .vectors import is_real_sequence, read_vector, vector_type, workspace
 
 #: Sizes above this are left to NumPy, so that no count of bytes overflows.

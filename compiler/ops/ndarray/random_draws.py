@@ -10,7 +10,7 @@ from typing import Any
 from ...ir import types
 from ...ir.graph import Node, Value
 from ...ir.op import Effect
-from ...ir.types import INT, NONE, Array, Atom, Instance, Number, Type
+from ...ir.types import FLOAT64, INT, INT64, NONE, Array, Atom, Instance, Number, Type
 from ...native import layout, objects
 from ...native.builder import BIT, F64, I64, PTR, Reg
 from ...native.emit import Emit
@@ -21,10 +21,9 @@ from ..random_integers import INTEGERS, RANDINT, bounds
 from ..random_samplers import REAL_NUMBER, SAMPLERS, Sampler
 from ..random_streams import NativeStream, ScratchStream, agrees, draws_alike, is_legacy
 from . import random_normals, random_units
-from .constructors import FLOAT64, fresh_type
+from .constructors import fresh_type
 from .options import dtype_of, is_index, known_extent, read_shape, shape_of
 
-INT64 = types.NUMPY_NUMBERS["i64"]
 GENERATOR = "RandomState|Generator"
 #: The work of a draw, in additions.
 DRAW_WORK = 16

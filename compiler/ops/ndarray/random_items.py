@@ -7,7 +7,7 @@ import sys
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Effect
-from ...ir.types import NONE, Atom, Instance, Type
+from ...ir.types import FLOAT64, INT64, NONE, Atom, Instance, Type
 from ...native import container_layout, objects
 from ...native.builder import I32, I64, PTR, Reg
 from ...native.emit import Emit
@@ -18,9 +18,8 @@ from ..containers import plain, ranges, rows
 from ..random_integers import CHOICES, draw_position, draws_positions_alike
 from ..random_streams import NativeStream
 from . import random_picks
-from .constructors import FLOAT64
 from .random_choices import read_weights
-from .random_draws import GENERATOR, INT64
+from .random_draws import GENERATOR
 from .vectors import vector_type, workspace
 
 #: The scratch slot for the running sums of the weights.

@@ -7,7 +7,7 @@ from functools import cache
 
 from ...ir import types
 from ...ir.graph import Node
-from ...ir.types import NONE, Atom, Number, Type
+from ...ir.types import FLOAT64, INT64, NONE, Atom, Number, Type
 from ...native.builder import F64, I64, Reg
 from ...native.emit import Emit
 from ...native.ndarrays import address_of, new_array
@@ -15,12 +15,11 @@ from ...native.values import Native
 from .. import c_calls, derivatives, library
 from ..derivatives import Adjoints, Argument
 from ..numbers import as_float, as_index
-from .constructors import FLOAT64, fresh_type
+from .constructors import fresh_type
 from .options import dtype_of, known_extent
 
 ARANGE = library.function("numpy.arange", "start, /, stop=None, step=None, dtype=None")
 LINSPACE = library.function("numpy.linspace", "start, stop, num=50, endpoint=True")
-_INT64 = types.NUMPY_NUMBERS["i64"]
 _REAL = "int|i64|float|f64"
 #: Up to here, the sum of two integers is exact as a float, and nothing overflows.
 _LARGEST_WHOLE, _LARGEST_REAL = 2.0**51, 1e150
@@ -41,7 +40,7 @@ def _rounds_each_step() -> bool:
 
 def _arange_type(node: Node, start: Atom, stop: Atom, step: Atom, dtype: Atom) -> Type | None:
     given = [atom for atom in (start, stop, step) if isinstance(atom, Number)]
-    natural = FLOAT64 if any(atom.kind == "f" for atom in given) else _INT64
+    natural = FLOAT64 if any(atom.kind == "f" for atom in given) else INT64
     element = dtype_of(node.inputs[3], natural)
     if types.BOOL in given or element not in (natural, FLOAT64) or not _rounds_each_step():
         return None
@@ -66,7 +65,7 @@ def _arange(e: Emit, first: Native, second: Native, spacing: Native, dtype: Nati
     e.exit_if(abs(steps).compare("ugt", _LARGEST_WHOLE) | (steps.eq(0) & stop.ne(start)))
     length = e.intrinsic("smax", e.intrinsic("ceil", steps).cast("fptosi", I64), e.constant(I64, 0))
     array = new_array(e, [length])
-    following, is_whole = start + step, array.atom.element is _INT64
+    following, is_whole = start + step, array.atom.element is INT64
     with e.count(array.shape[0]) as i:
         if is_whole:
             value = start.cast("fptosi", I64) + i * step.cast("fptosi", I64)

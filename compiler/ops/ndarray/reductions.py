@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ...ir import types
 from ...ir.graph import Node, Value
 from ...ir.op import Effect, Op
-from ...ir.types import Array, Atom, Number, Type
+from ...ir.types import FLOAT64, INT64, Array, Atom, Number, Type
 from ...native.builder import F64, I64, Reg
 from ...native.emit import Emit
 from ...native.fusion import kernels
@@ -35,7 +35,7 @@ from ..derivatives import Adjoints, Argument
 from ..numbers import EXACT_IN_FLOAT
 from . import folding, formulas, operands, options
 from .folding import Folding, Way
-from .formulas import BOOL, F64_, I64_, cast, named
+from .formulas import BOOL, cast, named
 
 _TYPED = "axis=None, dtype=None, out=None"
 #: For each function: its ufunc, and its parameters after the array.
@@ -104,7 +104,7 @@ def _accumulator(function: str, element: Number) -> Number:
         return BOOL
     if element.kind in "fc" or function not in ("sum", "prod", *_AVERAGES):
         return element
-    return F64_ if function in _AVERAGES else types.NUMPY_NUMBERS["u64"] if element.kind == "u" else I64_
+    return FLOAT64 if function in _AVERAGES else types.NUMPY_NUMBERS["u64"] if element.kind == "u" else INT64
 
 
 def request(
@@ -159,19 +159,19 @@ def check_operand(e: Emit, asked: Request, value: Value, array: Native) -> None:
 def _exactly_summable(e: Emit, term: Term, count: Reg) -> Term:
     """Integers as floats. NumPy sums them in pieces, which cannot show while no sum is rounded."""
     if term.element.kind == "b":
-        return cast(term, F64_)
+        return cast(term, FLOAT64)
 
     def formula(e: Any, x: Reg, limit: Reg) -> Reg:
         e.exit_if(abs(x) >= limit)
         return x
 
     limit = e.constant(F64, EXACT_IN_FLOAT // 2) / (count + 1).cast("sitofp", F64)
-    return formulas.apply(F64_, formula, cast(term, F64_), Scalar(F64_, (limit,)), can_refuse=True)
+    return formulas.apply(FLOAT64, formula, cast(term, FLOAT64), Scalar(FLOAT64, (limit,)), can_refuse=True)
 
 
 def divided(total: Term, count: Reg) -> Term:
     """The count is an `intp`, so even a sum of `float32` is divided as a double."""
-    return cast(named("divide", total, Scalar(F64_, (count.cast("sitofp", F64),))), total.element)
+    return cast(named("divide", total, Scalar(FLOAT64, (count.cast("sitofp", F64),))), total.element)
 
 
 def reduced(e: Emit, asked: Request, given: Expression, finish: Callable[[Term], Term] | None = None) -> Any:
