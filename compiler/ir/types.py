@@ -182,6 +182,10 @@ def is_object(atom: Atom) -> bool:
     return atom is ANY or isinstance(atom, Array | Instance)
 
 
+def is_list_or_tuple(atom: Atom) -> bool:
+    return isinstance(atom, Instance) and atom.cls in (list, tuple)
+
+
 def atom_of(value: Any, depth: int = 2) -> Atom:
     """Classify a live value without running any of its code."""
     cls = type(value)

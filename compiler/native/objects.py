@@ -39,6 +39,11 @@ def tuple_item(ref: Reg, index: Reg | int) -> Reg:
     return ref.offset(index * layout.WORD + layout.TUPLE_ITEMS)
 
 
+def sequence_item(sequence: Native, index: Reg | int) -> Reg:
+    """Of a list or a tuple, as its atom says."""
+    return (list_item if sequence.atom is types.LIST else tuple_item)(sequence.ref, index)
+
+
 def is_last_reference(ref: Reg) -> Reg:
     return ref.load(I64).eq(1)
 

@@ -13,7 +13,6 @@ from typing import Any, cast
 
 from ..ir import types
 from ..ir.op import Effect, Op
-from ..ir.types import Instance
 from ..native.builder import BIT, I64, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native
@@ -141,8 +140,7 @@ def generator_recipe(holder: list[Any]) -> Recipe | None:
 
 def _is_sequence(thing: Any) -> bool:
     atom = types.atom_of(thing, depth=0)
-    is_array = isinstance(atom, types.Array | types.ObjectVector)
-    return is_array or (isinstance(atom, Instance) and atom.cls in (list, tuple))
+    return isinstance(atom, types.Array | types.ObjectVector) or types.is_list_or_tuple(atom)
 
 
 _SEQUENCES: list[Any] = [[], (), range(0), type("Indexed", (), {"__getitem__": id})()]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
-from ..ir import types
 from ..ir.graph import Node
 from ..ir.op import Effect
 from ..ir.types import FLOAT, FLOAT64, INT, INT64, NONE, Array, Atom, Instance, Number, Type
@@ -122,7 +121,7 @@ def _from_array(
 def _from_sequence(
     e: Emit, generator: Native, items: Native, size: Native, replace: Native, p: Native
 ) -> Reg:
-    first = (objects.list_item if items.atom is types.LIST else objects.tuple_item)(items.ref, 0)
+    first = objects.sequence_item(items, 0)
     allowed = (INT, INT64) if e.result is INT64 else (INT, FLOAT, FLOAT64)
 
     def item_at(position: Reg) -> Native:

@@ -160,8 +160,7 @@ def _item_type(node: Node, sequence: Instance) -> Type:
 
 @draws(CHOICE, "list|tuple", _item_type, from_sequence, ("abcde",), ("abcd",), borrows=True, cost=280)
 def _choose_item(e: Emit, twister: Native, sequence: Native) -> Native:
-    address = objects.list_item if sequence.atom is types.LIST else objects.tuple_item
-    return choose_item(e, twister, sequence, lambda position: address(sequence.ref, position).load(PTR))
+    return choose_item(e, twister, sequence, lambda n: objects.sequence_item(sequence, n).load(PTR))
 
 
 def choose_item(e: Emit, twister: Native, sequence: Native, item_at: Callable[[Reg], Reg]) -> Native:

@@ -10,7 +10,7 @@ from ..ir.graph import VARIES, Node
 from ..ir.op import Build, Effect, Op
 from ..ir.types import ANY, Atom, Instance, Tuple, Type
 from ..native import layout, objects
-from ..native.builder import I32, I64, Reg
+from ..native.builder import I32, I64, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Merge, Native
 from . import generic, iteration, library
@@ -30,10 +30,6 @@ FOUND = Op("dict.found", effect=Effect.EXITS)
 
 def wrapped_index(e: Emit, index: Native, length: Reg) -> Reg:
     return e.position_in(as_index(e, index), length)
-
-
-def _item_address(sequence: Native, index: Reg | int) -> Reg:
-    return (objects.list_item if sequence.atom is types.LIST else objects.tuple_item)(sequence.ref, index)
 
 
 def _item_type(node: Node, sequence: Instance, index: Atom) -> Type | None:
@@ -61,7 +57,7 @@ _READING: dict[str, Any] = {"effect": Effect.READS, "borrows": True, "captures":
 )
 def _load(e: Emit, sequence: Native, index: Native) -> Native:
     return e.unbox(
-        _item_address(sequence, wrapped_index(e, index, objects.size_of(sequence.ref))).load("ptr")
+        objects.sequence_item(sequence, wrapped_index(e, index, objects.size_of(sequence.ref))).load(PTR)
     )
 
 
@@ -95,7 +91,7 @@ def _display_item(e: Emit, display: Native, position: Native) -> Native:
 
 @iteration.AT.overload("list|tuple, int -> item", rule=_item_type, cost=5, **_READING)
 def _item_at(e: Emit, sequence: Native, position: Native) -> Native:
-    return e.unbox(_item_address(sequence, position.value).load("ptr"))
+    return e.unbox(objects.sequence_item(sequence, position.value).load(PTR))
 
 
 def _single_index(node: Node, *_: Atom) -> list[Type] | None:
@@ -106,7 +102,7 @@ def _single_index(node: Node, *_: Atom) -> list[Type] | None:
     "any, list, bool|index -> ", rule=_single_index, effect=Effect.WRITES, captures=True, cost=5
 )
 def _store(e: Emit, value: Native, items: Native, index: Native) -> None:
-    overwrite(e, _item_address(items, wrapped_index(e, index, objects.size_of(items.ref))), value)
+    overwrite(e, objects.sequence_item(items, wrapped_index(e, index, objects.size_of(items.ref))), value)
 
 
 @APPEND.overload(
@@ -160,7 +156,7 @@ def _unpacked_types(node: Node, sequence: Instance) -> list[Type] | None:
 @generic.UNPACK.overload("list|tuple -> items", rule=_unpacked_types, **_READING)
 def _unpack(e: Emit, sequence: Native) -> list[Native]:
     e.exit_if(objects.size_of(sequence.ref).ne(len(e.results)))
-    return [e.unbox(_item_address(sequence, n).load("ptr"), type_) for n, type_ in enumerate(e.results)]
+    return [e.unbox(objects.sequence_item(sequence, n).load(PTR), type_) for n, type_ in enumerate(e.results)]
 
 
 def _tuple_type(node: Node, *_: Atom) -> Type:

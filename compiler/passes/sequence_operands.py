@@ -11,7 +11,7 @@ from typing import Any
 from ..ir import types
 from ..ir.graph import Graph, Node, Value
 from ..ir.op import OPS
-from ..ir.types import Array, Instance, Tuple, Type
+from ..ir.types import Array, Tuple, Type
 from ..ops import generic
 from ..protocols import BINARY
 from .examples import example_of
@@ -63,7 +63,7 @@ def convert_sequence_operands(graph: Graph, links: Links) -> bool:
 
 def _sequences_of(node: Node) -> list[int]:
     kinds = [value.type for value in node.inputs]
-    found = [n for n, kind in enumerate(kinds) if len(kind) == 1 and _is_sequence(kind[0])]
+    found = [n for n, kind in enumerate(kinds) if len(kind) == 1 and types.is_list_or_tuple(kind[0])]
     if not found or not all(kinds):
         return []
     if node.op in BINARY:
@@ -79,10 +79,6 @@ def _sequences_of(node: Node) -> list[int]:
 def is_numpys(node: Node, atom: Any) -> bool:
     """Whether the operator is NumPy's, given this beside a sequence. A scalar would repeat one under `*`."""
     return isinstance(atom, Array) or (node.op in generic.COMPARISONS and atom is types.FLOAT64)
-
-
-def _is_sequence(atom: Any) -> bool:
-    return isinstance(atom, Instance) and atom.cls in (list, tuple)
 
 
 def _expected(operand: Value, user: Node, links: Links) -> Type:

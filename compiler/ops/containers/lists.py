@@ -131,7 +131,9 @@ def insert_at(e: Emit, items: Native, position: Reg, item: Native) -> None:
 def _extend(e: Emit, items: Native, source: Native) -> None:
     rows.require_current(e, source)
     before = objects.size_of(items.ref)
-    objects.decref(call_object(e, list.extend, items, source, collects=not rows.is_row(source.atom)))
+    objects.decref(
+        call_object(e, list.extend, items, source, collects=not types.is_list_or_tuple(source.atom))
+    )
     e.spend((objects.size_of(items.ref) - before) * 2)
 
 

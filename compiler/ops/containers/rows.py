@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import PATTERNS
-from ...ir.types import Array, Atom, Instance, Type
+from ...ir.types import Array, Atom, Type
 from ...native import container_layout as tables
 from ...native import objects
 from ...native.builder import PTR, Reg
@@ -50,18 +50,12 @@ def is_iterable(atom: Atom) -> bool:
     return any(PATTERNS[word](atom) for word in ITERABLE.split("|"))
 
 
-def is_row(atom: Atom) -> bool:
-    return isinstance(atom, Instance) and atom.cls in (list, tuple)
-
-
 def of_list(ref: Reg) -> Row:
     return Row(objects.list_item(ref, 0), objects.size_of(ref))
 
 
 def of_sequence(sequence: Native) -> Row:
-    if sequence.atom is types.LIST:
-        return of_list(sequence.ref)
-    return Row(objects.tuple_item(sequence.ref, 0), objects.size_of(sequence.ref))
+    return Row(objects.sequence_item(sequence, 0), objects.size_of(sequence.ref))
 
 
 def require_current(e: Emit, source: Native) -> None:
@@ -90,7 +84,7 @@ def listed(e: Emit, source: Native) -> Reg:
 @contextmanager
 def row_of(e: Emit, source: Native, spends: bool = True) -> Iterator[Row]:
     """A temporary list lies in the node's slot, where an exit finds it. So the form needs `hands_over`."""
-    if is_row(source.atom):
+    if types.is_list_or_tuple(source.atom):
         e.spend(objects.size_of(source.ref) * (2 * spends))
         yield of_sequence(source)
         return

@@ -158,7 +158,7 @@ def _quantifier(op: Op, decisive: bool) -> None:
     )
     def emit(e: Emit, source: Native) -> Reg:
         result, done = e.variable(BIT, decisive), e.label()
-        if not rows.is_row(source.atom):
+        if not types.is_list_or_tuple(source.atom):
             # Listing a long one first would lose the gain of stopping early.
             e.exit_if(e.call("PyObject_Size", I64, source.ref) > _MAX_LISTED)
         with rows.row_of(e, source, spends=False) as row:

@@ -165,7 +165,7 @@ def _append(e: Emit, left: Native, right: Native) -> Native:
     **READS,
 )
 def _interpolate(e: Emit, template: Native, values: Native) -> Native:
-    if rows.is_row(values.atom):
+    if types.is_list_or_tuple(values.atom):
         with (
             rows.each(e, rows.of_sequence(values)) as item,
             e.when(~is_any(item, int, float, str, type(None))),

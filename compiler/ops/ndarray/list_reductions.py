@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import OPS, Effect
 from ...ir.types import FLOAT64, INT64, Array, Atom, Number, Type
@@ -65,9 +64,7 @@ def _define(name: str, function: str, real: bool) -> None:
             return _reduced(e, *found.popitem())
         # The first item says which dtype to expect. The rest are checked as they are read.
         e.exit_if(objects.size_of(items.ref).eq(0))
-        first = (objects.list_item if items.atom is types.LIST else objects.tuple_item)(items.ref, 0).load(
-            PTR
-        )
+        first = objects.sequence_item(items, 0).load(PTR)
         cls, merge = objects.class_of(first), Merge(e, e.results[0])
         is_whole = cls.eq(e.object(int)) | cls.eq(e.object(INT64.cls))
         for element, asked in found.items():

@@ -50,8 +50,7 @@ def vector_type(
         element = element_of(node, items, forced)
         return None if element is None else types.array(element, [len(items)])
     element = forced or likely
-    is_sequence = isinstance(atom, Instance) and atom.cls in (list, tuple)
-    return types.array(element, [None]) if element and is_sequence else None
+    return types.array(element, [None]) if element and types.is_list_or_tuple(atom) else None
 
 
 def read_vector(
