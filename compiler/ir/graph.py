@@ -50,6 +50,11 @@ class Value:
             value = value.replacement
         return value
 
+    @property
+    def is_virtual(self) -> bool:
+        """Whether it is made only where the interpreter takes over."""
+        return self.node is not None and self.node.build is not None
+
     def made_by(self, op: Op) -> Node | None:
         return self.node if self.node is not None and self.node.op is op else None
 
@@ -59,6 +64,11 @@ class Origin(NamedTuple):
 
     context: Context
     node: Node
+
+    @property
+    def must_stay_generic(self) -> bool:
+        """Whether a native form of it has been tried here, and did not hold."""
+        return self.context.profile is not None and self.node in self.context.profile.generic
 
 
 class Cover(NamedTuple):
@@ -183,8 +193,7 @@ def ingredients(things: Iterable[Any]) -> Iterator[Value]:
 
 
 def may_be_object(value: Value) -> bool:
-    virtual = value.node is not None and value.node.build is not None
-    return value.constant is VARIES and not virtual and any(map(is_object, value.type))
+    return value.constant is VARIES and not value.is_virtual and any(map(is_object, value.type))
 
 
 #: Given a node, returns the nodes that take its place, or None to keep it.

@@ -55,7 +55,7 @@ def _as_quiet(block: Block, owner: Node | None, own: object = None) -> _Quiet | 
         if node.op in _CARRIERS or (node.op.ignores_types and node.build):
             continue
         for value in (*ingredients(node.inputs), *node.outputs):
-            if value.constant is not VARIES or (value.node is not None and value.node.build is not None):
+            if value.constant is not VARIES or value.is_virtual:
                 continue
             for atom in filter(types.is_object, value.type):
                 is_fixed = owner is not None and value.node is not owner and value.node not in quiet.nodes

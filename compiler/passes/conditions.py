@@ -122,8 +122,7 @@ def _gains(user: Node, operand: Value, facts: list[Fact]) -> bool:
         return len(operand.type) > 1
     # The guard would turn away a subclass, so it is only for an op that has no native form without it.
     assert user.origin is not None
-    profile = user.origin.context.profile
-    return bool(user.host) and (profile is None or user.origin.node not in profile.generic)
+    return bool(user.host) and not user.origin.must_stay_generic
 
 
 def refine(graph: Graph) -> bool:

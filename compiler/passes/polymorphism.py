@@ -45,12 +45,11 @@ class _Case(Arm):
 
 def split(node: Node, inliner: Inliner) -> list[Node] | None:
     assert node.origin is not None
-    profile, lowered = node.origin.context.profile, node.origin.node
     if node.op is generic.GETITEM and _may_call_factory(node, inliner):
         return _lookup_then_factory(node, inliner)
     if node.op in _ITERATING:
         return _as_plain_tuple(node, inliner)
-    if not asks_a_class(node.op) or (profile is not None and lowered in profile.generic):
+    if not asks_a_class(node.op) or node.origin.must_stay_generic:
         return None
     if node.op is generic.CALL and inliner.links.object_of(node.inputs[0]) is super:
         return _super(node, inliner)
@@ -188,7 +187,7 @@ def _plain_store(call: Node, inliner: Inliner) -> list[Node] | None:
 def _may_call_factory(node: Node, inliner: Inliner) -> bool:
     assert node.origin is not None
     profile, table = node.origin.context.profile, example_of(node.inputs[0], inliner.links)
-    if profile is not None and node.origin.node in profile.generic:
+    if node.origin.must_stay_generic:
         return False
     was_seen = profile is not None and node.origin.node in profile.with_factories
     return was_seen or protocols.has_python_factory(table)
@@ -211,14 +210,14 @@ def _lookup_then_factory(node: Node, inliner: Inliner) -> list[Node]:
 def _as_plain_tuple(node: Node, inliner: Inliner) -> list[Node] | None:
     """Going through a named tuple is going through a tuple."""
     assert node.origin is not None
-    profile, arm = node.origin.context.profile, Arm(node, inliner)
+    arm = Arm(node, inliner)
     if not node.inputs or (node.op in (MIN, MAX) and len(node.inputs) > 1):
         return None
     seen, runs = _receivers(node, inliner)
     cls = next((r.target() for r, count in seen.items() if r.role is Role.INSTANCE and count >= runs), None)
     if cls is None or not issubclass(cls, tuple):
         return None
-    if profile is not None and node.origin.node in profile.generic:
+    if node.origin.must_stay_generic:
         return None
     try:
         for name in ("__iter__", "__len__"):

@@ -38,7 +38,7 @@ def can_be_subroutine(call: Node, body: Body, links: Links) -> bool:
     if profile is None or body not in profile.family or body in links.unfit:
         return False
     has_room = body in links.subroutines or len(links.subroutines) < _MAX_SUBROUTINES
-    return has_room and call.origin.node not in profile.generic
+    return has_room and not call.origin.must_stay_generic
 
 
 def native_call(call: Node, body: Body, arguments: list[Value], links: Links) -> tuple[list[Node], Value]:

@@ -29,7 +29,7 @@ def convert_sequence_operands(graph: Graph, links: Links) -> bool:
         if not node.host or node.origin is None or not (positions := _sequences_of(node)):
             return None
         (context, lowered), made = node.origin, dict[int, Node]()
-        if lowered in links.vetoed or (context.profile and lowered in context.profile.generic):
+        if lowered in links.vetoed or node.origin.must_stay_generic:
             return None
         dtype = node.derive_constant(None)
         dtype.output.type = (types.NONE,)

@@ -44,12 +44,12 @@ def hints_of(thing: Any) -> list[Type]:
 def library_partial(call: Node, inliner: Inliner) -> list[Node] | None:
     """Make a call of a known partial of a library's function a call of that. Gives the nodes before it."""
     assert call.origin is not None
-    links, callee, profile = inliner.links, call.inputs[0], call.origin.context.profile
+    links, callee = inliner.links, call.inputs[0]
     thing = links.object_of(callee)
     if callee not in links.sources or not (held := protocols.held_by(thing)):
         return None
     is_known = library.identify(thing.func) or library.identify_bound(thing.func)
-    if not is_known or (profile is not None and call.origin.node in profile.generic):
+    if not is_known or call.origin.must_stay_generic:
         return None
     arm, place = Arm(call, inliner), links.sources[callee]
     links.expect(place, _is_partial)

@@ -312,7 +312,7 @@ class Plan:
         for checkpoint in [node for node in nodes if node.op is ops.CHECKPOINT][-1:]:
             live |= self._ownership.liveness.before[checkpoint]
         results = [v for node in nodes for v in node.outputs if v in live and v.constant is VARIES]
-        results = [v for v in results if is_array(v) or v.node is None or v.node.build is None]
+        results = [v for v in results if is_array(v) or not v.is_virtual]
         if self.steady.intersection(ingredients(results)) & made:
             return self._trimmed(nodes[:-1])  # Only scalar code can take the references.
         return (

@@ -202,11 +202,11 @@ def _define_split(name: str, parameters: str, choose_axis: Callable[[Node, int],
     def expand(split: Node) -> list[Node] | None:
         """A node for each part, and a list of them that is made only if it is needed."""
         (array, sections, *_), atoms = split.inputs, split.inputs[0].type
-        count, profile = sections.constant, split.origin and split.origin.context.profile
+        count = sections.constant
         if len(atoms) != 1 or not isinstance(atoms[0], Array) or type(count) is not int:
             return None
         axis = choose_axis(split, atoms[0].rank)
-        failed = profile and split.origin and split.origin.node in profile.generic
+        failed = split.origin and split.origin.must_stay_generic
         if axis is None or not 1 <= count <= _MAX_PARTS or failed:
             return None
         where: dict[str, Any] = {"axis": axis, "count": count}
