@@ -2,9 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from .builder import PTR, Builder, Module, Reg
+
+
+def module_of(name: str, result: str, parameters: Sequence[str], write: Callable[[Builder], None]) -> Module:
+    """A shared module whose one export has the body that `write` gives it."""
+    module = Module(effort=1)
+    module.exports = [name]
+    b = Builder(module, name, result, parameters)
+    write(b)
+    b.end("ret void")
+    b.close()
+    return module
 
 
 def routine(*parameters: str, result: str = "void") -> Callable[[Callable[..., None]], Callable[..., Reg]]:
@@ -12,16 +24,7 @@ def routine(*parameters: str, result: str = "void") -> Callable[[Callable[..., N
 
     def define(write: Callable[..., None]) -> Callable[..., Reg]:
         name = f"cellgraph.{write.__name__}"
-
-        def build() -> Module:
-            module = Module(effort=1)
-            module.exports = [name]
-            b = Builder(module, name, result, parameters)
-            write(b, *b.arguments)
-            b.end("ret void")
-            b.close()
-            return module
-
+        build = partial(module_of, name, result, parameters, lambda b: write(b, *b.arguments))
         return lambda b, *arguments: b.call_shared(build, name, result, *arguments)
 
     return define

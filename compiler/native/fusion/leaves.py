@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from ...ir.types import NUMPY_NUMBERS, Number
 from ..builder import BIT, I32, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
+from ..routines import module_of
 from ..values import machine_type
 from .lanes import Lanewise
 
@@ -37,16 +38,11 @@ def _address(b: Builder, name: str, element: Number) -> Reg:
 
 @cache
 def _module(symbol: str, name: str, element: Number) -> Callable[[], Module]:
-    def build() -> Module:
-        module = Module(effort=1)
-        module.exports = [symbol]
-        if name == "add":
-            _add(Builder(module, symbol, "void", [PTR] * 4), element)
-        else:
-            _find(Builder(module, symbol, I32, [PTR, I64, PTR, PTR]), element, name == "argmin")
-        return module
-
-    return build
+    if name == "add":
+        return partial(module_of, symbol, "void", [PTR] * 4, lambda b: _add(b, element))
+    return partial(
+        module_of, symbol, I32, [PTR, I64, PTR, PTR], lambda b: _find(b, element, name == "argmin")
+    )
 
 
 def _add(b: Builder, element: Number) -> None:
@@ -57,8 +53,6 @@ def _add(b: Builder, element: Number) -> None:
     inner.close()
     total, data = (addresses.load(PTR, n * WORD) for n in range(2))
     total.store(total.load(type_) + b.call("pairwise", type_, data, count.load(I64)))
-    b.end("ret void")
-    b.close()
 
 
 def _find(b: Builder, element: Number, least: bool) -> None:
@@ -105,7 +99,6 @@ def _find(b: Builder, element: Number, least: bool) -> None:
             found(at + b.intrinsic("cttz", hits, b.constant(BIT, True)))
     # Another thread has changed the numbers.
     found(b.constant(I64, 0))
-    b.close()
 
 
 def _pairwise(b: Builder, element: Number, data: Reg, count: Reg) -> None:

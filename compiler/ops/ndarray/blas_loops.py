@@ -6,15 +6,16 @@ import ctypes
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from ...ir.types import Number
 from ...native import float_status, layout, objects
-from ...native.builder import BIT, I32, I64, PTR, Builder, Module, Reg
+from ...native.builder import BIT, I32, I64, PTR, Builder, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.ndarrays import Parts, aligned_bytes, known
+from ...native.routines import module_of
 from ...native.values import Native
 from ...reasons import NumPyErrors, Reason
 from .. import inner_loops
@@ -158,10 +159,7 @@ def _multiplies_plainly(xs: Any, ys: Any) -> bool:
 def _watched(name: str, parameters: Sequence[str]) -> Callable[..., Reg]:
     """Gives `call(routine, work, *arguments)`, which is 1 if it raised an error flag, or `_NO_MEMORY`."""
 
-    def build() -> Module:
-        module = Module(effort=1)
-        module.exports = [name]
-        b = Builder(module, name, I32, [PTR, I64, *parameters])
+    def write(b: Builder) -> None:
         routine, work, *arguments = b.arguments
         float_status.clear(b)
         thread = b.variable(PTR, b.null)
@@ -176,9 +174,8 @@ def _watched(name: str, parameters: Sequence[str]) -> Callable[..., Reg]:
             b.call("PyErr_Clear", "void")
             b.end(f"ret {b.constant(I32, _NO_MEMORY)}")
         b.end(f"ret {raised.resize(I32)}")
-        b.close()
-        return module
 
+    build = partial(module_of, name, I32, [PTR, I64, *parameters], write)
     return lambda *arguments: arguments[0].builder.call_shared(build, name, I32, *arguments)
 
 

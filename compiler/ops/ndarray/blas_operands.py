@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from ...ir import types
@@ -28,6 +28,7 @@ from ...native.ndarrays import (
     stack_array,
     store_elements,
 )
+from ...native.routines import module_of
 from ...native.values import Native, machine_type
 from .blas_loops import Strided
 from .displays import as_element, display_of, element_of, native_of, type_of
@@ -177,10 +178,7 @@ def _copier_name(source: Number, target: Number) -> str:
 
 @cache
 def _copier(source: Number, target: Number) -> Callable[[], Module]:
-    def build() -> Module:
-        module = Module(effort=1)
-        module.exports = [_copier_name(source, target)]
-        b = Builder(module, module.exports[0], "void", [PTR, PTR, I64, I64, I64, I64])
+    def write(b: Builder) -> None:
         copy, data, rows, row_stride, columns, column_stride = b.arguments
         done = b.variable(I64, 0)
         if source is target:
@@ -195,11 +193,8 @@ def _copier(source: Number, target: Number) -> Callable[[], Module]:
             objects.store_number(
                 copy.offset((row * columns + column) * target.itemsize), widened(parts, source, target)
             )
-        b.end("ret void")
-        b.close()
-        return module
 
-    return build
+    return partial(module_of, _copier_name(source, target), "void", [PTR, PTR, I64, I64, I64, I64], write)
 
 
 def runs_down_columns(matrix: Native) -> Reg:

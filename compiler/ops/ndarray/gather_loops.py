@@ -14,6 +14,7 @@ from ...native.builder import BIT, I32, I64, PTR, Builder, Module, Reg
 from ...native.fusion import driver
 from ...native.layout import WORD
 from ...native.ndarrays import known, size_of
+from ...native.routines import module_of
 from ...native.values import machine_type
 
 #: A mask is read this many elements at a time, as the bits of a word.
@@ -60,15 +61,9 @@ def runs(b: Builder, shape: Sequence[Reg], *strides: Sequence[Reg]) -> Iterator[
 def _module(
     name: str, parameters: tuple[str, ...], write: Callable[..., Reg], *options: object
 ) -> Callable[[], Module]:
-    def build() -> Module:
-        module = Module(effort=1)
-        module.exports = [name]
-        b = Builder(module, name, I64, parameters)
-        b.end(f"ret {write(b, *options, *b.arguments)}")
-        b.close()
-        return module
-
-    return build
+    return partial(
+        module_of, name, I64, parameters, lambda b: b.end(f"ret {write(b, *options, *b.arguments)}")
+    )
 
 
 def _call(write: Callable[..., Reg], options: Sequence[object], *arguments: Reg) -> Reg:
