@@ -37,6 +37,7 @@ from .flat import (
     Unsupported,
     Var,
     join,
+    join_all,
     tuple_of,
 )
 from .inference import kind_of, variables_in
@@ -141,7 +142,7 @@ class Builder:
         if not sites:
             raise Unsupported("it changes a list from outside")
         kinds: list[Any] = [*map(self.item_kind, items), *filter(None, map(self.real_lists.get, sites))]
-        kind = reduce(lambda one, other: one and join(one, other), kinds) if kinds else None
+        kind = join_all(kinds)
         if kinds and kind is None:
             raise Unsupported("a list holds items of different shapes")
         is_news = any(site not in self.real_lists or self.real_lists[site] != kind for site in sites)

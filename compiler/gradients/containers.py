@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ..ops import generic
 from .abstract import KEYS, NONE, UNBOUND, Abstract, Const, Items, NeedsUnrolling, Restart, Series, Thing
-from .flat import G, Role, Unsupported, Var, join, list_of
+from .flat import G, Role, Unsupported, Var, join, join_all, list_of
 from .inference import kind_of, literal, variables_in
 from .inputs import MAX_ITEMS
 from .numerics import Numerics
@@ -180,8 +179,7 @@ class Containers(Numerics):
 
     def _as_real(self, held: Items) -> Var:
         """A copy to read from, made as early as its items allow."""
-        kinds: list[Any] = list(map(self.item_kind, held.items))
-        if not kinds or (kind := reduce(lambda one, other: one and join(one, other), kinds)) is None:
+        if (kind := join_all(list(map(self.item_kind, held.items)))) is None:
             raise Unsupported("it picks among unlike items by an index that varies")
         homes = {var.block for var in variables_in(held)} | {self.flat.body}
         return self._display(

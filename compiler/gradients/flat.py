@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -111,6 +112,11 @@ def join(one: Kind, other: Kind) -> Kind | None:
     if len(one.shape) != len(other.shape) or not len(items) == len(one.items) == len(other.items):
         return None
     return Kind(one.classes, one.dtype, common_shape(one.shape, other.shape), tuple(items), optional)
+
+
+def join_all(kinds: Sequence[Kind | None]) -> Kind | None:
+    """None if there are none, or if no one kind covers them."""
+    return reduce(lambda one, other: one and other and join(one, other), kinds) if kinds else None
 
 
 @dataclass(eq=False)

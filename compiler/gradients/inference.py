@@ -8,14 +8,13 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ..ir.types import Shape
 from .abstract import Abstract, Const, Items, is_none
-from .flat import Kind, Unsupported, Var, join
+from .flat import Kind, Unsupported, Var, join, join_all
 
 #: What an unknown extent or integer is tried as. Both divide in many ways.
 _GUESSES = (12, 24)
@@ -117,7 +116,7 @@ def _tried(
                 kinds.append(Kind.of(call(*given)))
         except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError):
             continue
-    joined = reduce(lambda one, other: one and join(one, other), kinds) if kinds else None
+    joined = join_all(kinds)
     if joined is None and kinds and all(kind.is_array and kind.shape == kinds[0].shape for kind in kinds):
         # A variable that starts as the integer 0 makes an array of integers in its first round at most.
         return (

@@ -12,8 +12,7 @@ from ..passes.checkpoints import writes_through
 from ..passes.failures import on_failure
 from ..reasons import Reason
 from . import forcing, lifetimes, namespace_stores, objects, runtime
-from .builder import BIT, BYTE, F64, I32, I64, PTR, Reg
-from .code_generator import SUPERSEDED
+from .builder import BIT, F64, I32, I64, PTR, Reg
 from .emit import EXIT_BITS, Emit, Exit, Landing
 from .layout import WORD
 from .ownership import Ownership
@@ -74,7 +73,7 @@ class Boundary:
     def safepoint(self) -> None:
         with self.e.when(runtime.call("due", self.clock) | forcing.is_on(), rarely=True):
             if self.gives_way:
-                self.e.exit_if(Reg(self.e, PTR, f"@{SUPERSEDED}").load(BYTE).ne(0), Reason.SUPERSEDED)
+                self.e.exit_if_superseded()
             self.before_python()
             spill = self.published(self.e.landing.checkpoint)
             spill.step(Step.SAFEPOINT)

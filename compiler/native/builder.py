@@ -282,7 +282,7 @@ class Builder:
     def call(
         self, callee: str | Reg, result: str, *arguments: Reg, address: int = 0, traits: str = ""
     ) -> Reg:
-        """Call a pointer, or a function by name: CPython's unless an address or traits are given."""
+        """Call a pointer, or a function by name: CPython's or libc's, unless given an address or traits."""
         if isinstance(callee, str) and callee not in self.module.declarations:
             types = ", ".join(argument.type for argument in arguments)
             self.module.declarations[callee] = f"declare {result} @{callee}({types}) nounwind {traits}"

@@ -15,7 +15,8 @@ from ..ir.op import Build, Form
 from ..ir.types import Atom, Number, Type
 from ..reasons import NumPyErrors, Reason
 from . import forcing, lifetimes, objects, runtime, spares
-from .builder import I32, I64, PTR, Module, Reg
+from .builder import BYTE, I32, I64, PTR, Module, Reg
+from .code_generator import SUPERSEDED
 from .forms import FormWriter
 from .layout import CELL_CONTENTS, WORD
 from .ownership import Ownership
@@ -191,6 +192,9 @@ class Emit(FormWriter):
     def exit_if_forced(self) -> None:
         if forcing.is_on():
             self.jump_if(forcing.is_due(self), self.exit_label(Reason.FORCED))
+
+    def exit_if_superseded(self) -> None:
+        self.exit_if(Reg(self, PTR, f"@{SUPERSEDED}").load(BYTE).ne(0), Reason.SUPERSEDED)
 
     def settle_flags(self) -> None:
         """Make the checks that were put off, before a result can be stored or can steer a branch."""

@@ -17,7 +17,7 @@ from types import FunctionType
 from typing import Any
 
 WORD = 8
-REFCOUNT, TYPE, SIZE = 0, 8, 16
+TYPE, SIZE = 8, 16
 #: Where a float, a complex or a NumPy scalar keeps its bits.
 PAYLOAD = 16
 LIST_ITEMS, LIST_CAPACITY = 24, 32
@@ -53,6 +53,7 @@ _CURRENT_FRAME_IN_CFRAME = 0 if sys.version_info >= (3, 12) else 8
 ARRAY_DATA, ARRAY_RANK, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = 16, 24, 32, 40, 56, 64
 ARRAY_BASE, ARRAY_WEAK_REFERENCES = 48, 72
 DTYPE_CHAR, DTYPE_BYTE_ORDER, DTYPE_FLAGS = 25, 26, 32
+DTYPE_HAS_OBJECTS = 0x1
 #: Writing is allowed when, of these flags, only the first is set. The second asks for a warning.
 ARRAY_WRITEABLE, ARRAY_WRITE_FLAGS = 0x400, 0x80000400
 #: The flags of a new array: C order, owns its data, aligned, writeable. Fortran order may come with them.

@@ -90,7 +90,7 @@ def _free_log(trial: Reg) -> None:
 
 
 def _destroy_array(b: Builder, ref: Reg, trial: Reg) -> None:
-    holds_objects = (ref.load(PTR, layout.ARRAY_DTYPE).load(I64, layout.DTYPE_FLAGS) & 1).ne(0)
+    holds_objects = objects.holds_objects(ref)
     warns = (ref.load(I32, layout.ARRAY_FLAGS) & _WRITES_BACK).ne(0)
     _noisy_if(ref.load(PTR, layout.ARRAY_WEAK_REFERENCES).ne(0) | holds_objects | warns)
     base = ref.load(PTR, layout.ARRAY_BASE)

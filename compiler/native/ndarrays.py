@@ -40,6 +40,12 @@ class Stride(Reg):
         self.if_filled = if_filled
 
 
+def plus(left: Reg, right: Reg) -> Reg:
+    """A sum that stays a literal if both terms are."""
+    first, second = known(left), known(right)
+    return left + right if first is None or second is None else left.builder.constant(I64, first + second)
+
+
 def times(left: Reg, right: Reg | int) -> Reg:
     """A product that stays a literal if both factors are."""
     right = right if isinstance(right, Reg) else left.builder.constant(I64, right)

@@ -104,6 +104,12 @@ def has_watchers(array: Reg) -> Reg:
     return watched.load(BIT)
 
 
+def holds_objects(array: Reg) -> Reg:
+    return (array.load(PTR, layout.ARRAY_DTYPE).load(I64, layout.DTYPE_FLAGS) & layout.DTYPE_HAS_OBJECTS).ne(
+        0
+    )
+
+
 def array_class(b: Builder) -> Reg:
     """`ndarray`, or null if NumPy has not been imported."""
     if (cls := getattr(sys.modules.get("numpy"), "ndarray", None)) is None:

@@ -9,10 +9,9 @@ from __future__ import annotations
 
 import enum
 import sys
-import time
 from typing import Any
 
-from . import layout, objects, runtime, thread_limits
+from . import gil, layout, objects, runtime, thread_limits
 from .builder import BIT, I32, I64, PTR, Builder, Module, Reg
 from .layout import WORD
 from .runtime import Argument
@@ -133,6 +132,10 @@ def _part(plan: Reg, index: Reg | int) -> Reg:
     return objects.tuple_item(plan, index).load(PTR)
 
 
+def _words(door: Reg) -> Reg:
+    return _item(door, Door.WORDS).load(PTR, layout.BYTE_ARRAY_DATA)
+
+
 def _release(*refs: Reg) -> None:
     for ref in refs:
         ref.builder.call("Py_DecRef", "void", ref)
@@ -144,12 +147,6 @@ def _invoke(function: Reg, *arguments: Reg) -> Reg:
     for position, argument in enumerate(arguments):
         vector.store(argument, position * WORD)
     return b.call("PyObject_Vectorcall", PTR, function, vector, b.constant(I64, len(arguments)), b.null)
-
-
-def _now(b: Builder) -> Reg:
-    reading = b.variable(I64, count=2)
-    thread_limits.call_c(b, "clock_gettime", I32, b.constant(I32, time.CLOCK_MONOTONIC), reading)
-    return reading.load(I64) * _NANOSECONDS + reading.load(I64, WORD)
 
 
 def _tuple_of(items: Reg, count: Reg) -> Reg:
@@ -292,7 +289,7 @@ def _follow(b: Builder, *details: Reg) -> None:
 def _count_entry(b: Builder, tally: Reg, earlier: Reg, started: Reg) -> None:
     """Its time replaces that of the entries which its crossings led to."""
     tally.store(tally.load(I64) + 1)
-    tally.store(earlier + (_now(b) - started), WORD)
+    tally.store(earlier + (gil.nanoseconds(b) - started), WORD)
     counters, name = _item(b.object(SHARED), Shared.COUNTERS), b.object(sys.intern("native_entries"))
     total = b.call("PyNumber_Add", PTR, b.call("PyDict_GetItem", PTR, counters, name), b.object(1))
     with b.when(total.ne(0)):
@@ -367,13 +364,13 @@ def _jump_if_traced(b: Builder, label: str) -> None:
 
 
 def _serve(b: Builder, door: Reg, function: Reg, arguments: Reg, flagged: Reg, keywords: Reg) -> None:
-    count, now, ask = flagged & (2**63 - 1), _now(b), b.label()
+    count, now, ask = flagged & (2**63 - 1), gil.nanoseconds(b), b.label()
     names = keywords.eq(0).select(b.object(()), keywords)
     here = b.variable(I64).cast("ptrtoint", I64)
     is_deep = (Reg(b, PTR, "@nesting").load(I64) > _MAX_NESTING) | here.compare(
         "ult", thread_limits.stack_floor(b)
     )
-    deadline = _item(door, Door.WORDS).load(PTR, layout.BYTE_ARRAY_DATA)
+    deadline = _words(door)
     with b.when(now > deadline.load(I64)):
         # A caller in C may run no bytecode for a long time, and signals and other threads must get in.
         deadline.store(now + int(runtime.SECONDS_BETWEEN_SAFEPOINTS * _NANOSECONDS))
@@ -415,21 +412,21 @@ def _as_bytecode(function: Reg, *details: Reg) -> Reg:
 
 
 def _time_call(b: Builder, door: Reg, function: Reg, *details: Reg) -> None:
-    words = _item(door, Door.WORDS).load(PTR, layout.BYTE_ARRAY_DATA)
+    words = _words(door)
 
     def add(word: Word, amount: Reg | int) -> Reg:
         total = words.load(I64, word * WORD) + amount
         words.store(total, word * WORD)
         return total
 
-    is_native, started = (add(Word.CALLS_TO_TIME, -1) & _TURN).ne(0), _now(b)
+    is_native, started = (add(Word.CALLS_TO_TIME, -1) & _TURN).ne(0), gil.nanoseconds(b)
     with b.when(is_native):
         result = _local("serve", PTR, door, function, *details)
-        add(Word.NATIVE_TIME, _now(b) - started)
+        add(Word.NATIVE_TIME, gil.nanoseconds(b) - started)
         add(Word.NATIVE_CALLS, 1)
         b.end(f"ret {result}")
     result = _as_bytecode(function, *details)
-    with b.when(add(Word.BYTECODE_TIME, _now(b) - started) > _MOST_TIMED_NANOSECONDS):
+    with b.when(add(Word.BYTECODE_TIME, gil.nanoseconds(b) - started) > _MOST_TIMED_NANOSECONDS):
         words.store(b.constant(I64, 0), Word.CALLS_TO_TIME * WORD)
     add(Word.BYTECODE_CALLS, 1)
     b.end(f"ret {result}")
@@ -450,7 +447,7 @@ def _enter(b: Builder, function: Reg, *details: Reg) -> None:
     b.jump_if(_item(door, Door.NAMESPACE).ne(function.load(PTR, layout.FUNCTION_GLOBALS)), stock)
     objects.incref(door)
     nesting.store(nesting.load(I64) + 1)
-    words = _item(door, Door.WORDS).load(PTR, layout.BYTE_ARRAY_DATA)
+    words = _words(door)
     is_timed = words.load(I64, Word.CALLS_TO_TIME * WORD) > 0
     routine = is_timed.select(Reg(b, PTR, "@time_call"), Reg(b, PTR, "@serve"))
     result = b.call(routine, PTR, door, function, *details)

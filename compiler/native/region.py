@@ -15,8 +15,7 @@ from ..ops.self_calls import SELF_CALL
 from ..reasons import NumPyErrors, Reason
 from . import forcing, layout, objects
 from .boundary import Boundary, Host
-from .builder import BYTE, I64, PTR, Module, Reg
-from .code_generator import SUPERSEDED
+from .builder import I64, PTR, Module, Reg
 from .emit import FUEL, Emit, Exit
 from .forwarding import Forwarding
 from .lockstep.choice import Lockstep
@@ -349,7 +348,7 @@ class Translator:
     def _checkpoint(self, node: Node) -> None:
         self.boundary.checkpoint(node)
         if (root := self.graph.loop) is not None and node is root.blocks[0].nodes[0]:
-            self.e.exit_if(Reg(self.e, PTR, f"@{SUPERSEDED}").load(BYTE).ne(0), Reason.SUPERSEDED)
+            self.e.exit_if_superseded()
         if node in self._polls:
             self.burn(self._polls[node])
 

@@ -81,7 +81,7 @@ def _recycle(b: Builder, spares: Reg, ref: Reg) -> None:
     with b.when(~objects.is_last_reference(ref) | objects.class_of(ref).ne(objects.array_class(b))):
         b.end("ret i1 false")
     shared = ref.load(PTR, layout.ARRAY_BASE).ne(0) | ref.load(PTR, layout.ARRAY_WEAK_REFERENCES).ne(0)
-    holds_objects = (ref.load(PTR, layout.ARRAY_DTYPE).load(I64, layout.DTYPE_FLAGS) & 1).ne(0)
+    holds_objects = objects.holds_objects(ref)
     flags = ref.load(I32, layout.ARRAY_FLAGS) & ~layout.ARRAY_FORTRAN
     with b.when(shared | holds_objects | flags.ne(layout.ARRAY_AS_NEW)):
         b.end("ret i1 false")

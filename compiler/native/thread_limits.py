@@ -20,11 +20,6 @@ _known = (ctypes.c_size_t * 4)()
 _C_LIBRARY: Any = ctypes.CDLL(None)
 
 
-def call_c(b: Builder, name: str, result: str, *arguments: Reg) -> Reg:
-    address = ctypes.cast(getattr(_C_LIBRARY, name), ctypes.c_void_p).value
-    return b.call(name, result, *arguments, address=address or 0)
-
-
 def calls_to_spare(b: Builder, further: int = 0) -> Reg:
     """How many frames native code may stand for. Negative near the recursion limit.
 
@@ -44,13 +39,9 @@ def stack_floor(b: Builder) -> None:
         inside = (here - known.load(I64, WORD)).compare("ult", known.load(I64, 2 * WORD))
         with b.when(known.load(PTR).ne(state) | ~inside):
             known.store(b.null)
-            with b.when(
-                call_c(b, "pthread_getattr_np", I32, call_c(b, "pthread_self", I64), attributes).eq(0)
-            ):
-                call_c(
-                    b, "pthread_attr_getstack", I32, attributes, known.offset(WORD), known.offset(2 * WORD)
-                )
-                call_c(b, "pthread_attr_destroy", I32, attributes)
+            with b.when(b.call("pthread_getattr_np", I32, b.call("pthread_self", I64), attributes).eq(0)):
+                b.call("pthread_attr_getstack", I32, attributes, known.offset(WORD), known.offset(2 * WORD))
+                b.call("pthread_attr_destroy", I32, attributes)
                 reserve = b.intrinsic(
                     "umin", known.load(I64, 2 * WORD).op("lshr", 1), b.constant(I64, _MAX_RESERVE)
                 )

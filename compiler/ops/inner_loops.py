@@ -22,7 +22,7 @@ from ..reasons import NumPyErrors, Reason
 #: Bytes between operands. Some loops change routine when two lie within a vector of each other.
 _SPACING = 128
 _PROBES, _BLOCK_PROBES = 16, 43
-_LOOP = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 4)
+LOOP_FUNCTION = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 4)
 
 
 class Signature(NamedTuple):
@@ -87,7 +87,7 @@ def _probe(atom: Number, number: int) -> Any:
 
 def _caller(loop: Loop, signature: Signature, descending: bool) -> Callable[[list[Any]], Any]:
     """The loop as a function of scalars, with its operands at rising or falling addresses."""
-    atoms, direct = (*signature.operands, signature.result), _LOOP(loop.address)
+    atoms, direct = (*signature.operands, signature.result), LOOP_FUNCTION(loop.address)
     memory, row = ctypes.create_string_buffer(_SPACING * len(atoms)), ctypes.c_ssize_t * len(atoms)
     offsets = sorted(range(0, len(memory), _SPACING), reverse=descending)
     view = sys.modules["numpy"].frombuffer
@@ -131,7 +131,7 @@ def works_on_blocks(signature: Signature) -> bool:
     arrays = (*operands, ours)
     with numpy.errstate(all="ignore"):
         addresses, strides = row(*(x.ctypes.data for x in arrays)), row(*(x.itemsize for x in arrays))
-        _LOOP(loop.address)(addresses, row(_BLOCK_PROBES), strides, loop.data)
+        LOOP_FUNCTION(loop.address)(addresses, row(_BLOCK_PROBES), strides, loop.data)
         in_place = [operands[0].copy(), *operands[1:]]
         theirs = [
             function(*operands),

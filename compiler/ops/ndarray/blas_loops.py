@@ -22,7 +22,6 @@ from .. import inner_loops
 
 #: From this many multiplications, other threads may run meanwhile.
 _LONG = 1 << 16
-_LOOP = ctypes.PYFUNCTYPE(None, *[ctypes.c_void_p] * 4)
 _DOT = ctypes.PYFUNCTYPE(None, *[ctypes.c_ssize_t] * 7)
 _PROBE_EXTENT = 19
 _NO_MEMORY = 2
@@ -83,7 +82,7 @@ def _run(loop: inner_loops.Loop, extents: Sequence[int], arrays: Sequence[Any]) 
 
     steps = [0] * len(arrays) + [stride for array in arrays for stride in array.strides]
     addresses = [layout.word_at(id(array) + layout.ARRAY_DATA) for array in arrays]
-    _LOOP(loop.address)(row(*addresses), row(1, *extents), row(*steps), loop.data)
+    inner_loops.LOOP_FUNCTION(loop.address)(row(*addresses), row(1, *extents), row(*steps), loop.data)
     return bytes(arrays[-1].tobytes())
 
 

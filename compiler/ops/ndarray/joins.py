@@ -17,7 +17,16 @@ from ...native.fusion import kernels
 from ...native.fusion.backlog import Backlog
 from ...native.fusion.terms import Expression, Load
 from ...native.fusion.unrolled import evaluate
-from ...native.ndarrays import address_of, indices, known, new_array, stack_array, store_elements, tiny_result
+from ...native.ndarrays import (
+    address_of,
+    indices,
+    known,
+    new_array,
+    plus,
+    stack_array,
+    store_elements,
+    tiny_result,
+)
 from ...native.values import Native
 from .. import derivatives, generic, library
 from ..derivatives import Adjoints, Argument, NoRule
@@ -119,15 +128,10 @@ def _joined(e: Emit, arrays: Sequence[Native], joins: Sequence[Join]) -> Native:
         for x, join in zip(arrays, joins, strict=True)
     ]
     shape = [
-        functools.reduce(_sum if axis == along else Backlog.of(e).equate, extents)
+        functools.reduce(plus if axis == along else Backlog.of(e).equate, extents)
         for axis, extents in enumerate(zip(*(part.shape for part in parts), strict=True))
     ]
     return _unrolled(e, parts, along) if e.result.tiny_size else _copied(e, parts, along, shape)
-
-
-def _sum(first: Reg, second: Reg) -> Reg:
-    left, right = known(first), known(second)
-    return first + second if left is None or right is None else first.builder.constant(I64, left + right)
 
 
 def _unrolled(e: Emit, parts: Sequence[Expression], along: int) -> Native:
@@ -148,7 +152,7 @@ def _copied(e: Emit, parts: Sequence[Expression], along: int, shape: Sequence[Re
         # A part with one column is written at the stride of the rows.
         place.axes = tuple(axis._replace(expects_unit=False) for axis in place.axes)
         kernels.store(e, part.shape, [(place, part.term)])
-        start = _sum(start, part.shape[along])
+        start = plus(start, part.shape[along])
     return result
 
 

@@ -13,7 +13,7 @@ from ...native import objects, random_layout
 from ...native.builder import F64, I64, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
-from ...native.ndarrays import Parts, address_of, is_packed, known, new_array, size_of, times, view
+from ...native.ndarrays import Parts, address_of, is_packed, known, new_array, plus, size_of, times, view
 from ...native.values import Native
 from ...reasons import NumPyErrors
 from .. import library
@@ -144,7 +144,7 @@ def _choose(e: Emit, generator: Native, a: Native, size: Native, replacing: Nati
     weights = read_weights(e, population, e.constant(I64, 1) if replace else count) if weighted else None
     # The positions come first, and after them what the method needs in order to find them.
     words = _work_words(e, cls, population, count, replace, weighted)
-    positions = workspace(e, INT64, _plus(count, words), _WORK).value
+    positions = workspace(e, INT64, plus(count, words), _WORK).value
     stream, work = NativeStream(e, generator), positions.offset(count * WORD)
     e.settle_flags()
     if weights is not None:
@@ -166,11 +166,6 @@ def _choose(e: Emit, generator: Native, a: Native, size: Native, replacing: Nati
         target = result.value.offset(done * result.atom.element.itemsize)
         objects.store_number(target, _item(items, positions.load(I64, done * WORD)))
     return result
-
-
-def _plus(left: Reg, right: Reg) -> Reg:
-    first, second = known(left), known(right)
-    return left + right if first is None or second is None else left.builder.constant(I64, first + second)
 
 
 def _shuffle(e: Emit, stream: NativeStream, data: Reg, count: Reg, stride: Reg, itemsize: Reg) -> None:
