@@ -9,8 +9,9 @@ from __future__ import annotations
 import ast
 from typing import Any, Literal, Protocol
 
-from ..compiler.frontend.comprehensions import Comprehension, comprehension_at
+from ..compiler.frontend.comprehensions import Comprehension
 from ..compiler.frontend.expressions import at_attribute
+from ..compiler.frontend.recognition import comprehension_at
 from ..compiler.frontend.scope import COMPREHENSIONS, Loop, Scope, escapes
 from ..compiler.ir.graph import SourceRange
 from .codegen import Splicer, expression, statements

@@ -14,7 +14,8 @@ from collections.abc import Iterable
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
-from ..compiler.frontend.comprehensions import Comprehension, generator_at
+from ..compiler.frontend.comprehensions import Comprehension
+from ..compiler.frontend.recognition import generator_at
 from ..compiler.frontend.scope import Scope, in_frame, statements_of
 from ..compiler.ir.graph import SourceRange
 from . import dataclass_source, detached, file_source, lazy_calls

@@ -13,9 +13,9 @@ from typing import Any
 from ..ir.graph import Node, SourceRange, Value
 from ..ops import frame, generators, generic
 from .builder import GraphBuilder
-from .comprehensions import comprehension_at, generator_at, spread_at
 from .consumers import HELPERS, Helpers
 from .generators import NewGenerator
+from .recognition import comprehension_at, generator_at, spread_at
 from .scope import bound_names, is_code_of, unbound_names
 
 #: CPython's bound on the operands of one display.
