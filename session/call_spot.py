@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, cast
 from ..compiler.frontend.scope import statements_of
 from ..compiler.ir.context import Profile
 from ..compiler.native import layout
-from ..compiler.native.quick_entry import Door, Plan
+from ..compiler.native.plans import Plan
+from ..compiler.native.quick_entry import Door
 from ..compiler.ops import library
 from ..compiler.passes import recursion
 from ..compiler.passes.link import Live

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..compiler.ir.context import Body, Place
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.native import layout
-from ..compiler.native.quick_entry import Plan, Step
+from ..compiler.native.plans import Plan, Step
 from ..compiler.ops import library
 from ..compiler.passes.link import Live, read
 

@@ -1,8 +1,6 @@
 """The native routine in a function's vectorcall slot, which enters a region without running any Python.
 
-A *plan* says how to read a region's inputs and watch rows for one shape of call. It holds no user object,
-and a step that finds something unexpected only makes the plan miss. The session is asked about any call that
-no plan takes.
+It tries each of a definition's plans (`plans.py`), and asks the session about any call that none takes.
 """
 
 from __future__ import annotations
@@ -14,6 +12,7 @@ from typing import Any
 from . import gil, layout, objects, runtime, thread_limits
 from .builder import BIT, I32, I64, PTR, Builder, Module, Reg
 from .layout import WORD
+from .plans import Head, Plan, follow, item_of, part_of, tuple_of
 from .runtime import Argument
 
 ENTER = "cellgraph.enter"
@@ -59,51 +58,11 @@ class Word(enum.IntEnum):
     BYTECODE_TIME = 5
 
 
-class Plan(enum.IntEnum):
-    """The items of a plan, which is a tuple."""
-
-    PROGRAM = 0  # Bytes: the words of `Head`, then three for each step.
-    TABLE = 1
-    KEYWORDS = 2
-    REGION = 3
-    FUNCTION = 4
-    OBJECTS = 5
-    TALLY = 6  # A bytearray that starts with entries and nanoseconds.
-
-
-class Head(enum.IntEnum):
-    POSITIONALS = 0
-    INPUTS = 1
-    WATCH = 2
-    CROSSES = 3
-
-
-class Step(enum.IntEnum):
-    """Each has two operands, and works on one borrowed object."""
-
-    ARGUMENT = 0
-    CALLEE = 1
-    INPUT = 2
-    CONSTANT = 3  # table[first]
-    REFERENT = 4  # What the weak reference table[first] refers to.
-    FIELD = 5  # The object at that offset.
-    ITEM = 6  # Of a tuple; from the end if negative.
-    WATCH = 7  # Make it the holder of the row at `second`, with the key table[first], and read that.
-    IS = 8  # Miss unless it is table[first].
-    IS_REFERENT = 9
-    HAS_CLASS = 10
-    SHARES = 11  # Miss unless its being inputs[first] is as `second` says.
-    STORE = 12  # Put it among the inputs.
-    STORE_REST = 13  # Put there a tuple of the positional arguments from `second` on.
-    ENTRY = 14  # Of a dict, under table[first].
-    END = 15
-
-
 def build() -> Module:
     module = Module(effort=1, drafts=True)
     module.exports = [ENTER]
     for name, write, result, parameters in (
-        ("follow", _follow, BIT, [PTR, PTR, PTR, PTR, PTR]),
+        ("follow", follow, BIT, [PTR, PTR, PTR, PTR, PTR]),
         ("answer", _answer, PTR, [PTR]),
         ("attempt", _attempt, PTR, [PTR, PTR, PTR, PTR, I64]),
         ("serve", _serve, PTR, [PTR, PTR, PTR, I64, PTR]),
@@ -124,16 +83,8 @@ def _local(name: str, result: str, *arguments: Reg) -> Reg:
     return b.call(Reg(b, PTR, f"@{name}"), result, *arguments)
 
 
-def _item(items: Reg, index: Reg | int) -> Reg:
-    return objects.list_item(items, index).load(PTR)
-
-
-def _part(plan: Reg, index: Reg | int) -> Reg:
-    return objects.tuple_item(plan, index).load(PTR)
-
-
 def _words(door: Reg) -> Reg:
-    return _item(door, Door.WORDS).load(PTR, layout.BYTE_ARRAY_DATA)
+    return item_of(door, Door.WORDS).load(PTR, layout.BYTE_ARRAY_DATA)
 
 
 def _release(*refs: Reg) -> None:
@@ -147,14 +98,6 @@ def _invoke(function: Reg, *arguments: Reg) -> Reg:
     for position, argument in enumerate(arguments):
         vector.store(argument, position * WORD)
     return b.call("PyObject_Vectorcall", PTR, function, vector, b.constant(I64, len(arguments)), b.null)
-
-
-def _tuple_of(items: Reg, count: Reg) -> Reg:
-    b = items.builder
-    made = b.call("PyTuple_New", PTR, count)
-    with b.when(made.ne(0)), b.count(count) as index:
-        objects.tuple_item(made, index).store(objects.incref(items.load(PTR, index * WORD)))
-    return made
 
 
 def _take_error(b: Builder) -> Reg:
@@ -180,117 +123,20 @@ def _answer(b: Builder, answer: Reg) -> None:
     """The session gives a result in a tuple, or the user's exception as a value. A signal may raise."""
     with b.when(answer.eq(0)):
         error = _take_error(b)
-        _release(_invoke(_item(b.object(SHARED), Shared.TIDY), error))
+        _release(_invoke(item_of(b.object(SHARED), Shared.TIDY), error))
         _raise(error)
     with b.when(objects.class_of(answer).ne(b.object(tuple))):
         _raise(answer)
-    result = objects.incref(_part(answer, 0))
+    result = objects.incref(part_of(answer, 0))
     _release(answer)
     b.end(f"ret {result}")
-
-
-class _Follower:
-    """Writes the interpreter of plans, one method for each step."""
-
-    def __init__(self, b: Builder, plan: Reg, function: Reg, arguments: Reg, inputs: Reg, watch: Reg) -> None:
-        self.b, self.function, self.arguments, self.inputs, self.rows = b, function, arguments, inputs, watch
-        self.program, self.objects = (
-            _part(plan, Plan.PROGRAM).offset(layout.BYTES_DATA),
-            _part(plan, Plan.TABLE),
-        )
-        self.held, self.miss = b.variable(PTR, b.null), b.label()
-
-    @property
-    def thing(self) -> Reg:
-        return self.held.load(PTR)
-
-    def argument(self, position: Reg, _: Reg) -> None:
-        self.held.store(self.arguments.load(PTR, position * WORD))
-
-    def callee(self, *_: Reg) -> None:
-        self.held.store(self.function)
-
-    def input(self, position: Reg, _: Reg) -> None:
-        self.held.store(_item(self.inputs, position))
-
-    def constant(self, index: Reg, _: Reg) -> None:
-        self.held.store(_part(self.objects, index))
-
-    def referent(self, index: Reg, _: Reg) -> None:
-        self.held.store(_part(self.objects, index).load(PTR, layout.REFERENT))
-        self.b.jump_if(self.thing.eq(self.b.object(None)), self.miss)
-
-    def field(self, offset: Reg, _: Reg) -> None:
-        self.held.store(self.thing.load(PTR, offset))
-        self.b.jump_if(self.thing.eq(0), self.miss)
-
-    def item(self, position: Reg, _: Reg) -> None:
-        self.b.jump_if(objects.class_of(self.thing).ne(self.b.object(tuple)), self.miss)
-        size = objects.size_of(self.thing)
-        index = (position < 0).select(position + size, position)
-        self.b.jump_if(index.compare("uge", size), self.miss)
-        self.held.store(_part(self.thing, index))
-
-    def entry(self, key: Reg, _: Reg) -> None:
-        self.held.store(self.b.call("PyDict_GetItem", PTR, self.thing, _part(self.objects, key)))
-        self.b.jump_if(self.thing.eq(0), self.miss)
-
-    def watch(self, key: Reg, start: Reg) -> None:
-        row = objects.list_item(self.rows, start)
-        row.store(objects.incref(self.thing))
-        row.store(objects.incref(_part(self.objects, key)), WORD)
-        self.held.store(runtime.call("watched", row))
-        row.store(objects.incref(self.thing), 2 * WORD)
-
-    def is_(self, index: Reg, _: Reg) -> None:
-        self.b.jump_if(self.thing.ne(_part(self.objects, index)), self.miss)
-
-    def is_referent(self, index: Reg, _: Reg) -> None:
-        referent = _part(self.objects, index).load(PTR, layout.REFERENT)
-        self.b.jump_if(self.thing.ne(referent) | referent.eq(self.b.object(None)), self.miss)
-
-    def has_class(self, index: Reg, _: Reg) -> None:
-        self.b.jump_if(objects.class_of(self.thing).ne(_part(self.objects, index)), self.miss)
-
-    def shares(self, position: Reg, expected: Reg) -> None:
-        self.b.jump_if(self.thing.eq(_item(self.inputs, position)) ^ expected.ne(0), self.miss)
-
-    def store(self, position: Reg, _: Reg) -> None:
-        objects.list_item(self.inputs, position).store(objects.incref(self.thing))
-
-    def store_rest(self, position: Reg, start: Reg) -> None:
-        count = self.program.load(I64, Head.POSITIONALS * WORD) - start
-        self.held.store(_tuple_of(self.arguments.offset(start * WORD), count))
-        with self.b.when(self.thing.eq(0)):
-            self.b.call("PyErr_Clear", "void")
-            self.b.jump(self.miss)
-        objects.list_item(self.inputs, position).store(self.thing)
-
-    def end(self, *_: Reg) -> None:
-        self.b.end("ret i1 true")
-
-
-def _follow(b: Builder, *details: Reg) -> None:
-    follower = _Follower(b, *details)
-    cursor, fetch = b.variable(PTR, follower.program.offset(len(Head) * WORD)), b.label()
-    b.start(fetch)
-    step, labels = cursor.load(PTR), [b.label() for _ in Step]
-    operands = step.load(I64, WORD), step.load(I64, 2 * WORD)
-    cursor.store(step.offset(3 * WORD))
-    b.switch(step.load(I64), labels)
-    for kind, label in zip(Step, labels, strict=True):
-        b.start(label)
-        getattr(follower, "is_" if kind is Step.IS else kind.name.lower())(*operands)
-        b.jump(fetch)
-    b.start(follower.miss)
-    b.end("ret i1 false")
 
 
 def _count_entry(b: Builder, tally: Reg, earlier: Reg, started: Reg) -> None:
     """Its time replaces that of the entries which its crossings led to."""
     tally.store(tally.load(I64) + 1)
     tally.store(earlier + (gil.nanoseconds(b) - started), WORD)
-    counters, name = _item(b.object(SHARED), Shared.COUNTERS), b.object(sys.intern("native_entries"))
+    counters, name = item_of(b.object(SHARED), Shared.COUNTERS), b.object(sys.intern("native_entries"))
     total = b.call("PyNumber_Add", PTR, b.call("PyDict_GetItem", PTR, counters, name), b.object(1))
     with b.when(total.ne(0)):
         b.call("PyDict_SetItem", I32, counters, name, total)
@@ -299,7 +145,7 @@ def _count_entry(b: Builder, tally: Reg, earlier: Reg, started: Reg) -> None:
 
 def _attempt(b: Builder, door: Reg, plan: Reg, function: Reg, arguments: Reg, started: Reg) -> None:
     """Run the call by one plan. Gives the plan itself, borrowed, if that misses."""
-    head = _part(plan, Plan.PROGRAM).offset(layout.BYTES_DATA)
+    head = part_of(plan, Plan.PROGRAM).offset(layout.BYTES_DATA)
     given, lengths = b.variable(PTR, count=len(Argument)), [b.variable(I64, 0), b.variable(I64, 0)]
     outcome, done = b.variable(PTR, b.null), b.label()
     owned = range(Argument.WATCH + 1)
@@ -312,19 +158,19 @@ def _attempt(b: Builder, door: Reg, plan: Reg, function: Reg, arguments: Reg, st
         return ref
 
     with b.when(head.load(I64, Head.CROSSES * WORD).ne(0)):
-        channel = _item(b.object(SHARED), Shared.CHANNEL)
+        channel = item_of(b.object(SHARED), Shared.CHANNEL)
         for position, name in ((Argument.CHANNEL, "stack"), (Argument.RECORDS, "records")):
             items = own(position, b.call("PyObject_GetAttr", PTR, channel, b.object(sys.intern(name))))
             lengths[position].store(objects.size_of(items))
     reports = own(Argument.REPORT, b.call("PyList_New", PTR, b.constant(I64, 0)))
     inputs = own(Argument.INPUTS, b.call("PyList_New", PTR, head.load(I64, Head.INPUTS * WORD)))
     watch = own(Argument.WATCH, b.call("PyList_New", PTR, head.load(I64, Head.WATCH * WORD)))
-    given.store(_part(plan, Plan.OBJECTS), Argument.OBJECTS * WORD)
-    given.store(_item(door, Door.SAFEPOINT), Argument.SAFEPOINT * WORD)
+    given.store(part_of(plan, Plan.OBJECTS), Argument.OBJECTS * WORD)
+    given.store(item_of(door, Door.SAFEPOINT), Argument.SAFEPOINT * WORD)
     outcome.store(plan)
     b.jump_if(~_local("follow", BIT, plan, function, arguments, inputs, watch), done)
-    region = b.call("PyCFunction_GetFunction", PTR, _part(plan, Plan.FUNCTION))
-    tally = _part(plan, Plan.TALLY).load(PTR, layout.BYTE_ARRAY_DATA)
+    region = b.call("PyCFunction_GetFunction", PTR, part_of(plan, Plan.FUNCTION))
+    tally = part_of(plan, Plan.TALLY).load(PTR, layout.BYTE_ARRAY_DATA)
     earlier = tally.load(I64, WORD)
     result = b.call(region, PTR, b.null, given, b.constant(I64, len(Argument)))
     with b.when(result.eq(reports)):
@@ -340,8 +186,8 @@ def _attempt(b: Builder, door: Reg, plan: Reg, function: Reg, arguments: Reg, st
     given.store(b.null, Argument.INPUTS * WORD)
     _release(result, inputs)
     sizes = [b.call("PyLong_FromLongLong", PTR, length.load(I64)) for length in lengths]
-    finish = _item(door, Door.FINISH)
-    answer = _invoke(finish, _part(plan, Plan.REGION), reports, watch, *sizes)
+    finish = item_of(door, Door.FINISH)
+    answer = _invoke(finish, part_of(plan, Plan.REGION), reports, watch, *sizes)
     _release(*sizes)
     outcome.store(_local("answer", PTR, answer))
     b.start(done)
@@ -377,15 +223,15 @@ def _serve(b: Builder, door: Reg, function: Reg, arguments: Reg, flagged: Reg, k
         b.jump(ask)
     b.jump_if(is_deep, ask)
     _jump_if_traced(b, ask)
-    plans = objects.incref(_item(door, Door.PLANS))
+    plans = objects.incref(item_of(door, Door.PLANS))
     with b.count(objects.size_of(plans)) as index:
-        plan = _part(plans, index)
+        plan = part_of(plans, index)
         with b.when(
-            _part(plan, Plan.PROGRAM).load(I64, layout.BYTES_DATA + Head.POSITIONALS * WORD).eq(count)
+            part_of(plan, Plan.PROGRAM).load(I64, layout.BYTES_DATA + Head.POSITIONALS * WORD).eq(count)
         ):
             equal = b.constant(I32, 2)
             with b.when(
-                b.call("PyObject_RichCompareBool", I32, names, _part(plan, Plan.KEYWORDS), equal) > 0
+                b.call("PyObject_RichCompareBool", I32, names, part_of(plan, Plan.KEYWORDS), equal) > 0
             ):
                 result = _local("attempt", PTR, door, plan, function, arguments, now)
                 with b.when(result.ne(plan)):
@@ -393,11 +239,11 @@ def _serve(b: Builder, door: Reg, function: Reg, arguments: Reg, flagged: Reg, k
                     b.end(f"ret {result}")
     _release(plans)
     b.start(ask)
-    operands = _tuple_of(arguments, count + objects.size_of(names))
+    operands = tuple_of(arguments, count + objects.size_of(names))
     with b.when(operands.eq(0)):
         b.end("ret ptr null")
     depth = is_deep.select(b.object(True), b.object(False))
-    answer = _invoke(_item(door, Door.ATTEND), function, operands, names, depth)
+    answer = _invoke(item_of(door, Door.ATTEND), function, operands, names, depth)
     _release(operands)
     with b.when(answer.ne(0)), b.when(objects.class_of(answer).eq(objects.class_of(function))):
         result = _as_bytecode(answer, arguments, flagged, keywords)
@@ -438,13 +284,13 @@ def _enter(b: Builder, function: Reg, *details: Reg) -> None:
     key = b.call("PyLong_FromVoidPtr", PTR, function.load(PTR, layout.FUNCTION_CODE))
     with b.when(key.eq(0)):
         b.end("ret ptr null")
-    reference = b.call("PyDict_GetItem", PTR, _item(b.object(SHARED), Shared.DOORS), key)
+    reference = b.call("PyDict_GetItem", PTR, item_of(b.object(SHARED), Shared.DOORS), key)
     _release(key)
     b.jump_if(reference.eq(0), stock)
     door = reference.load(PTR, layout.REFERENT)
     b.jump_if(door.eq(b.object(None)), stock)
     b.jump_if(door.load(I64).eq(0), stock)
-    b.jump_if(_item(door, Door.NAMESPACE).ne(function.load(PTR, layout.FUNCTION_GLOBALS)), stock)
+    b.jump_if(item_of(door, Door.NAMESPACE).ne(function.load(PTR, layout.FUNCTION_GLOBALS)), stock)
     objects.incref(door)
     nesting.store(nesting.load(I64) + 1)
     words = _words(door)
