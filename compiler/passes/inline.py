@@ -17,6 +17,7 @@ from . import polymorphism, recursion, wrapped_calls
 from .conditions import pin_classes
 from .counted_loops import COUNTABLE, stepped_generator
 from .examples import hint_from_examples
+from .flags import settle_flag
 from .instantiate import instantiate
 from .link import Links
 from .spread_stars import only_passes_on, spread_stars
@@ -56,7 +57,7 @@ class Inliner:
 
     def visit(self, node: Node) -> list[Node] | None:
         if node.op is IF:
-            return polymorphism.settle_flag(node, self)
+            return settle_flag(node, self)
         if node.op is iteration.STEP:
             return self._step(node)
         if "_comprehension" in node.attrs:

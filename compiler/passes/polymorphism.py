@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import is_
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from .. import protocols
@@ -15,7 +14,7 @@ from ..ir.graph import Block, Node, Value
 from ..ir.op import CONST, IF, YIELD
 from ..ir.types import UNBOUND_VALUE
 from ..native import container_layout, functools_layout, instance_layout
-from ..ops import callees, frame, generic, instances, iteration, wrappers
+from ..ops import callees, generic, instances, iteration, wrappers
 from ..ops.builtin_functions import LIST, MAX, MIN, SORTED, SUM, TUPLE
 from ..ops.scalar_classes import ISINSTANCE
 from ..ops.sequences import FOUND, PRESENT
@@ -25,6 +24,7 @@ from . import wrapped_calls
 from .examples import example_of
 from .link import UNKNOWN
 from .members import Arm, NoWay, asks_a_class
+from .receivers import class_made, receivers_of
 
 if TYPE_CHECKING:
     from .inline import Inliner
@@ -56,7 +56,7 @@ def split(node: Node, inliner: Inliner) -> list[Node] | None:
     if node.op is generic.CALL and (store := _plain_store(node, inliner)):
         return store
     through = node.inputs[0].made_by(callees.SUPER) if node.op is generic.GETATTR else None
-    seen, runs = _receivers(through or node, inliner)
+    seen, runs = receivers_of(through or node, inliner)
     if not seen or not instance_layout.is_known():
         return None
     if node.op is ISINSTANCE and (len(seen) > 1 or sum(seen.values()) < runs):
@@ -91,74 +91,6 @@ def _through_cache(node: Node, inliner: Inliner, caches: list[Any]) -> list[Node
     return _assemble(node, inliner, [hit, miss], complete=True)
 
 
-def _receivers(node: Node, inliner: Inliner) -> tuple[dict[Receiver, float], float]:
-    """How often each receiver decided the node, which is never if it is only foreseen, and the total."""
-    seen, runs = _seen(node, inliner)
-    foreseen = dict.fromkeys(_foreseen(node, inliner, seen), 0.0)
-    assert node.origin is not None
-    if foreseen and not ((profile := node.origin.context.profile) and profile.has_run(node.origin.node)):
-        return foreseen, 0
-    return seen | {other: 0 for other in foreseen if other not in seen}, runs
-
-
-def _seen(node: Node, inliner: Inliner) -> tuple[dict[Receiver, float], float]:
-    """What the interpreter saw and how often the node ran, or else what the live values suggest."""
-    assert node.origin is not None
-    profile, lowered = node.origin.context.profile, node.origin.node
-    if profile is not None and lowered in profile.receivers:
-        return profile.receivers[lowered], profile.counts[lowered]
-    if profile is not None and profile.has_run(lowered) and node.op is ISINSTANCE:
-        return {}, 0
-    callee = node.inputs[0].made_by(callees.BIND) if node.op is generic.CALL else None
-    if callee and (function := inliner.links.object_of(callee.inputs[0])) is not UNKNOWN:
-        return {Receiver(Role.METHOD, 0, function.__code__): 1}, 1
-    has_run = profile is not None and profile.has_run(lowered)
-    position = protocols.position_asked(node.op)
-    if not has_run and (cls := _class_made(node.inputs[position], inliner)):
-        return {Receiver(Role.INSTANCE, position, weakref.ref(cls)): 1}, 1
-    operands = [inliner.links.guess(v) if has_run else example_of(v, inliner.links) for v in node.inputs]
-    op, operands = (generic.CALL, [super, *operands]) if node.op is callees.SUPER else (node.op, operands)
-    return ({found: 1}, 1) if (found := protocols.receiver_of(op, operands)) else ({}, 0)
-
-
-def _foreseen(node: Node, inliner: Inliner, seen: dict[Receiver, float]) -> Iterator[Receiver]:
-    """The other classes in the container that the operand came from, and their versions of a method.
-
-    The profile is short, and a region that met each of them first at an exit would be compiled many times.
-    """
-    links = inliner.links
-    if node.op is generic.CALL and (binding := node.inputs[0].made_by(callees.BIND)):
-        for function in map(links.object_of, inliner.options.get(binding.inputs[0], ())):
-            if type(function) is FunctionType:
-                yield Receiver(Role.METHOD, 0, function.__code__)
-    is_super = node.op is generic.CALL and links.object_of(node.inputs[0]) is super
-    if node.op not in (generic.GETATTR, generic.SETATTR, callees.SUPER) and not is_super:
-        return
-    for receiver in (receiver for receiver in seen if receiver.role is Role.INSTANCE):
-        operand = node.inputs[receiver.position]
-        if example_of(operand, links) is not links.guess(operand):
-            for cls in links.kin.get(receiver.target(), ()):
-                if _could_be_self(node, receiver.position, cls):
-                    yield receiver._replace(target=weakref.ref(cls))
-
-
-def _could_be_self(node: Node, position: int, cls: type) -> bool:
-    """False if the operand is the `self` of a method that this class does not inherit."""
-    assert node.origin is not None
-    graph = node.origin.context.body.graph
-    owner = graph.scope.qualname.rpartition(".")[0]
-    if not owner or owner.endswith(">") or node.origin.node.inputs[position] not in graph.params[:1]:
-        return True
-    return any(base.__qualname__ == owner for base in protocols.bases_of(cls))
-
-
-def _class_made(value: Value, inliner: Inliner) -> type | None:
-    made = value.made_by(instances.MAKE) or (
-        (bound := value.made_by(frame.BOUND)) and bound.inputs[0].made_by(instances.MAKE)
-    )
-    return inliner.links.object_of(made.inputs[0]) if made else None
-
-
 def _plain_store(call: Node, inliner: Inliner) -> list[Node] | None:
     """`object.__setattr__(self, "x", x)`, by which a frozen class initialises a new instance."""
     lookup, links = call.inputs[0].made_by(generic.GETATTR), inliner.links
@@ -167,7 +99,7 @@ def _plain_store(call: Node, inliner: Inliner) -> list[Node] | None:
     if links.object_of(lookup.inputs[0]) is not object or len(call.inputs) != 4 or call.attrs["keywords"]:
         return None
     (thing, name, value), arm = call.inputs[1:], Arm(call, inliner)
-    if type(name.constant) is not str or not (cls := _class_made(thing, inliner)):
+    if type(name.constant) is not str or not (cls := class_made(thing, inliner)):
         return None
     result = arm.constant(None)
     arm.add(
@@ -213,7 +145,7 @@ def _as_plain_tuple(node: Node, inliner: Inliner) -> list[Node] | None:
     arm = Arm(node, inliner)
     if not node.inputs or (node.op in (MIN, MAX) and len(node.inputs) > 1):
         return None
-    seen, runs = _receivers(node, inliner)
+    seen, runs = receivers_of(node, inliner)
     cls = next((r.target() for r, count in seen.items() if r.role is Role.INSTANCE and count >= runs), None)
     if cls is None or not issubclass(cls, tuple):
         return None
@@ -241,7 +173,7 @@ def _super(call: Node, inliner: Inliner) -> list[Node] | None:
     if start is UNKNOWN:
         # It is a cell of a function that is no place, and most likely holds the class that the method is in.
         owner = call.origin.context.body.graph.scope.qualname.rpartition(".")[0]
-        seen = filter(None, (r.target() for r in _receivers(call, inliner)[0] if r.role is Role.INSTANCE))
+        seen = filter(None, (r.target() for r in receivers_of(call, inliner)[0] if r.role is Role.INSTANCE))
         start = next((b for cls in seen for b in protocols.bases_of(cls) if b.__qualname__ == owner), None)
     if not protocols.is_user_class(start) or not instance_layout.is_known():
         return None
@@ -388,22 +320,3 @@ def _assemble(node: Node, inliner: Inliner, cases: list[_Case], complete: bool) 
         results = nodes[-1].outputs
     node.forward(*results)
     return nodes
-
-
-def settle_flag(branch: Node, inliner: Inliner) -> list[Node] | None:
-    """Take a flag of a known object, such as `self.training`, for a constant until it is seen to change."""
-    assert branch.origin is not None
-    test, negated, profile = branch.inputs[0], False, branch.origin.context.profile
-    if inverse := test.made_by(generic.NOT):
-        test, negated = inverse.inputs[0], True
-    truth = test.made_by(generic.TRUTH)
-    if truth is None or type(flag := inliner.links.guesses.get(truth.inputs[0])) is not bool:
-        return None
-    taken = flag != negated
-    if profile is not None and profile.has_run(branch.origin.node.blocks[taken].nodes[0]):
-        return None
-    arm, constant = Arm(branch, inliner), branch.derive_constant(taken)
-    holds = branch.inputs[0] if taken else arm.add(generic.NOT, branch.inputs[0]).output
-    arm.add(instances.REQUIRE, holds, outputs=0)
-    branch.inputs = [constant.output]
-    return [*arm.nodes, constant, branch]
