@@ -21,13 +21,13 @@ from .abstract import (
     Thing,
     constant,
 )
+from .calls import Calls
 from .containers import is_list, is_real_list
 from .flat import BOOL, Kind, Role, Unsupported, Var
 from .inference import literal, variables_in
-from .objects import Objects
 
 
-class BuiltinCalls(Objects):
+class BuiltinCalls(Calls):
     """Each method stands for the function that its name gives. None leaves it to the general way."""
 
     def _call_len(self, value: Abstract, /) -> Abstract:
