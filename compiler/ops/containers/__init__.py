@@ -20,6 +20,7 @@ from . import (
     summaries,
     text,
     unknowns,
+    whole_dicts,
 )
 
 __all__ = [
@@ -42,4 +43,5 @@ __all__ = [
     "summaries",
     "text",
     "unknowns",
+    "whole_dicts",
 ]

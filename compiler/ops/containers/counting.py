@@ -22,7 +22,7 @@ from .. import generic, library
 from ..builtin_functions import SUM
 from ..c_calls import call_object, call_recipe, number_from, original
 from ..numbers import as_index
-from . import counters, dicts, keys, plain, rows
+from . import counters, dicts, keys, plain, rows, whole_dicts
 from .forms import REARRANGES, SCANS, WRITES, gives, is_any, method, owned, succeeded
 from .namespaces import require_unwatched
 from .probing import find_value
@@ -101,7 +101,7 @@ _NEW = library.function("collections.Counter", "iterable=..., /")
 def _new(e: Emit, source: Native | None = None) -> Native:
     is_mapping = source is not None and getattr(source.atom, "cls", None) is dict
     if source is not None and is_mapping:
-        dicts.require_copyable(e, source)
+        whole_dicts.require_copyable(e, source)
     elif source is not None:
         _require_countable(e, None, source)
     counter = owned(e, call_object(e, partial(dict.__new__, Counter), collects=True))
@@ -114,7 +114,7 @@ def _new(e: Emit, source: Native | None = None) -> Native:
 
 def _require_whole_counts(e: Emit, counter: Native) -> None:
     counters.require_plain_instance(e, counter, calls_method=True)
-    with dicts.each_entry(e, counter.ref) as (_, count):
+    with whole_dicts.each_entry(e, counter.ref) as (_, count):
         e.exit_if(~is_any(count, int))
 
 

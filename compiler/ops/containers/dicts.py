@@ -1,44 +1,33 @@
-"""`dict`, `defaultdict` and `Counter`. Native code finds the entry; CPython adds and removes entries."""
+"""Keys of `dict`, `defaultdict` and `Counter`. Native code finds the entry; CPython adds or removes it."""
 
 from __future__ import annotations
 
 import sys
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import FunctionType
+from collections.abc import Callable
 from typing import Any
 
 from ...ir import types
 from ...ir.graph import VARIES, Node
-from ...ir.op import PATTERNS, Build, Effect, Op
+from ...ir.op import PATTERNS, Op
 from ...ir.types import ANY, Atom, Number, Type
 from ...native import container_layout as tables
 from ...native import objects
-from ...native.builder import BIT, BYTE, I32, I64, PTR, Reg
+from ...native.builder import I32, I64, PTR, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.values import Merge, Native
 from ...reasons import Reason
 from .. import generic, iteration, library
-from ..builtin_functions import DICT, LEN
-from ..c_calls import call_object
+from ..builtin_functions import LEN
 from ..frame import overwrite
 from ..sequences import FOUND, PRESENT
-from . import counters, iterators, keys, plain, rows
+from . import counters, iterators, keys
 from .forms import (
-    ITEMS,
-    KEYS,
     READS,
-    REARRANGES,
-    SCANS,
-    VALUES,
     WRITES,
     gives,
-    is_any,
-    made,
     method,
-    owned,
     require_quiet_drops,
     succeeded,
 )
@@ -54,7 +43,7 @@ _LOOKUPS = """({'a': 1.5}, 'a'), ({1: 'x'}, 1.0), ({(1, 2): 3}, (1, 2)), ({-1: 0
 ({3: 4}, i64(3)), ({'a': 1}, 7), ({i64(3): 4}, 3), ({2**61 + 4: 1, 5: 2}, 5)"""
 
 
-def _forms(
+def table_forms(
     op: Op | tuple[str, str],
     schema: str,
     rule: Rule,
@@ -108,7 +97,7 @@ def _find(e: Emit, table: Native, key: Key) -> Reg:
     return find_value_again(e, table.ref, key)
 
 
-def _insert(e: Emit, table: Reg, key: Key, value: Reg) -> None:
+def insert(e: Emit, table: Reg, key: Key, value: Reg) -> None:
     """Takes over the reference to the value."""
     stored = keys.box(e, key)
     status = e.call("PyDict_SetItem", I32, table, stored, value)
@@ -130,7 +119,7 @@ def store_at(e: Emit, table: Native, address: Reg, key: Key, value: Native) -> N
                     table.ref.store(version + 2**40, tables.DICT_VERSION)
                 e.jump(done)
         require_quiet_drops(e, address, e.constant(I64, 1))
-    _insert(e, table.ref, key, e.box(value))
+    insert(e, table.ref, key, e.box(value))
     e.start(done)
 
 
@@ -150,7 +139,7 @@ _LOAD = "table, *any -> value"
 _LOAD_RULE = _keyed(generic.expected, 1)
 
 
-@_forms(
+@table_forms(
     generic.GETITEM,
     _LOAD,
     _LOAD_RULE,
@@ -167,7 +156,7 @@ def _load(e: Emit, table: Native, *key: Native) -> Native:
     return e.unbox(address.load(PTR))
 
 
-@_forms(
+@table_forms(
     generic.GETITEM,
     _LOAD,
     _LOAD_RULE,
@@ -185,7 +174,7 @@ def _load_count(e: Emit, table: Native, *key: Native) -> Native:
     return e.unbox(count.load(PTR))
 
 
-@_forms(
+@table_forms(
     generic.GETITEM, _LOAD, _LOAD_RULE, only=(defaultdict,), stores_key=1, borrows=True, cost=40, **WRITES
 )
 def _load_or_make(e: Emit, table: Native, *parts: Native) -> Native:
@@ -202,7 +191,7 @@ def _load_or_make(e: Emit, table: Native, *parts: Native) -> Native:
         e.start(known)
         fresh = e.allocated(e.without_collection(lambda: e.call("PyObject_CallNoArgs", PTR, factory)))
         objects.unbox(fresh, e.results[0], mismatch := e.label())
-        _insert(e, table.ref, key, fresh)
+        insert(e, table.ref, key, fresh)
         value.store(fresh)
         e.jump(done := e.label())
         e.start(mismatch)
@@ -237,7 +226,7 @@ def _found(e: Emit, value: Native) -> Native:
     return e.unbox(value.ref)
 
 
-@_forms(
+@table_forms(
     generic.SETITEM,
     "any, table, *any -> ",
     _keyed(_statement, 2),
@@ -251,7 +240,7 @@ def _set_item(e: Emit, value: Native, table: Native, *parts: Native) -> None:
     store_at(e, table, _find(e, table, key), key, value)
 
 
-@_forms(
+@table_forms(
     generic.DELITEM,
     "table, *any -> ",
     _keyed(_statement, 1),
@@ -269,7 +258,7 @@ def _delete_item(e: Emit, table: Native, *key: Native) -> None:
 def _membership(op: Op, negated: bool) -> None:
     rule = _keyed(gives(bool), 0, 1)
 
-    @_forms(op, "any, table -> bool", rule, "__contains__", looks_up=(0,), cost=30, **READS)
+    @table_forms(op, "any, table -> bool", rule, "__contains__", looks_up=(0,), cost=30, **READS)
     def in_table(e: Emit, key: Native, table: Native) -> Reg:
         return _find(e, table, keys.key_from(e, 0, [key])).ne(0) ^ negated
 
@@ -282,14 +271,16 @@ _membership(generic.IN, negated=False)
 _membership(generic.NOT_IN, negated=True)
 
 
-@_forms(LEN, "table -> int", gives(int), "__len__", samples="({1: 2},)", **READS)
-def _length(e: Emit, table: Native) -> Reg:
+@table_forms(LEN, "table -> int", gives(int), "__len__", samples="({1: 2},)", **READS)
+def length(e: Emit, table: Native) -> Reg:
     return table.ref.load(I64, tables.DICT_USED)
 
 
-@_forms(generic.TRUTH, "table -> bool", gives(bool), "__bool__ __len__", samples="({},), ({0: 0},)", **READS)
+@table_forms(
+    generic.TRUTH, "table -> bool", gives(bool), "__bool__ __len__", samples="({},), ({0: 0},)", **READS
+)
 def _truth(e: Emit, table: Native) -> Reg:
-    return _length(e, table).ne(0)
+    return length(e, table).ne(0)
 
 
 @LEN.overload("dict_keys|dict_values|dict_items -> int", rule=gives(int), **READS)
@@ -297,7 +288,7 @@ def _view_length(e: Emit, view: Native) -> Reg:
     return view.ref.load(PTR, tables.VIEWED).load(I64, tables.DICT_USED)
 
 
-_forms(iteration.ITER, "table -> iterator", gives(type(iter({}))), "__iter__", (Counter,), **READS)(
+table_forms(iteration.ITER, "table -> iterator", gives(type(iter({}))), "__iter__", (Counter,), **READS)(
     iterators.iterate
 )
 
@@ -316,7 +307,7 @@ def _borrowed_or_default(node: Node, table: Atom, key: Atom, default: Atom) -> T
     )
 
 
-@_forms(
+@table_forms(
     ("get", "key, default=None"),
     "table, any, any -> value",
     _borrowed_or_default,
@@ -336,7 +327,7 @@ def _get(e: Emit, table: Native, key: Native, default: Native) -> Native:
     return result.get()
 
 
-@_forms(
+@table_forms(
     ("setdefault", "key, default=None"),
     "table, any, any -> value",
     _value_or_default,
@@ -353,11 +344,11 @@ def _set_default(e: Emit, table: Native, part: Native, default: Native) -> Nativ
         value.store(address.load(PTR))
     with e.when(address.eq(0)):
         value.store(e.box(default))
-        _insert(e, table.ref, key, value.load(PTR))
+        insert(e, table.ref, key, value.load(PTR))
     return e.unbox(value.load(PTR))
 
 
-@_forms(
+@table_forms(
     ("pop", "key, default=..."),
     "table, *any -> value",
     _value_or_default,
@@ -380,172 +371,3 @@ def _pop(e: Emit, table: Native, key: Native, default: Native | None = None) -> 
     with e.when(address.ne(0)):
         delete_at(e, table.ref, address)
     return result
-
-
-def _view(name: str, cls: type) -> None:
-    @_forms((name, ""), "table -> view", gives(cls), cost=40, **READS)
-    def emit(e: Emit, table: Native) -> Native:
-        return owned(e, call_object(e, getattr(dict, name), table, collects=True))
-
-
-_view("keys", KEYS)
-_view("values", VALUES)
-_view("items", ITEMS)
-
-
-@DICT.overload(" -> dict", rule=gives(dict), cost=50, **READS)
-def _new(e: Emit) -> Native:
-    return made(e, lambda: e.call("PyDict_New", PTR))
-
-
-generic.DICT.ignores_types = True
-
-
-def _record(node: Node) -> Build:
-    return Build(
-        dict, [Build(None, [Build(None, node.inputs[n : n + 2]) for n in range(0, len(node.inputs), 2)])]
-    )
-
-
-@generic.DICT.overload("*any -> dict", rule=gives(dict), cost=90, **READS)
-@generic.DICT.overload(
-    "*any -> dict",
-    rule=lambda node, *_: gives(dict)(node) if "_frozen" in node.attrs else None,
-    rebuild=_record,
-    effect=Effect.NONE,
-    cost=90,
-)
-def _display(e: Emit, *_: Native) -> Native | None:
-    if e.node.build is not None:
-        return None
-    table, parts = _new(e), [e.natives[value] for value in e.node.inputs]
-    literal = all(part.constant is not VARIES and type(part.constant) in (str, int) for part in parts[::2])
-    for key, value in zip(parts[::2], parts[1::2], strict=True):
-        if not literal:
-            find_value(e, table.ref, Key(key))
-        _insert(e, table.ref, Key(key), e.box(value))
-    return table
-
-
-@library.function("collections.defaultdict", "factory, /").overload(
-    "instance -> defaultdict",
-    rule=lambda node, factory: gives(defaultdict)(node) if factory.cls in (type, FunctionType) else None,
-    cost=120,
-    **READS,
-)
-def _new_with_factory(e: Emit, factory: Native) -> Native:
-    return owned(e, call_object(e, defaultdict, factory, collects=True))
-
-
-@contextmanager
-def each_entry(e: Emit, table: Reg) -> Iterator[tuple[Reg, Reg]]:
-    require_unwatched(e, table)
-    e.spend(table.load(I64, tables.DICT_USED) * 16)
-    position, key, value = e.variable(I64, 0), e.variable(PTR), e.variable(PTR)
-    with e.repeat() as done:
-        e.jump_if(e.call("PyDict_Next", I32, table, position, key, value).eq(0), done)
-        yield key.load(PTR), value.load(PTR)
-
-
-def require_copyable(e: Emit, table: Native) -> None:
-    require_unwatched(e, table.ref)
-    e.spend(_length(e, table) * 8)
-    kind = table.ref.load(PTR, tables.DICT_KEYS).load(BYTE, tables.KEYS_KIND)
-    with e.when(kind.eq(tables.ANY_KEYS)), each_entry(e, table.ref) as (key, _):
-        keys.require_plain(e, key)
-
-
-@DICT.overload(
-    "dict|defaultdict|Counter -> dict", rule=gives(dict), samples="({1: 2, 'a': []},)", cost=100, **SCANS
-)
-@method(dict, "copy").overload("dict -> dict", rule=gives(dict), samples="({1: 2},), ({},)", cost=70, **SCANS)
-@method(defaultdict, "copy").overload(
-    "defaultdict -> defaultdict", rule=gives(defaultdict), cost=200, **SCANS
-)
-def _copy(e: Emit, table: Native) -> Native:
-    rows.require_current(e, table)
-    require_copyable(e, table)
-    if e.node.op is DICT and table.atom.cls is Counter:
-        counters.require_plain_instance(e, table, calls_method=True)
-    return owned(e, call_object(e, dict if e.node.op is DICT else table.atom.cls.copy, table, collects=True))
-
-
-@DICT.overload(
-    "list|tuple -> dict", rule=gives(dict), samples="([(1, 2), (1.0, 3)],), ([(1,)],)", cost=150, **SCANS
-)
-def _from_pairs(e: Emit, pairs: Native) -> Native:
-    with rows.row_of(e, pairs) as row, rows.each(e, row) as pair:
-        e.exit_if(~is_any(pair, tuple) | objects.size_of(pair).ne(2))
-        keys.require_plain(e, objects.tuple_item(pair, 0).load(PTR))
-    return owned(e, call_object(e, dict, pairs, collects=True))
-
-
-@generic.OR.overload(
-    "dict, dict -> dict", rule=gives(dict), samples="({1: 2}, {1.0: 3, 'a': 4})", cost=120, **SCANS
-)
-def _union(e: Emit, left: Native, right: Native) -> Native:
-    for table in (left, right):
-        with each_entry(e, table.ref) as (key, _):
-            keys.require_plain(e, key)
-    return owned(e, call_object(e, dict.__or__, left, right, collects=True))
-
-
-def _equality(op: Op) -> None:
-    samples = "({1: 2}, {1.0: 2.0}), ({1: [2]}, {1: [3]}), ({}, {1: 2}), ({'a': 1}, {'b': 1})"
-
-    @op.overload(
-        "dict|defaultdict, dict|defaultdict -> bool", rule=gives(bool), samples=samples, cost=60, **SCANS
-    )
-    def emit(e: Emit, left: Native, right: Native) -> Reg:
-        same, done = e.variable(BIT, False), e.label()
-        require_unwatched(e, right.ref)
-        e.jump_if(_length(e, left).ne(_length(e, right)), done)
-        with each_entry(e, left.ref) as (key, value):
-            e.jump_if((address := find_value(e, right.ref, keys.of_object(key))).eq(0), done)
-            verdict = plain.equal(e, value, address.load(PTR), e.constant(I64, 0))
-            e.exit_if(verdict.eq(plain.UNSURE))
-            e.jump_if(verdict.eq(0), done)
-        same.store(e.constant(BIT, True))
-        e.start(done)
-        return same.load(BIT) ^ (op is generic.NE)
-
-
-_equality(generic.EQ)
-_equality(generic.NE)
-
-
-def _pair_type(node: Node, table: Atom) -> Type | None:
-    return (types.instance(tuple),) if tables.is_known() else None
-
-
-@_forms(("popitem", ""), "table -> tuple", _pair_type, samples="({1: 2, 3: 4},), ({},)", cost=50, **WRITES)
-def _pop_item(e: Emit, table: Native) -> Native:
-    require_unwatched(e, table.ref)
-    return owned(e, call_object(e, dict.popitem, table, collects=True))
-
-
-@_forms(
-    ("update", "other"),
-    "table, dict -> None",
-    gives(type(None)),
-    only=(dict, defaultdict),
-    cost=80,
-    **REARRANGES,
-)
-def _update(e: Emit, table: Native, other: Native) -> None:
-    require_unwatched(e, table.ref)
-    with each_entry(e, other.ref) as (key, _):
-        address = find_value(e, table.ref, keys.of_object(key))
-        with e.when(address.ne(0)):
-            # Several of the old values could hold the last references to one object between them.
-            old = address.load(PTR)
-            e.exit_if(~objects.dies_quietly(old) & (old.load(I64) <= _length(e, other)))
-    succeeded(e, e.call("PyDict_Update", I32, table.ref, other.ref))
-
-
-@_forms(("clear", ""), "table -> None", gives(type(None)), samples="({1: []},)", cost=40, **REARRANGES)
-def _clear(e: Emit, table: Native) -> None:
-    require_unwatched(e, table.ref)
-    e.exit_if(~e.frees_quietly(table.ref))
-    e.spend(_length(e, table) * 8)
-    e.call("PyDict_Clear", "void", table.ref)
