@@ -1,1 +1,1 @@
-"""The structured SSA form, its types, and its text and Python renderings."""
+"""The structured SSA form, its types, and its text."""

@@ -1,6 +1,6 @@
-"""Every fact about CPython's and NumPy's structs that cellgraph relies on, checked at first use.
+"""The facts about CPython's and NumPy's basic structs that cellgraph relies on, checked at first use.
 
-Those about random generators are in `random_layout`.
+Containers, instances, generators, `functools` and random generators each have a `*_layout` of their own.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The ops on Python's containers. `ops.load_container_ops` imports this package at the first compilation."""
+"""The ops on Python's containers. They would slow the start, so `ops.load_container_ops` imports them."""
 
 from . import (
     caches,
