@@ -1,8 +1,7 @@
-"""Sums, extremes, means and their kin, whole or along axes, and running sums."""
+"""Sums, extremes, means and their kin, whole or along axes."""
 
 from __future__ import annotations
 
-import itertools
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,20 +13,15 @@ from ...ir.types import FLOAT64, INT64, Array, Atom, Number, Type
 from ...native.builder import F64, I64, Reg
 from ...native.emit import Emit
 from ...native.fusion import kernels
-from ...native.fusion.backlog import Backlog
 from ...native.fusion.terms import Expression, Load, Scalar, Term
 from ...native.fusion.tiles import Order
 from ...native.fusion.unrolled import evaluate
 from ...native.layout import WORD
 from ...native.ndarrays import (
     drop_scratch,
-    indices,
     is_packed,
     new_array,
-    packed_strides,
     scratch_array,
-    size_of,
-    tiny_result,
 )
 from ...native.values import Native
 from .. import derivatives, library
@@ -54,9 +48,8 @@ _FUNCTIONS = {
 }
 _ALIASES = {"min": ["amin"], "max": ["amax"]}
 BY_UFUNC = {_FUNCTIONS[name][0]: name for name in ("sum", "prod", "min", "max", "any", "all")}
-_RUNNING = ("add", "multiply", "minimum", "maximum")
 _AVERAGES = ("mean", "var", "std")
-_SAMPLES = "(arange(50.0) / 7,), (arange(6).reshape(2, 3).T,)"
+SAMPLES = "(arange(50.0) / 7,), (arange(6).reshape(2, 3).T,)"
 
 
 def _touch_methods() -> None:
@@ -99,7 +92,7 @@ class Request(NamedTuple):
         )
 
 
-def _accumulator(function: str, element: Number) -> Number:
+def accumulator(function: str, element: Number) -> Number:
     if function in ("any", "all"):
         return BOOL
     if element.kind in "fc" or function not in ("sum", "prod", *_AVERAGES):
@@ -111,7 +104,7 @@ def request(
     function: str, array: Array, axes: Sequence[int], keeps_axes: bool = False, ddof: int = 0
 ) -> Request | None:
     """None if NumPy is left to do it."""
-    how = Folding(_FUNCTIONS[function][0], _accumulator(function, array.element), array, sorted(axes))
+    how = Folding(_FUNCTIONS[function][0], accumulator(function, array.element), array, sorted(axes))
     asked = Request(function, how, keeps_axes, ddof)
     if how.way is None or (function in _AVERAGES and array.element.kind == "c"):
         return None
@@ -248,7 +241,7 @@ def _define(op: Op, function: str = "") -> None:
         weight=weight,
         effect=Effect.READS,
         cost=cost,
-        samples=_SAMPLES * bool(function),
+        samples=SAMPLES * bool(function),
     )
     def emit(e: Emit, *natives: Native) -> Any:
         asked = request_for(e.node, [native.atom for native in natives])
@@ -277,84 +270,11 @@ REDUCE = library.function(
 _define(REDUCE)
 
 
-def _define_running(op: Op, ufunc: str = "") -> None:
-    """With no ufunc it is the `accumulate` of its first operand."""
-    position = int(not ufunc)
-
-    def rule(node: Node, *atoms: Any) -> Type | None:
-        name, array, axis = ufunc or options.ufunc_of(node.inputs[0]), atoms[position], node.inputs[-1]
-        flattens = axis.constant is None
-        if name not in _RUNNING or (flattens and not ufunc):
-            return None
-        element = _accumulator(BY_UFUNC[name], array.element)
-        signature = formulas.resolve(name, element, element)
-        if signature is None or formulas.inline(signature) is None:
-            return None
-        if flattens:
-            return (types.array(element, [array.tiny_size or None]),)
-        plain = options.axis_of(axis, array.rank) is not None and not array.transposed
-        return (types.array(element, array.shape),) if plain else None
-
-    @op.overload(
-        f"{'any, ' * position}array, None|int -> array",
-        rule=rule,
-        allocates=True,
-        fuses=True,
-        effect=Effect.READS,
-        cost=1500,
-        samples=_SAMPLES * bool(ufunc),
-    )
-    def emit(e: Emit, *natives: Native) -> Native:
-        name, (array, axis) = ufunc or options.ufunc_of(e.node.inputs[0]), natives[position:]
-        term, shape = operands.expression(e, e.node.inputs[position], array)
-        term, flattens = cast(term, e.result.element), axis.constant is None
-        if not flattens:
-            operands.check_like(e, e.node.inputs[position], array)
-        along = 0 if flattens else axis.constant % array.atom.rank
-        if e.result.tiny_size:
-            return _running_unrolled(e, name, evaluate(e, term, array.atom.shape), along)
-        result = new_array(e, [size_of(shape)] if flattens else shape)
-        element = result.atom.element
-        unflattened = e.make(
-            types.array(element, array.atom.shape),
-            result.value,
-            *shape,
-            *packed_strides(shape, element.itemsize),
-        )
-        Backlog.of(e).add(
-            None,
-            unflattened,
-            formulas.apply(element, lambda e, x: x, term) if element.kind != "c" else named("positive", term),
-        )
-        e.catch_up()
-        earlier, rest = Load.of(result), list(result.shape)
-        later = Load(element, result.value.offset(result.strides[along]), earlier.axes)
-        if result.atom.shape[along] != 1:
-            rest[along] = e.intrinsic("smax", rest[along] - 1, e.constant(I64, 0))
-            kernels.store(e, rest, [(later, named(name, earlier, later))], Order.SERIAL)
-        return result
-
-
-def _running_unrolled(e: Emit, name: str, numbers: list[tuple[Reg, ...]], axis: int) -> Native:
-    element, at = e.result.element, dict(zip(indices(e.result.shape), numbers, strict=True))
-    for index in itertools.filterfalse(lambda index: index[axis] == 0, list(at)):
-        before = at[(*index[:axis], index[axis] - 1, *index[axis + 1 :])]
-        (at[index],) = evaluate(e, named(name, Scalar(element, before), Scalar(element, at[index])), ())
-    return tiny_result(e, list(at.values()))
-
-
-for _function, _name in (("cumsum", "add"), ("cumprod", "multiply")):
-    _define_running(library.function(f"numpy.{_function}", "a, axis=None"), _name)
-    _define_running(library.function(f"numpy.ndarray.{_function}", "self, axis=None"), _name)
-ACCUMULATE = library.function("numpy.ufunc.accumulate", "self, array, /, axis=0")
-_define_running(ACCUMULATE)
-
-
-def _both(names: str) -> str:
+def with_methods(names: str) -> str:
     return " ".join(f"numpy.{name} numpy.ndarray.{name}" for name in names.split())
 
 
-derivatives.flat(_both("any all argmin argmax"))
+derivatives.flat(with_methods("any all argmin argmax"))
 
 
 def _spread(share: str, g: Argument, a: Argument) -> str:
@@ -363,22 +283,22 @@ def _spread(share: str, g: Argument, a: Argument) -> str:
     )
 
 
-@derivatives.rule(_both("sum"))
+@derivatives.rule(with_methods("sum"))
 def _sum_term(g: Argument, out: Argument, a: Argument, axis: Argument, *_: Argument) -> Adjoints:
     return _spread(derivatives.with_axes(g, a, axis), g, a)
 
 
-@derivatives.rule(_both("mean"))
+@derivatives.rule(with_methods("mean"))
 def _mean_term(g: Argument, out: Argument, a: Argument, axis: Argument, *_: Argument) -> Adjoints:
     return _spread(f"{derivatives.with_axes(g, a, axis)} / {a.size(a.axes(axis))}", g, a)
 
 
-@derivatives.rule(_both("prod"))
+@derivatives.rule(with_methods("prod"))
 def _product_term(g: Argument, out: Argument, a: Argument, axis: Argument, *_: Argument) -> Adjoints:
     return f"{derivatives.with_axes(g, a, axis)} * adjoint.product_of_others({a}, {a.axes(axis)})"
 
 
-@derivatives.rule(_both("max min") + " numpy.amax numpy.amin")
+@derivatives.rule(with_methods("max min") + " numpy.amax numpy.amin")
 def _extreme_term(g: Argument, out: Argument, a: Argument, axis: Argument, *_: Argument) -> Adjoints:
     """Ties share alike."""
     wins = f"({a} == {derivatives.with_axes(out, a, axis)})"
@@ -386,25 +306,12 @@ def _extreme_term(g: Argument, out: Argument, a: Argument, axis: Argument, *_: A
     return f"{derivatives.with_axes(g, a, axis)} / {count} * {wins}"
 
 
-@derivatives.rule(_both("var"))
+@derivatives.rule(with_methods("var"))
 def _variance_term(g: Argument, out: Argument, a: Argument, axis: Argument, *options: Argument) -> Adjoints:
     deviation = f"({a} - np.mean({a}, axis={axis}, keepdims=True))"
     return f"{derivatives.with_axes(g, a, axis)} * 2 / ({a.size(a.axes(axis))} - {options[2]}) * {deviation}"
 
 
-@derivatives.rule(_both("std"))
+@derivatives.rule(with_methods("std"))
 def _deviation_term(g: Argument, out: Argument, a: Argument, axis: Argument, *options: Argument) -> Adjoints:
     return _variance_term(g._replace(text=f"({g} / (2 * {out} + ({out} == 0)))"), out, a, axis, *options)
-
-
-@derivatives.rule(_both("cumsum"))
-def _running_sum_term(g: Argument, out: Argument, a: Argument, axis: Argument) -> Adjoints:
-    term = f"np.flip(np.cumsum(np.flip({g}, {axis}), {axis}), {axis})"
-    return term if a.ndim == out.ndim else f"{term}.reshape({a.dims})"
-
-
-@derivatives.rule(_both("cumprod"))
-def _running_product_term(g: Argument, out: Argument, a: Argument, axis: Argument) -> Adjoints:
-    if axis.value is None:
-        return f"adjoint.running_product({g}, np.ravel({a}), {out}, 0).reshape({a.dims})"
-    return f"adjoint.running_product({g}, {a}, {out}, {axis})"

@@ -24,7 +24,7 @@ from ...native.fusion.unrolled import evaluate
 from ...native.ndarrays import as_seen, size_of
 from ...native.values import Native
 from .. import c_calls, generic, inner_loops, library
-from . import grids, products, reductions  # noqa: F401 - Their own forms come first.
+from . import grids, products, reductions, running  # noqa: F401 - Their own forms come first.
 from .calls import result_from
 from .options import axes_of, dtype_of, ufunc_of
 
@@ -168,7 +168,7 @@ def _ufunc_method(method: str) -> Speller:
 
 
 _define(reductions.REDUCE, "any, array, *any", _ufunc_reduction, 300)
-_define(reductions.ACCUMULATE, "any, array, int", _ufunc_method("accumulate"), 300)
+_define(running.ACCUMULATE, "any, array, int", _ufunc_method("accumulate"), 300)
 _define(OPS["numpy.ufunc.outer"], "any, array, array", _ufunc_method("outer"), 300)
 for _op in (generic.MATMUL, OPS["numpy.matmul"]):
     _define(_op, "array, array", _as_it_is(_CORE.matmul), 100)
