@@ -120,7 +120,8 @@ def _chunk_of_sums(element: Number) -> int:
         return total(part, 1) if part.shape[1] < 2000 else halved(part[:, :half]) + halved(part[:, half:])
 
     def agrees(part: Any, chunk: int) -> bool:
-        expected = list(sum(halved(part[:, n : n + chunk]) for n in range(0, part.shape[1], chunk)))
+        sums: Any = sum(halved(part[:, n : n + chunk]) for n in range(0, part.shape[1], chunk))
+        expected = list(sums)
         return expected == list(map(total, part)) and expected[:2] == list(total(part[:2].copy(), 1))
 
     with numpy.errstate():
