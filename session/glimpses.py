@@ -33,10 +33,10 @@ def glimpse(thread: int) -> Glimpse | None:
     reads them and lets them go, and the thread cannot run in between.
     """
     frames, rows = list[FrameType](), list[Any]()
-    innermost = map(dict.get, map(operator.call, [sys._current_frames]), [thread])
-    outwards: Any = takewhile(bool, accumulate(chain(innermost, repeat("f_back", _MAX_FRAMES)), getattr))
+    innermost: Any = map(dict.get, map(operator.call, [sys._current_frames]), [thread])
+    outwards = takewhile(bool, accumulate(chain(innermost, repeat("f_back", _MAX_FRAMES)), getattr))
     readings = zip(map(_FIELDS, frames), layout.functions_of(frames), layout.entry_flags(frames), strict=True)
-    steps = map(operator.call, (frames.extend, rows.extend), (outwards, readings))
+    steps = chain(map(frames.extend, [outwards]), map(rows.extend, [readings]))
     # Before 3.12 making a frame object could start a collection, whose finalizers are Python.
     was_collecting, _ = map(operator.call, (gc.isenabled, gc.disable))
     try:
