@@ -17,9 +17,10 @@ from ..compiler.reasons import Reason
 from . import frames, machines, shared_generators, tiering, unwinding
 from .call_region import Resumption
 from .counters import COUNTERS
+from .error_state import warnings_are_inert
 from .interpreter import Interpreter
 from .outcomes import Frame, HostError, Outcome, host_failure
-from .region import Region, warnings_are_inert
+from .region import Region
 from .stand_ins import CHANNEL
 
 if TYPE_CHECKING:

@@ -19,9 +19,9 @@ from ..compiler.passes.pipeline import Program, round_two, round_two_on_scalars
 from ..compiler.reasons import NumPyErrors, Reason
 from . import limits, strictness, tiering, unwinding
 from .background import BACKGROUND
+from .definition import Definition
 from .journal import Attempt
 from .loop_trial import LoopTrial
-from .module import Definition
 from .plans import LinkedBody
 from .region import Region
 

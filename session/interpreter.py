@@ -29,8 +29,8 @@ from ..compiler.passes.link import contents_of
 from ..compiler.passes.wrapped_calls import hints_of
 from . import crossing, dispatch, frames, lazy_calls, progress, routes, unwinding, updates
 from .counters import COUNTERS
+from .definition import Definition
 from .foresight import foreseen_profile
-from .module import Definition
 from .outcomes import Frame, HostError, Outcome, host_failure
 from .plans import Edge, LinkedBody, Plan
 from .shortcuts import DECLINED

@@ -28,7 +28,8 @@ from .plans import LinkedBody
 from .stand_ins import whole_generator
 
 if TYPE_CHECKING:
-    from .module import Definition, SessionModule
+    from .definition import Definition
+    from .module import SessionModule
 
 _MAX_STAGES = 64
 _BUILTIN_NAMES = {name for holder in (builtins, list, set, dict, str) for name in dir(holder)}

@@ -20,8 +20,7 @@ from ..compiler.frontend.scope import Scope, in_frame, statements_of
 from ..compiler.ir.graph import SourceRange
 from . import dataclass_source, detached, file_source, lazy_calls
 from .codegen import descendants, is_function_code
-from .definition import Definition as Definition
-from .definition import GeneratorExpression, WrittenDefinition
+from .definition import Definition, GeneratorExpression, WrittenDefinition
 from .plans import LinkedBody
 from .user_files import UserFiles, is_users_function
 

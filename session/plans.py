@@ -19,7 +19,7 @@ from .shortcuts import Shortcut, shortcut_for
 from .stand_ins import StandIns, operands_of
 
 if TYPE_CHECKING:
-    from .module import Definition
+    from .definition import Definition
 
 
 @dataclass(slots=True)

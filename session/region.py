@@ -26,8 +26,7 @@ from ..compiler.passes.pipeline import Program
 from ..compiler.reasons import Reason
 from .counters import COUNTERS
 from .crossing import native_crossing
-from .error_state import error_state_variable, numpy_errors_now
-from .error_state import warnings_are_inert as warnings_are_inert
+from .error_state import error_state_variable, numpy_errors_now, warnings_are_inert
 from .outcomes import Frame, Outcome
 from .plans import LinkedBody
 from .tiering import ENTRY_SECONDS, has_recursive_generator

@@ -14,7 +14,7 @@ from . import disk_cache, runtime
 from .builder import Module
 from .code_generator import SUPERSEDED, CodeGenerator
 from .collector import postpone_full_collection
-from .crew import Crew
+from .drafters import Drafters
 from .layout import UnsupportedError
 from .libraries import Library, Linkers
 from .llvm_lock import LOCK, hold_across_forks, off_the_main_thread
@@ -63,7 +63,7 @@ class _Engine:
         import llvmlite.binding as llvm
 
         hold_across_forks(llvm.ffi.lib._lock._lock)
-        self.generator, self._crew = CodeGenerator(llvm), Crew(partial(CodeGenerator, llvm))
+        self.generator, self._drafters = CodeGenerator(llvm), Drafters(partial(CodeGenerator, llvm))
         self._circumstances = (*self.generator.circumstances, _RECIPE, sys.version)
         self._linkers = Linkers(llvm, self.generator.machine)
         #: Never dropped: a module keeps its objects alive, and a library its code.
@@ -121,7 +121,7 @@ class _Engine:
                 needed = (self._shared(build, draft) for build in _needs_of(part, draft))
                 wanted += [key for key in needed if key not in self._libraries and key not in wanted]
 
-        self._crew.share((partial(self._make, order) for order in orders()), self.generator)
+        self._drafters.share((partial(self._make, order) for order in orders()), self.generator)
 
     def link(self, module: Module, exports: list[str], draft: bool, superseded: ctypes.c_bool) -> Library:
         imports = module.imports | {SUPERSEDED: ctypes.addressof(superseded)}

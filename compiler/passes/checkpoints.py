@@ -26,9 +26,7 @@ def _only_arrays_die(node: Node, values: Iterable[Value]) -> bool:
     """Whether a guard at `node` can make sure that no one would see these values die late."""
     objects = [atom for value in values for atom in value.type if is_object(atom)]
     assert node.origin is not None
-    profile = node.origin.context.profile
-    failed = profile is not None and node.origin.node in profile.generic
-    return not objects or (not failed and all(isinstance(atom, Array) for atom in objects))
+    return not objects or (not node.origin.must_stay_generic and all(isinstance(x, Array) for x in objects))
 
 
 def _only_ends_frame(store: Node, node: Node, following: Node) -> bool:

@@ -92,7 +92,7 @@ class Tape:
         """Anything may overwrite an array later. One that a loop reads again and again is kept once."""
         earlier = self._snapshots.get(id(array))
         same = earlier is not None and (earlier.shape, earlier.dtype) == (array.shape, array.dtype)
-        if not same or not (earlier == array).all():
+        if not same or earlier.tobytes() != array.tobytes():
             earlier = self._snapshots[id(array)] = array.copy("K")
         return earlier
 

@@ -23,7 +23,7 @@ def _spare_cpus() -> int:
     return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1) - 1
 
 
-class Crew:
+class Drafters:
     """Its caller holds `LOCK`, and its threads end before that is let go."""
 
     def __init__(self, new_generator: Callable[[], CodeGenerator]) -> None:
