@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import dis
+import inspect
 import itertools
 import operator
 import os
@@ -54,6 +55,14 @@ def write_variables(frame: FrameType, values: dict[str, Any]) -> None:
         _locals_to_fast(frame, 0)
         # The copy would keep objects alive after their variables had let go.
         variables.clear()
+
+
+def may_be_lent(thing: Any, frame: FrameType) -> bool:
+    """From 3.14 a caller lends its variables, to its own stack and to `frame`, without counting them."""
+    while sys.version_info >= (3, 14) and (frame := frame.f_back) is not None:  # type: ignore[assignment]
+        if frame.f_code.co_flags & inspect.CO_OPTIMIZED and any(x is thing for x in frame.f_locals.values()):
+            return True
+    return False
 
 
 class Base(NamedTuple):

@@ -255,7 +255,7 @@ def convert_variables(
     for name in () if module.takes_addresses else names:
         is_local = name in scope.plain
         thing = frames.read_variables(frame, [name]) if is_local else [scope.namespace.get(name)]
-        if type(thing[0]) is not GeneratorType or name in scope.cells:
+        if type(thing[0]) is not GeneratorType or name in scope.cells or frames.may_be_lent(thing[0], frame):
             continue
         is_source = thing[0] is holder[0]
         if made := replacement(thing, 1 + is_source, False, module):

@@ -88,10 +88,11 @@ class Plans(dict[Node, Plan]):
 
 
 def _turning_point(loop: Node) -> SourceRange:
-    """Before 3.14 a `while` repeats its test at the end of its body."""
+    """Where it jumps back, if that is always one line. Before 3.14 a `while` repeats its test there."""
     tree = loop.attrs["_tree"]
-    is_at_test = isinstance(tree, ast.While) and sys.version_info < (3, 14)
-    return loop.range if is_at_test else SourceRange.of(tree.body[-1])
+    last = SourceRange.of(tree.body[-1])
+    is_plain = last.line == last.end_line and not any(type(x) is ast.Continue for x in ast.walk(tree))
+    return last if is_plain and (isinstance(tree, ast.For) or sys.version_info >= (3, 14)) else loop.range
 
 
 class LinkedBody(Body):

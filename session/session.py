@@ -19,6 +19,7 @@ from typing import Any, cast
 from ..compiler.frontend.comprehensions import Comprehension
 from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_display, needs_real_frame
 from ..compiler.native import functools_layout, jit, layout, pool
+from ..compiler.native.thread_limits import THREAD
 from ..compiler.ops import array_ops_are_awaited, awaited_modules
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
@@ -88,6 +89,8 @@ class Session:
     def is_active(self) -> bool:
         if self.mode == "off" or self.unsupported or is_being_traced() or self.is_debugging():
             return False
+        if THREAD.has_small_stack:
+            return False
         found = self.namespace.get("__builtins__", builtins)
         return found is builtins or found is vars(builtins)
 
@@ -102,6 +105,8 @@ class Session:
             return f"nothing is compiled on this Python: {self.unsupported}"
         if is_being_traced() or self.is_debugging():
             return "a debugger, profiler or tracer was active"
+        if THREAD.has_small_stack:
+            return "its thread had a stack of under 512 kB"
         return "the notebook had replaced `__builtins__`"
 
     def safepoint(self) -> bool:

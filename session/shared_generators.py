@@ -32,7 +32,9 @@ def convert(address: int, variables: list[Any], frame: FrameType, module: Sessio
         if id(thing) == address and type(thing) is GeneratorType:
             setters[where], holder[:] = setter, [thing]
     thing = None
-    if not holder or not (made := machines.replacement(holder, len(setters), False, module)):
+    if not holder or frames.may_be_lent(holder[0], frame):
+        return False
+    if not (made := machines.replacement(holder, len(setters), False, module)):
         return False
     for setter in setters.values():
         setter(made)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import threading
 from collections import deque
@@ -30,39 +31,38 @@ class Drafters:
         self._new_generator, self._idle = new_generator, deque[CodeGenerator]()
 
     def share(self, jobs: Iterable[Job], own: CodeGenerator) -> None:
-        """Helpers begin while the later jobs are still being written."""
-        waiting, errors, shifts = deque[Job](), list[BaseException](), list[threading.Lock]()
-        most = min(_spare_cpus(), _MAX_HELPERS)
+        """Helpers begin while the later jobs are still being written.
+
+        There are none while the collector is on, since a finalizer on their threads could ask for `LOCK`.
+        """
+        waiting, errors, shifts = deque[Job](), list[BaseException](), deque[threading.Lock]()
+        unhired = 0 if gc.isenabled() else min(_spare_cpus(), _MAX_HELPERS)
         try:
             for job in jobs:
                 waiting.append(job)
-                if len(waiting) > 1 and sum(shift.locked() for shift in shifts) < most:
-                    (shift := threading.Lock()).acquire()
+                if len(waiting) > 1 and unhired:
+                    unhired -= 1
                     with suppress(RuntimeError):  # No thread is to be had.
-                        start_own_thread(partial(self._help, waiting, errors, shift))
-                        shifts.append(shift)
-            _work(waiting, own)
+                        start_own_thread(partial(self._help, waiting, errors, shifts))
+            for job in _taken(waiting):
+                job(own)
         finally:
             waiting.clear()
-            for shift in shifts:
+            for shift in _taken(shifts):
                 shift.acquire()
         if errors:
             raise errors.pop()
 
-    def _help(self, waiting: deque[Job], errors: list[BaseException], shift: threading.Lock) -> None:
-        try:
-            generator = next(_taken(self._idle), None) or self._new_generator()
-            _work(waiting, generator)
-            self._idle.append(generator)
-        except BaseException as error:
-            errors.append(error)
-        finally:
-            shift.release()
-
-
-def _work(waiting: deque[Job], generator: CodeGenerator) -> None:
-    for job in _taken(waiting):
-        job(generator)
+    def _help(self, waiting: deque[Job], errors: list[BaseException], shifts: deque[threading.Lock]) -> None:
+        """It is waited for only once it has begun, which a thread that lacks memory never does."""
+        with (shift := threading.Lock()):
+            shifts.append(shift)
+            try:
+                for job in _taken(waiting):
+                    job(generator := next(_taken(self._idle), None) or self._new_generator())
+                    self._idle.append(generator)
+            except BaseException as error:
+                errors.append(error)
 
 
 def _taken(shared: deque[T]) -> Iterator[T]:

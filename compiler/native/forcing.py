@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
+from ..ir.types import INT64_MAX
 from .builder import I64, Builder, Reg
 
 #: How many more guards may pass, and what that starts again from. Zero while nothing is forced.
 _COUNTS = (ctypes.c_int64 * 2)()
 
 
-@contextmanager
-def failing_every(period: int) -> Iterator[None]:
+def failing_every(period: int) -> AbstractContextManager[None]:
     """In the code that is compiled and run meanwhile, each `period`th guard or safepoint fails."""
-    _COUNTS[:] = [period, period]
+    return _counting(period, period)
+
+
+def failing_only(number: int) -> AbstractContextManager[None]:
+    """The same for just one, counted from 1 in the order that they are met."""
+    return _counting(number, INT64_MAX)
+
+
+@contextmanager
+def _counting(first: int, period: int) -> Iterator[None]:
+    _COUNTS[:] = [first, period]
     try:
         yield
     finally:

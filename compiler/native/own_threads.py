@@ -16,4 +16,8 @@ def start_own_thread(work: Callable[[], None]) -> None:
     """Raises `RuntimeError` if no thread is to be had."""
     # From 3.12 a profiler hears every thread. A Python function that silenced this one would itself be heard.
     silence = map(_stop_events, map(operator.call, [_thread_state]))
-    _thread.start_new_thread(list, (itertools.chain(silence, map(operator.call, [work])),))
+    chosen = _thread.stack_size(0)  # The size that the user has set may be too small for LLVM.
+    try:
+        _thread.start_new_thread(list, (itertools.chain(silence, map(operator.call, [work])),))
+    finally:
+        _thread.stack_size(chosen)

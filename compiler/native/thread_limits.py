@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import threading
 from typing import Any
 
 from . import layout
@@ -15,9 +16,26 @@ HEADROOM = 48
 #: Where the C library cannot tell the size of a stack, this much is taken to be left.
 _ASSUMED_STACK = 1 << 17
 _MAX_RESERVE = 1 << 21
+#: A thread with less runs no native code.
+_LEAST_STACK = 1 << 19
 #: The thread state that last asked, and its stack's low end, size and floor.
 _known = (ctypes.c_size_t * 4)()
 _C_LIBRARY: Any = ctypes.CDLL(None)
+
+
+class _Thread(threading.local):
+    """`threading.stack_size` can leave less room than LLVM or a kernel's buffers take."""
+
+    def __init__(self) -> None:
+        attributes, low, size = (ctypes.c_size_t * 32)(), ctypes.c_void_p(), ctypes.c_size_t(_LEAST_STACK)
+        ask, own = getattr(_C_LIBRARY, "pthread_getattr_np", None), ctypes.c_size_t(threading.get_ident())
+        if threading.get_ident() != threading.main_thread().ident and ask and not ask(own, attributes):
+            _C_LIBRARY.pthread_attr_getstack(attributes, ctypes.byref(low), ctypes.byref(size))
+            _C_LIBRARY.pthread_attr_destroy(attributes)
+        self.has_small_stack = size.value < _LEAST_STACK
+
+
+THREAD = _Thread()
 
 
 def calls_to_spare(b: Builder, further: int = 0) -> Reg:
@@ -45,6 +63,7 @@ def stack_floor(b: Builder) -> None:
                 reserve = b.intrinsic(
                     "umin", known.load(I64, 2 * WORD).op("lshr", 1), b.constant(I64, _MAX_RESERVE)
                 )
+                reserve = b.intrinsic("umax", reserve, b.constant(I64, _LEAST_STACK // 2))
                 known.store(known.load(I64, WORD) + reserve, 3 * WORD)
                 known.store(state)
         inside = (here - known.load(I64, WORD)).compare("ult", known.load(I64, 2 * WORD))

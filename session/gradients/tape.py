@@ -91,8 +91,8 @@ class Tape:
     def snapshot(self, array: Any) -> Any:
         """Anything may overwrite an array later. One that a loop reads again and again is kept once."""
         earlier = self._snapshots.get(id(array))
-        same = earlier is not None and (earlier.shape, earlier.dtype) == (array.shape, array.dtype)
-        if not same or earlier.tobytes() != array.tobytes():
+        is_alike = earlier is not None and (earlier.shape, earlier.dtype) == (array.shape, array.dtype)
+        if earlier is None or not is_alike or earlier.tobytes() != array.tobytes():
             earlier = self._snapshots[id(array)] = array.copy("K")
         return earlier
 

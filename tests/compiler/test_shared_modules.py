@@ -83,6 +83,7 @@ def test_a_drafts_modules_are_shared_among_threads_and_their_errors_reach_the_ca
 
     jit.start()
     monkeypatch.setattr(drafters, "_spare_cpus", lambda: 1)
+    monkeypatch.setattr(gc, "isenabled", bool)
     monkeypatch.setattr(CodeGenerator, "image", noted)
     assert jit.load(needing(lambda b, n: runtime.call("box", b.object(int), n, n)), True).function() == 7
     assert len(threads) == 2

@@ -13,12 +13,12 @@ from cellgraph.compiler.reasons import Reason
 
 from .shrink import shrink
 from .trial import run_trial
-from .writer import Writer
+from .writer import POLISHED, Writer, session
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(1, 65))
 def test_no_mode_differs_from_cpython(seed):
-    result = run_trial(Writer(seed).session(), seed, polished=seed % 8 == 0)
+    result = run_trial(session(seed), seed, polished=seed % POLISHED == 0)
     assert (result.difference, result.way) == ("", "")
     assert result.is_native
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -176,3 +177,28 @@ def test_a_sampler_that_is_held_up_keeps_no_variable_alive(monkeypatch):
         assert notebook.run(source) == (True, None)
     finally:
         may_go_on.set()
+
+
+SMALL_STACKS = """
+import threading, numpy, cellgraph
+
+@cellgraph.jit
+def work(a):
+    for i in range(20_000):
+        a[1:] = a[:-1] * 0.5 + a[a.argsort()][1:].sum() % 1
+    return a.sum()
+
+threading.stack_size(32 * 1024)
+results = [work(numpy.ones(50))]
+entries = cellgraph.counters()["native_entries"]
+(thread := threading.Thread(target=lambda: results.append(work(numpy.ones(50))))).start()
+thread.join()
+print(results[0] == results[1], 0 < entries == cellgraph.counters()["native_entries"], threading.stack_size())
+"""
+
+
+def test_a_small_stack_size_reaches_neither_llvm_nor_native_code(tmp_path):
+    (script := tmp_path / "small.py").write_text(SMALL_STACKS)
+    environment = os.environ | {"CELLGRAPH_MODE": "eager"}
+    ran = subprocess.run([sys.executable, script], capture_output=True, text=True, env=environment)
+    assert (ran.stdout, ran.stderr) == ("True True 32768\n", "")

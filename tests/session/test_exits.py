@@ -2,10 +2,13 @@
 
 import ast
 import dis
+import textwrap
 
 import pytest
 
 import cellgraph
+from cellgraph.compiler.native import forcing
+from cellgraph.compiler.reasons import Reason
 from support import Bytecode, Notebook, assert_same_as_cpython
 
 LATE_FAILURES = {
@@ -351,3 +354,48 @@ def test_a_small_constant_factor_overflows_at_the_right_place(factor, drafts):
     loop = f"out = []\nfor x in xs: out += x * {factor}, {factor} * x\nout"
     ours = assert_same_as_cpython(Bytecode(f"xs = {rows}"), loop)
     assert "py.mul" in ours.native_ops
+
+
+RESUMED = """
+import math, numpy as np
+class Ball:
+    def __init__(self, x): self.x = x
+    def moved(self, by): return Ball(self.x + by)
+def halves(n):
+    for k in range(n): yield k / 2
+def main():
+    log, table, ball, a, v, s = [], {}, Ball(0.5), np.arange(60.0), np.ones(3), 1
+    for i in range(8):
+"""
+RESUMED_BODIES = {
+    "numbers": "s = s * 3 // 2 + i\nif i % 2: log.append(math.sqrt(s) / (i + 1))\na[i] += a[i - 1] * s",
+    "objects": "ball = ball.moved(i)\ntable[i % 3] = table.get(i % 3, 0) + ball.x\nlog.append((i, ball.x))",
+    "generators": "for x in halves(3): s += x\nlog.append(sum(k * s for k in range(2)))",
+    "arrays": "a[1:] += a[:-1] / 7\nv = v * 0.5 + a[:3]\nlog.append(a[a > 9].sum() + v @ v)",
+    "crossings": "try: log.append(hex(i))\nfinally: s += len(log[-1])\nprint(s)",
+}
+
+
+@pytest.mark.parametrize("body", RESUMED_BODIES.values(), ids=RESUMED_BODIES)
+def test_each_guard_can_be_the_one_that_fails(body, drafts):
+    source = f"{RESUMED}{textwrap.indent(body, ' ' * 8)}\n    return log, table, ball.x, a.tolist(), v, s"
+    stock, ours = Notebook("off"), Notebook("eager")
+    stock.run(source)
+    ours.run(source)
+    expected = stock.observe("main()")
+    with forcing.failing_only(10**9):
+        assert [ours.observe("main()") for _ in range(2)] == [expected] * 2
+    number = latest = 0
+    while (number := number + 1) < latest + 40:  # Some guards only skip a shortcut.
+        before = cellgraph.counters()["native_exits"]
+        with forcing.failing_only(number):
+            assert ours.observe("main()") == expected
+        latest = number if cellgraph.counters()["native_exits"] > before else latest
+    region = ours.regions[0]
+    forced = [left for left in region._exits if left.reason is Reason.FORCED]
+    # The guard at the end of an iteration is met only after a finalizer.
+    resumable = {left.checkpoint for left in forced if left.origin.node.op.name != "continue"}
+    resumed = {left.checkpoint for left in forced if region.exits[left]}
+    # A generator's step has ways in for states that this loop never leaves it in.
+    assert resumable <= resumed if "halves" not in body else resumed
+    assert resumable

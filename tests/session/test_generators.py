@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import assert_same_as_cpython
+from support import Notebook, assert_same_as_cpython
 
 GENERATORS = """
     import itertools, sys
@@ -370,3 +370,17 @@ def test_a_finally_clause_sees_the_variables_of_a_generator_that_returns(mode):
                 log.append(x / 2)
         log"""
     assert_same_as_cpython(source, mode=mode)
+
+
+def test_a_generator_that_waits_on_a_callers_stack_is_still_the_same_one():
+    cells = (
+        "def naturals():\n    k = 0\n    while True:\n        yield k\n        k += 1",
+        "def consume(g):\n    s = 0\n    for i in range(3_000_000):\n        s += next(g)\n    return s",
+        "def show(g, s):\n    return s, next(g, None)",
+        "def main():\n    g = naturals()\n    return show(g, consume(g))",
+        "def other():\n    g = naturals()\n    return [g, consume(g)][0] is g, next(g)",
+        "main(), other()",
+    )
+    ours, stock = Notebook("auto"), Notebook("off")
+    assert [ours.observe(cell) for cell in cells] == [stock.observe(cell) for cell in cells]
+    assert ours.session.examined
