@@ -28,6 +28,7 @@ _BUILTINS_COUNT = sys.version_info < (3, 12)
 # An exception's class may have its own `__setattr__`, as a frozen dataclass does.
 set_traceback = vars(BaseException)["__traceback__"].__set__
 set_context = vars(BaseException)["__context__"].__set__
+_VARIABLES_ARE_LENT = sys.version_info >= (3, 14)
 _LOCALS_ARE_A_COPY = sys.version_info < (3, 13)
 if _LOCALS_ARE_A_COPY:
     _locals_to_fast = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.c_int)(
@@ -59,9 +60,11 @@ def write_variables(frame: FrameType, values: dict[str, Any]) -> None:
 
 def may_be_lent(thing: Any, frame: FrameType) -> bool:
     """From 3.14 a caller lends its variables, to its own stack and to `frame`, without counting them."""
-    while sys.version_info >= (3, 14) and (frame := frame.f_back) is not None:  # type: ignore[assignment]
-        if frame.f_code.co_flags & inspect.CO_OPTIMIZED and any(x is thing for x in frame.f_locals.values()):
+    outer = frame.f_back if _VARIABLES_ARE_LENT else None
+    while outer is not None:
+        if outer.f_code.co_flags & inspect.CO_OPTIMIZED and any(x is thing for x in outer.f_locals.values()):
             return True
+        outer = outer.f_back
     return False
 
 

@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 
 from cellgraph.compiler.native import forcing
-from cellgraph.session import comprehension_site, sites, tiering
+from cellgraph.session import comprehension_site, ledger, sites, tiering
 from cellgraph.session.counters import COUNTERS
 from support import Notebook
 
@@ -24,10 +24,10 @@ _HASTE = {
         "ENTRY_SECONDS": 1e-9,
         "HOT_SECONDS": 0.0,
         "SAMPLE_SECONDS": 0.0,
-        "WASTE_SHARE": 1e9,
         "compile_seconds": lambda program=None: 0.0,
         "share_saved": lambda program, seconds: 0.9,
     },
+    ledger: {"_WASTE_SHARE": 1e9},
     sites: {"_UNWATCHED_ITEMS": 0, "_MAX_CHUNK": 3},
     comprehension_site: {"_ITEMS": 4},
 }
