@@ -147,6 +147,10 @@ class Translator:
             inner.natives |= computed
         e.start(joined)
         self._natives.update(zip(stretch.results, (merge.get() for merge in merges), strict=True))
+        # A branch's result may be a constant, which no batch holds.
+        for value in (value for node in stretch.nodes if node.blocks for value in node.outputs):
+            if value.constant is not VARIES:
+                self._natives[value] = objects.constant(e, value.constant, value.type[0])
         e.landing = landing
         for checkpoint in [node for node in stretch.nodes if node.op is ops.CHECKPOINT][-1:]:
             self.boundary.checkpoint(checkpoint)

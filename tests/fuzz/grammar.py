@@ -62,7 +62,7 @@ def poke(value):
     globals()["g"] = value
     return 1
 
-CHANGES = {9: "g = 40", 10: "twice = abs", 11: "line = line[::-1]", 12: "Vec.gain = 0.5", 13: "items.append(2.5)"}
+CHANGES = {9: "g = 40", 10: "twice = abs", 11: "line = line[::-1]", 12: "Vec.gain = 0.5", 13: "len(items) < 9 and items.append(2.5)"}
 def meddle(i):
     exec(CHANGES.get(i, ""), globals())
     return 1

@@ -202,3 +202,17 @@ def test_little_is_spent_on_iterations_past_a_break(monkeypatch):
     """
     in_lanes(cell)
     assert 0 < work.value < 50 * 20_000
+
+
+def test_a_branch_that_is_computed_ahead_may_give_a_constant():
+    cell = """
+        def depth(n):
+            return n if n <= 0 else depth(n - 1)
+        for i in range(40):
+            if 1e308 * (i // 32) * 10 // 1e307:
+                c = depth(5)
+            else:
+                z = 1j
+            6 * (i == 12)
+        c, z"""
+    assert_same_as_cpython(cell)
