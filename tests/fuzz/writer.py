@@ -108,7 +108,7 @@ class Writer:
         return f"{head}\n{self._block(depth, [*jumps, 'break', 'continue'], 2)}{otherwise}"
 
     def _function(self, name, body):
-        return f"def {name}(a, i, d=2):\n    global g, h\n    {_start(body, given='ad')}\n{body}"
+        return f"def {name}(a, i, d=2):\n    global g, h, field\n    {_start(body, given='ad')}\n{body}"
 
     def _helper(self):
         body = self._block(1, ["return $N$"], 2) + self.fill(["\n    return $N$"])
@@ -133,7 +133,7 @@ class Writer:
         run = f"{_start(body)}\nfor i in range({_ITERATIONS}):\n{body}"
         if in_function:
             guarded = f"try:\n{_indented(run)}\nfinally:\n    log.append([{', '.join(_variables(body))}])"
-            cells.append(f"def main():\n    global g, h\n{_indented(guarded)}")
+            cells.append(f"def main():\n    global g, h, field\n{_indented(guarded)}")
             run = "main()"
         cells.append(run)
         for _ in range(self.random.randint(1, 2)):
