@@ -18,6 +18,7 @@ from ..session.journal import TIMEIT_FILE
 from ..session.modes import MODES, mode_from_environment
 from ..session.session import Session
 from .cells import CellLog, is_inside_another_cell
+from .interrupts import InterruptRelay
 from .magics import CellGraphMagics
 from .scripts import Scripts
 
@@ -64,7 +65,7 @@ class CellGraph(Configurable):
         pool.set_threads(self.threads)
         disk_cache.set_folder(self.cache_dir)
         self._cells = CellLog(shell, self.session)
-        self._scripts = Scripts(shell, self.session)
+        self._scripts, self._relay = Scripts(shell, self.session), InterruptRelay()
         self.session.describe_cell = lambda filename: self._cells.name
         debugger = getattr(getattr(shell, "kernel", None), "debugger", None)
         if debugger is not None:
@@ -126,6 +127,7 @@ class CellGraph(Configurable):
 
         compiler.__class__ = Compiler
         scripts.attach()
+        self._relay.attach()
         self.session.module.files.refresh()
         for event, callback in self._callbacks():
             self.shell.events.register(event, callback)
@@ -138,6 +140,7 @@ class CellGraph(Configurable):
         self.session.mode, self.session.has_shell = "off", False
         self.shell.compile.__class__ = self._stock_class
         self._scripts.detach()
+        self._relay.detach()
         for event, callback in self._callbacks():
             self.shell.events.unregister(event, callback)
         self._magics.unregister()

@@ -9,6 +9,7 @@ import hashlib
 import linecache
 import weakref
 from collections.abc import Iterator, Sequence
+from functools import partial
 from types import CodeType
 from typing import Any
 
@@ -56,7 +57,7 @@ def compile_offered(text: str, label: str, cell: str, free: Sequence[str] = ()) 
     function: Any = parse(text).body[0]
     code, tree = compile_alone(function, free, remembered(text, label), function.name)
     address, table = id(code), OFFERED
-    table[address] = tree, cell, weakref.ref(code, lambda _: table.pop(address, None))
+    table[address] = tree, cell, weakref.ref(code, partial(table.pop, address))
     return code
 
 

@@ -11,6 +11,7 @@ import threading
 import weakref
 from collections import Counter, OrderedDict
 from collections.abc import Iterable
+from functools import partial
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
@@ -104,7 +105,9 @@ class SessionModule:
     ) -> Definition:
         address, table, dead = id(code), self._by_code, self._dead
         definition = table[address] = Definition(self._session, code, statement, namespace)
-        definition.code = weakref.ref(code, lambda _: dead.append(table.pop(address, None)))
+        # No bytecode runs as the code dies, since an interrupt there would leave its address in the table.
+        burial = map(dead.append, map(table.pop, [address], [None]))
+        definition.code = weakref.ref(code, partial(next, burial))
         self.function_names.add(code.co_name)
         self.note_names(code)
         return definition

@@ -36,7 +36,7 @@ class Door(list[Any]):
 
         # The address may be used again once the code has died, even if the door has not.
         doors[address] = own = weakref.ref(self, close)
-        self.append(weakref.ref(code, close))
+        self.append(weakref.ref(code, partial(doors.pop, address)))
 
 
 def _tidy(error: BaseException) -> None:

@@ -8,6 +8,7 @@ import dataclasses
 import itertools
 import sys
 import weakref
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -94,7 +95,7 @@ def definition_of(function: FunctionType, session: Session) -> Definition | None
 
 def _remember(function: FunctionType, definition: Definition | None) -> None:
     address, table = id(function.__code__), _found
-    table[address] = weakref.ref(function.__code__, lambda _: table.pop(address, None)), definition
+    table[address] = weakref.ref(function.__code__, partial(table.pop, address)), definition
 
 
 def compile_source(text: str, filename: str, namespace: dict[str, Any]) -> ast.Module:

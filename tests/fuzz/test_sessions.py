@@ -16,7 +16,7 @@ from .trial import run_trial
 from .writer import POLISHED, Writer, session
 
 
-@pytest.mark.parametrize("seed", range(1, 65))
+@pytest.mark.parametrize("seed", range(16, 80))
 def test_no_mode_differs_from_cpython(seed):
     result = run_trial(session(seed), seed, polished=seed % POLISHED == 0)
     assert (result.difference, result.way) == ("", "")
