@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from ..compiler.frontend.scope import bound_names, unbound_names
 from ..compiler.ir.context import Profile
 from ..compiler.ir.graph import Graph
+from ..compiler.native.collector import postpone_full_collection
 from ..compiler.ops import load_container_ops, load_ops
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two, round_two_on_scalars
@@ -196,6 +197,7 @@ class HotSpot:
         finally:
             if collecting:
                 gc.enable()
+                postpone_full_collection()
             ledger.managed += time.perf_counter() - began
         if region is None:
             ledger.wasted += time.perf_counter() - started

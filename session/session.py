@@ -18,7 +18,7 @@ from typing import Any, cast
 
 from ..compiler.frontend.comprehensions import Comprehension
 from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_display, needs_real_frame
-from ..compiler.native import functools_layout, jit, layout, pool
+from ..compiler.native import collector, functools_layout, jit, layout, pool
 from ..compiler.native.thread_limits import THREAD
 from ..compiler.ops import array_ops_are_awaited, awaited_modules
 from ..compiler.passes.link import Live
@@ -134,6 +134,7 @@ class Session:
         """The user is reading the result, so this is the time to polish the drafts."""
         SAMPLER.stop()
         self.journal.end_cell()
+        collector.collect_if_overdue()
         redirection.polish()
         may_need_ops = self.module.function_names or array_ops_are_awaited()
         if self.mode == "auto" and may_need_ops and (names := awaited_modules()):

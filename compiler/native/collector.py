@@ -1,9 +1,12 @@
-"""Keeps what cellgraph loads for good from setting off a full garbage collection."""
+"""Keeps the compiler's objects from setting off a full garbage collection while a cell runs."""
 
 import gc
 
 #: Python 3.12 freezes a few hundred immortal objects by itself. The user's `gc.freeze()` takes far more.
 _MOST_FROZEN_BY_PYTHON = 1000
+#: About as many compilations as would have set one off.
+_MOST_POSTPONED = 50
+_postponed = 0
 
 
 def age_everything() -> None:
@@ -13,10 +16,20 @@ def age_everything() -> None:
 
 
 def postpone_full_collection() -> None:
-    """With SciPy imported one takes longer than starting LLVM, whose objects are never garbage.
+    """With SciPy imported one takes longer than starting LLVM, and an interrupt would have to wait for it.
 
     A background thread cannot pause the collector instead, since the user's code could see that or undo it.
     """
+    global _postponed
     if gc.isenabled() and gc.get_freeze_count() < _MOST_FROZEN_BY_PYTHON:
         gc.collect(1)  # Young garbage would otherwise wait for that full collection too.
         age_everything()
+        _postponed += 1
+
+
+def collect_if_overdue() -> None:
+    """Between cells. The graphs of code that has died are cycles."""
+    global _postponed
+    if _postponed >= _MOST_POSTPONED and gc.isenabled():
+        _postponed = 0
+        gc.collect()

@@ -3,7 +3,9 @@ import weakref
 
 import pytest
 
+from cellgraph.compiler.native import collector
 from cellgraph.compiler.native.collector import postpone_full_collection
+from support import Notebook
 
 
 class Cycle:
@@ -46,3 +48,15 @@ def test_nothing_is_collected_while_the_user_has_the_collector_off():
     postpone_full_collection()
     assert garbage() is not None
     assert not gc.isenabled()
+
+
+def test_what_compiling_has_put_off_is_collected_between_cells(monkeypatch):
+    monkeypatch.setattr(collector, "_postponed", collector._MOST_POSTPONED - 1)
+    notebook, held = Notebook("eager"), Cycle()
+    garbage = weakref.ref(held)
+    notebook.run("s = 0\nfor i in range(9):\n    s += i")
+    del held
+    gc.collect(1)
+    assert garbage() is not None
+    notebook.session.end_cell()
+    assert garbage() is None
