@@ -7,6 +7,7 @@ _MOST_FROZEN_BY_PYTHON = 1000
 #: About as many compilations as would have set one off.
 _MOST_POSTPONED = 50
 _postponed = 0
+_has_user_frozen = False
 
 
 def age_everything() -> None:
@@ -15,13 +16,20 @@ def age_everything() -> None:
     gc.unfreeze()
 
 
+def _may_unfreeze() -> bool:
+    """Counting visits every frozen object, so a refusal is for good."""
+    global _has_user_frozen
+    _has_user_frozen = _has_user_frozen or gc.get_freeze_count() >= _MOST_FROZEN_BY_PYTHON
+    return not _has_user_frozen
+
+
 def postpone_full_collection() -> None:
     """With SciPy imported one takes longer than starting LLVM, and an interrupt would have to wait for it.
 
     A background thread cannot pause the collector instead, since the user's code could see that or undo it.
     """
     global _postponed
-    if gc.isenabled() and gc.get_freeze_count() < _MOST_FROZEN_BY_PYTHON:
+    if gc.isenabled() and _may_unfreeze():
         gc.collect(1)  # Young garbage would otherwise wait for that full collection too.
         age_everything()
         _postponed += 1

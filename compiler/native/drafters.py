@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,16 +11,12 @@ from functools import partial
 from typing import TypeVar
 
 from .code_generator import CodeGenerator
-from .own_threads import start_own_thread
+from .own_threads import start_own_thread, usable_cpus
 
 T = TypeVar("T")
 Job = Callable[[CodeGenerator], None]
 #: The largest module takes about a third of the time, so more would gain nothing.
 _MAX_HELPERS = 2
-
-
-def _spare_cpus() -> int:
-    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1) - 1
 
 
 class Drafters:
@@ -36,7 +31,7 @@ class Drafters:
         There are none while the collector is on, since a finalizer on their threads could ask for `LOCK`.
         """
         waiting, errors, shifts = deque[Job](), list[BaseException](), deque[threading.Lock]()
-        unhired = 0 if gc.isenabled() else min(_spare_cpus(), _MAX_HELPERS)
+        unhired = 0 if gc.isenabled() else min(len(usable_cpus()) - 1, _MAX_HELPERS)
         try:
             for job in jobs:
                 waiting.append(job)

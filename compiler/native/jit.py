@@ -100,9 +100,9 @@ class _Engine:
             made["whole"] = image
         return "whole" in made
 
-    def _unmade(self, module: Module, draft: bool) -> Iterator[_Order]:
+    def _unmade(self, module: Module, parts: dict[str, Module]) -> Iterator[_Order]:
         made = self._images.setdefault(module, {})
-        for name, part in _parts_of(module, draft).items():
+        for name, part in parts.items():
             if name not in made:
                 yield _Order(made, name, part, name == "draft")
 
@@ -112,12 +112,12 @@ class _Engine:
         order.made[order.name] = image
 
     def make_draft(self, module: Module) -> None:
-        """Someone is waiting, so its parts and the shared modules that it lacks are made side by side."""
+        """Its parts and the shared modules that it lacks are made side by side."""
 
         def orders() -> Iterator[_Order]:
             wanted = [(module, True)]
             for part, draft in wanted:
-                yield from self._unmade(part, draft)
+                yield from self._unmade(part, _parts_of(part, draft))
                 needed = (self._shared(build, draft) for build in _needs_of(part, draft))
                 wanted += [key for key in needed if key not in self._libraries and key not in wanted]
 
@@ -127,11 +127,12 @@ class _Engine:
         imports = module.imports | {SUPERSEDED: ctypes.addressof(superseded)}
         for build in _needs_of(module, draft):
             imports |= self.exports_of(build, draft)
+        parts = _parts_of(module, draft)
         # Another thread may link the same module while this one stands aside.
-        while order := next(self._unmade(module, draft), None):
+        while order := next(self._unmade(module, parts), None):
             self._make(order, self.generator, may_stand_aside=not draft)
-        made, names = self._images[module], _parts_of(module, draft)
-        images = [made[name] if name in ("kernels", "lanes") else made.pop(name) for name in names]
+        made = self._images[module]
+        images = [made[name] if name in ("kernels", "lanes") else made.pop(name) for name in parts]
         return self._linkers.link(images, imports, exports)
 
 

@@ -6,18 +6,30 @@ import _thread
 import ctypes
 import itertools
 import operator
+import os
+from collections import deque
 from collections.abc import Callable
 
 _thread_state = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThreadState_Get", ctypes.pythonapi))
 _stop_events = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("PyThreadState_EnterTracing", ctypes.pythonapi))
 
 
+def usable_cpus() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
 def start_own_thread(work: Callable[[], None]) -> None:
     """Raises `RuntimeError` if no thread is to be had."""
     # From 3.12 a profiler hears every thread. A Python function that silenced this one would itself be heard.
     silence = map(_stop_events, map(operator.call, [_thread_state]))
-    chosen = _thread.stack_size(0)  # The size that the user has set may be too small for LLVM.
+    body = itertools.chain(silence, map(operator.call, [work]))
+    # The stack size that the user has set may be too small for LLVM. One call of C clears it, starts the
+    # thread and puts it back, so that no other thread or signal handler comes in between.
+    chosen = list[int]()
+    clear = map(chosen.append, map(_thread.stack_size, [0]))
+    start = map(_thread.start_new_thread, [list], [(body,)])
+    restore = map(_thread.stack_size, chosen)
     try:
-        _thread.start_new_thread(list, (itertools.chain(silence, map(operator.call, [work])),))
+        deque(itertools.chain(clear, start, restore), 0)
     finally:
-        _thread.stack_size(chosen)
+        deque(restore, 0)

@@ -6,6 +6,7 @@ import os
 
 from . import workers
 from .builder import I64, Builder, Module, Reg
+from .own_threads import usable_cpus
 from .workers import SETTINGS
 
 MAX_THREADS = 1024
@@ -57,7 +58,7 @@ def threads_from_environment() -> int | None:
 def refresh() -> None:
     """Read the affinity again. Cheap enough for every cell."""
     global _cpus
-    cpus = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+    cpus = usable_cpus()
     try:
         chosen = _requested or threads_from_environment()
     except ValueError:

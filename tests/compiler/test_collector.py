@@ -1,5 +1,6 @@
 import gc
 import weakref
+from unittest.mock import Mock
 
 import pytest
 
@@ -14,7 +15,8 @@ class Cycle:
 
 
 @pytest.fixture(autouse=True)
-def usual_collector():
+def usual_collector(monkeypatch):
+    monkeypatch.setattr(collector, "_has_user_frozen", False)
     gc.unfreeze()
     gc.collect(1)
     yield
@@ -40,6 +42,13 @@ def test_what_the_user_froze_stays_frozen():
     gc.freeze()
     postpone_full_collection()
     assert gc.get_freeze_count() > 0
+
+
+def test_what_the_user_froze_is_counted_only_once(monkeypatch):
+    monkeypatch.setattr(gc, "get_freeze_count", count := Mock(return_value=10**7))
+    for _ in range(3):
+        postpone_full_collection()
+    assert count.call_count == 1
 
 
 def test_nothing_is_collected_while_the_user_has_the_collector_off():
