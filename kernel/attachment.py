@@ -151,13 +151,19 @@ class CellGraph(Configurable):
             ("pre_execute", self._begin_request),
             ("pre_run_cell", self._begin_cell),
             ("post_run_cell", _stop_tasks_if_interrupted),
-            ("post_execute", self.session.end_cell),
+            ("post_execute", self._end_request),
         ]
 
     def _begin_request(self) -> None:
         if not is_inside_another_cell():
+            self._relay.begin_cell()
             self.session.begin_cell()
         self._cells.begin_request()
+
+    def _end_request(self) -> None:
+        if not is_inside_another_cell():
+            self._relay.end_cell()
+        self.session.end_cell()
 
     def _begin_cell(self, info: ExecutionInfo) -> None:
         self._cells.begin_cell(info)

@@ -1,19 +1,26 @@
 """Keeps the compiler's objects from setting off a full garbage collection while a cell runs."""
 
 import gc
+import operator
 
 #: Python 3.12 freezes a few hundred immortal objects by itself. The user's `gc.freeze()` takes far more.
 _MOST_FROZEN_BY_PYTHON = 1000
 #: About as many compilations as would have set one off.
 _MOST_POSTPONED = 50
+#: The user's cycles wait for it too, so it is also due when the process has grown by this many bytes.
+_MOST_GROWTH = 256 << 20
 _postponed = 0
+_bytes_when_collected = 0
 _has_user_frozen = False
 
 
 def age_everything() -> None:
     """Move all objects to the oldest generation unexamined. The collector's counts start again."""
-    gc.freeze()
-    gc.unfreeze()
+    list(map(operator.call, (gc.freeze, gc.unfreeze)))  # One call of C, which no interrupt can part.
+
+
+def _is_automatic() -> bool:
+    return gc.isenabled() and gc.get_threshold()[0] > 0
 
 
 def _may_unfreeze() -> bool:
@@ -23,13 +30,22 @@ def _may_unfreeze() -> bool:
     return not _has_user_frozen
 
 
+def _resident_bytes() -> int:
+    import psutil
+
+    try:
+        return int(psutil.Process().memory_info().rss)
+    except OSError:  # The user's code has left no file descriptor free.
+        return 0
+
+
 def postpone_full_collection() -> None:
     """With SciPy imported one takes longer than starting LLVM, and an interrupt would have to wait for it.
 
     A background thread cannot pause the collector instead, since the user's code could see that or undo it.
     """
     global _postponed
-    if gc.isenabled() and _may_unfreeze():
+    if _is_automatic() and _may_unfreeze():
         gc.collect(1)  # Young garbage would otherwise wait for that full collection too.
         age_everything()
         _postponed += 1
@@ -37,7 +53,9 @@ def postpone_full_collection() -> None:
 
 def collect_if_overdue() -> None:
     """Between cells. The graphs of code that has died are cycles."""
-    global _postponed
-    if _postponed >= _MOST_POSTPONED and gc.isenabled():
-        _postponed = 0
+    global _postponed, _bytes_when_collected
+    if not (_postponed and _is_automatic()):
+        return
+    if _postponed >= _MOST_POSTPONED or _resident_bytes() > _bytes_when_collected + _MOST_GROWTH:
         gc.collect()
+        _postponed, _bytes_when_collected = 0, _resident_bytes()

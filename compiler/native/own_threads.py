@@ -9,6 +9,7 @@ import operator
 import os
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 _thread_state = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThreadState_Get", ctypes.pythonapi))
 _stop_events = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("PyThreadState_EnterTracing", ctypes.pythonapi))
@@ -27,7 +28,7 @@ def start_own_thread(work: Callable[[], None]) -> None:
     # thread and puts it back, so that no other thread or signal handler comes in between.
     chosen = list[int]()
     clear = map(chosen.append, map(_thread.stack_size, [0]))
-    start = map(_thread.start_new_thread, [list], [(body,)])
+    start = map(operator.call, [partial(_thread.start_new_thread, list, (body,))])
     restore = map(_thread.stack_size, chosen)
     try:
         deque(itertools.chain(clear, start, restore), 0)

@@ -1,5 +1,8 @@
+import _thread
 import gc
+import operator
 import weakref
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -17,9 +20,13 @@ class Cycle:
 @pytest.fixture(autouse=True)
 def usual_collector(monkeypatch):
     monkeypatch.setattr(collector, "_has_user_frozen", False)
+    monkeypatch.setattr(collector, "_postponed", 0)
+    monkeypatch.setattr(collector, "_bytes_when_collected", collector._resident_bytes())
+    thresholds = gc.get_threshold()
     gc.unfreeze()
     gc.collect(1)
     yield
+    gc.set_threshold(*thresholds)
     gc.enable()
 
 
@@ -69,3 +76,38 @@ def test_what_compiling_has_put_off_is_collected_between_cells(monkeypatch):
     assert garbage() is not None
     notebook.session.end_cell()
     assert garbage() is None
+
+
+def test_a_threshold_of_nought_turns_the_collector_off_too(monkeypatch):
+    monkeypatch.setattr(collector, "_postponed", collector._MOST_POSTPONED)
+    gc.set_threshold(0)
+    garbage = weakref.ref(Cycle())
+    postpone_full_collection()
+    collector.collect_if_overdue()
+    assert garbage() is not None
+
+
+def test_a_large_cycle_does_not_wait_for_more_compilations():
+    held = Cycle()
+    garbage = weakref.ref(held)
+    postpone_full_collection()
+    held.ballast = b"1" * (collector._MOST_GROWTH + (32 << 20))
+    del held
+    collector.collect_if_overdue()
+    assert garbage() is None
+
+
+def test_a_small_cycle_does_wait():
+    held = Cycle()
+    garbage = weakref.ref(held)
+    postpone_full_collection()
+    del held
+    collector.collect_if_overdue()
+    assert garbage() is not None
+
+
+def test_an_interrupt_leaves_nothing_frozen(monkeypatch):
+    monkeypatch.setattr(gc, "freeze", partial(list, map(operator.call, (gc.freeze, _thread.interrupt_main))))
+    with pytest.raises(KeyboardInterrupt):
+        collector.age_everything()
+    assert gc.get_freeze_count() == 0

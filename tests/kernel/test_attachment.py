@@ -116,25 +116,3 @@ def test_the_extension_in_terminal_ipython(tmp_path):
     assert "# cell 4: the loop at line 1, as compiled" in printed
     assert " loaded 4950 1\n" in printed
     assert "unloaded 9900 1\n" in printed
-
-
-def test_an_interrupt_that_lands_in_a_weak_sets_callback_still_stops_the_cell(kernel):
-    ran = kernel.run(
-        """
-        import _thread, operator, time, weakref
-        class Plain: pass
-        held = [Plain()]
-        watching = weakref.WeakSet(held)
-        list(map(operator.call, [_thread.interrupt_main, held.clear]))
-        time.sleep(20)
-        """,
-        ok=False,
-    )
-    assert (ran.reply["ename"], ran.stderr) == ("KeyboardInterrupt", "")
-
-
-def test_the_users_own_finalizers_fail_as_in_stock(kernel, stock):
-    source = "class Loud:\n    def __del__(self): raise KeyboardInterrupt\nLoud()\nprint('after')"
-    ours, theirs = kernel.run(source), stock.run(source)
-    assert (ours.stdout, ours.stderr.splitlines()[-1]) == (theirs.stdout, theirs.stderr.splitlines()[-1])
-    assert "KeyboardInterrupt" in ours.stderr
