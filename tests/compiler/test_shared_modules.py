@@ -82,7 +82,7 @@ def test_a_drafts_modules_are_shared_among_threads_and_their_errors_reach_the_ca
         return calling(lambda: exporting("boxed", PTR, 1, write), "boxed", 7)
 
     jit.start()
-    monkeypatch.setattr(drafters, "_spare_cpus", lambda: 1)
+    monkeypatch.setattr(drafters, "usable_cpus", lambda: {0, 1})
     monkeypatch.setattr(gc, "isenabled", bool)
     monkeypatch.setattr(CodeGenerator, "image", noted)
     assert jit.load(needing(lambda b, n: runtime.call("box", b.object(int), n, n)), True).function() == 7
