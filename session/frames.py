@@ -50,6 +50,8 @@ def write_variables(frame: FrameType, values: dict[str, Any]) -> None:
     if not values:
         return
     variables = frame.f_locals
+    if _LOCALS_ARE_A_COPY:
+        variables.clear()  # Or a cell that is assigned meanwhile would get its old value back.
     variables.update(values)
     layout.forget_overwritten(frame)
     if _LOCALS_ARE_A_COPY:

@@ -170,7 +170,7 @@ def _engine() -> _Engine:
     postpone_full_collection()
     try:
         return _Engine()
-    except (ImportError, OSError, RuntimeError) as error:
+    except (AttributeError, ImportError, OSError, RuntimeError) as error:
         if isinstance(error, RecursionError):
             raise
         raise UnsupportedError(f"LLVM could not start: {error}") from error

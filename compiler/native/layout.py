@@ -94,6 +94,10 @@ def require(what: str, *facts: bool) -> None:
         raise UnknownLayoutError(f"this build's {what} has a layout that cellgraph does not know")
 
 
+#: Not all that native code relies on can be checked as it runs, so a newer one must be read and tested first.
+NEWEST_PYTHON = (3, 14)
+
+
 def is_supported_build() -> bool:
     plain = sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED")
     return (
@@ -105,6 +109,8 @@ def is_supported_build() -> bool:
 def check_python() -> None:
     if not is_supported_build():
         raise UnknownLayoutError("only 64-bit, little-endian CPython with the GIL, outside Windows, is known")
+    if sys.version_info[:2] > NEWEST_PYTHON:
+        raise UnknownLayoutError("this release of cellgraph knows Python up to {}.{}".format(*NEWEST_PYTHON))
     marker = weakref.ref(int)
     items, row = [marker, None], (marker, None)
 
@@ -129,6 +135,7 @@ def check_python() -> None:
         "int",
         ctypes.c_ssize_t.from_address(id(small) + SIZE).value == (1 << 3 | 2 if INT_HAS_TAG else -1),
         ctypes.c_uint32.from_address(id(small) + INT_DIGITS).value == -small,
+        sys.int_info.sizeof_digit == 4,
     )
     require(
         "type",

@@ -42,7 +42,9 @@ class Linkers:
         for name in exports:
             builder.export_symbol(name)
         if (number := next(self._numbers)) % _LIBRARIES_PER_LINKER == 0:
-            fresh = self._llvm.create_lljit_compiler(self._machine, use_jit_link=sys.platform == "linux")
+            fresh = self._llvm.create_lljit_compiler(
+                self._machine, suppress_errors=True, use_jit_link=sys.platform == "linux"
+            )
             self._linkers = [*(pair for pair in self._linkers if pair[1]), (fresh, set())]
         linker, mapped = self._linkers[-1]
         return Library(builder.link(linker, f"cellgraph{number}"), mapped, number)

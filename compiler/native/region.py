@@ -102,11 +102,10 @@ class Translator:
                 done = self._stretch(*self._stretches.pop(node))
             if node in done:
                 continue
-            divides = node.host or node.blocks or node.op in ops.TERMINATORS
             writes = node.effect >= Effect.WRITES
             if not (node.overload and node.overload.fuses) and (writes or self._reads_backlog(node)):
                 e.catch_up()
-            if divides or node.op is ops.CHECKPOINT:
+            if _divides(node):
                 self._settle()
             e.unlocking.before_node(node)
             if self._disturbs_tables(node):
@@ -126,7 +125,7 @@ class Translator:
 
     def _stretch(self, lookahead: Lookahead, stretch: Stretch) -> list[Node]:
         """Take its results from the batch, or else compute them."""
-        e, scalar, joined = self.e, self.e.label(), self.e.label()
+        e, scalar, joined, backlog = self.e, self.e.label(), self.e.label(), self.e.backlog
         self._settle()
         e.searches.forget()
         merges, landing, known = (
@@ -154,6 +153,8 @@ class Translator:
         e.landing = landing
         for checkpoint in [node for node in stretch.nodes if node.op is ops.CHECKPOINT][-1:]:
             self.boundary.checkpoint(checkpoint)
+        if not any(map(_divides, stretch.nodes)):
+            e.backlog = backlog  # It may lie in the middle of a fused expression.
         return stretch.nodes
 
     def _settle(self) -> None:
@@ -414,3 +415,8 @@ _WRITERS: dict[ops.Op, Callable[[Translator, Node], None]] = {
     iteration.BEFORE: Translator._before,
     **dict.fromkeys((ops.YIELD, ops.CONTINUE, ops.BREAK, ops.RETURN), Translator._jump),
 }
+
+
+def _divides(node: Node) -> bool:
+    """Whether no work may be put off past it."""
+    return bool(node.host or node.blocks) or node.op in ops.TERMINATORS or node.op is ops.CHECKPOINT

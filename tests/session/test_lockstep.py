@@ -216,3 +216,21 @@ def test_a_branch_that_is_computed_ahead_may_give_a_constant():
             6 * (i == 12)
         c, z"""
     assert_same_as_cpython(cell)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "field += field - 0.5 + math.atan2(d, i)",
+        "field = (field * 2 + 1) * math.atan2(d, i) / (field * field + math.exp(-i / 9))",
+        "total += (field * field - math.atan2(d, i)).sum()",
+    ],
+)
+def test_a_function_that_is_computed_ahead_may_stand_inside_a_fused_expression(statement):
+    setup = "import math, numpy as np\nfield, d, total = np.linspace(-2, 3, 700), 2, 0.0"
+    assert_same_as_cpython(setup, f"for i in range(40):\n    {statement}", "field.tobytes(), total")
+
+
+def test_an_element_of_a_reversed_view_may_feed_a_function_that_is_computed_ahead():
+    setup = "import numpy as np\nx, out = np.linspace(0.1, 1.1, 40), []"
+    assert_same_as_cpython(setup, "for i in range(40):\n    out.append(np.cbrt(x[::-1][i]))", "out")

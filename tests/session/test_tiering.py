@@ -359,6 +359,12 @@ def test_a_machine_that_fails_a_self_check_runs_on_cpython(monkeypatch, mode):
     assert all(cellgraph.counters()[name] == before[name] for name in ("native_entries", "compiler_errors"))
 
 
+def test_a_python_newer_than_any_that_is_known_fails_the_self_check(monkeypatch):
+    monkeypatch.setattr(layout, "NEWEST_PYTHON", (3, 10))
+    with pytest.raises(layout.UnknownLayoutError, match=r"up to 3\.10"):
+        layout.check_python.__wrapped__()
+
+
 @pytest.mark.parametrize(("native", "bytecode", "is_lost"), [(3, 1, True), (3, 3, False), (0.5, 1, None)])
 def test_a_trial_times_bytecode_only_when_native_code_is_not_clearly_ahead(native, bytecode, is_lost):
     trial = loop_trial.LoopTrial()

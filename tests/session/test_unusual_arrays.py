@@ -102,3 +102,11 @@ def test_a_vector_of_objects_is_read_natively():
     others = ["crowd.reshape(8, 5)", "np.array(['a'] * 9)", "np.append(crowd, None)", "crowd[:0]"]
     beyond = "for n in range(50): last = crowd[n].wealth"
     assert_same_as_cpython(source, "total(crowd)", *(f"total({other})" for other in others), beyond, "last")
+
+
+@pytest.mark.parametrize("function", ["cbrt", "tan", "exp", "log1p"])
+@pytest.mark.parametrize("view", ["x[i:i + 1][::-1]", "x[i::-50]"])
+def test_one_element_with_a_negative_stride_is_rounded_as_numpy_rounds_it(function, view):
+    setup = "import numpy as np\nx, out = np.random.default_rng(0).random(40) + 0.1, []"
+    loop = f"for i in range(40):\n    out.append(np.{function}({view}))"
+    assert_same_as_cpython(setup, loop, "np.array(out).tobytes()")

@@ -137,7 +137,8 @@ def _check_route(e: Emit, signature: Signature, arrays: Sequence[Native | None],
         if array is None:
             continue
         lowest = int(position > 0 and signature.name in _SEES_REPEATS)
-        axes = long_axes(array.atom)
+        # NumPy passes a vector's stride as it is, even with one element.
+        axes = [0] if array.atom.rank == 1 else long_axes(array.atom)
         for axis in axes:
             unusual |= (array.strides[axis] < lowest) & (array.shape[axis] > 0)
         for axis in axes[:1] if array.atom.transposed else axes[-1:]:

@@ -76,6 +76,10 @@ def like_type(element: Number, array: Array) -> Array | None:
     return types.array(element, array.shape, transposed=array.transposed)
 
 
+def _is_fused(node: Node | None) -> bool:
+    return node is not None and node.build is not None and node.build.function is fused
+
+
 def is_in_memory(e: Emit, value: Value) -> bool:
     backlog = Backlog.of(e)
     return value not in backlog.fused and not backlog.holds(value)
@@ -89,6 +93,9 @@ def expression(e: Emit, value: Value, native: Native, weak_as: Number | None = N
             Scalar(element, native.parts if element is atom else converted(e, native, element)), ()
         )
     backlog = Backlog.of(e)
+    assert value in backlog.fused or not _is_fused(value.node), (
+        "an array that never existed has been forgotten"
+    )
     return backlog.fused.get(value) or Expression(backlog.term_of(value) or Load.of(native), native.shape)
 
 
@@ -183,7 +190,7 @@ def result(e: Emit, term: Term, shape: Sequence[Reg]) -> Native:
     if atom.tiny_size:
         checked_shape(e, atom, shape)
         return tiny_result(e, evaluate(e, term, atom.shape))
-    if node.build is not None and node.build.function is fused:
+    if _is_fused(node):
         shape = checked_shape(e, atom, shape)
         Backlog.of(e).fused[node.output] = Expression(term, tuple(shape))
         return e.make(atom, e.null, *shape, *packed_strides(shape, atom.element.itemsize, atom.transposed))

@@ -171,7 +171,8 @@ def sliced(e: Emit, array: Native, steps: Sequence[Step], atom: Array) -> Native
         data = data if known(start) == 0 else data.offset(times(start, stride))
         shape.append(length)
         strides.append(times(stride, spacing))
-        if step.step == -1 and (unit := known(stride)) is not None and known(strides[-1]) is None:
+        is_plain = type(strides[-1]) is Reg and known(strides[-1]) is None  # Lanes have their own kind.
+        if step.step == -1 and is_plain and (unit := known(stride)) is not None:
             strides[-1] = Stride(strides[-1], -unit)
     return view(e, data, shape, strides, atom)
 
