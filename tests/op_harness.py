@@ -14,6 +14,7 @@ import sys
 import warnings
 from collections import Counter, defaultdict, deque
 from functools import partial
+from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
@@ -48,6 +49,16 @@ class Ran(NamedTuple):
     #: The overloads on its line; none if any of the line was left to the host.
     overloads: set
     native: bool
+
+
+def spelling(op, arity):
+    names = list("abcde"[:arity])
+    if not op.parameters:
+        node = SimpleNamespace(attrs={"as_tuple": False, "conversion": ""})
+        return op.source(node, names)
+    if op.parameters.startswith("self"):
+        return f"a.{op.name.rpartition('.')[2]}({', '.join(names[1:])})"
+    return f"{op.name}({', '.join(names)})"
 
 
 def fingerprint(value):

@@ -245,10 +245,14 @@ class Boundary:
             self.landings.append(Landing(handled, e.label(), {(node.origin, Reason.HANDLED): raised}))
         sole = (v for v in dying if mentions.count(v) == 1 and all(map(types.is_object, v.type)))
         spill.stolen = {value: e.slots[value] for value in sole if value in e.slots}
+        # One that is named twice, or that may be no object, is let go once the stand-in has it.
+        shared = [e.slots[v] for v in dying - spill.stolen.keys() if v in e.slots and may_be_object(v)]
         for item in crossing.items[:-1]:
             spill.push(item)
             spill.step(Step.SEND, Argument.CHANNEL)
         spill.push(crossing.items[-1])
+        for slot in sorted(shared):
+            spill.step(Step.RELEASE, slot)
         result = spill.call("cross", e.activation)
         e.jump_if(result.eq(0), raised, rarely=True)
         refs = [result] if crossing.returns_first and node.outputs else []

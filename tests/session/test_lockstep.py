@@ -234,3 +234,7 @@ def test_a_function_that_is_computed_ahead_may_stand_inside_a_fused_expression(s
 def test_an_element_of_a_reversed_view_may_feed_a_function_that_is_computed_ahead():
     setup = "import numpy as np\nx, out = np.linspace(0.1, 1.1, 40), []"
     assert_same_as_cpython(setup, "for i in range(40):\n    out.append(np.cbrt(x[::-1][i]))", "out")
+
+
+def test_the_length_of_an_integer_in_bits():
+    assert in_lanes("for j in range(100):\n out[j] = (j * j - 99).bit_length()") >= 32

@@ -23,6 +23,8 @@ from .spread import Spread, Variable, spread
 
 #: One call of a library, in nodes.
 _CALL_WORK = 32
+#: Intrinsics whose second operand is one constant for all lanes.
+_TAKE_A_FLAG = {"abs", "ctlz", "cttz"}
 
 
 class UnsuitedError(Exception):
@@ -176,7 +178,10 @@ class Gang(FormWriter):
     def intrinsic(self, name: str, *arguments: Reg, result: str = "") -> Reg:
         if all(spread(argument).is_uniform for argument in arguments):
             return self.uniform(self.b.intrinsic(name, *arguments, result=result))
-        type_, listed = result or arguments[0].type, ", ".join(str(spread(x).vector) for x in arguments)
+        parts = [
+            str(x) if n and name in _TAKE_A_FLAG else str(spread(x).vector) for n, x in enumerate(arguments)
+        ]
+        type_, listed = result or arguments[0].type, ", ".join(parts)
         return self.on_vectors(type_, f"call {self.spelled(type_)} @llvm.{name}({listed})")
 
     def overflowing(self, name: str, left: Reg, right: Reg) -> tuple[Reg, Reg]:

@@ -104,3 +104,31 @@ def test_an_inlined_call_frees_its_variables_in_their_order(body):
             use(n, Loud(0))
             print("returned")
     """)
+
+
+@pytest.mark.parametrize(
+    ("before", "rebinding"),
+    [
+        ("held = [Loud(n)] if n % 3 else None", "held = None"),
+        ("held = (Loud(n), 1) if n % 3 else 1.5", "held = None"),
+        ("held = other = Loud(n)", "held = other = None"),
+    ],
+)
+def test_a_statement_that_is_left_to_python_frees_what_it_rebinds_at_once(before, rebinding):
+    notebook = assert_same_as_cpython(f"""
+        class Loud:
+            def __init__(self, name):
+                self.name = name
+            def __del__(self):
+                print("dropped", self.name)
+        def run():
+            for n in range(30):
+                {before}
+                try:
+                    {rebinding}
+                    print("rebound")
+                except* ValueError:
+                    pass
+        run()
+    """)
+    assert "opaque" in notebook.host_ops

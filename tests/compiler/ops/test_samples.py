@@ -1,24 +1,12 @@
 """Every overload's samples, in native code against CPython."""
 
-from types import SimpleNamespace
-
 from cellgraph.compiler.ir.op import OPS
 from cellgraph.compiler.ops import generic, iteration, load_container_ops
 from cellgraph.session import tiering
-from op_harness import EXHAUSTIVE, NAMES, compare, missed
+from op_harness import EXHAUSTIVE, NAMES, compare, missed, spelling
 
 # An int's power that is a float, a real's that is complex, and a shift past the word's end.
 LEFT_TO_PYTHON = [("a ** b", (2, -1)), ("a ** b", (-8.0, 1 / 3)), ("a << b", (0, 64))]
-
-
-def spelling(op, arity):
-    names = list("abcde"[:arity])
-    if not op.parameters:
-        node = SimpleNamespace(attrs={"as_tuple": False, "conversion": ""})
-        return op.source(node, names)
-    if op.parameters.startswith("self"):
-        return f"a.{op.name.rpartition('.')[2]}({', '.join(names[1:])})"
-    return f"{op.name}({', '.join(names)})"
 
 
 def test_every_sample_agrees_with_cpython_and_every_overload_runs_natively(both_efforts, request):
