@@ -75,9 +75,17 @@ def _mentions(nodes: Iterable[Node], owner: Value) -> bool:
 def _leaves_target_unread(store: Node, terms: Sequence[Node], earlier: Sequence[Node]) -> bool:
     """Other names for the target's memory are found at run time, and cost a copy."""
     is_operand = _is_update(store) and owner_of(store.inputs[1]) is _target_of(store)
-    if is_operand or _mentions(terms, _target_of(store)):
+    if (is_operand or _mentions(terms, _target_of(store))) and not _updates_line_of_matrix(store):
         return False
     return all(node in terms or _reads_no_array(node) for node in earlier)
+
+
+def _updates_line_of_matrix(store: Node) -> bool:
+    """What it reads of the same matrix is nearly always another row or column."""
+    if not _is_update(store):
+        return False
+    line, matrix = (getattr(value.type[0], "rank", 0) for value in (store.inputs[0], _target_of(store)))
+    return line == 1 < matrix
 
 
 def _reads_no_array(node: Node) -> bool:
@@ -105,7 +113,7 @@ def _leads_straight_to(checkpoint: Node, update: Node) -> bool:
 
 
 def _start_of_update(stretch: list[Node]) -> Node | None:
-    """The update itself, or the first node of its statement if its right side fuses with it."""
+    """The update itself, or where the part of its right side that fuses with it begins."""
     *earlier, update = stretch
     if not _is_update(update) or update.origin is None:
         return None
@@ -118,9 +126,19 @@ def _start_of_update(stretch: list[Node]) -> Node | None:
     if is_last and any(map(is_elementwise, earlier[: len(earlier) - len(own)])):
         return None
     if maker not in own or not is_elementwise(maker):
-        return None if any(map(is_elementwise, own)) or owner_of(update.inputs[1]) is target else update
+        return update if not any(map(is_elementwise, own)) and _leaves_target_unread(update, (), ()) else None
+    own = _after_last_read(own)
     terms = list(filter(is_elementwise, own))
     return next(filter(_can_resume, own), None) if _leaves_target_unread(update, terms, own) else None
+
+
+def _after_last_read(nodes: list[Node]) -> list[Node]:
+    """Those after the element in `a[i] -= a[i, k] * a[k]`, or after a sum, unless that would part a term."""
+    reads = [n for n, node in enumerate(nodes) if not is_elementwise(node) and not _reads_no_array(node)]
+    rest = nodes[reads[-1] + 1 :] if reads else nodes
+    makers = {value.current.node for node in rest for value in node.inputs}
+    is_whole = not any(is_elementwise(node) for node in makers.intersection(nodes).difference(rest) if node)
+    return rest if is_whole and any(map(is_elementwise, rest)) else nodes
 
 
 def _is_in_statement(node: Node, statement: Origin) -> bool:

@@ -20,6 +20,8 @@ MAX_TASKS = 64
 #: Threads share the innermost axis in pieces of this many elements, so that they share no cache line.
 _PIECE = 64
 _BOUNDS = 2 * WORD
+#: Past this, reading the flags costs nothing beside the work.
+_HASTY_ELEMENTS = 512
 
 
 def run(b: Builder, job: Reg) -> Reg:
@@ -42,6 +44,11 @@ def produce(b: Builder, job: Reg, start: Reg, end: Reg, bias: Reg) -> Reg:
     return b.call_shared(routines, "cellgraph.kernel.produce", I64, job, start, end, bias)
 
 
+def fill(b: Builder, job: Reg, buffer: Reg) -> Reg:
+    """Compute a short job that has some elements, heedless of its status. Gives whether it could."""
+    return b.call_shared(routines, "cellgraph.kernel.fill", I64, job, buffer).ne(0)
+
+
 def define(module: Module, name: str, parameters: Sequence[str], write: Callable[..., Reg]) -> None:
     module.declarations[name] = ""
     b = Builder(module, name, I64, parameters)
@@ -59,21 +66,52 @@ def add_to(variable: Reg, bits: Reg) -> None:
     variable.store(variable.load(I64) | bits)
 
 
+def has_trait(job: Reg, trait: fields.Trait) -> Reg:
+    return (job.load(I64, fields.TRAITS) & int(trait)).ne(0)
+
+
 def flags(b: Builder, job: Reg) -> Reg:
     """The floating-point flags. Only a tile with buffers calls a library."""
-    found = b.variable(I64, float_status.read_arithmetic(b))
-    with b.when(job.load(I64, fields.LIMIT).eq(fields.BUFFERED_BLOCK)):
-        found.store(float_status.read(b))
+    found = b.variable(I64, 0)
+    with b.when(~has_trait(job, fields.Trait.UNWATCHED)):
+        with b.when(has_buffers := job.load(I64, fields.LIMIT).eq(fields.BUFFERED_BLOCK)):
+            found.store(float_status.read(b))
+        with b.when(~has_buffers):
+            found.store(float_status.read_arithmetic(b))
     return found.load(I64)
+
+
+def clear_flags(b: Builder, job: Reg) -> None:
+    float_status.clear(b, flags(b, job))
+
+
+def with_flags(b: Builder, job: Reg, status: Reg) -> Reg:
+    """For the status of a whole job."""
+    full = b.variable(I64, status)
+    with b.when(~has_trait(job, fields.Trait.CANDID) | (status & fields.SAW_NOT_FINITE).ne(0)):
+        add_to(full, flags(b, job))
+    return full.load(I64)
+
+
+def may_be_hasty(job: Reg, size: Reg) -> Reg:
+    return has_trait(job, fields.Trait.REPEATABLE) & (size <= _HASTY_ELEMENTS)
+
+
+def watching(b: Builder, job: Reg, size: Reg, work: Callable[[], Reg]) -> Reg:
+    """The status of a job that `work` does whole, with its flags."""
+    return float_status.watching(
+        b, may_be_hasty(job, size), lambda: clear_flags(b, job), lambda: with_flags(b, job, work())
+    )
 
 
 def routines() -> Module:
     module = Module(effort=1, drafts=True)
-    module.exports = [f"cellgraph.kernel.{name}" for name in ("run", "launch", "prepare", "produce")]
+    module.exports = [f"cellgraph.kernel.{name}" for name in ("run", "launch", "prepare", "produce", "fill")]
     define(module, "cellgraph.kernel.run", [PTR], _run)
     define(module, "cellgraph.kernel.launch", [PTR, I64], _launch)
     define(module, "cellgraph.kernel.prepare", [PTR], _prepare)
     define(module, "cellgraph.kernel.produce", [PTR, I64, I64, I64], _produce)
+    define(module, "cellgraph.kernel.fill", [PTR, PTR], _fill)
     define(module, "whole", [PTR, I64], _whole)
     define(module, "task", [PTR, I64], _task)
     define(module, "cover", [PTR, PTR, I64], _cover)
@@ -141,8 +179,8 @@ def _run(b: Builder, job: Reg) -> Reg:
 def _launch(b: Builder, job: Reg, size: Reg) -> Reg:
     tasks, pieces = task_count(b, job, size), b.variable(I64, 1)
     with b.when((tasks < 2) & _is_plain(job)):
-        float_status.clear(b, flags(b, job))
-        b.end(f"ret {call(b, 'whole', job, b.constant(I64, 0))}")
+        status = watching(b, job, size, lambda: call(b, "whole", job, b.constant(I64, 0)))
+        b.end(f"ret {status}")
     job.store(b.constant(I64, 1), fields.TASKS)
     job.store(b.constant(I64, 0), fields.SPLIT_AXIS)
     with b.when(tasks > 1):
@@ -156,6 +194,14 @@ def _launch(b: Builder, job: Reg, size: Reg) -> Reg:
         job.store(pieces.load(I64), fields.TASKS)
         b.end(f"ret {pool.run(b, Reg(b, PTR, '@task'), job, pieces.load(I64))}")
     return call(b, "task", job, b.constant(I64, 0))
+
+
+def _fill(b: Builder, job: Reg, buffer: Reg) -> Reg:
+    with b.when(~is_line(job)):
+        call(b, "cellgraph.kernel.prepare", job)
+    with b.when(is_plain := _is_plain(job)):
+        call(b, "whole", job, buffer.cast("ptrtoint", I64))
+    return is_plain.resize(I64)
 
 
 def _is_plain(job: Reg) -> Reg:
@@ -178,6 +224,8 @@ def _whole(b: Builder, job: Reg, bias: Reg) -> Reg:
     addresses.store(addresses.load(PTR).offset(bias))
     columns, rows = (extent_of(job, axis).load(I64) for axis in range(2))
     tile, rank = job.load(PTR, fields.TILE), job.load(I64, fields.RANK)
+    with b.when(rank.eq(2)):
+        b.end(f"ret {b.call(tile, I64, job, addresses, rows, columns)}")
     status, positions, finished = b.variable(I64, 0), b.variable(I64, count=MAX_RANK), b.label()
     positions.store(Reg(b, f"<{MAX_RANK} x i64>", "zeroinitializer"), align=WORD)
     with b.repeat():
@@ -194,7 +242,7 @@ def _whole(b: Builder, job: Reg, bias: Reg) -> Reg:
             b.jump_if(~wraps, moved)
             axis.store(along + 1)
     b.start(finished)
-    return status.load(I64) | flags(b, job)
+    return status.load(I64)
 
 
 def _whole_box(b: Builder, job: Reg) -> Reg:
@@ -219,14 +267,14 @@ def _task(b: Builder, job: Reg, index: Reg) -> Reg:
         extent, mask = extent_of(job, axis).load(I64), axis.eq(0).select(-_PIECE, -1)
         start, end = ((extent * n).op("udiv", tasks) & mask for n in (index, index + 1))
         _set(box, axis, start, (index + 1).eq(tasks).select(extent, end))
-    float_status.clear(b, flags(b, job))
+    clear_flags(b, job)
     return call(b, "cover", job, box, b.constant(I64, 0)) | flags(b, job)
 
 
 def _produce(b: Builder, job: Reg, start: Reg, end: Reg, bias: Reg) -> Reg:
     """Each box is the longest run of whole rows, planes and so on that starts at the position reached."""
     with b.when((end - start).eq(job.load(I64, fields.SIZE)) & _is_plain(job)):
-        b.end(f"ret {call(b, 'whole', job, bias)}")
+        b.end(f"ret {call(b, 'whole', job, bias) | flags(b, job)}")
     box, position, status = b.variable(I64, count=2 * MAX_RANK), b.variable(I64, start), b.variable(I64, 0)
     with b.repeat() as done:
         at = position.load(I64)

@@ -11,7 +11,7 @@ import enum
 from typing import NamedTuple
 
 from ...ir.types import INT64_MAX, Number
-from .. import float_status, objects, pool
+from .. import objects, pool
 from ..builder import BYTE, I32, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
 from ..ndarrays import Parts
@@ -86,10 +86,11 @@ def _fold(b: Builder, job: Reg) -> Reg:
         b.end(f"ret {size}")
     with b.when(size.eq(record.load(I64, _LENGTH)) & (size * record.load(I64, _ITEMSIZE) <= _PIECE_BYTES)):
         zero, partial = b.constant(I64, 0), _new_partial(b, record)
-        float_status.clear(b, driver.flags(b, job))
-        status = call(b, "tree", job, _buffer(b), zero, size, partial)
+        status = driver.watching(
+            b, job, size, lambda: call(b, "tree", job, _buffer(b), zero, size, _start(record, partial))
+        )
         _deliver(b, record, zero, partial)
-        b.end(f"ret {status | driver.flags(b, job)}")
+        b.end(f"ret {status}")
     rows, tasks = size.op("udiv", record.load(I64, _LENGTH)), driver.task_count(b, job, size)
     record.store(rows, _ROWS)
     job.store(b.constant(I64, 1), fields.TASKS)
@@ -105,7 +106,7 @@ def _fold(b: Builder, job: Reg) -> Reg:
     leaves = b.constant(I64, 1 << 63).op("lshr", b.intrinsic("ctlz", tasks, b.constant("i1", 0)))
     job.store(leaves, fields.TASKS)
     status, apart = pool.run(b, Reg(b, PTR, "@subtree"), job, leaves), b.variable(I64, 1)
-    float_status.clear(b, driver.flags(b, job))
+    driver.clear_flags(b, job)
     with b.repeat() as done:
         gap = apart.load(I64)
         b.jump_if(gap >= leaves, done)
@@ -124,7 +125,7 @@ def _share_chunks(b: Builder, job: Reg, size: Reg) -> Reg:
         record.store(done, _DONE)
         tasks = b.intrinsic("smin", chunks - done, b.constant(I64, driver.MAX_TASKS))
         add_to(status, pool.run(b, Reg(b, PTR, "@chunk"), job, tasks))
-        float_status.clear(b, driver.flags(b, job))
+        driver.clear_flags(b, job)
         with b.count(tasks) as n:
             call(b, "join", record, total, record.load(PTR, _PARTIALS).offset(n * _PARTIAL_BYTES))
         add_to(status, driver.flags(b, job))
@@ -180,7 +181,7 @@ def _rows(b: Builder, job: Reg, index: Reg) -> Reg:
     length, itemsize = record.load(I64, _LENGTH), record.load(I64, _ITEMSIZE)
     first, end = ((record.load(I64, _ROWS) * n).op("udiv", tasks) for n in (index, index + 1))
     fitting, row = b.constant(I64, _PIECE_BYTES).op("udiv", length * itemsize), b.variable(I64, first)
-    float_status.clear(b, driver.flags(b, job))
+    driver.clear_flags(b, job)
     with b.repeat() as done:
         at = row.load(I64)
         b.jump_if(at >= end, done)
@@ -229,7 +230,7 @@ def _chunk(b: Builder, job: Reg, index: Reg) -> Reg:
 def _fold_task(b: Builder, job: Reg, index: Reg, start: Reg, count: Reg) -> Reg:
     record = job.load(PTR, fields.DETAIL)
     partial = _start(record, record.load(PTR, _PARTIALS).offset(index * _PARTIAL_BYTES))
-    float_status.clear(b, driver.flags(b, job))
+    driver.clear_flags(b, job)
     return call(b, "tree", job, _buffer(b), start, count, partial) | driver.flags(b, job)
 
 

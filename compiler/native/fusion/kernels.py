@@ -12,10 +12,24 @@ from ..builder import I64, PTR, Reg
 from ..emit import Emit
 from ..layout import WORD
 from ..ndarrays import Stride, dtype_object, known, packed_strides, size_of
-from . import driver, folds, overwrite
+from . import driver, folds, leaves, overwrite
 from . import job as fields
+from .job import Trait
 from .overwrite import Way
-from .terms import Apply, Axis, Call, Expression, Load, Scalar, Term, can_fail, can_refuse, operands_of, walk
+from .terms import (
+    Apply,
+    Axis,
+    Call,
+    Expression,
+    Load,
+    Scalar,
+    Term,
+    can_fail,
+    can_refuse,
+    operands_of,
+    shows_flags,
+    walk,
+)
 from .tiles import Order, Plan, Step, Watch, write_tile
 
 #: The work of an array access and of one of NumPy's loops, in additions.
@@ -31,10 +45,11 @@ def store(
     blamed: Node | None = None,
 ) -> None:
     """Compute each term into its target. If one fails, the region is left with the targets partly written."""
-    job, _ = _describe(e, shape, outputs, order, transposed)
+    failures = _failures(e) if any(can_fail(term) for _, term in outputs) else 0
+    job, _ = _describe(e, shape, outputs, order, transposed, failures, _watch_for(shape, outputs, failures))
     status = driver.run(e, job)
-    if any(can_fail(term) for _, term in outputs):
-        _check(e, status, blamed, _failures(e))
+    if failures:
+        _check(e, status, blamed, failures)
 
 
 def overwrite_with(e: Emit, shape: Sequence[Reg], target: Load, term: Term, transposed: bool) -> None:
@@ -47,8 +62,9 @@ def overwrite_with(e: Emit, shape: Sequence[Reg], target: Load, term: Term, tran
         unit = e.constant(I64, target.element.itemsize)
         outputs.append((Load(target.element, e.null, (Axis(unit),) * len(shape)), target))
     is_free = isinstance(term, Load | Scalar) or (is_watched and way is Way.PLAIN)
-    watch = Watch.FAULTS if way is Way.UPDATE else Watch.NOTHING
-    job, operands = _describe(e, shape, outputs, Order.FREE if is_free else Order.ONCE, transposed, watch)
+    watch = Watch.FAULTS if way is Way.UPDATE else _watch_for(shape, outputs, failures)
+    order = Order.FREE if is_free else Order.ONCE
+    job, operands = _describe(e, shape, outputs, order, transposed, failures, watch)
     sizes = e.workspace("itemsizes", len(operands) // WORD + 1)
     listed = ", ".join(f"i8 {operand.element.itemsize}" for operand in operands)
     sizes.store(Reg(e, f"[{len(operands)} x i8]", f"[{listed}]"))
@@ -78,6 +94,14 @@ def _way_to_overwrite(store: Node, target: Load, term: Term) -> Way:
     return Way.PLAIN if "_needs_no_backup" in store.attrs else Way.BACKED_UP
 
 
+def _watch_for(shape: Sequence[Reg], outputs: Sequence[tuple[Load, Term]], failures: int) -> Watch:
+    """A line is often so short that testing its elements costs less than reading the flags."""
+    first, *others = (term for _, term in outputs)
+    is_line = sum(known(extent) != 1 for extent in shape) == 1
+    suits = is_line and failures & float_status.ERRORS and not any(map(can_fail, others))
+    return Watch.FINITE if suits and shows_flags(first) else Watch.NOTHING
+
+
 def _key(load: Load) -> str:
     return " ".join(map(str, (load.element, load.data, *(x for axis in load.axes for x in axis))))
 
@@ -86,16 +110,31 @@ def fold_rows(
     e: Emit, rows: Expression, length: Reg, fold: folds.Fold, results: Reg, zeros: bool = False
 ) -> Reg:
     """Fold every `length` elements, of which there must be some. If `zeros`, gives whether one was -0.0."""
+    job, source = _describe_rows(e, rows, Watch.ZEROS if zeros else Watch.NOTHING)
+    status = folds.run(e, job, fold, rows.term.element, length, results, source)
+    _check(e, status, None, _failures(e))
+    return (status & fields.SAW_NEGATIVE_ZERO).ne(0)
+
+
+def sum_whole(e: Emit, rows: Expression, size: Reg, fold: folds.Fold, result: Reg) -> None:
+    """The same for one sum by `leaves`, of a term that `shows_flags`. A finite one has raised none."""
+    job, source = _describe_rows(e, rows, Watch.NOTHING)
+    total = leaves.short_sum(e, rows.term.element, job, source, size)
+    with e.when(is_in_doubt := total.is_not_finite()):
+        _check(e, folds.run(e, job, fold, rows.term.element, size, result, source), None, _failures(e))
+    with e.when(~is_in_doubt):
+        result.store(total)
+
+
+def _describe_rows(e: Emit, rows: Expression, watch: Watch) -> tuple[Reg, Reg]:
+    """A job that computes them into a buffer, and where they lie if it need not."""
     term = rows.term.current
     strides = packed_strides(rows.shape, term.element.itemsize)
     buffer = Load(term.element, e.null, tuple(Axis(stride, expects_unit=True) for stride in strides))
-    job, _ = _describe(
-        e, rows.shape, [(buffer, term)], Order.FREE, False, Watch.ZEROS if zeros else Watch.NOTHING
-    )
-    source = e.null if zeros or not isinstance(term, Load) else _packed_data(e, term, rows.shape, strides)
-    status = folds.run(e, job, fold, term.element, length, results, source)
-    _check(e, status, None, _failures(e))
-    return (status & fields.SAW_NEGATIVE_ZERO).ne(0)
+    job, _ = _describe(e, rows.shape, [(buffer, term)], Order.FREE, False, _failures(e), watch)
+    if watch is Watch.NOTHING and isinstance(term, Load):
+        return job, _packed_data(e, term, rows.shape, strides)
+    return job, e.null
 
 
 def _packed_data(e: Emit, load: Load, shape: Sequence[Reg], strides: Sequence[Reg]) -> Reg:
@@ -122,7 +161,8 @@ def _describe(
     outputs: Sequence[tuple[Load, Term]],
     order: Order,
     transposed: bool,
-    watch: Watch = Watch.NOTHING,
+    failures: int,
+    watch: Watch,
 ) -> tuple[Reg, list[Load]]:
     """The job, and its operands."""
     roots = [term.current for _, term in outputs]
@@ -154,6 +194,7 @@ def _describe(
     header = (
         fields.BUFFERED_BLOCK if calls else fields.PLAIN_BLOCK,
         0 if order is Order.SERIAL else weight,
+        _traits(roots[0], order, failures, watch),
         len(extents),
         len(operands),
         len(rolls) * WORD // fields.ROLL_BYTES,
@@ -167,6 +208,13 @@ def _describe(
         job.store(_store_all(e.variable(I64, count=len(rolls)), rolls), fields.ROLLS)
     e.spend(size_of(extents))
     return job, operands
+
+
+def _traits(root: Term, order: Order, failures: int, watch: Watch) -> int:
+    if not failures & float_status.ERRORS:
+        return int(Trait.UNWATCHED)
+    is_candid = watch in (Watch.FINITE, Watch.FAULTS) and shows_flags(root)
+    return Trait.REPEATABLE * (order is Order.FREE) | Trait.CANDID * is_candid
 
 
 def _store_all(address: Reg, words: Sequence[Reg]) -> Reg:

@@ -12,10 +12,13 @@ from ..builder import BIT, I32, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
 from ..routines import module_of
 from ..values import machine_type
+from . import driver
 from .lanes import Lanewise
 
 LANES, LEAF = 8, 128
 _VECTOR_BYTES = 64
+#: Less than one of NumPy's chunks, and little enough to do again.
+_SHORT_BYTES = 1 << 13
 
 
 def adder(b: Builder, element: Number) -> Reg:
@@ -28,21 +31,41 @@ def finder(b: Builder, name: str, element: Number) -> Reg:
     return _address(b, name, element)
 
 
+def short_sum(b: Builder, element: Number, job: Reg, source: Reg, size: Reg) -> Reg:
+    """Of the elements at `source`, or else of the job's. It reads no flag, and gives NaN for a long one."""
+    symbol = _symbol("sum", element)
+    return b.call_shared(_module("add", element), symbol, machine_type(element), job, source, size)
+
+
+def _symbol(name: str, element: Number) -> str:
+    return f"cellgraph.kernel.{name}.{element}"
+
+
 def _address(b: Builder, name: str, element: Number) -> Reg:
-    symbol = f"cellgraph.kernel.{name}.{element}"
-    if (build := _module(symbol, name, element)) not in b.module.needs:
+    symbol = _symbol(name, element)
+    if (build := _module(name, element)) not in b.module.needs:
         b.module.needs.append(build)
     b.module.declarations[symbol] = f"declare void @{symbol}()"
     return Reg(b, PTR, f"@{symbol}")
 
 
 @cache
-def _module(symbol: str, name: str, element: Number) -> Callable[[], Module]:
+def _module(name: str, element: Number) -> Callable[[], Module]:
     if name == "add":
-        return partial(module_of, symbol, "void", [PTR] * 4, lambda b: _add(b, element))
+        return partial(_sums, element)
+    parameters = [PTR, I64, PTR, PTR]
     return partial(
-        module_of, symbol, I32, [PTR, I64, PTR, PTR], lambda b: _find(b, element, name == "argmin")
+        module_of, _symbol(name, element), I32, parameters, lambda b: _find(b, element, name == "argmin")
     )
+
+
+def _sums(element: Number) -> Module:
+    module = module_of(_symbol("add", element), "void", [PTR] * 4, lambda b: _add(b, element))
+    module.exports.append(symbol := _symbol("sum", element))
+    b = Builder(module, symbol, machine_type(element), [PTR, PTR, I64])
+    _short_sum(b, element, *b.arguments)
+    b.close()
+    return module
 
 
 def _add(b: Builder, element: Number) -> None:
@@ -53,6 +76,18 @@ def _add(b: Builder, element: Number) -> None:
     inner.close()
     total, data = (addresses.load(PTR, n * WORD) for n in range(2))
     total.store(total.load(type_) + b.call("pairwise", type_, data, count.load(I64)))
+
+
+def _short_sum(b: Builder, element: Number, job: Reg, source: Reg, size: Reg) -> None:
+    type_, declined = machine_type(element), b.label()
+    buffer = b.variable(f"<{_VECTOR_BYTES} x i8>", count=_SHORT_BYTES // _VECTOR_BYTES)
+    b.jump_if((size - 1).compare("uge", _SHORT_BYTES // element.itemsize), declined)
+    with b.when(source.eq(0)):
+        b.jump_if(~driver.fill(b, job, buffer), declined)
+    total = b.call("pairwise", type_, source.eq(0).select(buffer, source), size)
+    b.end(f"ret {b.constant(type_, 0) + total}")
+    b.start(declined)
+    b.end(f"ret {b.constant(type_, math.nan)}")
 
 
 def _find(b: Builder, element: Number, least: bool) -> None:

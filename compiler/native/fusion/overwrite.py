@@ -23,8 +23,8 @@ _STACK_BYTES = 1 << 15
 _LINE = 64
 _ITEMSIZES = (8, 4, 16, 1, 2)
 _COPY_WEIGHT = 4
-#: A row of up to so many elements is one block of any tile, and too little for threads.
-_SHORT_ROW = fields.BUFFERED_BLOCK
+#: A line with a longer backup goes the general way.
+_LINE_BACKUP_BYTES = 1 << 13
 
 
 class Way(enum.IntEnum):
@@ -83,36 +83,72 @@ def _magnitude(stride: Reg) -> Reg:
 
 
 def _overwrite(b: Builder, *arguments: Reg) -> Reg:
-    """The general way takes longer than the work on a short row, as in `a[i, :k] -= c * a[j, :k]`."""
+    """The general way takes longer than the work on a row or a column, as in `a[i, :k] -= c * a[j, :k]`."""
     request, general = Request(*arguments), b.label()
     job, itemsize = request.job, _itemsize(request, 0)
-    length, target = extent_of(job, 0).load(I64), operand_of(job, 0).load(PTR, fields.DATA)
-    b.jump_if(~driver.is_line(job) | job.load(I64, fields.ROLL_COUNT).ne(0), general)
-    b.jump_if((length - 1).compare("uge", _SHORT_ROW) | stride_of(job, 0, 0).load(I64).ne(itemsize), general)
-    start, size, first_input = target.cast("ptrtoint", I64), length * itemsize, request.first_input
-    may_be_read = request.backs_up | request.failures.eq(0)
-    with b.count(job.load(I64, fields.OPERAND_COUNT) - first_input) as done_with:
-        n = done_with + first_input
-        data, step, own = (
-            operand_of(job, n).load(I64, fields.DATA),
-            stride_of(job, n, 0).load(I64),
-            _itemsize(request, n),
-        )
-        is_apart = (step >= 0) & ((data >= start + size) | (data + (length - 1) * step + own <= start))
-        b.jump_if(~(is_apart | may_be_read & data.eq(start) & step.eq(itemsize) & own.eq(itemsize)), general)
-    addresses = driver.first_addresses(b, job)
-    backup = b.variable(f"<{_LINE} x i8>", count=_SHORT_ROW * max(_ITEMSIZES) // _LINE + 1)
-    backup = backup.offset(start & _LINE - 1)
+    length, stride = extent_of(job, 0).load(I64), stride_of(job, 0, 0).load(I64)
+    b.jump_if(~driver.is_line(job) | job.load(I64, fields.ROLL_COUNT).ne(0) | (stride < itemsize), general)
+    b.jump_if((length - 1).compare("uge", job.load(I64, fields.LIMIT)), general)
+    b.jump_if(length * job.load(I64, fields.WEIGHT) >= 2 * driver.GRAIN, general)
+    b.jump_if(request.backs_up & (length * itemsize > _LINE_BACKUP_BYTES), general)
+    _jump_if_line_clashes(b, request, general)
+    addresses, target = driver.first_addresses(b, job), operand_of(job, 0).load(PTR, fields.DATA)
+    backup = b.variable(f"<{_LINE} x i8>", count=_LINE_BACKUP_BYTES // _LINE + 1)
+    backup = backup.offset(target.cast("ptrtoint", I64) & _LINE - 1)
     with b.when(request.backs_up):
         addresses.store(backup, WORD)
-    float_status.clear(b, driver.flags(b, job))
-    status = b.call(job.load(PTR, fields.TILE), I64, job, addresses, b.constant(I64, 1), length)
-    status |= driver.flags(b, job)
-    with b.when(request.backs_up & (status & request.failures).ne(0), rarely=True):
-        b.move_bytes(target, backup, size)
-    b.end(f"ret {request.in_place(status)}")
+
+    def compute() -> Reg:
+        status = b.call(job.load(PTR, fields.TILE), I64, job, addresses, b.constant(I64, 1), length)
+        return request.in_place(driver.with_flags(b, job, status))
+
+    def put_back() -> None:
+        with b.when(request.backs_up):
+            call(b, "copy_line", target, stride, backup, itemsize, length, itemsize)
+
+    def reset() -> None:
+        put_back()
+        driver.clear_flags(b, job)
+
+    # An update cannot be done again, so a flag that is older than it costs an exit in which NumPy finds
+    # nothing wrong. After one such doubt, the flags are cleared first.
+    b.module.declarations["is_wary"] = "@is_wary = internal global i1 false"
+    is_wary = Reg(b, PTR, "@is_wary")
+    with b.when(request.way.eq(Way.UPDATE) & driver.has_trait(job, fields.Trait.CANDID) & ~is_wary.load(BIT)):
+        with b.when(((status := compute()) & float_status.ERRORS).ne(0), rarely=True):
+            is_wary.store(b.constant(BIT, True))
+        b.end(f"ret {status}")
+    # The first run with a backup is always hasty, so that a reset has one to put back.
+    status = float_status.watching(b, request.backs_up | driver.may_be_hasty(job, length), reset, compute)
+    with b.when((status & request.failures).ne(0), rarely=True):
+        put_back()
+    b.end(f"ret {status}")
     b.start(general)
     return call(b, "in_general", *request)
+
+
+def _jump_if_line_clashes(b: Builder, request: Request, label: str) -> None:
+    """As `_clashes`, for a target that is one line with a positive stride."""
+    job, itemsize, first_input = request.job, _itemsize(request, 0), request.first_input
+    start, stride = operand_of(job, 0).load(I64, fields.DATA), stride_of(job, 0, 0).load(I64)
+    last = extent_of(job, 0).load(I64) - 1
+    end, may_be_read = start + last * stride + itemsize, request.backs_up | request.failures.eq(0)
+    with b.count(job.load(I64, fields.OPERAND_COUNT) - first_input) as done_with:
+        n = done_with + first_input
+        data, step = operand_of(job, n).load(I64, fields.DATA), stride_of(job, n, 0).load(I64)
+        own, other_end = _itemsize(request, n), data + last * step
+        low, high = (b.intrinsic(extreme, data, other_end) for extreme in ("smin", "smax"))
+        with b.when((low < end) & (high + own > start)):
+            b.jump_if(step.ne(stride), label)
+            with b.when(~(may_be_read & data.eq(start) & own.eq(itemsize))):
+                b.jump_if(~_interleave(start, itemsize, data, own, stride), label)
+
+
+def _interleave(start: Reg, width: Reg, other: Reg, other_width: Reg, period: Reg) -> Reg:
+    """Two columns of a matrix repeat with one period, and each keeps to its own part of it."""
+    phase = (other - start).op("srem", period)
+    phase += (phase < 0).select(period, 0)
+    return (phase >= width) & (phase + other_width <= period)
 
 
 def _in_general(b: Builder, *arguments: Reg) -> Reg:
@@ -152,6 +188,7 @@ def _in_general(b: Builder, *arguments: Reg) -> Reg:
         header = {
             fields.LIMIT: fields.PLAIN_BLOCK,
             fields.WEIGHT: _COPY_WEIGHT,
+            fields.TRAITS: int(fields.Trait.UNWATCHED),
             fields.OPERAND_COUNT: 2,
             fields.ROLL_COUNT: 0,
         }
@@ -226,13 +263,10 @@ def _clashes(b: Builder, request: Request, first_input: Reg) -> Reg:
             with b.when(last > 0):
                 agrees = stride.eq(stride_of(job, n, axis).load(I64))
                 same.store(same.load(BIT) & agrees)
-                # Two columns of a matrix repeat with one period, and each keeps to its own part of it.
                 period = _magnitude(stride)
                 own, theirs = width - period * last, their_width - period * last
                 with b.when(agrees & (own + theirs <= period)):
-                    phase = (their_low - low).op("srem", period)
-                    phase += (phase < 0).select(period, 0)
-                    b.jump_if((phase >= own) & (phase + theirs <= period), harmless)
+                    b.jump_if(_interleave(low, own, their_low, theirs, period), harmless)
         with b.when(request.backs_up | request.failures.eq(0)):
             b.jump_if(same.load(BIT), harmless)
             _set_aside_if_vector(b, request, n, aside, used, harmless)

@@ -70,6 +70,8 @@ class Apply(Computed):
     #: Whether it can raise a floating-point flag, and whether it can refuse an operand.
     can_flag: bool = False
     can_refuse: bool = False
+    #: How many of its first operands would make it an infinity or a NaN by being one.
+    spreading: int = 0
 
 
 @dataclass(eq=False)
@@ -105,6 +107,18 @@ def can_fail(root: Term) -> bool:
 
 def can_refuse(root: Term) -> bool:
     return any(isinstance(term, Apply) and term.can_refuse for term in walk([root]))
+
+
+def shows_flags(root: Term) -> bool:
+    """Whether any flag that it raises leaves an infinity or a NaN among its elements."""
+    return all(
+        isinstance(term, Apply)
+        and term.element.kind == "f"
+        and not term.can_refuse
+        and not any(isinstance(operand.current, Computed) for operand in term.operands[term.spreading :])
+        for term in walk([root])
+        if isinstance(term, Computed)
+    )
 
 
 class Expression(NamedTuple):

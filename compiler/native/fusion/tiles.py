@@ -56,7 +56,9 @@ class Watch(enum.Enum):
     NOTHING = enum.auto()
     #: Whether an element was -0.0.
     ZEROS = enum.auto()
-    #: The faults of its last operation alone.
+    #: Whether an element was infinite or NaN.
+    FINITE = enum.auto()
+    #: That, and the faults of its last operation alone.
     FAULTS = enum.auto()
 
 
@@ -109,6 +111,8 @@ class _Nest(NamedTuple):
         root = self.writes[-1][0]
         if self.watch is Watch.FAULTS:
             _report_faults(lanes, *(values[term][0] for term in (root, *operands_of(root))))
+        elif self.watch is Watch.FINITE:
+            lanes.report(values[root][0].is_not_finite(), job.SAW_NOT_FINITE)
         elif self.watch is Watch.ZEROS:
             (value,) = values[root]
             bits = value.cast("bitcast", f"i{value.bits}")
@@ -322,6 +326,7 @@ def _report_faults(lanes: Lanewise, result: Reg, left: Reg, right: Reg) -> None:
             job.Fault.DIVISION: is_new_infinity & right.eq(0),
             job.Fault.INVALID: is_new_nan | signals(left) | signals(right),
         }
+        lanes.report(result.is_not_finite(), job.SAW_NOT_FINITE)
         for fault, condition in faults.items():
             lanes.report(condition, int(fault) << job.FAULT_SHIFT)
 

@@ -22,6 +22,8 @@ from .. import inner_loops
 
 #: From this many multiplications, other threads may run meanwhile.
 _LONG = 1 << 16
+#: Under this many, a call is cheap to repeat. None writes over its operands.
+_HASTY = 1 << 12
 _DOT = ctypes.PYFUNCTYPE(None, *[ctypes.c_ssize_t] * 7)
 _PROBE_EXTENT = 19
 _NO_MEMORY = 2
@@ -160,12 +162,15 @@ def _watched(name: str, parameters: Sequence[str]) -> Callable[..., Reg]:
 
     def write(b: Builder) -> None:
         routine, work, *arguments = b.arguments
-        float_status.clear(b)
         thread = b.variable(PTR, b.null)
         with b.when(work >= _LONG):
             thread.store(b.call("PyEval_SaveThread", PTR))
-        b.call(routine, "void", *arguments)
-        raised = float_status.read(b).ne(0)
+
+        def run() -> Reg:
+            b.call(routine, "void", *arguments)
+            return float_status.read(b)
+
+        raised = float_status.watching(b, work < _HASTY, lambda: float_status.clear(b), run).ne(0)
         with b.when(thread.load(PTR).ne(0)):
             b.call("PyEval_RestoreThread", "void", thread.load(PTR))
         # A loop that runs out of memory sets an exception. NumPy's own call will meet the same.

@@ -21,7 +21,7 @@ from ...native.builder import I64, Reg
 from ...native.emit import Emit
 from ...native.fusion import folds, kernels, leaves
 from ...native.fusion.backlog import Backlog
-from ...native.fusion.terms import Axis, Expression, Load, Scalar, Term
+from ...native.fusion.terms import Axis, Expression, Load, Scalar, Term, shows_flags
 from ...native.fusion.tiles import Order
 from ...native.ndarrays import indices, known, packed_strides, size_of
 from ...reasons import USUAL_BUFFER
@@ -230,18 +230,22 @@ def _fold_rows(
 ) -> None:
     name, element, signature = folding.name, folding.element, folding.signature
     assert signature is not None
+    sums_in_leaves = name == "add" and element.kind == "f" and _leaves_sum_as_expected(element)
     if name in POSITIONS and element.kind == "f":
         how = folds.Fold(folds.Kind.POSITION, leaves.finder(e, name, element), e.null, initial.parts)
     elif name in POSITIONS:
         routine = e.symbol(f"dtype.{name}.{element}", _position_routine(name, element))
         how = folds.Fold(folds.Kind.POSITION, routine, e.null, initial.parts)
-    elif name == "add" and element.kind == "f" and _leaves_sum_as_expected(element):
+    elif sums_in_leaves:
         how = folds.Fold(folds.Kind.TREE, leaves.adder(e, element), e.null, initial.parts)
     else:
         kind = folds.Kind.CHAIN if name == "multiply" and element.kind == "f" else folds.Kind.TREE
         how = folds.Fold(kind, *inner_loops.symbols(e, signature), initial.parts)
     if name == "add" and element.kind in "fc":
         how = how._replace(chunk=_chunk_of_sums(element))
+    if whole and sums_in_leaves and shows_flags(rows.term):
+        kernels.sum_whole(e, rows, count, how, data)
+        return
     # Which of two zeros is the extreme depends on how the elements fall into vectors.
     zeros = name in _EXTREMES and element.kind == "f"
     doubtful = kernels.fold_rows(e, rows, count, how, data, zeros)

@@ -20,6 +20,9 @@ from ..inner_loops import Signature
 BOOL = types.NUMPY_NUMBERS["b8"]
 #: These can raise a floating-point flag.
 _FLAGGING = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "square", "reciprocal"})
+#: As in `Apply`. An infinite divisor gives zero.
+_SPREADING = dict.fromkeys(["add", "subtract", "multiply"], 2)
+_SPREADING |= dict.fromkeys(["divide", "sqrt", "square", "negative", "positive", "absolute", "fabs"], 1)
 #: In additions.
 _WEIGHTS, CALL_WEIGHT = {"divide": 4, "reciprocal": 4, "sqrt": 6}, 16
 
@@ -68,7 +71,9 @@ def cast(term: Term, target: Number) -> Term:
             made = [parts[0].cast("sitofp" if source.kind == "i" else "uitofp", type_)]
         return (*made, e.constant(type_, 0)) if target.kind == "c" and len(made) == 1 else tuple(made)
 
-    return Apply(target, (term,), formula, can_flag=narrows, can_refuse=truncates)
+    return Apply(
+        target, (term,), formula, can_flag=narrows, can_refuse=truncates, spreading=source.kind == "f"
+    )
 
 
 def _truncated(e: Any, value: Reg, target: Number) -> Reg:
@@ -177,7 +182,9 @@ def ufunc(signature: Signature, operands: Sequence[Term]) -> Term:
     if (formula := inline(signature)) is None:
         return Call(signature.result, cast_operands, signature)
     can_flag = signature.name in _FLAGGING and signature.result.kind in "fc"
-    return Apply(signature.result, cast_operands, formula, can_flag)
+    return Apply(
+        signature.result, cast_operands, formula, can_flag, spreading=_SPREADING.get(signature.name, 0)
+    )
 
 
 def named(name: str, *operands: Term) -> Term:
