@@ -4,10 +4,20 @@ from __future__ import annotations
 
 import sys
 import warnings
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..compiler.reasons import USUAL_BUFFER, NumPyErrors
+
+_REMEMBERED_STATES = 8
+
+
+class _Policy(NamedTuple):
+    errors: NumPyErrors
+    only_warns: bool
+
+
+#: By NumPy's state, of which it makes a new one for each change of its settings.
+_policies: dict[object, _Policy] = {}
 
 
 def error_state_variable() -> Any:
@@ -15,12 +25,8 @@ def error_state_variable() -> Any:
     return core and core._extobj_contextvar
 
 
-@lru_cache(maxsize=8)
-def _classify_error_state(state: object) -> NumPyErrors:
-    """`state` is only the key of the cache: NumPy makes a new one for each change of its settings."""
-    numpy = sys.modules["numpy"]
-    settings, sums_by_buffer = numpy.geterr(), numpy.lib.NumpyVersion(numpy.__version__) < "2.3.0"
-    if sums_by_buffer and numpy.getbufsize() != USUAL_BUFFER:
+def _classify(numpy: Any, settings: dict[str, str]) -> NumPyErrors:
+    if numpy.lib.NumpyVersion(numpy.__version__) < "2.3.0" and numpy.getbufsize() != USUAL_BUFFER:
         return NumPyErrors.UNDERFLOW_MATTERS
     # A callback is given every flag that was raised, also one that is set to be ignored.
     if settings["under"] != "ignore" or "call" in settings.values():
@@ -28,19 +34,28 @@ def _classify_error_state(state: object) -> NumPyErrors:
     return NumPyErrors.IGNORED if set(settings.values()) == {"ignore"} else NumPyErrors.CHECK_RESULTS
 
 
+def _policy_now() -> _Policy | None:
+    """None until the user has imported NumPy."""
+    if not (variable := error_state_variable()):
+        return None
+    if (policy := _policies.get(state := variable.get())) is None:
+        settings = (numpy := sys.modules["numpy"]).geterr()
+        policy = _Policy(_classify(numpy, settings), set(settings.values()) <= {"ignore", "warn"})
+        if len(_policies) >= _REMEMBERED_STATES:
+            _policies.clear()
+        # A state would keep the user's callback or log alive.
+        if numpy.geterrcall() is None:
+            _policies[state] = policy
+    return policy
+
+
 def numpy_errors_now() -> NumPyErrors:
-    variable = error_state_variable()
-    return _classify_error_state(variable.get()) if variable else NumPyErrors.CHECK_RESULTS
-
-
-@lru_cache(maxsize=8)
-def _only_warns(state: object) -> bool:
-    return set(sys.modules["numpy"].geterr().values()) <= {"ignore", "warn"}
+    return policy.errors if (policy := _policy_now()) else NumPyErrors.CHECK_RESULTS
 
 
 def warnings_are_inert() -> bool:
     """Whether a floating-point error in NumPy can neither raise nor call the user's code."""
-    if not (variable := error_state_variable()) or not _only_warns(variable.get()):
+    if not (policy := _policy_now()) or not policy.only_warns:
         return False
     module = vars(warnings)
     if any(

@@ -16,6 +16,8 @@ TYPE_HASH, TYPE_COMPARE, TYPE_MRO = 120, 200, 344
 DICT_USED, DICT_VERSION, DICT_KEYS = 16, 24, 32
 #: From 3.12, these bits of a dict's version say who watches it.
 DICT_WATCHERS = 0xFF if sys.version_info >= (3, 12) else 0
+#: Far from CPython's own next versions, clear of the watchers' bits, and slow to come round.
+DICT_VERSION_STEP = 2**40 + 2**12
 #: A dict's keys object. The first three are bytes, and the entries follow the indices.
 KEYS_LOG_SIZE, KEYS_LOG_INDEX_BYTES, KEYS_KIND, KEYS_ENTRY_COUNT, KEYS_INDICES = 8, 9, 10, 24, 32
 #: An entry is (hash, key, value) in the first kind of table, and (key, value) in the second.

@@ -29,7 +29,7 @@ def _store(b: Builder, row: Reg, ref: Reg, hint: Reg) -> None:
         entry.store(objects.incref(ref), WORD)
         objects.decref(old)
         if sys.version_info < (3, 14):
-            namespace.store(version + 2**40, tables.DICT_VERSION)
+            namespace.store(version + tables.DICT_VERSION_STEP, tables.DICT_VERSION)
         b.jump(stored)
     b.start(slow)
     with b.when(b.call("PyDict_SetItem", I32, namespace, name, ref).ne(0), rarely=True):

@@ -155,3 +155,22 @@ def test_a_copy_that_was_taken_before_a_store_is_not_taken_again(policy):
         "show(total)",
     )
     assert any(region.program.lacks_backups and region.entries for region in ours.regions)
+
+
+def test_a_log_dies_with_its_error_state():
+    assert_same_arrays(
+        """
+        class Log:
+            def write(self, message): pass
+            def __del__(self): print('closed')
+        def total(a):
+            t = 0.0
+            for i in range(5):
+                t += a.sum()
+            return t
+        total(np.ones(50))
+        with np.errstate(all='log', call=Log()):
+            total(np.ones(50))
+        print('after')
+        """
+    )

@@ -13,7 +13,7 @@ from ...ir.op import PATTERNS, Op
 from ...ir.types import ANY, Atom, Number, Type
 from ...native import container_layout as tables
 from ...native import objects
-from ...native.builder import I32, I64, PTR, Reg
+from ...native.builder import BIT, BYTE, I32, I64, PTR, Reg
 from ...native.emit import Emit
 from ...native.layout import WORD
 from ...native.values import Merge, Native
@@ -106,6 +106,18 @@ def insert(e: Emit, table: Reg, key: Key, value: Reg) -> None:
     succeeded(e, status)
 
 
+def _may_rebuild(e: Emit, table: Reg, key: Key) -> Reg:
+    """For a key that is there. CPython may give up a table of strings for one such as `np.str_`."""
+    if key.whole is None or not any(
+        x is ANY or (PATTERNS["text"](x) and x is not types.STR) for x in key.whole.type
+    ):
+        return e.constant(BIT, False)
+    differs = e.variable(BIT, False)
+    with e.when(table.load(PTR, tables.DICT_KEYS).load(BYTE, tables.KEYS_KIND).eq(tables.STRING_KEYS)):
+        differs.store(objects.class_of(key.whole.ref).ne(e.object(str)))
+    return differs.load(BIT)
+
+
 def store_at(e: Emit, table: Native, address: Reg, key: Key, value: Native) -> None:
     """`address` is what the search for the key gave."""
     done = e.label()
@@ -113,10 +125,10 @@ def store_at(e: Emit, table: Native, address: Reg, key: Key, value: Native) -> N
         # Only CPython may store a container, since the collector may not be tracking the dict yet.
         if all(isinstance(atom, Number) or atom in (types.STR, types.NONE) for atom in value.type):
             version = table.ref.load(I64, tables.DICT_VERSION)
-            with e.when((version & tables.DICT_WATCHERS).eq(0)):
+            with e.when((version & tables.DICT_WATCHERS).eq(0) & ~_may_rebuild(e, table.ref, key)):
                 overwrite(e, address, value)
                 if sys.version_info < (3, 14):
-                    table.ref.store(version + 2**40, tables.DICT_VERSION)
+                    table.ref.store(version + tables.DICT_VERSION_STEP, tables.DICT_VERSION)
                 e.jump(done)
         require_quiet_drops(e, address, e.constant(I64, 1))
     insert(e, table.ref, key, e.box(value))
@@ -342,6 +354,8 @@ def _set_default(e: Emit, table: Native, part: Native, default: Native) -> Nativ
     address, value = _find(e, table, key), e.variable(PTR)
     with e.when(address.ne(0)):
         value.store(address.load(PTR))
+        with e.when(_may_rebuild(e, table.ref, key), rarely=True):
+            e.allocated(e.call("PyDict_SetDefault", PTR, table.ref, part.ref, e.object(None)))
     with e.when(address.eq(0)):
         value.store(e.box(default))
         insert(e, table.ref, key, value.load(PTR))

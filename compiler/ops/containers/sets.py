@@ -160,10 +160,12 @@ def _require_plain_meeting(e: Emit, visitor: Reg, host: Reg) -> None:
         find_member(e, host, keys.of_object(member))
 
 
-def _require_plain_pair(e: Emit, left: Native, right: Native, adds_right: bool) -> None:
-    """CPython goes through either set, unless that is over four times the size of the other."""
+def _require_plain_pair(
+    e: Emit, left: Native, right: Native, adds_left: bool = False, adds_right: bool = False
+) -> None:
+    """CPython goes through a set whose members it adds one by one, or that is not far the larger."""
     sizes = _length(e, left), _length(e, right)
-    with e.when(sizes[0] > sizes[1] * 4 + 3):
+    with e.when((sizes[0] > sizes[1] * 4 + 3) & (not adds_left)):
         _require_plain_meeting(e, right.ref, left.ref)
         e.jump(done := e.label())
     with e.when((sizes[1] > sizes[0] * 4 + 3) & (not adds_right)):
@@ -179,12 +181,12 @@ _PAIR = "set|frozenset, set|frozenset"
 _PAIRS = "({1, 2}, {2.0, 'a'}), (frozenset({1}), {1}), (set(range(30)), {3}), ({3}, set(range(30)))"
 
 
-def _combination(syntax: type, name: str, function: Callable[..., Any], adds_right: bool) -> None:
+def _combination(syntax: type, name: str, function: Callable[..., Any], **adds: bool) -> None:
     def rule(node: Node, left: Atom, right: Atom) -> Type | None:
         return (left,) if tables.is_known() else None
 
     def emit(e: Emit, left: Native, right: Native) -> Native:
-        _require_plain_pair(e, left, right, adds_right)
+        _require_plain_pair(e, left, right, **adds)
         return owned(e, call_object(e, function, left, right, collects=True))
 
     generic.BY_SYNTAX[syntax].overload(f"{_PAIR} -> set", rule=rule, samples=_PAIRS, cost=60, **SCANS)(emit)
@@ -192,15 +194,15 @@ def _combination(syntax: type, name: str, function: Callable[..., Any], adds_rig
 
 
 _combination(ast.BitOr, "union", operator.or_, adds_right=True)
-_combination(ast.BitXor, "symmetric_difference", operator.xor, adds_right=True)
-_combination(ast.BitAnd, "intersection", operator.and_, adds_right=False)
-_combination(ast.Sub, "difference", operator.sub, adds_right=False)
+_combination(ast.BitXor, "symmetric_difference", operator.xor, adds_left=True, adds_right=True)
+_combination(ast.BitAnd, "intersection", operator.and_)
+_combination(ast.Sub, "difference", operator.sub)
 
 
 def _relation(op: Op, function: Callable[..., Any] | None) -> None:
     @op.overload(f"{_PAIR} -> bool", rule=gives(bool), cost=40, **SCANS)
     def emit(e: Emit, left: Native, right: Native) -> tuple[Reg, ...]:
-        _require_plain_pair(e, left, right, adds_right=False)
+        _require_plain_pair(e, left, right)
         return call_for_number(e, function, types.BOOL, left, right)
 
 
@@ -216,7 +218,7 @@ def _narrowing(syntax: type, name: str) -> None:
         "set, set|frozenset -> None", rule=gives(type(None)), samples="({1, 2}, {2.0})", cost=60, **REARRANGES
     )
     def emit(e: Emit, members: Native, other: Native) -> None:
-        _require_plain_pair(e, members, other, adds_right=False)
+        _require_plain_pair(e, members, other)
         with _each_member(e, other.ref if syntax is ast.Sub else members.ref) as member:
             # What goes is the stored member, which may be the last reference to it.
             found = find_member(e, members.ref, keys.of_object(member))

@@ -3,7 +3,7 @@
 import pytest
 from container_trials import IMPORTS, assert_trials
 
-from support import assert_same_as_cpython
+from support import Bytecode, assert_same_as_cpython
 
 pytestmark = pytest.mark.usefixtures("drafts")
 
@@ -135,3 +135,38 @@ def test_a_record_that_is_only_read_is_built_only_for_an_exit():
         seen["row"], seen["row"] is seen["alias"]
     """
     assert_same_as_cpython(source, inspected)
+
+
+def test_a_symmetric_difference_compares_the_larger_sets_members_with_each_other():
+    setup = """
+        class Key:
+            def __hash__(self): return 1000
+            def __eq__(self, other):
+                global calls
+                calls += 1
+                return self is other
+        calls, seen = 0, []
+        big, small = {Key() for _ in range(8)}, {1}
+        """
+    loop = "for i in range(4):\n    odd = big ^ small\n    calls += 1\n    seen.append(calls)"
+    assert_same_as_cpython(Bytecode(setup), loop, "seen")
+
+
+@pytest.mark.parametrize("store", ["table[key] = 1", "table.setdefault(key, 1)"])
+def test_a_numpy_string_may_compact_the_dict_that_is_being_iterated(store):
+    assert_same_as_cpython(
+        Bytecode("import numpy as np"),
+        f"""
+        def names(table, key):
+            seen = []
+            for name in table:
+                {store}
+                seen.append(name)
+            return seen
+        for i in range(6):
+            table = dict.fromkeys('abcdef', 0)
+            if i > 3:
+                del table['a'], table['b']
+            print(names(table, np.str_('f')))
+        """,
+    )
