@@ -176,10 +176,16 @@ def _cache(args: argparse.Namespace) -> int:
 
     try:
         entries = disk_cache.entries()
-        for path, _ in entries if args.action == "clear" else ():
-            path.unlink(missing_ok=True)
     except OSError as error:
-        return _fail(f"cannot {'clear' if args.action == 'clear' else 'read'} the cache: {error}")
+        return _fail(f"cannot read the cache: {error}")
+    failures = []
+    for path, _ in entries if args.action == "clear" else ():
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            failures.append(error)
+    if failures:
+        return _fail(f"cannot clear {len(failures)} of the cache's {len(entries)} entries: {failures[0]}")
     noun = "entry" if len(entries) == 1 else "entries"
     held = f"{len(entries)} {noun}, {sum(status.st_size for _, status in entries) / 2**20:.1f} MB"
     ending = "removed" if args.action == "clear" else f"at most {disk_cache.MAX_BYTES >> 20} MB"

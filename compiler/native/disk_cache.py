@@ -59,6 +59,8 @@ def read(key: str) -> bytes | None:
 
 
 def write(key: str, image: bytes) -> None:
+    if _CHECKSUM_BYTES + len(image) > MAX_BYTES // _SHARDS:
+        return  # It would push out all of its neighbours, and then itself.
     shard = folder() / key[:2]
     with suppress(OSError):
         folder().mkdir(0o700, parents=True, exist_ok=True)
@@ -68,6 +70,7 @@ def write(key: str, image: bytes) -> None:
             with open(handle, "wb") as file:
                 file.write(_checksum(key, image) + image)
             os.replace(partial, shard / key)
+        Path(partial).unlink(missing_ok=True)
         _trim(shard)
 
 

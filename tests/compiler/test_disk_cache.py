@@ -137,3 +137,20 @@ def test_the_command_counts_and_clears_only_its_own_files(folder, capsys):
         "0 entries, 0.0 MB, at most 256 MB",
     ]
     assert notes.exists()
+
+
+def test_a_write_that_fails_or_cannot_fit_leaves_all_as_it_was(folder, monkeypatch):
+    disk_cache.write(KEY, b"code")
+    disk_cache.write(KEY[:-1] + "0", bytes(disk_cache.MAX_BYTES // 256))
+    monkeypatch.setattr(os, "replace", lambda *_: os.close(-1))
+    disk_cache.write(KEY[:-1] + "1", b"more")
+    assert [path.name for path, _ in disk_cache.entries()] == [KEY]
+
+
+def test_clearing_goes_on_past_an_entry_that_cannot_be_removed(folder, capsys):
+    for shard in ("00", "ff"):
+        disk_cache.write(shard + KEY[2:], b"code")
+        (folder / shard / (shard * 32)).mkdir()
+    assert main(["cache", "clear"]) == 2
+    assert "cannot clear 2 of the cache's 4 entries" in capsys.readouterr().err
+    assert all(path.is_dir() for path, _ in disk_cache.entries())

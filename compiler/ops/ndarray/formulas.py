@@ -18,11 +18,12 @@ from .. import inner_loops, ufuncs
 from ..inner_loops import Signature
 
 BOOL = types.NUMPY_NUMBERS["b8"]
-#: These can raise a floating-point flag.
-_FLAGGING = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "square", "reciprocal"})
+_ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+#: These can raise a floating-point flag; a rounding only at a signalling NaN.
+_FLAGGING = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "square", "reciprocal", *_ROUNDINGS})
 #: As in `Apply`. An infinite divisor gives zero.
 _SPREADING = dict.fromkeys(["add", "subtract", "multiply"], 2)
-_SPREADING |= dict.fromkeys(["divide", "sqrt", "square", "negative", "positive", "absolute", "fabs"], 1)
+_SPREADING |= dict.fromkeys(["divide", "sqrt", "square", "negative", "absolute", "fabs", *_ROUNDINGS], 1)
 #: In additions.
 _WEIGHTS, CALL_WEIGHT = {"divide": 4, "reciprocal": 4, "sqrt": 6}, 16
 
@@ -51,7 +52,8 @@ def cast(term: Term, target: Number) -> Term:
     source, type_ = term.element, machine_type(target)
     if source is target:
         return term
-    narrows = source.kind in "fc" and (machine_type(source), type_) == (F64, F32)
+    resizes = source.kind in "fc" and {machine_type(source), type_} == {F64, F32}
+    narrows = resizes and type_ == F32
     truncates = source.kind == "f" and target.kind in "iu"
 
     def formula(e: Any, parts: Parts) -> Parts:
@@ -72,7 +74,7 @@ def cast(term: Term, target: Number) -> Term:
         return (*made, e.constant(type_, 0)) if target.kind == "c" and len(made) == 1 else tuple(made)
 
     return Apply(
-        target, (term,), formula, can_flag=narrows, can_refuse=truncates, spreading=source.kind == "f"
+        target, (term,), formula, can_flag=resizes, can_refuse=truncates, spreading=source.kind == "f"
     )
 
 

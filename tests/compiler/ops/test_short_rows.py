@@ -72,6 +72,20 @@ def test_a_row_that_is_updated_from_its_own_matrix_needs_no_backup(statement, sp
     assert state == "raise" or any("_is_update" in node.attrs for node in nodes)
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "c[i] = np.floor(a[i])",
+        "c[i] = f[i]",
+        "t = b[i] * 2; u = np.rint(a[i]); results[i] = t[0] + u[0]",
+        "results[i] = np.sum(np.ceil(a[i]))",
+    ],
+)
+def test_a_signalling_nan_warns_when_it_is_rounded_or_widened(statement):
+    spoil = "f = a.astype('f'); f.view('u4')[30, 7] = 0x7FA00000; a.view('u8')[30, 7] = 0x7FF4 << 48"
+    assert exits_of(Bytecode(spoil), loop(statement)) > 0
+
+
 def test_a_sum_of_finite_numbers_can_overflow():
     assert exits_of(Bytecode("a[30] = huge"), loop("results[i] = a[i].sum()")) > 0
 
