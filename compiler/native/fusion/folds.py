@@ -85,12 +85,7 @@ def _fold(b: Builder, job: Reg) -> Reg:
     with b.when(size.eq(0)):
         b.end(f"ret {size}")
     with b.when(size.eq(record.load(I64, _LENGTH)) & (size * record.load(I64, _ITEMSIZE) <= _PIECE_BYTES)):
-        zero, partial = b.constant(I64, 0), _new_partial(b, record)
-        status = driver.watching(
-            b, job, size, lambda: call(b, "tree", job, _buffer(b), zero, size, _start(record, partial))
-        )
-        _deliver(b, record, zero, partial)
-        b.end(f"ret {status}")
+        b.end(f"ret {driver.watching(b, job, size, lambda: _one_piece(b, job, record, size))}")
     rows, tasks = size.op("udiv", record.load(I64, _LENGTH)), driver.task_count(b, job, size)
     record.store(rows, _ROWS)
     job.store(b.constant(I64, 1), fields.TASKS)
@@ -116,6 +111,13 @@ def _fold(b: Builder, job: Reg) -> Reg:
         apart.store(gap * 2)
     _deliver(b, record, b.constant(I64, 0), partials)
     return status | driver.flags(b, job)
+
+
+def _one_piece(b: Builder, job: Reg, record: Reg, size: Reg) -> Reg:
+    zero, partial = b.constant(I64, 0), _new_partial(b, record)
+    status = call(b, "tree", job, _buffer(b), zero, size, partial)
+    _deliver(b, record, zero, partial)
+    return status
 
 
 def _share_chunks(b: Builder, job: Reg, size: Reg) -> Reg:

@@ -27,8 +27,10 @@ ROLL_OPERAND, ROLL_AXIS, ROLL_SHIFT, ROLL_BYTES = range(0, 4 * WORD, WORD)
 
 #: A status holds the floating-point flags, and these: a formula refused its operands; an output was -0.0.
 REFUSED, SAW_NEGATIVE_ZERO = 1 << 32, 1 << 33
-#: An update has been stored in place; it gave an infinity or a NaN. Its own faults lie so many bits up.
-UPDATED, SAW_NOT_FINITE, FAULT_SHIFT = 1 << 34, 1 << 35, 36
+#: An element of the first output was infinite or NaN.
+SAW_NOT_FINITE = 1 << 35
+#: An update has been stored in place. Its own faults lie so many bits up.
+UPDATED, FAULT_SHIFT = 1 << 34, 36
 #: Elements in a block that goes through buffers, which then stay in the first cache, and in any other.
 BUFFERED_BLOCK, PLAIN_BLOCK = 512, 1 << 14
 #: From this many elements, a row repays the extra vector that aligns its stores.

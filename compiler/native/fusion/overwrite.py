@@ -89,7 +89,7 @@ def _overwrite(b: Builder, *arguments: Reg) -> Reg:
     length, stride = extent_of(job, 0).load(I64), stride_of(job, 0, 0).load(I64)
     b.jump_if(~driver.is_line(job) | job.load(I64, fields.ROLL_COUNT).ne(0) | (stride < itemsize), general)
     b.jump_if((length - 1).compare("uge", job.load(I64, fields.LIMIT)), general)
-    b.jump_if(length * job.load(I64, fields.WEIGHT) >= 2 * driver.GRAIN, general)
+    b.jump_if(driver.task_count(b, job, length) > 1, general)
     b.jump_if(request.backs_up & (length * itemsize > _LINE_BACKUP_BYTES), general)
     _jump_if_line_clashes(b, request, general)
     addresses, target = driver.first_addresses(b, job), operand_of(job, 0).load(PTR, fields.DATA)
