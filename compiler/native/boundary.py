@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from ..ir import types
-from ..ir.graph import Graph, Node, Origin, ingredients, may_be_object
-from ..ir.op import Build
+from ..ir.graph import Graph, Node, Origin, Value, ingredients, may_be_object
+from ..ir.op import NARROW, Build
+from ..ops.refinement import REFINE
 from ..passes.checkpoints import writes_through
 from ..passes.failures import on_failure
 from ..reasons import Reason
@@ -33,6 +34,13 @@ class Crossing(NamedTuple):
 
 class Host(Protocol):
     def __call__(self, origin: Origin, /) -> Crossing: ...
+
+
+def _lenders(value: Value) -> Iterator[Value]:
+    """The same object under wider types. What a crossing has just given is still held as it came."""
+    while (node := value.current.node) is not None and node.op in (NARROW, REFINE):
+        value = node.inputs[0].current
+        yield value
 
 
 class Boundary:
@@ -238,14 +246,16 @@ class Boundary:
         spill = self.published(e.landing.checkpoint)
         # Handing over the only reference lets it die when it would in CPython, and lets NumPy reuse it.
         mentions = list(ingredients(crossing.items))
-        dying, raised = set(mentions) - self._ownership.liveness.after[node], self._raised
+        needed, raised = set(self._ownership.liveness.after[node]), self._raised
         if handled := on_failure(e.landing.checkpoint, len(self._graph.written)):
-            dying.difference_update(ingredients(handled.inputs))
+            needed.update(ingredients(handled.inputs))
             raised = e.label()
             self.landings.append(Landing(handled, e.label(), {(node.origin, Reason.HANDLED): raised}))
+        dying = set(mentions) - needed
+        dying |= {lender for value in dying for lender in _lenders(value)} - needed
         sole = (v for v in dying if mentions.count(v) == 1 and all(map(types.is_object, v.type)))
         spill.stolen = {value: e.slots[value] for value in sole if value in e.slots}
-        # One that is named twice, or that may be no object, is let go once the stand-in has it.
+        # One that is named twice, is only lent, or may be no object, is let go once the stand-in has it.
         shared = [e.slots[v] for v in dying - spill.stolen.keys() if v in e.slots and may_be_object(v)]
         for item in crossing.items[:-1]:
             spill.push(item)

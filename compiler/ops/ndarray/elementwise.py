@@ -102,7 +102,8 @@ def computed(e: Emit, recipe: Recipe, natives: Sequence[Native], onto: Native | 
         )
         if term.signature.name in _SEES_REPEATS and any(isinstance(x.atom, Array) for x in natives[1:]):
             e.exit_if(size_of(shape).eq(1))
-        swaps = e.node.op is generic.MUL and isinstance(natives[1].atom, Array)
+        is_product = onto is None and generic.PLAIN.get(e.node.op, e.node.op) is generic.MUL
+        swaps = is_product and isinstance(natives[1].atom, Array)
         if (
             swaps
             and natives[1].atom.element is recipe.element
