@@ -21,6 +21,7 @@ from .terms import (
     Axis,
     Call,
     Expression,
+    Imitation,
     Load,
     Scalar,
     Term,
@@ -32,8 +33,8 @@ from .terms import (
 )
 from .tiles import Order, Plan, Step, Watch, write_tile
 
-#: The work of an array access and of one of NumPy's loops, in additions.
-_ACCESS_WEIGHT, _CALL_WEIGHT = 2, 16
+#: In additions, the work of an array access and of each kind of term.
+_ACCESS_WEIGHT, _WEIGHTS = 2, {Apply: 1, Imitation: 8, Call: 16}
 
 
 def store(
@@ -189,8 +190,8 @@ def _describe(
     for n, number in enumerate(numbers):
         objects.store_number(job.offset(first_number + n * fields.NUMBER_BYTES), number.parts)
     tile = write_tile(e.module, Plan(roots, positions, steps, numbers, order, watch))
-    calls = sum(isinstance(term, Call) for term in terms)
-    weight = _ACCESS_WEIGHT * len(operands) + _CALL_WEIGHT * calls + sum(isinstance(x, Apply) for x in terms)
+    calls = any(isinstance(term, Call) for term in terms)
+    weight = _ACCESS_WEIGHT * len(operands) + sum(_WEIGHTS.get(type(term), 0) for term in terms)
     header = (
         fields.BUFFERED_BLOCK if calls else fields.PLAIN_BLOCK,
         0 if order is Order.SERIAL else weight,

@@ -15,7 +15,7 @@ from ..builder import BIT, BYTE, I64, Builder, Operand, Reg
 from ..ndarrays import Parts
 from ..values import machine_type
 
-_ROUNDED = frozenset({"fadd", "fsub", "fmul", "fdiv", "sqrt", "rint", "fptrunc", "sitofp", "uitofp"})
+_ROUNDED = frozenset({"fadd", "fsub", "fmul", "fdiv", "fma", "sqrt", "rint", "fptrunc", "sitofp", "uitofp"})
 _CONSTRAINED = _ROUNDED | {"fcmp", "fpext", "fptosi", "fptoui", "floor", "ceil", "trunc"}
 
 

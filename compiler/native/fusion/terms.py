@@ -81,6 +81,13 @@ class Call(Computed):
     signature: Signature
 
 
+@dataclass(eq=False)
+class Imitation(Apply):
+    """What such a loop gives on a buffer. On some strides the loop takes a route that rounds otherwise."""
+
+    signature: Signature = field(kw_only=True)
+
+
 def walk(roots: Iterable[Term]) -> list[Term]:
     """Each term once, operands first."""
     found: dict[Term, None] = {}

@@ -13,7 +13,7 @@ from ...ir.op import OPS, Effect, Op
 from ...ir.types import Array, Atom, Number, Type
 from ...native.builder import BIT
 from ...native.emit import Emit
-from ...native.fusion.terms import Call, Expression, Load, Term
+from ...native.fusion.terms import Call, Expression, Imitation, Load, Term
 from ...native.ndarrays import size_of
 from ...native.values import Native
 from .. import derivatives, frame, generic, library, ufuncs
@@ -93,7 +93,7 @@ def computed(e: Emit, recipe: Recipe, natives: Sequence[Native], onto: Native | 
     natives = [native for native in natives if native.atom is not types.NONE]
     terms, shape = operands.broadcast(e, values, natives, recipe.weak_as, onto)
     term = recipe.build(e, terms)
-    if isinstance(term, Call):
+    if isinstance(term, Call | Imitation):
         in_memory = [
             isinstance(x, Load) and operands.is_in_memory(e, v) for x, v in zip(terms, values, strict=True)
         ]
@@ -223,7 +223,7 @@ def _define_into(op: Op, schema: str, name: str, choose: Chooser, arity: int, ta
         recipe, array = choose(e.node, [native.atom for native in natives[:arity]]), natives[target]
         assert recipe is not None
         term = computed(e, recipe, natives[:arity], array).term
-        if isinstance(term, Call):
+        if isinstance(term, Call | Imitation):
             stores.exit_if_partly_overlapping(e, array, term)
             if term.signature.operands[0].kind in "fc":
                 # NumPy passes one element with no stride, and in place its loops take that for an overlap.

@@ -11,11 +11,12 @@ from typing import Any
 from ...ir import types
 from ...ir.types import FLOAT64, Number
 from ...native.builder import F32, F64, Reg
-from ...native.fusion.terms import Apply, Call, Formula, Term
+from ...native.fusion.terms import Apply, Call, Formula, Imitation, Term
 from ...native.ndarrays import Parts
 from ...native.values import machine_type
 from .. import inner_loops, ufuncs
 from ..inner_loops import Signature
+from .complex_formulas import imitation
 
 BOOL = types.NUMPY_NUMBERS["b8"]
 _ROUNDINGS = ("floor", "ceil", "trunc", "rint")
@@ -25,7 +26,7 @@ _FLAGGING = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "square"
 _SPREADING = dict.fromkeys(["add", "subtract", "multiply"], 2)
 _SPREADING |= dict.fromkeys(["divide", "sqrt", "square", "negative", "absolute", "fabs", *_ROUNDINGS], 1)
 #: In additions.
-_WEIGHTS, CALL_WEIGHT = {"divide": 4, "reciprocal": 4, "sqrt": 6}, 16
+_WEIGHTS, _PRODUCT_WEIGHT, CALL_WEIGHT = {"divide": 4, "reciprocal": 4, "sqrt": 6}, 4, 16
 
 
 def apply(element: Number, formula: Callable[..., Reg], *operands: Term, can_refuse: bool = False) -> Term:
@@ -182,6 +183,8 @@ def resolve(name: str, *atoms: Number) -> Signature | None:
 def ufunc(signature: Signature, operands: Sequence[Term]) -> Term:
     cast_operands = tuple(map(cast, operands, signature.operands))
     if (formula := inline(signature)) is None:
+        if formula := imitation(signature):
+            return Imitation(signature.result, cast_operands, formula, can_flag=True, signature=signature)
         return Call(signature.result, cast_operands, signature)
     can_flag = signature.name in _FLAGGING and signature.result.kind in "fc"
     return Apply(
@@ -197,4 +200,6 @@ def named(name: str, *operands: Term) -> Term:
 
 
 def weight(signature: Signature) -> int:
-    return CALL_WEIGHT if inline(signature) is None else _WEIGHTS.get(signature.name, 1)
+    if inline(signature) is not None:
+        return _WEIGHTS.get(signature.name, 1)
+    return _PRODUCT_WEIGHT if signature.name == "multiply" and imitation(signature) else CALL_WEIGHT

@@ -66,7 +66,8 @@ def route(element: Number, exponent: Number, constant: Any, is_operator: bool) -
     # The loop for complex squares rounds a lone number differently, so it is not borrowed.
     product = formulas.resolve("multiply", element, element) if name == "square" else None
     if product and element.kind == "c" and _agrees("multiply", element, exponent, constant, is_operator):
-        return element, whole.operands, lambda e, x: formulas.ufunc(product, [x[0]] * 2), formulas.CALL_WEIGHT
+        weight = formulas.weight(product)
+        return element, whole.operands, lambda e, x: formulas.ufunc(product, [x[0]] * 2), weight
     if whole.result.kind in "iu":
         if type(constant) is not int or not 1 <= constant <= _MAX_MULTIPLIED or element is not whole.result:
             return None
