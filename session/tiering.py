@@ -137,10 +137,10 @@ def pass_seconds(elements: int) -> float:
 
 def _pass_saved(node: Node) -> float:
     """The share of a whole-array operation's time in NumPy that its native form saves."""
+    if "_is_masked" in node.attrs or (node.build is not None and node.build.function is fused):
+        return _FUSED_SHARE
     if node.overload is None or not node.overload.fuses:
         return 0.0
-    if node.build is not None and node.build.function is fused:
-        return _FUSED_SHARE
     return _THREADED_SHARE * (1 - 1 / pool.threads())
 
 

@@ -12,7 +12,7 @@ from . import types
 from .types import Array, Atom, Instance, Number, Tuple, Type
 
 if TYPE_CHECKING:
-    from .graph import Node
+    from .graph import Node, Value
 
 Emit = TypeVar("Emit", bound=Callable[..., Any])
 #: `rule(node, *atoms)` gives the result's type, a list of them for several results, or None to decline.
@@ -51,6 +51,8 @@ def fused() -> None:
     """As a `Build`'s function: the kernels that use the value compute it, and no exit needs it."""
 
 
+#: The `weight` of an op whose term is a call of NumPy's own loop. All others weigh less.
+CALL_WEIGHT = 16
 #: The words of a schema's parameter list.
 PATTERNS: dict[str, Callable[[Atom], bool]] = {
     "any": lambda atom: True,
@@ -116,6 +118,10 @@ class Overload:
     stores_into: int | None = None
     #: If the result can be a term too: the work for each element, in additions. Otherwise None.
     weight: Callable[[Node], int | None] = lambda node: None
+    #: Each element of that term comes from the operands' elements at the same position.
+    is_pointwise: bool = False
+    #: For a subscript that chooses single elements by a mask: that operand.
+    mask: Callable[[Node], Value | None] = lambda node: None
     #: The result is this operand's own object.
     returns: int | None = None
     #: Though it captures the rest, it reads these operands item by item where they are tuples or slices.

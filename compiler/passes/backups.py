@@ -13,7 +13,7 @@ from ..ir.graph import Block, Graph, Node, Origin, Value, owner_of
 from ..ir.op import CHECKPOINT, RETURN, TERMINATORS, Effect, fused
 from ..ir.types import Array
 from ..ops import generic
-from .fuse import is_elementwise, stretches_of
+from .fuse import all_stretches, is_elementwise
 
 _UPDATES = (generic.ADD, generic.SUB, generic.MUL, generic.TRUEDIV)
 _COPIES = ("numpy.copy", "numpy.ndarray.copy")
@@ -23,10 +23,9 @@ _NODES_BEFORE_RETURN = 3
 
 def ask_for_checkpoints(graph: Graph) -> None:
     """Where one would put the reads of a target behind it, and would end no fusion."""
-    for block in _blocks(graph.body):
-        for stretch in stretches_of(block):
-            if stretch and (start := _start_of_update(stretch) or _node_after_copy(stretch)):
-                start.attrs["_precise"] = True
+    for stretch in all_stretches(graph):
+        if stretch and (start := _start_of_update(stretch) or _node_after_copy(stretch)):
+            start.attrs["_precise"] = True
 
 
 def drop_backups(graph: Graph, warnings_are_inert: bool) -> bool:

@@ -11,24 +11,31 @@ from ..ir.op import CHECKPOINT, Build, Effect, fused
 from ..ir.types import Array
 
 #: The most arrays and operators in one fused expression. Past it, registers and compile time run out.
-_MAX_TERMS = 160
+MAX_TERMS = 160
 
 
 def fuse(graph: Graph) -> None:
-    nodes = list(graph.body.walk())
-    if not any(node.is_whole_array for node in nodes):
-        return
-    users: dict[Value, list[Node]] = {}
-    for node in nodes:
-        # A checkpoint also needs whatever a virtual object is made from.
-        for value in ingredients(node.inputs) if node.op is CHECKPOINT else node.inputs:
-            users.setdefault(value, []).append(node)
-    for block in (graph.body, *(block for node in nodes for block in node.blocks)):
-        for stretch in stretches_of(block):
+    if any(node.is_whole_array for node in graph.body.walk()):
+        users = users_of(graph)
+        for stretch in all_stretches(graph):
             _fuse_within(stretch, users)
 
 
-def stretches_of(block: Block) -> list[list[Node]]:
+def users_of(graph: Graph) -> dict[Value, list[Node]]:
+    users: dict[Value, list[Node]] = {}
+    for node in graph.body.walk():
+        # A checkpoint also needs whatever a virtual object is made from.
+        for value in ingredients(node.inputs) if node.op is CHECKPOINT else node.inputs:
+            users.setdefault(value, []).append(node)
+    return users
+
+
+def all_stretches(graph: Graph) -> list[list[Node]]:
+    blocks = (graph.body, *(block for node in graph.body.walk() for block in node.blocks))
+    return [stretch for block in blocks for stretch in _stretches_of(block)]
+
+
+def _stretches_of(block: Block) -> list[list[Node]]:
     stretches: list[list[Node]] = [[]]
     for node in block.nodes:
         stretches[-1].append(node)
@@ -47,7 +54,7 @@ def _fuse_within(stretch: list[Node], users: dict[Value, list[Node]]) -> None:
             continue
         uses = users.get(node.output, [])
         own = {node.output}.union(*(terms.get(value, {value}) for value in node.inputs))
-        if uses and members.issuperset(uses) and len(own) < _MAX_TERMS and _is_worth_fusing(node, own, uses):
+        if uses and members.issuperset(uses) and len(own) < MAX_TERMS and _is_worth_fusing(node, own, uses):
             node.build, terms[node.output] = Build(fused, node.inputs), own
 
 

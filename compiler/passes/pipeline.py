@@ -35,12 +35,14 @@ from .fuse import fuse
 from .inline import borrow_paths, inline_calls
 from .instantiate import instantiate
 from .link import UNKNOWN, Links, Live, namespace_of
+from .masked_stores import fuse_masked_stores, update_selections_afresh
 from .partition import partition
 from .promote import promote, stored_places
 from .propagate import Folds, propagate
 from .recursion import Signature
 from .sequence_operands import convert_sequence_operands
 from .shapes import forget_unused_shapes, widened
+from .temporaries import mark_temporaries
 
 #: Dissolving a tuple may bare an object, and the other way round.
 _DISSOLVING_ROUNDS = 3
@@ -162,8 +164,9 @@ def _round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool
         unfit, live = unfit | refused, replace(live, volatile=volatile)
     _run(graph, forget_unused_shapes)
     for part in (graph, *graph.subroutines.values()):
-        _run(part, forward_aliases, mark_virtual, ask_for_checkpoints, place_checkpoints)
-        _run(part, eliminate_common_subexpressions, remove_dead_code, fuse)
+        _run(part, update_selections_afresh, forward_aliases, mark_virtual, mark_temporaries)
+        _run(part, ask_for_checkpoints, place_checkpoints)
+        _run(part, eliminate_common_subexpressions, remove_dead_code, fuse, fuse_masked_stores)
         if part is not graph:
             _drop_unread_places(part)
         inspection.inspect(part)

@@ -66,6 +66,7 @@ _SORTS = {
     "head": [["u[: i + 1]", "S[i, : i + 1]", "X[: i + 1, j]", "v[i::-1]", "S[: i + 1, i]"], ["$head$[::-1]", "$n$[order[: i + 1]]", "(S[: i + 1, : i + 1] @ $head$)"]],
     "tail": [["u[i:]", "S[i, i:]", "S[i:, i]", "Y[i:, j]", "S[-1, i:]"], ["$tail$[::-1]", "X[i:].$reduce$(axis=1)", "(Y[i:] @ $m$)"]],
     "inner": [["X[1:-1, 1:-1]", "X[2:, 1:-1]", "X[1:-1, :-2]", "Y[:-2, 1:-1]", "Y[1:-1, 2:]", "Z[1:-1, 1:-1]", "T[2:, 2:, 0]"], ["$nm$[:-2, 2:]", "($inner$ * r[1:-1])"]],
+    "picked": [["X[mask]", "Y[mask]", "Z[mask]", "X[::-1][mask]", "T[:, :, 1][mask]"], ["$nm$[mask]", *_elementwise("picked")]],
     "s": [["2", "0.3", "-1.5", "i", "total", "rate", "X[i, j]", "S[i, i]", "u[i]"], [
         "np.$reduce$($any$)", "np.$reduce$($any$)", "$any$.$reduce$()", "np.dot($head$, $head$)", "($tail$ @ $tail$)", "($n$ @ $n$)", "np.dot($long$, $long$)", "np.linalg.norm($any$)", "np.argmin($real$($any$))",
         "$nm$[$real$(X) > 2].sum()", "$long$[$real$(big) < i].size", "np.count_nonzero($real$($any$) > 1)", "($s$ $op$ $s$)", "np.sqrt(abs($s$))", "np.sum(T[i : i + 2, j : j + 2] * T[:1, :1])",
@@ -88,7 +89,8 @@ _STATEMENTS = [
     "Z = $nm$", "Z = $nm$", "w = $n$", "total = $s$", "total += $s$", "log.append($s$)", "log.append($any$)", "Z, w = $nm$, $n$", "Z = X.copy()",
     "X[:] $update$ $nm$", "Y[...] $update$ $m$", "Z += $nm$", "S[:] $update$ $nn$", "T[:] $update$ $nmp$", "T[:, :, 0] $update$ $nm$", "u[:] $update$ $n$", "r[::-1] $update$ $m$", "big[:] $update$ $long$", "big[1:] $update$ $long$[:-1]",
     "X[i] $update$ $m$", "X[:, j] $update$ $n$", "S[:, i] $update$ $n$", "S[i, i:] $update$ $tail$", "S[i:, i] $update$ $tail$", "u[: i + 1] $update$ $head$", "S[i, : i + 1] $update$ $head$", "S[i, i] $update$ $s$", "S[i:, i:] -= np.outer($tail$, $tail$)",
-    "X[1:-1, 1:-1] $update$ $inner$", "Y[1:-1, 1:-1] $update$ $inner$", "X[0] = X[-1] = $s$", "X[$real$($nm$) > 3] = $s$", "mask = $real$($nm$) < 1; Y[mask] $update$ X[mask] * Y[mask] + $s$", "u[order] $update$ $n$", "np.multiply($nm$, 0.5, out=Y)",
+    "X[1:-1, 1:-1] $update$ $inner$", "Y[1:-1, 1:-1] $update$ $inner$", "X[0] = X[-1] = $s$", "X[$real$($nm$) > 3] = $s$", "u[order] $update$ $n$", "np.multiply($nm$, 0.5, out=Y)",
+    "mask = $real$($nm$) < 1; Y[mask] $update$ $picked$", "mask = $real$(X) > $s$; X[mask] $update$ $picked$", "u[$real$(u) > i] $update$ $s$ * u[$real$(u) > i]", "X[$real$($n$) > 2, j] $update$ $s$", "big[$real$($long$) > 8] $update$ $s$",
 ]  # fmt: skip
 
 

@@ -8,7 +8,7 @@ from ...ir.graph import Node
 from ...ir.types import NUMPY_NUMBERS
 from ...reasons import NumPyErrors, Reason
 from .. import float_status, objects
-from ..builder import I64, PTR, Reg
+from ..builder import BIT, I64, PTR, Reg
 from ..emit import Emit
 from ..layout import WORD
 from ..ndarrays import Stride, dtype_object, known, packed_strides, size_of
@@ -23,6 +23,7 @@ from .terms import (
     Expression,
     Imitation,
     Load,
+    Masked,
     Scalar,
     Term,
     can_fail,
@@ -55,7 +56,7 @@ def store(
 
 def overwrite_with(e: Emit, shape: Sequence[Reg], target: Load, term: Term, transposed: bool) -> None:
     """Store a term that may read its target. If it fails, the region is left for NumPy to do it again."""
-    is_watched = can_refuse(term) or (can_fail(term) and e.numpy_errors is not NumPyErrors.IGNORED)
+    is_watched = _may_leave(e, term)
     outputs, failures = [(target, term)], _failures(e) if is_watched else 0
     way = _way_to_overwrite(e.node, target, term) if is_watched else Way.PLAIN
     if way is Way.BACKED_UP:
@@ -65,7 +66,30 @@ def overwrite_with(e: Emit, shape: Sequence[Reg], target: Load, term: Term, tran
     is_free = isinstance(term, Load | Scalar) or (is_watched and way is Way.PLAIN)
     watch = Watch.FAULTS if way is Way.UPDATE else _watch_for(shape, outputs, failures)
     order = Order.FREE if is_free else Order.ONCE
-    job, operands = _describe(e, shape, outputs, order, transposed, failures, watch)
+    _overwrite(e, *_describe(e, shape, outputs, order, transposed, failures, watch), failures, way)
+
+
+def overwrite_where(
+    e: Emit, shape: Sequence[Reg], target: Load, mask: Term, term: Term, transposed: bool
+) -> None:
+    """The same where a mask holds. A backup would cost all elements, so what could fail is rehearsed."""
+
+    def outputs(stores: bool) -> list[tuple[Load, Term]]:
+        switch = Scalar(mask.element, (e.constant(BIT, stores),))
+        return [(target, Masked(term.element, (mask, term, switch)))]
+
+    if _may_leave(e, mask) or _may_leave(e, term):
+        store(e, shape, outputs(False), Order.FREE, transposed)
+    _overwrite(
+        e, *_describe(e, shape, outputs(True), Order.ONCE, transposed, 0, Watch.NOTHING), 0, Way.MASKED
+    )
+
+
+def _may_leave(e: Emit, term: Term) -> bool:
+    return can_refuse(term) or (can_fail(term) and e.numpy_errors is not NumPyErrors.IGNORED)
+
+
+def _overwrite(e: Emit, job: Reg, operands: Sequence[Load], failures: int, way: Way) -> None:
     sizes = e.workspace("itemsizes", len(operands) // WORD + 1)
     listed = ", ".join(f"i8 {operand.element.itemsize}" for operand in operands)
     sizes.store(Reg(e, f"[{len(operands)} x i8]", f"[{listed}]"))

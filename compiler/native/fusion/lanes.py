@@ -87,7 +87,11 @@ class Lanewise(Builder):
         return self._b.when(self._any(condition), rarely=True)
 
     def _any(self, condition: Reg) -> Reg:
-        return self._b.compute(f"i{self._width}", f"bitcast {condition} to i{self._width}").ne(0)
+        return self.bits_of(condition).ne(0)
+
+    def bits_of(self, condition: Reg) -> Reg:
+        """An integer with a bit for each lane."""
+        return self._b.compute(f"i{self._width}", f"bitcast {condition} to i{self._width}")
 
     def splat(self, parts: Parts) -> Parts:
         if self._width == 1:
@@ -127,16 +131,28 @@ class Lanewise(Builder):
         order = range(self._width)[::-1]
         return parts if self._width == 1 else tuple(self._shuffled(x.type, str(x), order) for x in parts)
 
-    def store(self, address: Reg, parts: Parts, stride: Reg | None) -> None:
+    def store(self, address: Reg, parts: Parts, stride: Reg | None, chosen: Reg | None = None) -> None:
+        """In the `chosen` lanes, of which there is at least one, or else in all."""
         if self._width == 1:
             return objects.store_number(address, parts)
         if stride is not None:
+            nowhere = chosen and self._b.variable(I64, count=2)
             for n in range(self._width):
-                number = tuple(self._b.compute(x.type, f"extractelement {x}, i64 {n}") for x in parts)
-                objects.store_number(address.offset(stride * n), number)
+                place = address.offset(stride * n)
+                place = self._lane(chosen, n).select(place, nowhere) if chosen and nowhere else place
+                objects.store_number(place, tuple(self._lane(part, n) for part in parts))
             return None
-        if len(parts) == 1:
-            return objects.store_number(address, parts)
+        vector = parts[0].resize(BYTE) if parts[0].type == BIT else parts[0]
+        if len(parts) == 2:
+            vector, chosen = self._interleaved(*parts), chosen and self._interleaved(chosen, chosen)
+        if chosen is None:
+            return address.store(vector, align=1)
+        return self._b.write(f"call void @llvm.masked.store({vector}, ptr align 1 {address.name}, {chosen})")
+
+    def _lane(self, vector: Reg, n: int) -> Reg:
+        return self._b.compute(vector.type, f"extractelement {vector}, i64 {n}")
+
+    def _interleaved(self, first: Reg, second: Reg) -> Reg:
         order = [lane + half * self._width for lane in range(self._width) for half in (0, 1)]
-        both = self._shuffled(parts[0].type, str(parts[0]), order, str(parts[1]))
-        return address.store(Reg(self._b, f"<{len(order)} x {both.type}>", both.name), align=1)
+        both = self._shuffled(first.type, str(first), order, str(second))
+        return Reg(self._b, f"<{len(order)} x {both.type}>", both.name)

@@ -34,6 +34,8 @@ class Way(enum.IntEnum):
     BACKED_UP = enum.auto()
     #: The second operand is the target itself, and the status says whether it has been changed.
     UPDATE = enum.auto()
+    #: It stores only some elements, so it cannot go through scratch memory, and is refused instead.
+    MASKED = enum.auto()
 
 
 class Request(NamedTuple):
@@ -53,7 +55,7 @@ class Request(NamedTuple):
 
     @property
     def first_input(self) -> Reg:
-        return self.way.eq(Way.PLAIN).select(1, 2)
+        return (self.backs_up | self.way.eq(Way.UPDATE)).select(2, 1)
 
     def in_place(self, status: Reg) -> Reg:
         return status | self.way.eq(Way.UPDATE).select(fields.UPDATED, 0)
@@ -161,6 +163,8 @@ def _in_general(b: Builder, *arguments: Reg) -> Reg:
     clashes = _clashes(b, request, request.first_input)
     with b.when(~clashes & ~backs_up):
         b.end(f"ret {request.in_place(driver.launch(b, job, size))}")
+    with b.when(request.way.eq(Way.MASKED), rarely=True):
+        b.end(f"ret {b.constant(I64, fields.REFUSED)}")
 
     target, other = operand_of(job, 0), operand_of(job, 1)
     own, packed = (b.variable(I64, count=1 + MAX_RANK) for _ in range(2))

@@ -88,6 +88,14 @@ class Imitation(Apply):
     signature: Signature = field(kw_only=True)
 
 
+@dataclass(eq=False)
+class Masked(Computed):
+    """An output that changes only where a mask holds. Elsewhere its value raises no flag and refuses nothing.
+
+    The operands are the mask, the value, and a boolean `Scalar` that says whether to store at all.
+    """
+
+
 def walk(roots: Iterable[Term]) -> list[Term]:
     """Each term once, operands first."""
     found: dict[Term, None] = {}

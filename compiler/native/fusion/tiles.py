@@ -15,12 +15,12 @@ from typing import NamedTuple
 from ...ir.types import Number
 from ...ops import inner_loops
 from .. import float_status, objects
-from ..builder import F64, I64, PTR, Builder, Module, Reg
+from ..builder import BIT, F64, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
 from ..ndarrays import Parts
 from . import job
 from .lanes import Lanewise
-from .terms import Apply, Call, Computed, Load, Scalar, Term, operands_of, walk
+from .terms import Apply, Call, Computed, Load, Masked, Scalar, Term, can_fail, operands_of, walk
 
 #: A vector is one register with AVX-512 and two with AVX2.
 _VECTOR_BYTES, _MAX_LANES = 64, 16
@@ -124,6 +124,24 @@ class _Nest(NamedTuple):
         with _loop(stop.builder, start, stop, width) as column:
             _store(lanes, column, self.writes, self.compute(lanes, column, numbers))
 
+    def sweep_masked(self, lanes: Lanewise, start: Reg | int, stop: Reg, width: int) -> None:
+        """It skips a vector with no chosen lane. In any other, the unchosen lanes repeat a chosen one."""
+        b, known, ((root, target),) = stop.builder, self.numbers_in(lanes), self.writes
+        mask, value, stores = operands_of(root)
+        deciding, computing = ([x for x in walk([term]) if x in self.needed] for term in (mask, value))
+        loads = [term for term in computing if term in self.reads and term not in known]
+        with _loop(b, start, stop, width) as column:
+            (chosen,) = _elements(lanes, column, deciding, self.reads, known)[mask]
+            with b.when((bits := lanes.bits_of(chosen)).ne(0)):
+                given = _elements(lanes, column, loads, self.reads, known)
+                for load in loads if width > 1 and can_fail(value) else ():
+                    first = column + b.intrinsic("cttz", bits, b.constant(BIT, True)).resize(I64)
+                    number = objects.load_number(_address(load, self.reads[load], first), load.element)
+                    given[load] = tuple(map(chosen.select, given[load], lanes.splat(number)))
+                parts = _elements(lanes, column, computing, self.reads, given)[value]
+                with b.when(self.numbers[stores][0]):
+                    lanes.store(_address(root, target, column), parts, target.stride, chosen)
+
 
 def write_tile(module: Module, plan: Plan) -> str:
     """Gives the function's name. Kernels with the same text share one."""
@@ -223,8 +241,9 @@ class _Writer:
             return
         # The last vector of a row overlaps the one before it. If that would read what was just stored,
         # each vector's stores wait until the next one is loaded.
-        is_free = not last or self._plan.order is Order.FREE
-        waits = not is_free and all(place.step is Step.UNIT for _, place in stores)
+        is_masked = isinstance(stores[0][0], Masked)
+        is_free = not is_masked and (not last or self._plan.order is Order.FREE)
+        waits = not is_masked and not is_free and all(place.step is Step.UNIT for _, place in stores)
         wide, narrow = (Lanewise(b, n, self._status, job.REFUSED) for n in (width, 1))
         # The first output comes last, since a backup may have been sent to the same place.
         nest = _Nest(needed, numbers, sources, stores[::-1], self._plan.watch if last else Watch.NOTHING)
@@ -236,9 +255,10 @@ class _Writer:
             return
         whole = columns & -width if width > 1 else 0
         with nest.rows(b, self._rows) as row:
+            sweep = row.sweep_masked if is_masked else row.sweep
             if isinstance(whole, Reg):
-                row.sweep(wide, 0, whole, width)
-            row.sweep(narrow, whole, columns, 1)
+                sweep(wide, 0, whole, width)
+            sweep(narrow, whole, columns, 1)
 
     def _fold_down(
         self, stores: _Writes, needed: list[Term], numbers: dict[Term, Parts], sources: dict[Term, _Place]

@@ -22,7 +22,7 @@ from ..inner_loops import Signature
 from ..numbers import c_function
 
 _EDGES = (0.0, -0.0, 1.5, -1e-40, 3e38, math.inf, -math.inf, math.nan)
-#: Enough for a fused and a plain modulus to differ on dozens.
+#: Enough for a fused and a plain modulus to differ on a dozen.
 _ORDINARY_SAMPLES = 400
 
 
@@ -70,7 +70,7 @@ def _modulus(e: Any, number: Parts, is_fused: bool) -> Parts:
     return (_times(e, e.intrinsic("sqrt", square), large),)
 
 
-_FORMULAS = {"multiply": _product, "divide": _quotient, "absolute": _modulus}
+_FORMULAS: dict[str, Any] = {"multiply": _product, "divide": _quotient, "absolute": _modulus}
 
 
 @cache
@@ -83,9 +83,9 @@ def imitation(signature: Signature) -> Formula | None:
     with numpy.errstate(all="ignore"):
         theirs = inner_loops.ufunc(signature.name)(*operands)
         for is_fused in (False, True):
-            formula = partial(general, is_fused=is_fused)  # type: ignore[misc]
+            formula = partial(general, is_fused=is_fused)
             ours = formula(_OnSamples, *((_Sample(x.real), _Sample(x.imag)) for x in operands))
-            if all(map(_have_same_bits, (part.values for part in ours), (theirs.real, theirs.imag))):  # type: ignore[attr-defined]
+            if all(map(_have_same_bits, (part.values for part in ours), (theirs.real, theirs.imag))):
                 return formula
     return None
 
@@ -125,9 +125,12 @@ def _apply(function: Any, *operands: Any) -> _Sample:
     return _Sample(function(*(getattr(operand, "values", operand) for operand in operands)))
 
 
+def _method(function: Any) -> Any:
+    return lambda *operands: _apply(function, *operands)
+
+
 for _name in ("add", "mul", "truediv", "neg", "abs", "ge", "and", "or"):
-    _dunder = f"__{_name}__"
-    setattr(_Sample, _dunder, lambda *operands, own=getattr(operator, _dunder): _apply(own, *operands))
+    setattr(_Sample, f"__{_name}__", _method(getattr(operator, f"__{_name}__")))
 
 
 class _OnSamples:

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 from ...ir import types
 from ...ir.graph import Node
-from ...ir.op import OPS, Effect, Op
+from ...ir.op import CALL_WEIGHT, OPS, Effect, Op
 from ...ir.types import Array, Atom, Number, Type
 from ...native.builder import BIT
 from ...native.emit import Emit
 from ...native.fusion.terms import Call, Expression, Imitation, Load, Term
 from ...native.ndarrays import size_of
 from ...native.values import Native
-from .. import derivatives, frame, generic, library, ufuncs
+from .. import derivatives, generic, library, ufuncs
 from ..derivatives import Adjoints, Argument
 from ..inner_loops import Signature
-from . import formulas, operands, powers, stores
+from . import formulas, operands, powers, reuse, stores
 from .operands import element_of, long_axes
 
 _OPERATORS = {
@@ -41,7 +41,6 @@ _SEES_REPEATS = ("power", "clip")
 #: Past this stride, as below zero, NumPy's vector routines give way to scalar ones that round differently.
 _MAX_VECTOR_STRIDE = 1 << 20
 _COST = 600
-_VARIABLES = (frame.LOAD_GLOBAL, frame.LOAD_CELL, frame.BOUND)
 
 
 class Recipe(NamedTuple):
@@ -80,7 +79,7 @@ def _chooser(name: str, is_operator: bool) -> Chooser:
 
 def _suits_loops(node: Node, recipe: Recipe, name: str, atoms: Sequence[Atom]) -> bool:
     shape = operands.broadcast_shape(atoms)
-    if shape is None or name not in _SEES_REPEATS or recipe.weight < formulas.CALL_WEIGHT:
+    if shape is None or name not in _SEES_REPEATS or recipe.weight < CALL_WEIGHT:
         return shape is not None
     long = len(shape) - shape.count(1)
     return all(not isinstance(atom, Array) or len(long_axes(atom)) == long > 0 for atom in atoms[1:])
@@ -92,7 +91,9 @@ def computed(e: Emit, recipe: Recipe, natives: Sequence[Native], onto: Native | 
     ]
     natives = [native for native in natives if native.atom is not types.NONE]
     terms, shape = operands.broadcast(e, values, natives, recipe.weak_as, onto)
-    term = recipe.build(e, terms)
+    is_complex_product = e.node.op is generic.MUL and recipe.element.kind == "c"
+    ordered = reuse.in_numpys_order(e, terms, natives, shape, recipe.element) if is_complex_product else terms
+    term = recipe.build(e, ordered)
     if isinstance(term, Call | Imitation):
         in_memory = [
             isinstance(x, Load) and operands.is_in_memory(e, v) for x, v in zip(terms, values, strict=True)
@@ -102,33 +103,7 @@ def computed(e: Emit, recipe: Recipe, natives: Sequence[Native], onto: Native | 
         )
         if term.signature.name in _SEES_REPEATS and any(isinstance(x.atom, Array) for x in natives[1:]):
             e.exit_if(size_of(shape).eq(1))
-        is_product = onto is None and generic.PLAIN.get(e.node.op, e.node.op) is generic.MUL
-        swaps = is_product and isinstance(natives[1].atom, Array)
-        if (
-            swaps
-            and natives[1].atom.element is recipe.element
-            and _may_reuse_right(e, natives[0], natives[1], recipe)
-        ):
-            # To reuse its right operand NumPy swaps the two, and a complex product is not symmetric.
-            operands.exit_if_reused(e, values[1], natives[1], shape)
     return Expression(term, shape)
-
-
-def _may_reuse_right(e: Emit, left: Native, right: Native, recipe: Recipe) -> bool:
-    """NumPy never reuses a variable's array, and of two temporaries it takes the left."""
-    assert e.node.origin is not None
-    context, lowered = e.node.origin
-    first, second = lowered.inputs
-    if second in lowered.locals or (second.node is not None and second.node.op in _VARIABLES):
-        return False
-    maker = e.node.inputs[0].node
-    if maker is None or maker.origin != (context, first.node) or first in lowered.locals:
-        return True
-    is_gathered = maker.op is generic.GETITEM and maker.overload is not None and maker.overload.allocates
-    is_temporary = (maker.op in _OPERATORS or is_gathered) and maker.is_whole_array and not maker.hides_base
-    if not (is_temporary and isinstance(left.atom, Array) and left.atom.element is recipe.element):
-        return True
-    return left.atom.rank != right.atom.rank or long_axes(left.atom) != long_axes(right.atom)
 
 
 def _check_route(e: Emit, signature: Signature, arrays: Sequence[Native | None], onto: Native | None) -> None:
@@ -179,6 +154,7 @@ def define_new(
         allocates=True,
         fuses=True,
         weight=weight,
+        is_pointwise=True,
         samples=samples,
         cost=cost,
         effect=Effect.READS,

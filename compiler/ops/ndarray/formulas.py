@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from ...ir import types
+from ...ir.op import CALL_WEIGHT
 from ...ir.types import FLOAT64, Number
 from ...native.builder import F32, F64, Reg
 from ...native.fusion.terms import Apply, Call, Formula, Imitation, Term
@@ -26,7 +27,8 @@ _FLAGGING = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "square"
 _SPREADING = dict.fromkeys(["add", "subtract", "multiply"], 2)
 _SPREADING |= dict.fromkeys(["divide", "sqrt", "square", "negative", "absolute", "fabs", *_ROUNDINGS], 1)
 #: In additions.
-_WEIGHTS, _PRODUCT_WEIGHT, CALL_WEIGHT = {"divide": 4, "reciprocal": 4, "sqrt": 6}, 4, 16
+_WEIGHTS = {"divide": 4, "reciprocal": 4, "sqrt": 6}
+_COMPLEX_WEIGHTS = {"multiply": 4, "divide": 14, "absolute": 12}
 
 
 def apply(element: Number, formula: Callable[..., Reg], *operands: Term, can_refuse: bool = False) -> Term:
@@ -202,4 +204,4 @@ def named(name: str, *operands: Term) -> Term:
 def weight(signature: Signature) -> int:
     if inline(signature) is not None:
         return _WEIGHTS.get(signature.name, 1)
-    return _PRODUCT_WEIGHT if signature.name == "multiply" and imitation(signature) else CALL_WEIGHT
+    return _COMPLEX_WEIGHTS[signature.name] if imitation(signature) else CALL_WEIGHT

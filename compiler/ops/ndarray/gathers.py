@@ -7,14 +7,14 @@ from itertools import pairwise
 from typing import Any
 
 from ...ir import types
-from ...ir.graph import Node
+from ...ir.graph import Node, Value
 from ...ir.op import Effect, Op, Rule
 from ...ir.types import Array, Atom, Number, Type
 from ...native import ndarrays, objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
 from ...native.fusion import kernels
-from ...native.fusion.terms import Load
+from ...native.fusion.terms import Load, Scalar
 from ...native.fusion.unrolled import evaluate
 from ...native.ndarrays import known, size_of, times
 from ...native.values import Native
@@ -24,7 +24,7 @@ from .. import derivatives, generic
 from ..derivatives import Adjoints, Argument
 from ..numbers import converted
 from ..sequences import wrapped_index
-from . import formulas
+from . import formulas, operands
 from .gather_loops import Move, any_outside, move_rows, runs
 from .gather_plans import INTP, LIST_SCRATCH, Plan, key_of, plan_for, plan_of
 from .masks import count_of
@@ -247,6 +247,17 @@ def _select_for_reading(e: Emit, array: Native) -> _Selection:
     return selection
 
 
+def _whole_mask(node: Node) -> Value | None:
+    """The index of a read or a store that is a mask with an element for each of the rest's."""
+    array, *indices = node.inputs[node.op is generic.SETITEM :]
+    (atom,) = array.type
+    assert isinstance(atom, Array)
+    plan = plan_of(node, atom, indices)
+    if plan is None or not plan.by_mask or plan.others or plan.view.tiny_size:
+        return None
+    return next((index for index in indices if isinstance(index.type[0], Array)), None)
+
+
 def _gathered_type(node: Node, plan: Plan, array: Array, *_: Atom) -> Type | None:
     return None if plan.place else (types.array(array.element, plan.shape),)
 
@@ -258,10 +269,17 @@ def _gathered_type(node: Node, plan: Plan, array: Array, *_: Atom) -> Type | Non
     rule=_gathered_type,
     effect=Effect.READS,
     allocates=True,
+    mask=_whole_mask,
     samples="(arange(6.0), arange(6) > 3), (arange(6).reshape(3, 2), arange(-3, 2)), (arange(3), arange(4))",
     cost=600,
 )
 def _gather(e: Emit, array: Native, *_: Native) -> Native:
+    if operands.is_fused(e.node):
+        # Only a masked store will use it. To the ops between, it is as long as it could be.
+        plan = _read_plan(e.node, array.atom)
+        assert plan is not None
+        selection = _Selection(e, array, plan, counts_mask=False)
+        return operands.result(e, Load.of(selection.view), selection.shape)
     selection = _select_for_reading(e, array)
     result = ndarrays.new_array(e, selection.shape)
     selection.move(result.value, result.strides, stores=False)
@@ -363,11 +381,14 @@ def _cast_copy(e: Emit, value: Native, element: Number) -> Native:
     rule=_storable,
     effect=Effect.WRITES,
     whole_array=True,
+    mask=_whole_mask,
     cost=600,
 )
 def _scatter(e: Emit, value: Native, array: Native, *_: Native) -> None:
     plan = plan_of(e.node, array.atom, e.node.inputs[2:])
     assert plan is not None
+    if "_is_masked" in e.node.attrs:
+        return _store_in_place(e, value, _Selection(e, array, plan, counts_mask=False))
     is_array = isinstance(value.atom, Array)
     spans_keys = is_array and value.atom.rank >= len(plan.shape) - plan.place
     selection = _Selection(e, array, plan, counts_mask=spans_keys)
@@ -387,6 +408,19 @@ def _scatter(e: Emit, value: Native, array: Native, *_: Native) -> None:
     selection.move(source, strides, stores=True)
     if casts:
         ndarrays.drop_scratch(e, _BASE)
+    return None
+
+
+def _store_in_place(e: Emit, value: Native, selection: _Selection) -> None:
+    view, index, element = selection.view, _whole_mask(e.node), selection.view.atom.element
+    assert index is not None
+    if isinstance(value.atom, Array):
+        term = formulas.cast(operands.expression(e, e.node.inputs[0], value).term, element)
+    else:
+        term = Scalar(element, converted(e, value, element))
+    mask = operands.expression(e, index, selection.keys[0]).term
+    e.settle_flags()
+    kernels.overwrite_where(e, view.shape, Load.of(view), mask, term, view.atom.transposed)
 
 
 def _expect_plain_order(e: Emit, selection: _Selection, array: Native) -> None:

@@ -30,7 +30,7 @@ from .. import generic
 from ..numbers import converted
 
 #: From this size NumPy writes an operator's result over a temporary operand, whose layout it then has.
-_REUSED_BYTES = 256 * 1024
+REUSED_BYTES = 256 * 1024
 
 
 def element_of(atom: Atom) -> Number:
@@ -76,7 +76,7 @@ def like_type(element: Number, array: Array) -> Array | None:
     return types.array(element, array.shape, transposed=array.transposed)
 
 
-def _is_fused(node: Node | None) -> bool:
+def is_fused(node: Node | None) -> bool:
     return node is not None and node.build is not None and node.build.function is fused
 
 
@@ -93,7 +93,7 @@ def expression(e: Emit, value: Value, native: Native, weak_as: Number | None = N
             Scalar(element, native.parts if element is atom else converted(e, native, element)), ()
         )
     backlog = Backlog.of(e)
-    assert value in backlog.fused or not _is_fused(value.node), (
+    assert value in backlog.fused or not is_fused(value.node), (
         "an array that never existed has been forgotten"
     )
     return backlog.fused.get(value) or Expression(backlog.term_of(value) or Load.of(native), native.shape)
@@ -159,18 +159,18 @@ def check_orders(e: Emit, values: Sequence[Value], natives: Sequence[Native], sh
             exit_if_reused(e, value, array, shape)
 
 
+def is_view(value: Value) -> bool:
+    """Whether it surely does not own its memory."""
+    maker = value.node
+    if maker is None or maker.op not in (generic.GETITEM, generic.GETATTR):
+        return False
+    return maker.build is not None and not is_fused(maker) and not maker.is_whole_array
+
+
 def exit_if_reused(e: Emit, value: Value, array: Native, shape: Sequence[Reg]) -> None:
     """Leave the region if NumPy might write the result over this operand."""
-    maker = value.node
-    if maker is None or (
-        maker.op in (generic.GETITEM, generic.GETATTR)
-        and maker.build
-        and maker.build.function is not fused
-        and not maker.is_whole_array
-    ):
-        return
-    if not array.atom.tiny_size:
-        e.exit_if(size_of(shape) >= _REUSED_BYTES // array.atom.element.itemsize)
+    if value.node is not None and not is_view(value) and not array.atom.tiny_size:
+        e.exit_if(size_of(shape) >= REUSED_BYTES // array.atom.element.itemsize)
 
 
 def check_like(e: Emit, value: Value, array: Native) -> None:
@@ -190,7 +190,7 @@ def result(e: Emit, term: Term, shape: Sequence[Reg]) -> Native:
     if atom.tiny_size:
         checked_shape(e, atom, shape)
         return tiny_result(e, evaluate(e, term, atom.shape))
-    if _is_fused(node):
+    if is_fused(node):
         shape = checked_shape(e, atom, shape)
         Backlog.of(e).fused[node.output] = Expression(term, tuple(shape))
         return e.make(atom, e.null, *shape, *packed_strides(shape, atom.element.itemsize, atom.transposed))

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from ...ir.graph import VARIES
+from ...ir.op import CALL_WEIGHT
 from ...ir.types import Number
 from ...native.emit import Emit
 from ...native.fusion.terms import Scalar, Term
@@ -85,7 +86,7 @@ def route(element: Number, exponent: Number, constant: Any, is_operator: bool) -
             e.exit_if(terms[1].parts[0].eq(value))
         return formulas.ufunc(whole, terms)
 
-    return whole.result, whole.operands, build, formulas.CALL_WEIGHT
+    return whole.result, whole.operands, build, CALL_WEIGHT
 
 
 def _holds(atom: Number, value: float) -> bool:
