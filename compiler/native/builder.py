@@ -371,6 +371,13 @@ class Builder:
         yield
         self.start(onward)
 
+    def mended(self, value: Reg, is_wrong: Reg, right: Callable[[], Reg]) -> Reg:
+        """`value`, but in the rare case that it is wrong, what `right` computes."""
+        result = self.variable(value.type, value)
+        with self.when(is_wrong, rarely=True):
+            result.store(right())
+        return result.load(value.type)
+
     @contextmanager
     def repeat(self) -> Iterator[str]:
         """An endless loop. Gives the label that leaves it."""

@@ -136,10 +136,7 @@ def power(e: Emit, base: Reg, exponent: Reg, constant_exponent: Any) -> Reg:
     residual = e.intrinsic("fma", base, base, -square)
     in_range = (square.cast("bitcast", I64) - ((1023 - 200) << 52)).compare("ult", 400 << 52)
     safe = in_range & (square + residual * (0.5 / 0.48)).compare("ueq", square)
-    result = e.variable(F64, square)
-    with e.when(~safe, rarely=True):
-        result.store(libm(e, "pow", base, exponent))
-    return result.load(F64)
+    return e.mended(square, ~safe, lambda: libm(e, "pow", base, exponent))
 
 
 def floor_divmod(e: Emit, left: Reg, right: Reg) -> tuple[Reg, Reg]:

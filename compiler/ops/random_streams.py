@@ -61,9 +61,9 @@ def _next_double(bits: Reg) -> Reg:
     return bits.builder.call_unlocked(function, F64, bits.load(PTR, random_layout.BITS_STATE))
 
 
-def polar_point(bits: Reg) -> tuple[Reg, Reg, Reg]:
-    """A point of the square about the origin, and whether it is inside the circle."""
-    x, y = (_next_double(bits) * 2.0 - 1.0 for _ in range(2))
+def polar_point(*units: Reg) -> tuple[Reg, Reg, Reg]:
+    """From two draws, a point of the square about the origin, and whether it is inside the circle."""
+    x, y = (unit * 2.0 - 1.0 for unit in units)
     square = x * x + y * y
     return x, y, (square < 1.0) & square.ne(0)
 
@@ -83,7 +83,7 @@ def next_polar_normal(b: Builder, generator: Reg, bits: Reg) -> Reg:
         spare.store(b.constant(F64, 0))
         b.end(f"ret {kept}")
     with b.repeat() as done:
-        x, y, inside = polar_point(bits)
+        x, y, inside = polar_point(_next_double(bits), _next_double(bits))
         b.jump_if(inside, done)
     factor = polar_factor(x, y)
     has_spare.store(b.constant(I32, 1))

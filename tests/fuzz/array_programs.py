@@ -43,7 +43,7 @@ _SHAPES = {
 def _elementwise(sort):
     templates = [
         "(@ $op$ @)", "(@ $op$ @)", "(@ $op$ $s$)", "($s$ $op$ @)", "(@ / (1 + abs(@)))", "(@ / @)", "(-@)", "(@ ** 2)", "np.$ufunc$(@ / 50)", "np.sqrt(abs(@))",
-        "np.where($real$(@) > 2, @, $s$)", "np.$choose$(@, @)", "blend(@, @)", "@.copy()", "(($real$(@) < 1) * @)", "np.clip($real$(@), -3, 4)",
+        "np.where($real$(@) > 2, @, $s$)", "np.$choose$(@, @)", "blend(@, @)", "@.copy()", "($real$(@) % 2.5)", "($real$(@) // $s$)", "($real$(@) % $real$(@))", "(($real$(@) < 1) * @)", "np.clip($real$(@), -3, 4)",
     ]  # fmt: skip
     return [template.replace("@", f"${sort}$") for template in templates]
 

@@ -128,3 +128,15 @@ def test_a_selection_is_swapped_by_its_own_length():
         "run(a, a.real > 1); run(a, a.real > -99)",
         "show(a.view(float))",
     )
+
+
+@pytest.mark.parametrize("dtype", "DF")
+def test_means(dtype):
+    assert_same_arrays(
+        f"a = (rng.normal(size=(37, 51)) + 1j * rng.normal(size=(37, 51))).astype({dtype!r})",
+        "def run(a):\n    for i in range(3):\n"
+        "        means = a.mean(), a.mean(0), a.mean(1), np.mean(a[i, :3] * a[0, 0])\n    return means",
+        "means = run(a)",
+        "show(*means)",
+        fully_native=True,
+    )

@@ -6,7 +6,7 @@ Floating-point operations are LLVM's constrained ones. A plain one may be droppe
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 from ...ir.types import Number
@@ -85,6 +85,12 @@ class Lanewise(Builder):
 
     def if_any(self, condition: Reg) -> AbstractContextManager[None]:
         return self._b.when(self._any(condition), rarely=True)
+
+    def mended(self, value: Reg, is_wrong: Reg, right: Callable[[], Reg]) -> Reg:
+        result = self._b.variable(self.spelled(value.type), value)
+        with self.if_any(is_wrong):
+            result.store(right())
+        return self.recall(result, value.type)
 
     def _any(self, condition: Reg) -> Reg:
         return self.bits_of(condition).ne(0)

@@ -17,6 +17,7 @@ from ...native.ndarrays import Parts
 from ...native.values import machine_type
 from .. import inner_loops, ufuncs
 from ..inner_loops import Signature
+from . import remainders
 from .complex_formulas import imitation
 
 BOOL = types.NUMPY_NUMBERS["b8"]
@@ -27,7 +28,7 @@ _FLAGGING = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "square"
 _SPREADING = dict.fromkeys(["add", "subtract", "multiply"], 2)
 _SPREADING |= dict.fromkeys(["divide", "sqrt", "square", "negative", "absolute", "fabs", *_ROUNDINGS], 1)
 #: In additions.
-_WEIGHTS = {"divide": 4, "reciprocal": 4, "sqrt": 6}
+_WEIGHTS = {"divide": 4, "reciprocal": 4, "sqrt": 6, "remainder": 8, "floor_divide": 8}
 _COMPLEX_WEIGHTS = {"multiply": 4, "divide": 14, "absolute": 12}
 
 
@@ -135,6 +136,7 @@ _ON_ARRAYS: dict[tuple[str, str], Callable[..., Reg] | None] = {
     ("clip", "u"): lambda e, x, low, high: e.intrinsic("umin", e.intrinsic("umax", x, low), high),
     ("power", "i"): None,
     ("power", "u"): None,
+    **remainders.FORMULAS,
 }
 
 
@@ -188,10 +190,9 @@ def ufunc(signature: Signature, operands: Sequence[Term]) -> Term:
         if formula := imitation(signature):
             return Imitation(signature.result, cast_operands, formula, can_flag=True, signature=signature)
         return Call(signature.result, cast_operands, signature)
-    can_flag = signature.name in _FLAGGING and signature.result.kind in "fc"
-    return Apply(
-        signature.result, cast_operands, formula, can_flag, spreading=_SPREADING.get(signature.name, 0)
-    )
+    name, kind = signature.name, signature.result.kind
+    can_flag, can_refuse = name in _FLAGGING and kind in "fc", (name, kind) in remainders.FORMULAS
+    return Apply(signature.result, cast_operands, formula, can_flag, can_refuse, _SPREADING.get(name, 0))
 
 
 def named(name: str, *operands: Term) -> Term:

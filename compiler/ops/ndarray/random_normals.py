@@ -27,6 +27,7 @@ from ..random_streams import (
     polar_point,
     sampler_address,
 )
+from .random_units import fill_units, is_known
 
 _RESCALINGS: dict[str, Callable[..., Any]] = {
     "randn": lambda z: z,
@@ -53,7 +54,7 @@ def rescaling(cls: type, sampler: Sampler) -> Callable[..., Any] | None:
 
     if not agrees(cls, sampler.name, formula, float, *sampler.examples):
         return None
-    as_expected = is_legacy(cls) or sum(_layers()[_LAYERS:]) > 0.95 * _LAYERS * _MAGNITUDES
+    as_expected = is_known() if is_legacy(cls) else sum(_layers()[_LAYERS:]) > 0.95 * _LAYERS * _MAGNITUDES
     return rescale if as_expected else None
 
 
@@ -72,12 +73,16 @@ def polar_normals(b: Builder, generator: Reg, bits: Reg, out: Reg, count: Reg) -
         out.store(call_shared(b, next_polar_normal, F64, generator, bits))
     pairs, start, found = (count - first).op("lshr", 1), out.offset(first * WORD), b.variable(I64, 0)
     with b.repeat() as done:
-        b.jump_if(found.load(I64) >= pairs, done)
-        x, y, inside = polar_point(bits)
-        pair = start.offset(found.load(I64) * (2 * WORD))
-        pair.store(y)
-        pair.store(x, WORD)
-        found.store(found.load(I64) + inside.resize(I64))
+        # As many points as are missing cannot be too many, and there is just room for them.
+        missing, drawn = pairs - found.load(I64), start.offset(found.load(I64) * (2 * WORD))
+        b.jump_if(missing <= 0, done)
+        fill_units(b, bits, drawn, missing * 2)
+        with b.count(missing * (2 * WORD), 2 * WORD) as offset:
+            x, y, inside = polar_point(drawn.load(F64, offset), drawn.load(F64, offset + WORD))
+            pair = start.offset(found.load(I64) * (2 * WORD))
+            pair.store(y)
+            pair.store(x, WORD)
+            found.store(found.load(I64) + inside.resize(I64))
     with b.count(pairs) as position:
         pair = start.offset(position * (2 * WORD))
         y, x = pair.load(F64), pair.load(F64, WORD)

@@ -106,7 +106,7 @@ def request(
     """None if NumPy is left to do it."""
     how = Folding(_FUNCTIONS[function][0], accumulator(function, array.element), array, sorted(axes))
     asked = Request(function, how, keeps_axes, ddof)
-    if how.way is None or (function in _AVERAGES and array.element.kind == "c"):
+    if how.way is None or (function in ("var", "std") and array.element.kind == "c"):
         return None
     # The result of a transposed array is in Fortran order, unless it has one axis at most.
     if array.transposed and (1 in array.shape or getattr(asked.result, "rank", 0) > 1):
