@@ -87,7 +87,7 @@ class Folding(NamedTuple):
         signature = self.signature
         if signature is None or signature.result is not self.element or len(runs) > 1:
             return None
-        if self.name == "add" and self.element.kind in "fc" and not _chunk_of_sums(self.element):
+        if self.name == "add" and self.element.kind in "fc" and not chunk_of_sums(self.element):
             return None
         inline = formulas.inline(signature) is not None
         if inline and self.length and (self.length <= _MAX_UNROLLED or self.array.tiny_size):
@@ -109,7 +109,7 @@ class Folding(NamedTuple):
 
 
 @cache
-def _chunk_of_sums(element: Number) -> int:
+def chunk_of_sums(element: Number) -> int:
     """The `Fold.chunk` with which `folds` gives NumPy's sums, which must start from zero. 0 if none does."""
     numpy, mask = sys.modules["numpy"], -4 if element.kind == "c" else -8
     rows, total = _probe_numbers(_PROBE_LENGTH + 3 * _PROBE_ROWS, element), inner_loops.ufunc("add").reduce
@@ -242,7 +242,7 @@ def _fold_rows(
         kind = folds.Kind.CHAIN if name == "multiply" and element.kind == "f" else folds.Kind.TREE
         how = folds.Fold(kind, *inner_loops.symbols(e, signature), initial.parts)
     if name == "add" and element.kind in "fc":
-        how = how._replace(chunk=_chunk_of_sums(element))
+        how = how._replace(chunk=chunk_of_sums(element))
     if whole and sums_in_leaves and shows_flags(rows.term):
         kernels.sum_whole(e, rows, count, how, data)
         return

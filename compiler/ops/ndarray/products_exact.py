@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cache
 
 from ...ir import types
@@ -12,13 +13,14 @@ from ...ir.types import Array, Number, Type
 from ...native import objects
 from ...native.builder import Reg
 from ...native.emit import Emit
-from ...native.ndarrays import Parts, address_of, elements, new_array, tiny_result
+from ...native.ndarrays import Parts, address_of, elements, new_array, size_of, tiny_result
 from ...native.values import Native
 from .. import derivatives, library
 from ..derivatives import Adjoints, Argument, NoRule
 from .blas_operands import common_element, on_arrays, require_equal, widened
 
 _VECTORS = "(arange(3) / 7, arange(3)[::-1]), (arange(3), arange(1, 4))"
+_STACKS = "(arange(120).reshape(20, 2, 3) / 7, arange(120).reshape(2, 20, 3).swapaxes(0, 1) % 9)"
 
 
 def _real_element(left: Array, right: Array) -> Number | None:
@@ -42,16 +44,14 @@ def _cross_gives_view() -> bool:
 
 
 def _cross_type(node: Node, left: Array, right: Array) -> Type | None:
-    stacks = [array for array in (left, right) if array.rank > 1]
-    element, counts = _real_element(left, right), {array.shape[0] for array in stacks} - {None}
-    if (
-        element is None
-        or {left.shape[-1], right.shape[-1]} != {3}
-        or max(left.rank, right.rank) > 2
-        or len(counts) > 1
-    ):
+    """Two stacks of one rank, or a stack and a vector, or two vectors."""
+    stacks, element = [array for array in (left, right) if array.rank > 1], _real_element(left, right)
+    if element is None or {left.shape[-1], right.shape[-1]} != {3} or len({x.rank for x in stacks}) > 1:
         return None
-    return (types.array(element, [next(iter(counts), None), 3] if stacks else [3]),)
+    extents = [set(axis) - {None} for axis in zip(*(array.shape[:-1] for array in stacks), strict=True)]
+    if any(len(known) > 1 for known in extents):
+        return None
+    return (types.array(element, [*(next(iter(known), None) for known in extents), 3]),)
 
 
 @on_arrays(
@@ -60,7 +60,7 @@ def _cross_type(node: Node, left: Array, right: Array) -> Type | None:
     "array",
     _cross_type,
     hides_base=lambda node: _cross_gives_view(),
-    samples=f"{_VECTORS}, (arange(60).reshape(20, 3) / 7, arange(3))",
+    samples=f"{_VECTORS}, (arange(60).reshape(20, 3) / 7, arange(3)), {_STACKS}",
     cost=15_000,
 )
 def _cross(e: Emit, left: Native, right: Native) -> Native:
@@ -75,20 +75,21 @@ def _cross(e: Emit, left: Native, right: Native) -> Native:
 
     if e.result.rank == 1:
         return tiny_result(e, crossed(elements(e, left), elements(e, right)))
-    counts = [array.shape[0] for array in (left, right) if array.atom.rank == 2]
-    count = require_equal(e, counts[0], counts[-1])
-    result = new_array(e, [count, left.shape[-1]])
+    shapes = [array.shape[:-1] for array in (left, right) if array.atom.rank > 1]
+    counts = [require_equal(e, *pair) for pair in zip(shapes[0], shapes[-1], strict=True)]
+    result = new_array(e, [*counts, left.shape[-1]])
     e.settle_flags()
-    with e.count(count) as row:
+    with ExitStack() as loops:
+        row = [loops.enter_context(e.count(count)) for count in counts]
 
         def places(array: Native) -> list[Reg]:
-            return [address_of(array, (row, n)[-array.atom.rank :]) for n in range(3)]
+            return [address_of(array, (*row, n)[-array.atom.rank :]) for n in range(3)]
 
         vectors = ([objects.load_number(place, x.atom.element) for place in places(x)] for x in (left, right))
         for place, parts in zip(places(result), crossed(*vectors), strict=True):
             objects.store_number(place, parts)
         e.settle_flags()
-    e.spend(count * 9)
+    e.spend(size_of(counts) * 9)
     return result
 
 
