@@ -190,6 +190,8 @@ def _cache(args: argparse.Namespace) -> int:
     held = f"{len(entries)} {noun}, {sum(status.st_size for _, status in entries) / 2**20:.1f} MB"
     ending = "removed" if args.action == "clear" else f"at most {disk_cache.MAX_BYTES >> 20} MB"
     print(f"{disk_cache.folder()}: {held}, {ending}")
+    if args.action == "info" and not disk_cache.is_writable():
+        print("It cannot be written, so no more is kept.")
     return 0
 
 

@@ -1,7 +1,4 @@
-"""How much longer a cell takes when it must be compiled than once it has been.
-
-That bounds the time from hot to native from above, since it includes the bytecode and the draft that ran.
-"""
+"""How long a loop takes from hot to native, and how much longer its cell takes than once it is compiled."""
 
 import statistics
 import time
@@ -12,39 +9,52 @@ NAMES = ("loops/alignment", "loops/relaxation", "loops/ising", "loops/mandelbrot
 ROUNDS = 3
 #: Polishing, which follows a cell, is over by then.
 PAUSE_SECONDS = 0.7
-COMPILED = "__import__('cellgraph').counters()['regions_compiled']"
+SPOTS = "__import__('cellgraph').report()['spots']"
 FORGET = "import os, shutil; shutil.rmtree(os.path.join(os.environ['CELLGRAPH_CACHE_DIR'], 'objects'))"
 
 
-def delay(probe: Probe, text: str, edit: int) -> float:
-    """Each `edit` moves every line, which makes the functions new."""
-    before = probe.evaluate(COMPILED)
+def compile_seconds(probe: Probe) -> dict[tuple[str, int, str], float]:
+    return {
+        (spot["cell"], spot["line"], spot["kind"]): sum(
+            region["compile_seconds"] for region in spot["regions"]
+        )
+        for spot in probe.evaluate(SPOTS)
+    }
+
+
+def delays(probe: Probe, text: str, edit: int) -> tuple[float, float]:
+    """Of the first run's regions and of its cell. Each `edit` moves every line, so the functions are new."""
+    earlier, times, compiling = compile_seconds(probe), [], 0.0
     for source, is_timed in cells(text):
         edited = "#\n" * edit + source
         if not is_timed:
             probe.run(edited)
-            continue
-        times = []
-        for _ in range(3):
+        for run in range(3 * is_timed):
             times.append(probe.time(edited)[0])
+            if run == 0:
+                compiling = sum(
+                    spent for place, spent in compile_seconds(probe).items() if place not in earlier
+                )
             time.sleep(PAUSE_SECONDS)
-    assert probe.evaluate(COMPILED) > before
-    return times[0] - min(times[1:])
+    assert compiling > 0
+    return compiling, times[0] - min(times[1:])
 
 
-def measure(text: str) -> tuple[float, float, float]:
+def measure(text: str) -> tuple[float, ...]:
     with fresh_kernel("cellgraph") as probe:
-        first, cached = delay(probe, text, 0), delay(probe, text, 1)
+        first, cached = delays(probe, text, 0), delays(probe, text, 1)
         probe.run(FORGET)
-        return first, delay(probe, text, 2), cached
+        return (*first, *delays(probe, text, 2), *cached)
 
 
 def main() -> None:
-    print("| median ms | a kernel's first | a later one | a later one, from the cache |\n|---|--:|--:|--:|")
+    print("| median ms: hot to native / the cell's delay | a kernel's first | a later one | from the cache |")
+    print("|---|--:|--:|--:|")
     for name in NAMES:
         rounds = [measure((WORKLOADS / f"{name}.py").read_text(encoding="utf-8")) for _ in range(ROUNDS)]
-        medians = (f"{1e3 * statistics.median(column):.0f}" for column in zip(*rounds, strict=True))
-        print(f"| {name} | {' | '.join(medians)} |", flush=True)
+        medians = [f"{1e3 * statistics.median(column):.0f}" for column in zip(*rounds, strict=True)]
+        pairs = map(" / ".join, zip(medians[::2], medians[1::2], strict=True))
+        print(f"| {name} | {' | '.join(pairs)} |", flush=True)
 
 
 if __name__ == "__main__":

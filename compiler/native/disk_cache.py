@@ -94,3 +94,8 @@ def entries() -> list[tuple[Path, os.stat_result]]:
     """Only files that are named as its own, whatever else the folder holds."""
     shards = filter(_SHARD.fullmatch, os.listdir(folder()) if folder().is_dir() else ())
     return [entry for shard in shards for entry in _entries_in(folder() / shard)]
+
+
+def is_writable() -> bool:
+    nearest = next(path for path in (folder(), *folder().parents) if os.path.exists(path))
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)

@@ -139,6 +139,13 @@ def test_the_command_counts_and_clears_only_its_own_files(folder, capsys):
     assert notes.exists()
 
 
+def test_info_says_when_the_folder_cannot_be_written(folder, capsys):
+    folder.parent.mkdir(exist_ok=True)
+    folder.write_text("a file in its place")
+    assert main(["cache", "info"]) == 0
+    assert "cannot be written" in capsys.readouterr().out
+
+
 def test_a_write_that_fails_or_cannot_fit_leaves_all_as_it_was(folder, monkeypatch):
     disk_cache.write(KEY, b"code")
     disk_cache.write(KEY[:-1] + "0", bytes(disk_cache.MAX_BYTES // 256))

@@ -83,7 +83,7 @@ def _cross(e: Emit, left: Native, right: Native) -> Native:
         row = [loops.enter_context(e.count(count)) for count in counts]
 
         def places(array: Native) -> list[Reg]:
-            return [address_of(array, (*row, n)[-array.atom.rank :]) for n in range(3)]
+            return [address_of(array, [*row, n] if array.atom.rank > 1 else [n]) for n in range(3)]
 
         vectors = ([objects.load_number(place, x.atom.element) for place in places(x)] for x in (left, right))
         for place, parts in zip(places(result), crossed(*vectors), strict=True):

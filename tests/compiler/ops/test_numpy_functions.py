@@ -21,7 +21,7 @@ numpy.append(a, [b[0, 0], 1]) | numpy.max([a[0, 0], 2]) | numpy.std((a[0, 0], 2,
 numpy.isclose(a, b, 0.3) | numpy.allclose(a, a + 1e-9 * b) | numpy.allclose(a, b[0], atol=0.5, rtol=0)
 numpy.linalg.norm(a[0] - b[0], numpy.inf) | numpy.linalg.norm(a[:, 0], ord=1) | numpy.trace(a)
 numpy.fill_diagonal(a, 0); a | numpy.array(a) | numpy.asarray(a, f32) | numpy.sum(numpy.sum(a))
-(a + 1j * b) ** 2 | numpy.roll(a[0], 3) | numpy.isclose(a[0, 0], 1)""")
+(a + 1j * b) ** 2 | numpy.roll(a[0], 3) | numpy.isclose(a[0, 0], 1) | numpy.median(a[1:, ::2])""")
 ON_ANYTHING = listed("""numpy.vstack((a[0], b, a)) | numpy.column_stack([a, b[:, 0]])
 numpy.hstack([a, b[0]]) | numpy.append(a, [b, 2]) | numpy.sum([b, 2, b]) | numpy.argmin((b, 1.5))
 numpy.mean([b, b]) | numpy.prod([b]) | numpy.sort(a, 0, 'stable') | a.sort(); a | a[::-1].sort(); a
@@ -177,3 +177,25 @@ def test_what_notebooks_commonly_call_needs_no_crossing():
         setup, *loops, Bytecode("[pickle.dumps(x) for x in out]"), fully_native=True
     )
     assert len([region for region in ours.regions if region.entries]) == len(loops)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u1"])
+def test_medians_of_windows_of_odd_and_even_sizes(dtype):
+    assert_same_as_cpython(
+        Bytecode(f"import numpy as np\na = (np.sin(np.arange(4000.0)) * 99 + 127).astype('{dtype}')"),
+        Bytecode("a, found = a.reshape(40, 100), []"),
+        "for i in range(40):\n    found.append(np.median(a[i // 2 : i + 1, : 1 + i * i % 97]))",
+        "found",
+        fully_native=True,
+    )
+
+
+@pytest.mark.parametrize(
+    "numbers", ["-0.0, -0.0, 1, -1", "-0.0, 0.0, -0.0", "1, nan, 2, 3", "1e308, 1.7e308", "-inf, inf", ""]
+)
+def test_medians_of_unusual_numbers(numbers):
+    assert_same_as_cpython(
+        "from numpy import array, inf, median, nan",
+        "def middle(a):\n    for _ in range(3):\n        m = median(a)\n    return m",
+        f"middle(array([2.5, 1, 7] * 21)), middle(array([{numbers}] * 21, float))",
+    )
