@@ -16,25 +16,21 @@ from ...native.emit import Emit
 from ...native.fusion import kernels
 from ...native.fusion.terms import Load, Scalar
 from ...native.fusion.unrolled import evaluate
-from ...native.ndarrays import known, size_of, times
 from ...native.values import Native
 from ...native.views import new_view
-from ...reasons import Reason
 from .. import derivatives, generic
 from ..derivatives import Adjoints, Argument
 from ..numbers import converted
-from ..sequences import wrapped_index
 from . import formulas, operands
-from .gather_loops import Move, any_outside, move_rows, runs
-from .gather_plans import INTP, LIST_SCRATCH, Plan, key_of, plan_for, plan_of
-from .masks import count_of
+from .gather_plans import Plan, key_of, plan_for, plan_of
 from .operands import element_of, magnitude
 from .options import axis_of
-from .slices import Slice, sliced
+from .selections import OFFSETS, Selection, broadcast_strides, expect_c_order, overlap
+from .slices import Slice
 from .spellings import function_and_method, overload_each
 
-#: The scratch arrays: the keys as byte offsets, and the base of a view or a value after its cast.
-_OFFSETS, _BASE = 0, 1
+#: The scratch array that is the base of a view, or a value after its cast.
+_BASE = OFFSETS + 1
 
 
 def _with_and_without_lists(
@@ -58,172 +54,6 @@ def _with_and_without_lists(
     return register
 
 
-def _spread(e: Emit, array: Native, shape: Sequence[Reg]) -> list[Reg]:
-    """The strides that broadcast the array to a shape. Leaves the region if there are none."""
-    strides = [e.constant(I64, 0)] * (len(shape) - array.atom.rank)
-    for extent, stride, wanted in zip(array.shape, array.strides, shape[len(strides) :], strict=True):
-        if extent.name != wanted.name and known(extent) != 1:
-            e.exit_if(extent.ne(wanted) & extent.ne(1))
-        strides.append(stride if (known(extent) or 0) > 1 else extent.eq(1).select(0, stride))
-    return strides
-
-
-def _expect_c_order(e: Emit, array: Native) -> None:
-    """NumPy follows the order in which an index array lies in memory. Only C order is followed here."""
-    for axis, (extent, stride) in enumerate(zip(array.shape, array.strides, strict=True)):
-        for later_extent, later in zip(array.shape[axis + 1 :], array.strides[axis + 1 :], strict=True):
-            e.exit_if(
-                (extent > 1) & (later_extent > 1) & stride.ne(0) & (magnitude(stride) < magnitude(later))
-            )
-
-
-def overlap(e: Emit, first: Native, second: Native) -> Reg:
-    def bounds(array: Native) -> tuple[Reg, Reg]:
-        low = high = array.value.cast("ptrtoint", I64)
-        for extent, stride in zip(array.shape, array.strides, strict=True):
-            span = (extent - 1) * stride
-            low, high = low + (span < 0).select(span, 0), high + (span > 0).select(span, 0)
-        return low, high + array.atom.element.itemsize
-
-    (low, high), (other_low, other_high) = bounds(first), bounds(second)
-    return (low < other_high) & (other_low < high) & size_of(first.shape).ne(0) & size_of(second.shape).ne(0)
-
-
-class _Selection:
-    """The elements that a plan chooses. No store happens before every index has been checked."""
-
-    def __init__(self, e: Emit, array: Native, plan: Plan, counts_mask: bool = True) -> None:
-        self.e, self.plan = e, plan
-        self.view = sliced(e, array, plan.steps, plan.view)
-        self.keys = [key.read(e) for key in plan.keys]
-        self._extents = [self.view.shape[axis] for axis in plan.keyed]
-        self._strides = [self.view.strides[axis] for axis in plan.keyed]
-        self.row_shape = [self.view.shape[axis] for axis in plan.others]
-        self.row_strides = [self.view.strides[axis] for axis in plan.others]
-        if self.row_shape:
-            e.exit_if(size_of(self.row_shape).eq(0))
-        if plan.by_mask:
-            for extent, wanted in zip(self.keys[0].shape, self._extents, strict=True):
-                e.exit_if(extent.ne(wanted))
-            self.key_shape = [count_of(e, self.keys[0]) if counts_mask else size_of(self._extents)]
-            return
-        self.key_shape = self._broadcast()
-        self._key_strides = [_spread(e, key, self.key_shape) for key in self.keys]
-        if plan.is_tiny:
-            self._starts = self._tiny_starts()
-        elif self._reads_key_in_place:
-            self._table = self.keys[0].value, self._key_strides[0], self._extents[0], self._strides[0]
-        else:
-            self._merge_keys()
-
-    @property
-    def shape(self) -> list[Reg]:
-        return [*self.key_shape, *self.row_shape]
-
-    @property
-    def _reads_key_in_place(self) -> bool:
-        return len(self.keys) == 1 and self.keys[0].atom.element is INTP
-
-    def _broadcast(self) -> list[Reg]:
-        shape = []
-        for axis, fixed in enumerate(self.plan.key_shape, -len(self.plan.key_shape)):
-            extent, *others = (key.shape[axis] for key in self.keys if key.atom.rank >= -axis)
-            for other in others:
-                extent = extent.eq(1).select(other, extent)
-            shape.append(self.e.constant(I64, fixed) if fixed else extent)
-        return shape
-
-    def _tiny_starts(self) -> list[Reg]:
-        e, every = self.e, ndarrays.indices(self.plan.key_shape)
-        starts = [self.view.value] * len(every)
-        for key, extent, stride in zip(self.keys, self._extents, self._strides, strict=True):
-            own = [
-                [n % size for n, size in zip(at[-key.atom.rank :], key.atom.shape, strict=True)]
-                for at in every
-            ]
-            positions = [
-                wrapped_index(e, e.make(key.atom.element, *parts), extent)
-                for parts in ndarrays.elements(e, key, own)
-            ]
-            starts = [start.offset(times(n, stride)) for start, n in zip(starts, positions, strict=True)]
-        return starts
-
-    def _check_in_place(self) -> None:
-        e, (key,) = self.e, self.keys
-        with runs(e, key.shape, key.strides) as (length, (offset,), (step,)):
-            e.exit_if(any_outside(key.value.offset(offset), step, length, self._extents[0]), Reason.BOUNDS)
-
-    def _merge_keys(self) -> None:
-        """Turn several keys, or a narrow one, into one table of offsets."""
-        e = self.e
-        if len(self.keys) > 1:
-            # Where they broadcast to nothing, NumPy's versions differ on whether their bounds matter.
-            e.exit_if(
-                size_of(self.key_shape).eq(0) & size_of([n for key in self.keys for n in key.shape]).ne(0)
-            )
-        table = ndarrays.scratch_array(
-            e, types.array(INTP, [None] * len(self.key_shape)), self.key_shape, _OFFSETS
-        )
-        with runs(e, self.key_shape, table.strides, *self._key_strides) as run, e.count(run.length) as n:
-            slot, *offsets = (offset + n * step for offset, step in zip(run.offsets, run.steps, strict=True))
-            total = e.constant(I64, 0)
-            for key, offset, extent, stride in zip(
-                self.keys, offsets, self._extents, self._strides, strict=True
-            ):
-                index = e.make(
-                    key.atom.element, *objects.load_number(key.value.offset(offset), key.atom.element)
-                )
-                total += wrapped_index(e, index, extent) * stride
-            table.value.store(total, slot)
-        self._table = table.value, list(table.strides), e.constant(I64, 0), e.constant(I64, 1)
-
-    def move(self, other: Reg, strides: Sequence[Reg], stores: bool) -> None:
-        """Copy to or from other memory, which has these strides along the selection's axes."""
-        e, split = self.e, len(self.key_shape)
-        if self.plan.is_tiny:
-            return self._move_tiny(other, strides, stores)
-        itemsize, checks = self.view.atom.element.itemsize, self._reads_key_in_place and not stores
-        if self._reads_key_in_place and stores:
-            self._check_in_place()
-        with runs(e, self.row_shape, self.row_strides, strides[split:]) as row:
-            data, other = self.view.value.offset(row.offsets[0]), other.offset(row.offsets[1])
-            if self.plan.by_mask:
-                mask, moved = self.keys[0], e.variable(I64, 0)
-                with runs(e, mask.shape, mask.strides, self._strides) as (count, offsets, steps):
-                    keys = mask.value.offset(offsets[0]), steps[0], count, count, steps[1]
-                    cursor = other.offset(moved.load(I64) * strides[0]), strides[0]
-                    move = Move(data.offset(offsets[1]), *keys, *cursor, row.length, *row.steps)
-                    moved.store(moved.load(I64) + move_rows(move, itemsize, True, stores))
-            else:
-                table, table_strides, extent, stride = self._table
-                with runs(e, self.key_shape, table_strides, strides[:split]) as (count, offsets, steps):
-                    keys = table.offset(offsets[0]), steps[0], count, extent, stride
-                    move = Move(data, *keys, other.offset(offsets[1]), steps[1], row.length, *row.steps)
-                    chosen = move_rows(move, itemsize, False, stores, checks)
-                    if checks:
-                        e.exit_if(chosen < 0, Reason.BOUNDS)
-        e.spend(size_of(self.shape))
-        if not self.plan.by_mask and not self._reads_key_in_place:
-            ndarrays.drop_scratch(e, _OFFSETS)
-        if self.plan.reads_list:
-            ndarrays.drop_scratch(e, LIST_SCRATCH)
-        return None
-
-    def _move_tiny(self, other: Reg, strides: Sequence[Reg], stores: bool) -> None:
-        def at(start: Reg, index: Sequence[int], steps: Sequence[Reg]) -> Reg:
-            for position, step in zip(index, steps, strict=True):
-                start = start.offset(times(step, position)) if position else start
-            return start
-
-        row = ndarrays.indices(self.plan.shape[len(self.key_shape) :])
-        own = [at(start, index, self.row_strides) for start in self._starts for index in row]
-        theirs = [at(other, index, strides) for index in ndarrays.indices(self.plan.shape)]
-        targets, sources = (own, theirs) if stores else (theirs, own)
-        values = [objects.load_number(source, self.view.atom.element) for source in sources]
-        for target, value in zip(targets, values, strict=True):
-            objects.store_number(target, value)
-
-
 def _read_plan(node: Node, array: Array, *_: Atom) -> Plan | None:
     """None too where the result's layout is unlikely to be C order."""
     plan = plan_of(node, array, node.inputs[1:])
@@ -236,14 +66,14 @@ def _read_plan(node: Node, array: Array, *_: Atom) -> Plan | None:
     return None if early_new_axis or (array.transposed and len(plan.others) > 1) else plan
 
 
-def _select_for_reading(e: Emit, array: Native) -> _Selection:
+def _select_for_reading(e: Emit, array: Native) -> Selection:
     plan = _read_plan(e.node, array.atom)
     assert plan is not None
-    selection = _Selection(e, array, plan)
+    selection = Selection(e, array, plan)
     for outer, inner in pairwise(selection.row_strides):
         e.exit_if(magnitude(outer) < magnitude(inner))
     for key in () if plan.by_mask else selection.keys:
-        _expect_c_order(e, key)
+        expect_c_order(e, key)
     return selection
 
 
@@ -278,7 +108,7 @@ def _gather(e: Emit, array: Native, *_: Native) -> Native:
         # Only a masked store will use it. To the ops between, it is as long as it could be.
         plan = _read_plan(e.node, array.atom)
         assert plan is not None
-        selection = _Selection(e, array, plan, counts_mask=False)
+        selection = Selection(e, array, plan, counts_mask=False)
         return operands.result(e, Load.of(selection.view), selection.shape)
     selection = _select_for_reading(e, array)
     result = ndarrays.new_array(e, selection.shape)
@@ -345,7 +175,7 @@ def _taken_type(node: Node, plan: Plan, array: Array, *_: Atom) -> Type | None:
 def _take(e: Emit, array: Native, *_: Native) -> Native:
     plan = _take_plan(e.node, array.atom)
     assert plan is not None
-    selection = _Selection(e, array, plan)
+    selection = Selection(e, array, plan)
     result = ndarrays.new_array(e, [selection.shape[axis] for axis in plan.order])
     selection.move(result.value, _in_selection_order(plan, result.strides), stores=False)
     return result
@@ -388,10 +218,10 @@ def _scatter(e: Emit, value: Native, array: Native, *_: Native) -> None:
     plan = plan_of(e.node, array.atom, e.node.inputs[2:])
     assert plan is not None
     if "_is_masked" in e.node.attrs:
-        return _store_in_place(e, value, _Selection(e, array, plan, counts_mask=False))
+        return _store_in_place(e, value, Selection(e, array, plan, counts_mask=False))
     is_array = isinstance(value.atom, Array)
     spans_keys = is_array and value.atom.rank >= len(plan.shape) - plan.place
-    selection = _Selection(e, array, plan, counts_mask=spans_keys)
+    selection = Selection(e, array, plan, counts_mask=spans_keys)
     _expect_plain_order(e, selection, array)
     casts = is_array and value.atom.element is not array.atom.element
     if is_array:
@@ -399,7 +229,7 @@ def _scatter(e: Emit, value: Native, array: Native, *_: Native) -> None:
         if e.node.inputs[0].name or made is None or made.overload is None or not made.overload.allocates:
             e.exit_if(overlap(e, value, array))
         value = _cast_copy(e, value, array.atom.element) if casts else value
-        spread = _spread(e, value, [selection.shape[axis] for axis in plan.order])
+        spread = broadcast_strides(e, value, [selection.shape[axis] for axis in plan.order])
         source, strides = value.value, _in_selection_order(plan, spread)
     else:
         source, strides = e.variable(I64, count=2), [e.constant(I64, 0)] * len(plan.shape)
@@ -411,7 +241,7 @@ def _scatter(e: Emit, value: Native, array: Native, *_: Native) -> None:
     return None
 
 
-def _store_in_place(e: Emit, value: Native, selection: _Selection) -> None:
+def _store_in_place(e: Emit, value: Native, selection: Selection) -> None:
     view, index, element = selection.view, _whole_mask(e.node), selection.view.atom.element
     assert index is not None
     if isinstance(value.atom, Array):
@@ -423,14 +253,14 @@ def _store_in_place(e: Emit, value: Native, selection: _Selection) -> None:
     kernels.overwrite_where(e, view.shape, Load.of(view), mask, term, view.atom.transposed)
 
 
-def _expect_plain_order(e: Emit, selection: _Selection, array: Native) -> None:
+def _expect_plain_order(e: Emit, selection: Selection, array: Native) -> None:
     """Leave the region where the order of the stores could matter, and NumPy's is not C order."""
     plan = selection.plan
     for key in selection.keys:
         if key.atom.element is array.atom.element or not plan.is_tiny:
             e.exit_if(overlap(e, key, array))
         if not plan.by_mask and (len(plan.keys) > 1 or key.atom.rank > 1):
-            _expect_c_order(e, key)
+            expect_c_order(e, key)
             for stride in key.strides:
                 e.exit_if(stride < 0)
 

@@ -16,8 +16,8 @@ from .. import library
 from ..numbers import converted
 from .gather_loops import any_outside
 from .gather_plans import INTP
-from .gathers import overlap
 from .options import ufunc_of
+from .selections import overlap
 
 _OPERATIONS = {"add": Reg.__add__, "subtract": Reg.__sub__, "multiply": Reg.__mul__}
 
