@@ -97,5 +97,5 @@ def entries() -> list[tuple[Path, os.stat_result]]:
 
 
 def is_writable() -> bool:
-    nearest = next(path for path in (folder(), *folder().parents) if os.path.exists(path))
+    nearest = next(path for path in (folder(), *folder().parents) if os.path.lexists(path))
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)

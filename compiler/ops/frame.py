@@ -20,6 +20,14 @@ from .generic import SETATTR, expected
 _FIRST_UNSHARED = 257 if sys.version_info < (3, 15) else 1025
 
 
+class Holder(enum.Enum):
+    """What refers to an operand as its operator runs."""
+
+    STACK = enum.auto()
+    VARIABLE = enum.auto()
+    UNKNOWN = enum.auto()
+
+
 class Ending(enum.IntEnum):
     """How an opaque statement ended."""
 

@@ -12,6 +12,7 @@ from ..ir.op import CALL_WEIGHT, Build, Overload, fused
 from ..ir.types import Array
 from ..ops import generic
 from .fuse import MAX_TERMS, all_stretches, is_elementwise, users_of
+from .temporaries import may_swap
 
 #: In additions. A store that could fail makes two passes, and computes its mask in each.
 _MAX_MASK_WEIGHT = 8
@@ -96,7 +97,7 @@ class _Store:
             if mask := _mask_of(node):
                 if not self._are_equal(mask, _mask_of(self._node)) or not self._is_apart_or_in_place(node):
                     return None
-            elif _is_inline(node, node.overload):
+            elif _is_inline(node, node.overload) and not may_swap(node):
                 values += [
                     operand for operand in dict.fromkeys(_arrays(node.inputs)) if operand not in values
                 ]

@@ -140,3 +140,9 @@ def test_means(dtype):
         "show(*means)",
         fully_native=True,
     )
+
+
+@pytest.mark.parametrize(("dtype", "part"), [("c16", 1e308), ("c8", 3e38)])
+def test_a_huge_scalar_warns_though_no_product_overflows(dtype, part):
+    data = f"z, s = np.full(41, 1e-3, {dtype!r}), complex({part}, {part})"
+    assert_same_arrays(data, "for i in range(4):\n    c = z * s", "show(c)")

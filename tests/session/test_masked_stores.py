@@ -114,3 +114,8 @@ def test_another_name_for_the_target_is_found_as_it_runs(other):
 
 def test_a_mask_of_the_wrong_length_raises():
     assert True in check("a[m[: 203 - i // 3]] = 0")
+
+
+def test_a_mask_that_lies_in_its_target_is_read_as_the_stores_go():
+    loop = "for i in range(4):\n    M[:] = True\n    M[np.broadcast_to(M[0], M.shape)] = False"
+    assert_same_arrays("M = np.ones((21, 21), bool)", loop, Bytecode("show(M)"))

@@ -12,6 +12,11 @@ phase, grid = np.exp(1j * z.real), rng.normal(size=(200, 200))
 def transformed(z):
     found = np.fft.fft(z)
     return found
+
+def advance(z):
+    global phase
+    phase = z + 1
+    return z - 3j
 """
 #: Long enough for the region to have exited, and to be made again with the operator on the host.
 LOOP = """
@@ -30,6 +35,9 @@ STATEMENTS = [
     "c = phase * (np.fft.fft(w) if i % 2 else np.fft.ifft(w))",
     "c = phase * (kept := np.fft.fft(w)); out.append(kept)",
     "c = (phase if i % 2 else 0.6j + 2) * np.fft.fft(w)",
+    "c = phase * advance(w)",
+    "v = w + 1; c = v * ((v := w + 2) - 3j)",
+    "c = w + 0; m = w.real > -9 * (i % 2); c[m] = (0.6 + 0.8j) * c[m]",
     "c = grid + np.asfortranarray(grid * i)",
     "c = 0.6 + 0.8j; c *= w + 1",
     "c = np.complex128(0.6 + 0.8j); c *= w + 1",

@@ -142,7 +142,7 @@ class Lanewise(Builder):
         if self._width == 1:
             return objects.store_number(address, parts)
         if stride is not None:
-            nowhere = chosen and self._b.variable(I64, count=2)
+            nowhere = None if chosen is None else self._b.variable(I64, count=2)
             for n in range(self._width):
                 place = address.offset(stride * n)
                 place = self._lane(chosen, n).select(place, nowhere) if chosen and nowhere else place

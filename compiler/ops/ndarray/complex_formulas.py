@@ -1,7 +1,7 @@
 """NumPy's products, quotients and moduli of complex arrays, in real arithmetic that fuses with the rest.
 
 How they round depends on NumPy's build and on the CPU. So a formula is first run on samples, and is used
-only if it gives NumPy's bits. Each raises at least the flags that NumPy's loop would.
+only if it gives NumPy's bits. Each raises at least the flags that NumPy's loop would on an element.
 """
 
 from __future__ import annotations

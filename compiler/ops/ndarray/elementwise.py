@@ -11,11 +11,12 @@ from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import CALL_WEIGHT, OPS, Effect, Op
 from ...ir.types import Array, Atom, Number, Type
-from ...native.builder import BIT
+from ...native.builder import BIT, F64
 from ...native.emit import Emit
 from ...native.fusion.terms import Call, Expression, Imitation, Load, Term
 from ...native.ndarrays import size_of
 from ...native.values import Native
+from ...reasons import NumPyErrors
 from .. import derivatives, generic, library, ufuncs
 from ..derivatives import Adjoints, Argument
 from ..inner_loops import Signature
@@ -41,6 +42,8 @@ _SEES_REPEATS = ("power", "clip")
 #: Past this stride, as below zero, NumPy's vector routines give way to scalar ones that round differently.
 _MAX_VECTOR_STRIDE = 1 << 20
 _COST = 600
+#: By the bits of a complex number. Two parts below this have a finite sum.
+_HALF_RANGES = {64: 2.0**126, 128: 2.0**1022}
 
 
 class Recipe(NamedTuple):
@@ -91,7 +94,8 @@ def computed(e: Emit, recipe: Recipe, natives: Sequence[Native], onto: Native | 
     ]
     natives = [native for native in natives if native.atom is not types.NONE]
     terms, shape = operands.broadcast(e, values, natives, recipe.weak_as, onto)
-    is_complex_product = e.node.op is generic.MUL and recipe.element.kind == "c"
+    is_product = onto is None and generic.PLAIN.get(e.node.op, e.node.op) is generic.MUL
+    is_complex_product = is_product and recipe.element.kind == "c"
     ordered = reuse.in_numpys_order(e, terms, natives, shape, recipe.element) if is_complex_product else terms
     term = recipe.build(e, ordered)
     if isinstance(term, Call | Imitation):
@@ -103,7 +107,17 @@ def computed(e: Emit, recipe: Recipe, natives: Sequence[Native], onto: Native | 
         )
         if term.signature.name in _SEES_REPEATS and any(isinstance(x.atom, Array) for x in natives[1:]):
             e.exit_if(size_of(shape).eq(1))
+    if isinstance(term, Imitation) and term.signature.name == "multiply":
+        _exit_if_padding_could_warn(e, natives, term.element)
     return Expression(term, shape)
+
+
+def _exit_if_padding_could_warn(e: Emit, factors: Sequence[Native], element: Number) -> None:
+    """NumPy fills its last vector with `1 + 1j`, and multiplies that by a scalar too."""
+    for factor in factors if e.numpy_errors is not NumPyErrors.IGNORED else ():
+        if isinstance(factor.atom, Number) and factor.atom.kind == "c":
+            for part in factor.parts:
+                e.exit_if(abs(part).resize(F64) > _HALF_RANGES[element.bits])
 
 
 def _check_route(e: Emit, signature: Signature, arrays: Sequence[Native | None], onto: Native | None) -> None:

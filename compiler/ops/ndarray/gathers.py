@@ -78,7 +78,7 @@ def _select_for_reading(e: Emit, array: Native) -> Selection:
 
 
 def _whole_mask(node: Node) -> Value | None:
-    """The index of a read or a store that is a mask with an element for each of the rest's."""
+    """A subscript's mask, if it chooses single elements and not rows."""
     array, *indices = node.inputs[node.op is generic.SETITEM :]
     (atom,) = array.type
     assert isinstance(atom, Array)
@@ -248,6 +248,9 @@ def _store_in_place(e: Emit, value: Native, selection: Selection) -> None:
         term = formulas.cast(operands.expression(e, e.node.inputs[0], value).term, element)
     else:
         term = Scalar(element, converted(e, value, element))
+    if operands.is_in_memory(e, index) and index is not e.node.inputs[1]:
+        # NumPy reads such a mask as it stores.
+        e.exit_if(overlap(e, selection.keys[0], view))
     mask = operands.expression(e, index, selection.keys[0]).term
     e.settle_flags()
     kernels.overwrite_where(e, view.shape, Load.of(view), mask, term, view.atom.transposed)

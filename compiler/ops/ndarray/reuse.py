@@ -9,17 +9,14 @@ import sys
 from collections.abc import Sequence
 from functools import cache
 
-from ...ir.graph import Node
 from ...ir.types import Array, Number
 from ...native.builder import Reg
 from ...native.emit import Emit
 from ...native.fusion.terms import Scalar, Term
 from ...native.ndarrays import size_of
 from ...native.values import Native
-from .. import frame
+from ..frame import Holder
 from . import formulas, operands
-
-_VARIABLES = (frame.LOAD_GLOBAL, frame.LOAD_CELL, frame.BOUND)
 
 
 def in_numpys_order(
@@ -29,18 +26,20 @@ def in_numpys_order(
     node, (left, right) = e.node, natives
     if not isinstance(right.atom, Array) or right.atom.element is not element or right.atom.tiny_size:
         return terms
-    if _is_spared(node, 1):
+    holders, is_rival = node.attrs.get("_holders", (Holder.UNKNOWN,) * 2), False
+    # NumPy never reuses a variable's array, or a view.
+    spared = [holders[n] is Holder.VARIABLE or operands.is_view(node.inputs[n]) for n in range(2)]
+    if spared[1]:
         return terms
-    temporaries, is_rival = node.attrs.get("_temporaries", ()), False
     if isinstance(left.atom, Array):
         # It reuses neither unless their shapes are the same, and of two temporaries it takes the left.
-        is_rival = left.atom.element is element and not _is_spared(node, 0)
+        is_rival = left.atom.element is element and not spared[0]
         is_alike = operands.long_axes(left.atom) == operands.long_axes(right.atom)
-        if left.atom.rank != right.atom.rank or (is_rival and is_alike and 0 in temporaries):
+        if left.atom.rank != right.atom.rank or (is_rival and is_alike and holders[0] is Holder.STACK):
             return terms
     swaps = _swaps(operands.element_of(left.atom), isinstance(left.atom, Array), element)
     # Under a mask the operands' lengths are not known.
-    if is_rival or 1 not in temporaries or swaps is None or "_is_under_mask" in node.attrs:
+    if is_rival or holders[1] is not Holder.STACK or swaps is None or "_is_under_mask" in node.attrs:
         operands.exit_if_reused(e, node.inputs[1], right, shape)
         return terms
     if not swaps:
@@ -51,15 +50,6 @@ def in_numpys_order(
     first, second = (formulas.cast(term, element) for term in terms)
     switch = Scalar(formulas.BOOL, (is_swapped,))
     return formulas.select(switch, second, first), formulas.select(switch, first, second)
-
-
-def _is_spared(node: Node, position: int) -> bool:
-    """NumPy never reuses a variable's array, or a view."""
-    assert node.origin is not None
-    lowered = node.origin.node
-    value = lowered.inputs[position]
-    is_variable = value in lowered.locals or (value.node is not None and value.node.op in _VARIABLES)
-    return is_variable or operands.is_view(node.inputs[position])
 
 
 @cache
