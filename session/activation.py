@@ -225,6 +225,7 @@ class Activation:
         under_way = time.perf_counter() - entered
         if region.is_draft and region.seconds + under_way > region.patience:
             self._spot.polish(region, urgent=True)
+        self._spot.order_team(region, urgent=True)
         if self._is_on_trial and self._spot.trial.is_due(under_way):
             region.superseded.value = True
         return self._session.safepoint() or (region.program.lacks_backups and not warnings_are_inert())
@@ -271,6 +272,8 @@ class Activation:
             ledger.managed = managed + returned - started
             if region.is_draft and region.seconds > region.patience:
                 self._spot.polish(region, urgent=True)
+            if region.teams:
+                self._spot.order_team(region, urgent=True)
             if left is None:
                 assert error is not None
                 raise host_failure(error, self._spot.body, depths)

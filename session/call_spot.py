@@ -410,6 +410,7 @@ class CallSpot(HotSpot):
         region.compile_seconds, self._misses = time.perf_counter() - started, 0
         # A call that began as bytecode would stay there to its end, so it waits for the draft.
         region.load(self.session.mode in tiering.DRAFTING_MODES)
+        self._load_teams_if_eager(region)
         if self.session.mode == "auto":
             BACKGROUND.submit(partial(self._guarded, partial(self._polish, region)))
         self._adopt(region)

@@ -270,6 +270,7 @@ class HotSpot:
         def load() -> None:
             try:
                 region.load(draft)
+                self._load_teams_if_eager(region)
             finally:
                 ledger.delivered += 1
 
@@ -288,6 +289,17 @@ class HotSpot:
                 region.polish()
 
         BACKGROUND.submit(partial(self._guarded, unless_retired), urgent)
+
+    def _load_teams_if_eager(self, region: Region) -> None:
+        for team in region.teams if self.session.mode == "eager" else ():
+            region.load_team(team, insists=True)
+
+    def order_team(self, region: Region, urgent: bool) -> None:
+        """If a loop would have gained enough from running on all cores."""
+        if team := region.wanted_team(tiering.TEAM_PATIENCE if urgent else tiering.NEGLIGIBLE_SECONDS / 2):
+            if urgent:
+                team.account.missed = 0  # So that it is ordered once. A job that waits may be dropped.
+            BACKGROUND.submit(partial(self._guarded, partial(region.load_team, team)), urgent)
 
     def _guarded(self, job: Callable[[], None]) -> None:
         try:

@@ -16,7 +16,10 @@ from ..compiler.ir.context import Body, Pinned, Place, Profile, Satisfying
 from ..compiler.ir.op import RETURN, Op
 from ..compiler.native import functools_layout, jit, layout
 from ..compiler.native.emit import EXIT_BITS, Exit
+from ..compiler.native.lockstep.gang import UnsuitedError
 from ..compiler.native.region import Translation, translate
+from ..compiler.native.teams import batch
+from ..compiler.native.teams.team import Team
 from ..compiler.native.whole_calls import translate_with_calls
 from ..compiler.ops import iteration, library
 from ..compiler.ops.frame import Ending
@@ -54,7 +57,7 @@ class Region:
     def __init__(self, program: Program, profile: Profile, live: Live) -> None:
         self.program, self.profile = program, profile
         graph = program.graph
-        self.module, self._exits = self._translate()
+        self.module, self._exits, self.teams = self._translate()
         #: None until LLVM has finished.
         self.function: Callable[..., Any] | None = None
         self.is_draft = False
@@ -123,6 +126,26 @@ class Region:
             old, new = self.superseded, ctypes.c_bool()
             self.function = jit.load(self.module, False, new).function
             self.is_draft, self.superseded, old.value = False, new, True
+
+    def wanted_team(self, seconds: float) -> Team | None:
+        """The outermost that has been missed for so long."""
+        wanted = (team for team in self.teams if team.account.missed > seconds * 1e9)
+        return next((team for team in wanted if not team.is_ordered), None)
+
+    def load_team(self, team: Team, insists: bool = False) -> None:
+        if team.is_ordered:
+            return
+        team.is_ordered = True
+        try:
+            module = batch.module_for(team)
+        except UnsuitedError:
+            team.account.not_before = types.INT64_MAX // 2
+            return
+        library = jit.load_exports(module)
+        team.library = library, module.objects
+        team.account.run, team.account.insists = library[batch.RUN], insists
+        for other in self.teams:
+            other.account.missed = 0  # This one may leave them little to do.
 
     def _sharing_of(self, inputs: list[Any]) -> list[int]:
         addresses = [id(inputs[position]) for position in self._cells]

@@ -144,6 +144,7 @@ class Session:
             for region in spot.regions:
                 if region.is_draft and region.seconds > NEGLIGIBLE_SECONDS:
                     spot.polish(region, urgent=False)
+                spot.order_team(region, urgent=False)
 
     def prepare(self, code: CodeType, tree: ast.mod, mode: str, flags: int = 0) -> CodeType:
         """The code to run in place of `code`, which CPython compiled from `tree`."""

@@ -46,6 +46,8 @@ BULKY_SECONDS = 5e-6
 BULKY_MARGIN = 3.0
 #: A draft that has run for less than this in all is not worth polishing.
 NEGLIGIBLE_SECONDS = 0.001
+#: A loop that has wanted its team for this long gets it without waiting until the kernel is idle.
+TEAM_PATIENCE = 0.15
 
 _LLVM_START_SECONDS = 0.07
 _SECONDS_PER_COMPILED_NODE = 0.2e-3

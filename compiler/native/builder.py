@@ -153,6 +153,8 @@ class Module:
         self.refinement_needs: list[Callable[[], Module]] = []
         #: Whether its polished code must heed `code_generator.SUPERSEDED`, as a draft always does.
         self.can_be_stopped = False
+        #: Whether the pool's threads run it side by side.
+        self.is_concurrent = False
         #: The functions that a shared module offers to those that need it.
         self.exports: list[str] = []
         self.functions: list[str] = []

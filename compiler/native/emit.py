@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, Protocol
 from ..ir import types
 from ..ir.graph import VARIES, Node, Origin, Value
 from ..ir.op import Build, Form
-from ..ir.types import Atom, Number, Type
+from ..ir.types import Array, Atom, Number, Type
 from ..reasons import NumPyErrors, Reason
-from . import forcing, lifetimes, objects, runtime, spares
+from . import forcing, layout, lifetimes, objects, runtime, spares
 from .builder import BYTE, I32, I64, PTR, Module, Reg
 from .code_generator import SUPERSEDED
 from .forms import FormWriter
@@ -82,6 +82,8 @@ class Emit(FormWriter):
     """Writes one region's function."""
 
     landing: Landing
+    #: If not, a view or a new array is only memory, even where the graph would have its object.
+    makes_objects = True
 
     def __init__(
         self, module: Module, numpy_errors: NumPyErrors, ownership: Ownership, header: Header = REGION
@@ -148,6 +150,22 @@ class Emit(FormWriter):
         """Before the region starts: the offset of a reference that it gives up when it ends."""
         self.slot_count += 1
         return runtime.SLOTS + (self.slot_count - 1) * WORD
+
+    def lasting_bytes(self, slot: int, size: int) -> Reg:
+        """Memory that such a slot comes to own."""
+        made = self.call("PyBytes_FromStringAndSize", PTR, self.null, self.constant(I64, size))
+        self.activation.store(self.allocated(made), slot)
+        return made.offset(layout.BYTES_DATA)
+
+    def array_memory(
+        self, atom: Array, shape: Sequence[Reg], slot: Callable[[], Reg], zeroed: bool
+    ) -> tuple[Reg, Reg]:
+        """A new array's object, which the empty slot comes to own, and its elements."""
+        layout.check_numpy()
+        dtype, itemsize = objects.dtype_object(self, atom.element), atom.element.itemsize
+        ref = self.allocated(spares.allocate(self.spares, dtype, itemsize, shape, atom.transposed, zeroed))
+        slot().store(ref)
+        return ref, ref.load(PTR, layout.ARRAY_DATA)
 
     def close(self) -> None:
         self._allocations.insert(

@@ -215,6 +215,12 @@ def load(module: Module, draft: bool = False, superseded: ctypes.c_bool | None =
 
 
 @off_the_main_thread
+def load_exports(module: Module) -> Library:
+    with LOCK:
+        return _engine().link(module, module.exports, False, ctypes.c_bool())
+
+
+@off_the_main_thread
 def shared_address(build: Callable[[], Module], name: str, draft: bool) -> int:
     """An export of a shared module, which stays mapped for good."""
     with LOCK:

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Sequence
 
 from ..ir.graph import Node
 from ..ir.op import on_stack
-from ..ir.types import Array, Number
+from ..ir.types import Array
 from ..reasons import Reason
-from . import layout, objects, spares
+from . import objects, spares
 from .builder import BIT, BYTE, I64, PTR, Reg
 from .emit import Emit
 from .layout import WORD
@@ -80,6 +80,25 @@ def is_packed(array: Native, transposed: bool = False) -> Reg:
     return packed
 
 
+def magnitude(stride: Reg) -> Reg:
+    return stride if (known(stride) or -1) > 0 else (stride < 0).select(-stride, stride)
+
+
+def may_coincide(array: Native) -> Reg:
+    """Whether two of its elements might share memory, as `as_strided` can arrange."""
+    b, atom = array.ref.builder, array.atom
+    steps = {axis: magnitude(array.strides[axis]) for axis, extent in enumerate(atom.shape) if extent != 1}
+    coincide = b.constant(BIT, False)
+    if not steps or (atom.dense and list(steps) == [atom.rank - 1]):
+        return coincide
+    for axis, step in steps.items():
+        spanned = b.constant(I64, atom.element.itemsize)
+        for other in steps.keys() - {axis}:
+            spanned += (steps[other] <= step).select(steps[other] * (array.shape[other] - 1), 0)
+        coincide |= (step < spanned) & (array.shape[axis] > 1)
+    return coincide & size_of(array.shape).ne(0)
+
+
 def as_seen(node: Node, atom: Array) -> Array:
     """For a type rule: `atom`, with the extents that the interpreter always saw in place of unknown ones.
 
@@ -116,8 +135,8 @@ def new_array(e: Emit, shape: Sequence[Reg], zeroed: bool = False) -> Native:
         return stack_array(e, e.result, zeroed)
     if "_is_transient" in e.node.attrs and not zeroed:
         return _transient_array(e, shape)
-    array = heap_array(e, e.result, shape, e.slot(e.node.output), zeroed)
-    if e.node.hides_base:
+    array = heap_array(e, e.result, shape, zeroed=zeroed)
+    if e.node.hides_base and e.makes_objects:
         base, method = e.variable(PTR, array.ref), e.object(sys.modules["numpy"].ndarray.view)
         array.ref = e.own(
             e.allocated(e.call("PyObject_Vectorcall", PTR, method, base, e.constant(I64, 1), e.null))
@@ -134,7 +153,7 @@ def _transient_array(e: Emit, shape: Sequence[Reg]) -> Native:
         is_short &= (extent - 1).compare("ult", most)
     data = e.variable(PTR, e.variable(f"<{_LINE} x i8>", count=_TRANSIENT_BYTES // _LINE))
     with e.when(~is_short):
-        data.store(heap_array(e, e.result, shape, e.slot(e.node.output)).value)
+        data.store(heap_array(e, e.result, shape).value)
     return e.make(e.result, data.load(PTR), *shape, *_new_strides(e.result, shape))
 
 
@@ -161,15 +180,13 @@ def stack_array(e: Emit, atom: Array, zeroed: bool = False) -> Native:
     return e.make(atom, data, *shape, *packed_strides(shape, atom.element.itemsize, atom.transposed))
 
 
-def heap_array(e: Emit, atom: Array, shape: Sequence[Reg], slot: Reg, zeroed: bool = False) -> Native:
-    """A real `ndarray`, which the empty `slot` comes to own. A negative or huge extent leaves the region."""
-    layout.check_numpy()
-    shape, itemsize = checked_shape(e, atom, shape), atom.element.itemsize
-    ref = e.allocated(
-        spares.allocate(e.spares, dtype_object(e, atom.element), itemsize, shape, atom.transposed, zeroed)
-    )
-    slot.store(ref)
-    array = e.make(atom, ref.load(PTR, layout.ARRAY_DATA), *shape, *_new_strides(atom, shape))
+def heap_array(
+    e: Emit, atom: Array, shape: Sequence[Reg], slot: Reg | None = None, zeroed: bool = False
+) -> Native:
+    """A real `ndarray`, for an empty slot or else the node's. A negative or huge extent leaves the region."""
+    shape = checked_shape(e, atom, shape)
+    ref, data = e.array_memory(atom, shape, lambda: slot or e.slot(e.node.output), zeroed)
+    array = e.make(atom, data, *shape, *_new_strides(atom, shape))
     array.ref = ref
     return array
 
@@ -201,15 +218,13 @@ def scratch_slot(e: Emit, which: int) -> Reg:
 
 
 def drop_scratch(e: Emit, which: int = 0) -> None:
+    if not e.makes_objects:
+        return
     slot = scratch_slot(e, which)
     ref = slot.load(PTR)
     slot.store(e.null)
     with e.when(ref.ne(0)), e.when(~spares.recycle(e.spares, ref)):
         e.call("Py_DecRef", "void", ref)
-
-
-def dtype_object(e: Emit, element: Number) -> Reg:
-    return e.object(sys.modules["numpy"].dtype(element.char))
 
 
 def indices(shape: Iterable[int | None]) -> list[tuple[int, ...]]:

@@ -118,6 +118,10 @@ def array_class(b: Builder) -> Reg:
     return b.object(cls)
 
 
+def dtype_object(b: Builder, element: Number) -> Reg:
+    return b.object(sys.modules["numpy"].dtype(element.char))
+
+
 def bool_object(atom: Number, bit: Reg) -> Reg:
     return bit.select(bit.builder.object(atom.cls(True)), bit.builder.object(atom.cls(False)))
 

@@ -27,6 +27,17 @@ def run_briefly(b: Builder, task: Reg, job: Reg, count: Reg) -> Reg:
     return b.call_shared(_build, workers.RUN_BRIEFLY, I64, task, job, count)
 
 
+def run_whole_iterations(b: Builder, task: Reg, job: Reg, count: Reg) -> Reg:
+    """As `run_briefly`, for tasks that may call any of these."""
+    return b.call_shared(_build, workers.RUN_WHOLE, I64, task, job, count)
+
+
+def width(b: Builder) -> Reg:
+    """What `threads` gives as the code runs."""
+    threads()
+    return workers.settings_in(b).load(I64, type(SETTINGS).threads.offset)
+
+
 def threads() -> int:
     """How many threads may work on one job, the caller included."""
     if not SETTINGS.threads:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from ..ir import op as ops
@@ -23,6 +25,8 @@ from .lockstep.lookahead import Lookahead
 from .lockstep.plan import Stretch
 from .lockstep.sweep import Sweep
 from .ownership import Ownership, is_fresh
+from .teams.choice import plans_for
+from .teams.team import Team, is_redoing
 from .values import Merge, Native, choose
 
 _CROSSING_WEIGHT = 500
@@ -35,6 +39,7 @@ _DISTURBING = (ops.LOOP, ops.SET_PLACE, iteration.BEFORE, SELF_CALL)
 class Translation(NamedTuple):
     module: Module
     exits: list[Exit]
+    teams: list[Team]
 
 
 def translate(graph: Graph, host: Host, numpy_errors: NumPyErrors) -> Translation:
@@ -72,7 +77,9 @@ class _Strip:
 
 
 class Translator:
-    def __init__(self, graph: Graph, ownership: Ownership, boundary: Boundary) -> None:
+    def __init__(
+        self, graph: Graph, ownership: Ownership, boundary: Boundary, forms_teams: bool = True
+    ) -> None:
         self.graph, self.ownership, self.boundary, self.e = graph, ownership, boundary, boundary.e
         self._natives = self.e.natives
         self._junctions: dict[tuple[Node, bool], _Junction] = {}
@@ -82,13 +89,16 @@ class Translator:
         #: By the tests of their loops, and by the first nodes of their stretches.
         self._lookaheads: dict[Node, Lookahead] = {}
         self._stretches: dict[Node, tuple[Lookahead, Stretch]] = {}
+        self._team_plans = plans_for(graph, self._lockstep, weight_of) if forms_teams else {}
+        #: By the tests of their loops.
+        self._teams: dict[Node, Team] = {}
 
     def translate(self) -> Translation:
         self.boundary.enter()
         self._block(self.graph.body)
         exits = self.boundary.write_exits()
         self.e.close()
-        return Translation(self.e.module, exits)
+        return Translation(self.e.module, exits, list(self._teams.values()))
 
     def _block(self, block: Block) -> None:
         with self.e.searches.on_one_path():
@@ -189,7 +199,7 @@ class Translator:
             operands = [Native((types.ANY,), {}, e.null)] * len(operands)
         results = e.dispatch(node.forms, operands, [value.type for value in node.outputs])
         rebuild = form.overload.rebuild
-        if rebuild is not None and node.build is None and results[0].ref.name == "null":
+        if rebuild is not None and node.build is None and e.makes_objects and results[0].ref.name == "null":
             results[0].ref = e.build(rebuild(node))
         for value, result in zip(node.outputs, results, strict=False):
             self._define(value, result.widened(value.type), borrowed=not is_fresh(node))
@@ -300,6 +310,8 @@ class Translator:
             self.boundary.forgetters.append(helper.forget)
         if isinstance(helper, Sweep):
             test = helper.plan.test
+        if plan := self._team_plans.get(node):
+            self._teams[plan.test], test = Team(e, self.graph, self.ownership, plan), None
         if test is None:
             self._polls[body.nodes[0]] = weight
         elif not _is_short(test):
@@ -336,6 +348,8 @@ class Translator:
     def _before(self, node: Node) -> None:
         e = self.e
         position, length = (self._natives[value].value for value in node.inputs)
+        if team := self._teams.get(node):
+            team.at_head(e, position, length, partial(self._go_to, team.plan.loop, node.inputs[0]))
         if lookahead := self._lookaheads.get(node):
             lookahead.at_head(position, length, self._junctions[lookahead.plan.loop, True].label)
         if (strip := self._strips.get(node)) is None:
@@ -350,10 +364,18 @@ class Translator:
         self._natives[node.output] = e.make(types.BOOL, inside)
         return None
 
+    def _go_to(self, loop: Node, counter: Value, position: Reg) -> None:
+        for forget in self.boundary.forgetters:
+            forget()
+        head = self._junctions[loop, True]
+        head.merges[loop.blocks[0].params.index(counter)].put(self.e.make(types.INT, position))
+        self.e.jump(head.label)
+
     def _checkpoint(self, node: Node) -> None:
         self.boundary.checkpoint(node)
         if (root := self.graph.loop) is not None and node is root.blocks[0].nodes[0]:
-            self.e.exit_if_superseded()
+            with self.e.when(~is_redoing(self.e)) if root in self._team_plans else nullcontext():
+                self.e.exit_if_superseded()
         if node in self._polls:
             self.burn(self._polls[node])
 
@@ -405,7 +427,7 @@ _WRITERS: dict[ops.Op, Callable[[Translator, Node], None]] = {
     ops.IF: Translator._if,
     ops.LOOP: Translator._loop,
     ops.SCOPE: Translator._scope,
-    ops.CHECKPOINT: Translator._checkpoint,
+    ops.CHECKPOINT: lambda self, node: self._checkpoint(node),
     ops.RECHECK: lambda self, node: self.boundary.recheck(node),
     ops.FORGET: lambda self, node: self.boundary.forget(node),
     ops.NARROW: Translator._narrow,

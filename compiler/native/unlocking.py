@@ -17,17 +17,13 @@ from . import gil, objects, random_layout
 from .builder import BIT, I64, PTR, Builder, Reg
 from .gil import Routine
 
-#: The functions that need no GIL, or see to it themselves, by the start of their names.
-_UNLOCKED = (
-    *("llvm.", "libm.", "ufunc.", "kernel.", "lockstep.", "numpy.random_", "foreign.unlocked."),
-    *(
-        "cellgraph.kernel.",
-        "cellgraph.pack.",
-        "cellgraph.replicate",
-        "cellgraph.allocate",
-        "cellgraph.recycle",
-    ),
+#: The functions that only compute, by the start of their names.
+WITHOUT_PYTHON = (
+    *("llvm.", "libm.", "ufunc.", "kernel.", "lockstep."),
+    *("cellgraph.kernel.", "cellgraph.pack.", "cellgraph.replicate"),
 )
+#: With those that need no GIL either, or see to it themselves.
+_UNLOCKED = (*WITHOUT_PYTHON, "numpy.random_", "foreign.unlocked.", "cellgraph.allocate", "cellgraph.recycle")
 _CARRIERS = ops.TERMINATORS | {ops.CHECKPOINT, ops.CONST, ops.IF, ops.LOOP, ops.SCOPE, ops.RECHECK}
 
 

@@ -6,7 +6,7 @@ from . import layout, objects
 from .builder import I32, I64, PTR, Reg
 from .emit import Emit
 from .layout import WORD
-from .ndarrays import dtype_object
+from .objects import dtype_object
 from .values import Native
 
 
@@ -34,7 +34,7 @@ def _api(e: Emit, name: str, result: str, *arguments: Reg) -> Reg:
 
 def with_object(e: Emit, parent: Native, view: Native, read_only: bool = False) -> Native:
     """The result of a form that has a `rebuild`: the view, with its object if anything needs one."""
-    if e.node.build is None:
+    if e.node.build is None and e.makes_objects:
         if parent.atom.dense:
             # A new empty array passes for dense, but its object has strides of zero.
             last = parent.ref.load(PTR, layout.ARRAY_STRIDES).load(I64, (parent.atom.rank - 1) * WORD)

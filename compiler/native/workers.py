@@ -22,7 +22,7 @@ from . import gil
 from .builder import BIT, F64, I32, I64, PTR, Builder, Module, Operand, Reg
 from .layout import WORD
 
-RUN, RUN_BRIEFLY = "cellgraph.pool.run", "cellgraph.pool.run_briefly"
+RUN, RUN_BRIEFLY, RUN_WHOLE = (f"cellgraph.pool.run{manner}" for manner in ("", "_briefly", "_whole"))
 _NAME = "cellgraph-pool"
 _STACK_BYTES = 4 << 20
 #: Long enough to bridge the gap between two kernels of a time step, short enough not to hold up BLAS.
@@ -49,7 +49,13 @@ _CONDITION, _WORKER_BYTES = _LINE, 2 * _LINE
 class _Settings(ctypes.Structure):
     """Guarded by the GIL."""
 
-    _fields_ = (("threads", ctypes.c_int64), ("have_changed", ctypes.c_int64), ("crew", ctypes.c_void_p))
+    _fields_ = (
+        ("threads", ctypes.c_int64),
+        ("have_changed", ctypes.c_int64),
+        ("crew", ctypes.c_void_p),
+        # Whether the tasks under way may have jobs of their own, which each then does alone.
+        ("is_nested", ctypes.c_int64),
+    )
 
 
 SETTINGS = _Settings()
@@ -57,7 +63,7 @@ SETTINGS = _Settings()
 
 def build() -> Module:
     module = Module(effort=0)
-    module.exports += (RUN, RUN_BRIEFLY)
+    module.exports += (RUN, RUN_BRIEFLY, RUN_WHOLE)
     for name, (write, result, parameters) in _ROUTINES.items():
         b = Builder(module, f"cellgraph.pool.{name}", result, parameters)
         module.declarations[f"cellgraph.pool.{name}"] = ""
@@ -150,6 +156,7 @@ def _name_thread(b: Builder) -> None:
 
 
 def _run(b: Builder, task: Reg, job: Reg, count: Reg) -> None:
+    _return_if_nested(b, task, job, count)
     gil.regain(b)
     crew, workers = _staff(b, count)
     thread_state = b.call("PyEval_SaveThread", PTR)
@@ -159,12 +166,30 @@ def _run(b: Builder, task: Reg, job: Reg, count: Reg) -> None:
 
 
 def _run_briefly(b: Builder, task: Reg, job: Reg, count: Reg) -> None:
+    _return_if_nested(b, task, job, count)
     b.end(f"ret {_call('share', *_staff(b, count), task, job, count)}")
+
+
+def _run_whole(b: Builder, task: Reg, job: Reg, count: Reg) -> None:
+    _write(settings_in(b), _Settings.is_nested.offset, 1)
+    result = _call("share", *_staff(b, count), task, job, count)
+    _write(settings_in(b), _Settings.is_nested.offset, 0)
+    b.end(f"ret {result}")
+
+
+def _return_if_nested(b: Builder, task: Reg, job: Reg, count: Reg) -> None:
+    """A thread that is not one of those has let go of the GIL, and can work alone just as well."""
+    with b.when(_read(settings_in(b), _Settings.is_nested.offset).ne(0)):
+        b.end(f"ret {_call('share', b.null, _word(b, 0), task, job, count)}")
+
+
+def settings_in(b: Builder) -> Reg:
+    return b.symbol("settings", ctypes.addressof(SETTINGS))
 
 
 def _staff(b: Builder, count: Reg) -> tuple[Reg, Reg]:
     """The crew, and how many workers may help with so many tasks."""
-    settings = b.symbol("settings", ctypes.addressof(SETTINGS))
+    settings = settings_in(b)
     allowed = settings.load(I64, _Settings.threads.offset)
     workers = (count < allowed).select(count, allowed) - 1
     return _current_crew(b, settings, is_wanted=workers > 0), workers
@@ -353,4 +378,5 @@ _ROUTINES: dict[str, tuple[Callable[..., None], str, list[str]]] = {
     "share": (_share, I64, [PTR, I64, PTR, PTR, I64]),
     "run": (_run, I64, [PTR, PTR, I64]),
     "run_briefly": (_run_briefly, I64, [PTR, PTR, I64]),
+    "run_whole": (_run_whole, I64, [PTR, PTR, I64]),
 }

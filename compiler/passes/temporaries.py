@@ -46,7 +46,8 @@ def may_swap(node: Node) -> bool:
 def _is_complex_product(node: Node) -> bool:
     if generic.PLAIN.get(node.op, node.op) is not generic.MUL or node.overload is None:
         return False
-    return any(isinstance(atom, Array) and atom.element.kind == "c" for atom in node.output.type)
+    # A product that is stored in place has no result.
+    return any(isinstance(x, Array) and x.element.kind == "c" for value in node.outputs for x in value.type)
 
 
 def _is_in_variable(product: Node, position: int, steady: set[Value]) -> bool:

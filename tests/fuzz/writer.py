@@ -7,11 +7,14 @@ import textwrap
 from . import grammar, rare_ops
 from .array_programs import ArrayPrograms
 from .loop_nests import LoopNests
+from .row_loops import RowLoops
 from .templates import filled
 
 _ITERATIONS = 16
 #: One session in this many gets optimised code, which takes several times as long to make.
 POLISHED = 8
+#: One session in so many has loops that suit a team.
+_ROWS = 23
 #: One in this many also draws on the rarer ops.
 _RARE = 3
 #: And one in this many is whole-array code.
@@ -20,6 +23,8 @@ _ARRAYS = 5
 
 def session(seed):
     """Only optimised code has lanes, so some of those sessions have the loops that suit them."""
+    if seed % _ROWS == _ROWS - 1:
+        return RowLoops(seed).session()
     is_nest, has_arrays = seed % (4 * POLISHED) == 0, seed % _ARRAYS == 0
     return (LoopNests if is_nest else ArrayPrograms if has_arrays else Writer)(seed).session()
 

@@ -11,7 +11,7 @@ from .. import float_status, objects
 from ..builder import BIT, I64, PTR, Reg
 from ..emit import Emit
 from ..layout import WORD
-from ..ndarrays import Stride, dtype_object, known, packed_strides, size_of
+from ..ndarrays import Stride, known, packed_strides, size_of
 from . import driver, folds, leaves, overwrite
 from . import job as fields
 from .job import Trait
@@ -93,7 +93,7 @@ def _overwrite(e: Emit, job: Reg, operands: Sequence[Load], failures: int, way: 
     sizes = e.workspace("itemsizes", len(operands) // WORD + 1)
     listed = ", ".join(f"i8 {operand.element.itemsize}" for operand in operands)
     sizes.store(Reg(e, f"[{len(operands)} x i8]", f"[{listed}]"))
-    scratch = e.spares, dtype_object(e, NUMPY_NUMBERS["u8"])
+    scratch = e.spares, objects.dtype_object(e, NUMPY_NUMBERS["u8"])
     status = overwrite.run(
         e, overwrite.Request(job, sizes, e.constant(I64, failures), e.constant(I64, way), *scratch)
     )

@@ -45,7 +45,7 @@ class Request(NamedTuple):
     #: The bits of a status on which the region is left.
     failures: Reg
     way: Reg
-    #: Where scratch memory comes from, and the dtype of bytes.
+    #: Where scratch memory comes from, or null; and the dtype of bytes.
     spares: Reg
     dtype: Reg
 
@@ -214,6 +214,8 @@ def _scratch(b: Builder, request: Request, size: Reg) -> tuple[Reg, Reg]:
     data = b.variable(PTR, b.variable(f"<{_LINE} x i8>", count=_STACK_BYTES // _LINE))
     owner = b.variable(PTR, b.null)
     with b.when(size > _STACK_BYTES):
+        with b.when(request.spares.eq(0)):
+            b.end(f"ret {b.constant(I64, fields.REFUSED)}")
         # Sizes are rounded up by an eighth at most, so that stores of nearly one size share warm memory.
         slack = b.constant(I64, -1).op("lshr", b.intrinsic("ctlz", size, b.constant(BIT, 0)) + 4)
         made = spares.allocate(request.spares, request.dtype, 1, [(size + _LINE | slack) + 1], False, False)

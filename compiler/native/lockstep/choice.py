@@ -9,7 +9,7 @@ from ...ops.self_calls import SELF_CALL
 from ..emit import Emit
 from ..ownership import Ownership
 from .lookahead import Lookahead
-from .plan import Plan, counting_test
+from .plan import Plan, counting_test, inside
 from .sweep import Sweep
 from .writer import RefusedError
 
@@ -45,6 +45,14 @@ class Lockstep:
             return plan
         plan = Plan(loop, test, self._ownership, refused, stores=False)
         return plan if plan.stretches() else None
+
+    def has_lanes(self, loop: Node) -> bool:
+        return loop in self._plans
+
+    def looks_ahead_through_loops(self, loop: Node) -> bool:
+        plan = self._plans.get(loop)
+        nodes = plan.needed(plan.stretches()) if plan and not plan.stores else []
+        return any(part.op is ops.LOOP for node in nodes for part in inside(node))
 
     def write(self, loop: Node) -> Sweep | Lookahead | None:
         """Just before the loop. Only writing a form shows whether it suits lanes."""

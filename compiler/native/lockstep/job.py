@@ -1,4 +1,4 @@
-"""How values pass between a region and its functions in lanes: as words on the region's stack."""
+"""How values pass from a region to its lanes and teams: as words on the region's stack."""
 
 from __future__ import annotations
 
@@ -39,26 +39,35 @@ class Job:
     def __init__(self, fields: int) -> None:
         """So many words come before the values."""
         self._fields, self._size = fields, fields * WORD
-        #: For each register of each value, where it goes unless it is a literal.
-        self._inputs: dict[Value, list[int | None]] = {}
+        #: Each value as the region has it, and for each of its registers where it goes unless it is a number.
+        self._inputs: dict[Value, tuple[Native, list[int | None]]] = {}
 
     def add_word(self) -> int:
         self._size += WORD
         return self._size - WORD
 
-    def receive(self, gang: Gang, job: Reg, natives: dict[Value, Native], values: Iterable[Value]) -> None:
+    def expect(self, b: Builder, natives: dict[Value, Native], values: Iterable[Value]) -> None:
         """A value that is not among `natives` yet must be when the job is sent."""
         for value in values:
-            native = natives.get(value) or _unknown(gang.b, value)
-            self._inputs[value] = [None if is_literal(reg) else self.add_word() for reg in _registers(native)]
-            offsets = iter(self._inputs[value])
-            gang.natives[value] = converted(native, partial(_received, gang, job, offsets))
+            native = natives.get(value) or _unknown(b, value)
+            offsets = [self.add_word() if reg.name[0] in "%@" else None for reg in _registers(native)]
+            self._inputs[value] = native, offsets
 
-    def allocate(self, b: Builder) -> Reg:
-        return b.variable_from_start(self._size // WORD, zeroed=self._fields)
+    def received(self, job: Reg) -> dict[Value, Native]:
+        return {
+            value: converted(native, partial(_received, job, iter(offsets)))
+            for value, (native, offsets) in self._inputs.items()
+        }
+
+    def receive(self, gang: Gang, job: Reg, natives: dict[Value, Native], values: Iterable[Value]) -> None:
+        self.expect(gang.b, natives, values)
+        gang.natives |= {value: converted(own, gang.uniform) for value, own in self.received(job).items()}
+
+    def allocate(self, b: Builder, zeroed: int | None = None) -> Reg:
+        return b.variable_from_start(self._size // WORD, self._fields if zeroed is None else zeroed)
 
     def send(self, job: Reg, natives: dict[Value, Native]) -> None:
-        for value, offsets in self._inputs.items():
+        for value, (_, offsets) in self._inputs.items():
             for reg, offset in zip(_registers(natives[value]), offsets, strict=True):
                 if offset is not None:
                     job.store(reg, offset)
@@ -70,9 +79,9 @@ def _registers(native: Native) -> list[Reg]:
     return [*parts, native.ref, *([native.tag] if native.tag else [])]
 
 
-def _received(gang: Gang, job: Reg, offsets: Iterator[int | None], reg: Reg) -> Reg:
+def _received(job: Reg, offsets: Iterator[int | None], reg: Reg) -> Reg:
     offset = next(offsets)
-    return gang.uniform(reg if offset is None else job.load(reg.type, offset))
+    return Reg(job.builder, reg.type, reg.name) if offset is None else job.load(reg.type, offset)
 
 
 def _unknown(b: Builder, value: Value) -> Native:

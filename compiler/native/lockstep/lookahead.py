@@ -13,7 +13,7 @@ from ...ir.types import Number
 from .. import pool
 from ..builder import BIT, BYTE, I64, PTR, Builder, Refinement, Reg
 from ..emit import Emit
-from ..layout import BYTES_DATA, WORD
+from ..layout import WORD
 from ..values import Native, choose
 from . import budget, tally
 from .attributes import having_read
@@ -217,11 +217,7 @@ class Lookahead:
                 is_safe &= are_apart(span(e.natives[read]), span(e.natives[written]))
         with e.when(is_safe):
             with e.when(job.load(PTR, _BATCH).eq(0)):
-                made = e.allocated(
-                    e.call("PyBytes_FromStringAndSize", PTR, e.null, e.constant(I64, self._bytes))
-                )
-                e.activation.store(made, self._slot)
-                job.store(made.offset(BYTES_DATA), _BATCH)
+                job.store(e.lasting_bytes(self._slot, self._bytes), _BATCH)
             self._job.send(job, e.natives)
             e.call(self._name, "void", job, position, length, ~e.unlocking.is_loose)
             base, count = job.load(I64, _BASE), job.load(I64, _COUNT)

@@ -10,5 +10,7 @@ ITERATIONS = ctypes.c_int64()
 
 
 def add(b: Builder, iterations: Reg) -> None:
+    if b.module.is_concurrent:
+        return  # The threads would fight for the word.
     total = b.symbol("lockstep.tally", ctypes.addressof(ITERATIONS))
     total.store(total.load(I64) + iterations)

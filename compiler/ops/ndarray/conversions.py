@@ -7,7 +7,8 @@ from ...ir.types import NONE, Array, Atom, Type
 from ...native import layout
 from ...native.builder import PTR
 from ...native.emit import Emit
-from ...native.ndarrays import dtype_object, is_packed
+from ...native.ndarrays import is_packed
+from ...native.objects import dtype_object
 from ...native.values import Native
 from .displays import ASANYARRAY, ASARRAY, ASCONTIGUOUSARRAY
 from .options import dtype_of

@@ -16,6 +16,7 @@ from ...native.emit import Emit
 from ...native.fusion import kernels
 from ...native.fusion.terms import Load, Scalar
 from ...native.fusion.unrolled import evaluate
+from ...native.ndarrays import magnitude
 from ...native.values import Native
 from ...native.views import new_view
 from .. import derivatives, generic
@@ -23,7 +24,7 @@ from ..derivatives import Adjoints, Argument
 from ..numbers import converted
 from . import formulas, operands
 from .gather_plans import Plan, key_of, plan_for, plan_of
-from .operands import element_of, magnitude
+from .operands import element_of
 from .options import axis_of
 from .selections import OFFSETS, Selection, broadcast_strides, expect_c_order, overlap
 from .slices import Slice

@@ -20,6 +20,7 @@ from ...native.ndarrays import (
     checked_shape,
     is_packed,
     known,
+    magnitude,
     new_array,
     packed_strides,
     size_of,
@@ -140,10 +141,6 @@ def is_ordered(array: Native, strictly: bool = False) -> Reg:
             else (far >= near) | far.eq(0) | idle
         )
     return holds
-
-
-def magnitude(stride: Reg) -> Reg:
-    return stride if (known(stride) or -1) > 0 else (stride < 0).select(-stride, stride)
 
 
 def check_orders(e: Emit, values: Sequence[Value], natives: Sequence[Native], shape: Sequence[Reg]) -> None:

@@ -8,14 +8,13 @@ from ...ir import types
 from ...native import ndarrays, objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
-from ...native.ndarrays import known, size_of, times
+from ...native.ndarrays import known, magnitude, size_of, times
 from ...native.values import Native
 from ...reasons import Reason
 from ..sequences import wrapped_index
 from .gather_loops import Move, any_outside, move_rows, runs
 from .gather_plans import INTP, LIST_SCRATCH, Plan
 from .masks import count_of
-from .operands import magnitude
 from .slices import sliced
 
 #: The scratch array that holds the keys as byte offsets.

@@ -8,14 +8,15 @@ from ...ir import types
 from ...ir.graph import Node, Value
 from ...ir.op import Effect
 from ...ir.types import Array, Atom, Number, Type
-from ...native.builder import BIT, I64, Reg
+from ...native.builder import I64, Reg
 from ...native.emit import Emit
 from ...native.fusion import kernels
 from ...native.fusion.backlog import Backlog
 from ...native.fusion.terms import Load, Scalar, Term
 from ...native.fusion.unrolled import evaluate
 from ...native.ndarrays import (
-    size_of,
+    known,
+    may_coincide,
     stack_array,
     store_elements,
 )
@@ -43,28 +44,14 @@ def store(e: Emit, target: Native, term: Term, value: Value | None = None) -> No
         backlog.add(value, target, term)
         return
     if atom.tiny_size:
-        _exit_if_elements_may_coincide(e, target)
+        if known(coincide := may_coincide(target)) is None:
+            e.exit_if(coincide)  # NumPy's result would depend on its order and on its buffers.
         numbers = evaluate(e, term, atom.shape)
         e.catch_up()
         store_elements(e, target, numbers)
     else:
         e.catch_up()
         kernels.overwrite_with(e, target.shape, Load.of(target), term.current, atom.transposed)
-
-
-def _exit_if_elements_may_coincide(e: Emit, target: Native) -> None:
-    """What `as_strided` can make. There NumPy's result depends on its order and on its buffers."""
-    atom, axes = target.atom, operands.long_axes(target.atom)
-    if not axes or (atom.dense and axes == [atom.rank - 1]):
-        return
-    steps = {axis: operands.magnitude(target.strides[axis]) for axis in axes}
-    coincide = e.constant(BIT, False)
-    for axis, step in steps.items():
-        spanned = e.constant(I64, atom.element.itemsize)
-        for other in steps.keys() - {axis}:
-            spanned += (steps[other] <= step).select(steps[other] * (target.shape[other] - 1), 0)
-        coincide |= (step < spanned) & (target.shape[axis] > 1)
-    e.exit_if(coincide & size_of(target.shape).ne(0))
 
 
 def _span(load: Load, shape: Sequence[Reg]) -> tuple[Reg, Reg]:

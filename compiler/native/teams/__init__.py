@@ -1,0 +1,1 @@
+"""Runs the independent iterations of a loop on all cores."""

@@ -1,0 +1,179 @@
+"""Writes one iteration for a thread that may not touch Python. Where a region would exit, it gives up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, cast
+
+from ...ir.graph import VARIES, Node, Value
+from ...ir.types import Array
+from ...reasons import Reason
+from .. import objects
+from ..boundary import Boundary
+from ..builder import BYTE, I64, PTR, Builder, Module, Reg
+from ..emit import FUEL, Emit, Header, Landing
+from ..layout import WORD
+from ..lockstep.gang import UnsuitedError
+from ..ndarrays import size_of
+from ..region import Translator
+from ..unlocking import WITHOUT_PYTHON, Unlocking
+from ..values import Native, payload_types
+from .plan import BOOKKEEPING
+from .team import Team
+
+#: The functions that it may call, by the start of their names.
+_ALLOWED = (
+    *WITHOUT_PYTHON,
+    *("dot.", "dtype.", "cellgraph.share_gather", "cellgraph.count.", "cellgraph.outside"),
+    *("cellgraph.pool.", "malloc", "free", "clock_gettime"),
+)
+#: A larger array would be better served by threads of its own.
+_LARGEST_BYTES = 1 << 24
+
+
+class _Natives(dict[Value, Native]):
+    def __init__(self, b: Builder) -> None:
+        self._b = b
+
+    def __missing__(self, value: Value) -> Native:
+        if value.constant is VARIES:
+            raise UnsuitedError("a value that the region does not hand over")
+        return objects.constant(self._b, value.constant, value.type[0])
+
+
+class _Locked(Unlocking):
+    def begin_loop(self, loop: Node) -> None:
+        """The caller keeps the GIL, so that the objects which the members read stay as they are."""
+
+
+class Member(Emit):
+    """It counts no references, and its arrays have no objects."""
+
+    makes_objects = False
+
+    def __init__(self, module: Module, team: Team, header: Header) -> None:
+        super().__init__(module, team.numpy_errors, team.ownership, header)
+        self.natives, self.unlocking = _Natives(self), _Locked(self)
+        self.slots, self.slot_count, self.recycles = {}, 0, False
+        self.natives.update(team.job.received(self.arguments[0]))
+        self.abandon, self.landing = self.label(), Landing(team.plan.loop, "")
+        self._buffers: list[Reg] = []
+
+    def exit_label(self, reason: Reason, node: Node | None = None) -> str:
+        return self._catch or self.abandon
+
+    def exit_with(self, reason: Reason, detail: Reg) -> None:
+        self.jump(self.abandon)
+
+    def exit_if_forced(self) -> None:
+        """The count of guards is not shared between threads."""
+
+    def _give_up(self) -> None:
+        self.jump(self.abandon)
+        self.start(self.label())
+
+    def call(self, callee: str | Reg, result: str, *arguments: Reg, **details: Any) -> Reg:
+        name = callee if isinstance(callee, str) else callee.name[1:]
+        if not name.startswith(_ALLOWED):
+            self._give_up()
+        return Builder.call(self, callee, result, *arguments, **details)
+
+    def call_unlocked(self, pointer: Reg, result: str, *arguments: Reg) -> NoReturn:
+        raise UnsuitedError("a call with effects")
+
+    def before_counting(self, ref: Reg) -> None:
+        self._give_up()
+
+    def slot(self, value: Value) -> NoReturn:
+        raise UnsuitedError("an object of its own")
+
+    def spill(self) -> NoReturn:
+        raise UnsuitedError("a recipe")
+
+    @property
+    def spares(self) -> Reg:
+        return self.null
+
+    def add_slot(self) -> int:
+        return 0
+
+    def lasting_bytes(self, slot: int, size: int) -> Reg:
+        return self._buffer(self.constant(I64, size))
+
+    def array_memory(
+        self, atom: Array, shape: Sequence[Reg], slot: Callable[[], Reg], zeroed: bool
+    ) -> tuple[Reg, Reg]:
+        for position, extent in enumerate(shape, 1):
+            self.exit_if(extent.compare("ugt", _LARGEST_BYTES) | (size_of(shape[:position]) > _LARGEST_BYTES))
+        size = size_of(shape) * atom.element.itemsize
+        data = self._buffer(size)
+        if zeroed:
+            self.fill_bytes(data, self.constant(BYTE, 0), size)
+        return self.null, data
+
+    def _buffer(self, size: Reg) -> Reg:
+        """The same memory each time that this code runs, as long as it is large enough."""
+        self._buffers.append(held := self.variable_from_start(2, zeroed=2))
+        with self.when(size >= held.load(I64, WORD), rarely=True):
+            self.call("free", "void", held.load(PTR))
+            held.store(room := size + size.op("lshr", 2) + WORD, WORD)
+            held.store(self.call("malloc", PTR, room))
+            self.jump_if(held.load(PTR).eq(0), self.abandon)
+        return held.load(PTR)
+
+    def free_buffers(self) -> None:
+        for held in self._buffers:
+            self.call("free", "void", held.load(PTR))
+
+
+class _NoEdges:
+    """What the translator gets in place of a `Boundary`."""
+
+    def __init__(self, e: Member) -> None:
+        self.e, self.landings, self.forgetters = e, list[Landing](), list[Callable[[], None]]()
+
+    def checkpoint(self, node: Node) -> None:
+        pass
+
+
+class Iteration(Translator):
+    e: Member
+
+    def __init__(self, e: Member, team: Team, is_called_off: Callable[[], Reg]) -> None:
+        super().__init__(team.graph, team.ownership, cast("Boundary", _NoEdges(e)), forms_teams=False)
+        self._plan, self._is_called_off = team.plan, is_called_off
+
+    def run(self, position: Reg, weight: int) -> Reg:
+        """Gives a word with a bit for each variable that it assigned."""
+        e, plan = self.e, self._plan
+        counter, params = plan.test.inputs[0], plan.loop.blocks[0].params
+        e.natives[counter] = e.make(counter.type[0], position)
+        # No object lies at this address. It stands for whatever an earlier iteration left.
+        mark = e.constant(I64, 1).cast("inttoptr", PTR)
+        for variable in plan.variables:
+            payloads = {atom: tuple(map(e.zero, payload_types(atom))) for atom in variable.type}
+            tag = e.constant(BYTE, 0) if len(variable.type) > 1 else None
+            e.natives[variable] = Native(variable.type, payloads, mark, tag)
+        self.burn(weight)
+        end = self._junction(plan.loop, params, head=True)
+        self._nodes(plan.nodes)
+        e.start(end.label)
+        assigned = e.constant(I64, 0)
+        for bit, variable in enumerate(plan.variables):
+            ref = end.merges[params.index(variable)].get().ref
+            assigned |= ref.ne(mark).select(1 << bit, 0)
+        return assigned
+
+    def write(self, node: Node) -> None:
+        is_idle = node.op in BOOKKEEPING and node not in self._polls
+        if not is_idle and node not in self._plan.steady.nodes:
+            super().write(node)
+
+    def _checkpoint(self, node: Node) -> None:
+        self.burn(self._polls[node])
+
+    def _poll(self, fuel: Reg) -> None:
+        e = self.e
+        with e.when(fuel < 0, rarely=True):
+            e.fuel.store(e.constant(I64, FUEL))
+            e.jump_if(self._is_called_off(), e.abandon)
