@@ -73,6 +73,8 @@ class Definition:
         self.version = 0
         self.sites: dict[Any, Any] = {}
         self.copies: dict[bool, CodeType | None] = {}
+        #: For a statement, by how it was compiled: its latest copy, which may serve when its cell runs again.
+        self.instrumented: dict[tuple[str, int], tuple[Instrumenter, CodeType]] = {}
         #: The function that `%timeit` wraps its statement in.
         self.is_timeit = (self.filename, self.qualname) == (TIMEIT_FILE, "inner")
         #: `calls`, if anything has asked for that.
@@ -200,7 +202,7 @@ class Definition:
         A copy that is still running makes again whatever it needs.
         """
         made, sites = vars(self), [*self.sites.values(), self.known_calls]
-        self.copies, self.sites, self.known_calls = {}, {}, None
+        self.copies, self.instrumented, self.sites, self.known_calls = {}, {}, {}, None
         for site in filter(None, sites):
             if hasattr(site, "release"):
                 site.release()

@@ -15,7 +15,7 @@ from ..compiler.frontend.recognition import comprehension_at
 from ..compiler.frontend.scope import COMPREHENSIONS, Loop, Scope, escapes
 from ..compiler.ir.graph import SourceRange
 from .codegen import Splicer, expression, statements
-from .solvers import solvers_argument
+from .solvers import SolversArgument, solvers_argument
 
 _OTHER_FRAMES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _LEAVES = (ast.Name, ast.Constant, ast.expr_context, ast.operator, ast.cmpop)
@@ -69,6 +69,15 @@ class Instrumenter:
         #: Expressions that have been evaluated already, and what to put in their place.
         self.given: dict[ast.AST, ast.expr] = {}
         self._in_comprehension = False
+        #: What it made of each call. Only that can change with the bindings.
+        self._calls: list[tuple[ast.Call, object, SolversArgument | None]] = []
+
+    @property
+    def would_do_the_same(self) -> bool:
+        return all((site, solver) == self._ask_about(call) for call, site, solver in self._calls)
+
+    def _ask_about(self, call: ast.Call) -> tuple[object, SolversArgument | None]:
+        return self._sites.call_site(call), solvers_argument(call, self._sites.scope.namespace)
 
     def rewrite(self, node: Any, guarding: Guarding = "with") -> Any:
         """The node itself if nothing in it is of interest."""
@@ -91,11 +100,11 @@ class Instrumenter:
                 fields[name] = new
         result: Any = changed(node, **fields) if fields else node
         if isinstance(node, ast.Call):
-            result = self._handing_over(result)
+            self._calls.append((node, *self._ask_about(node)))
+            site, result = self._calls[-1][1], self._handing_over(result)
+            return self._call(result, self._splicer.token(site)) if site else result
         if isinstance(node, ast.Return) and self._sites.is_new_function(result.value):
             result = changed(result, value=self._through_handovers(result.value))
-        if isinstance(node, ast.Call) and (site := self._sites.call_site(node)):
-            return self._call(result, self._splicer.token(site))
         return self.loop(result, self._splicer.token(loop), guarding) if loop else result
 
     def _comprehension(self, tree: Any, found: Comprehension | None) -> Any:

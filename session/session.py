@@ -25,7 +25,7 @@ from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
 from . import file_source, frames, limits, progress, redirection, switching
 from .background import BACKGROUND
-from .brief_loops import is_brief_loop
+from .brief_statements import has_only_simple_names, is_brief_loop
 from .call_site import CallSite, is_under_way
 from .call_spot import CallSpot
 from .callee_guess import may_call_users
@@ -34,7 +34,7 @@ from .comprehension_site import ComprehensionSite
 from .counters import COUNTERS
 from .definition import Definition
 from .error_state import numpy_errors_now, warnings_are_inert
-from .foresight import may_meet_arrays
+from .foresight import MAKERS, may_meet_arrays
 from .guard import Guard
 from .handovers import Handovers
 from .hot_spot import HotSpot
@@ -152,11 +152,18 @@ class Session:
         if self.unsupported or type(self.namespace) is not dict:
             return code
         self.module.note_names(code)
+        if _only_defines(tree):
+            code, noted.definition = self.module.add_statement(code, tree)
+            return code
+        if self.mode == "auto":
+            noted.is_brief = is_brief_loop(tree, code, self.namespace)
+            if noted.is_brief or has_only_simple_names(
+                tree, code, self.namespace, self.module.function_names
+            ):
+                self.expects_arrays |= not MAKERS.isdisjoint(code.co_names)
+                return code
         has_stretches = self._has_stretches(code, tree)
         if not has_stretches and not may_hold_work(code):
-            return code
-        if self.mode == "auto" and not has_stretches and is_brief_loop(tree, code, self.namespace):
-            noted.is_brief = True
             return code
         code, noted.definition = self.module.add_statement(code, tree)
         return self._instrumented(code, noted.definition, mode, flags, has_stretches)
@@ -182,6 +189,9 @@ class Session:
             return code
         splicer = Splicer()
         try:
+            known = None if has_stretches else statement.instrumented.get((mode, flags))
+            if known and known[0].would_do_the_same:
+                return known[1]
             # In `single` mode the statements of a loop display their values, which graphs do not model.
             instrumenter = Instrumenter(statement, splicer, loops=mode == "exec")
             rewritten = instrumenter.rewrite(statement.statement)
@@ -190,6 +200,8 @@ class Session:
             elif rewritten is not statement.statement:
                 code = splicer.compile(rewritten, statement.scope, mode, flags)
             statement.copies[has_stretches] = code
+            if not has_stretches:
+                statement.instrumented[mode, flags] = instrumenter, code
             return code
         except (SyntaxError, RecursionError):
             return code  # The rewritten code went past one of CPython's limits on nesting.
@@ -394,6 +406,12 @@ def start_llvm_ahead() -> None:
 def _prepare(step: Callable[..., None], *arguments: Any) -> None:
     with suppress(Exception):  # The first compilation will meet it again, and record it.
         step(*arguments)
+
+
+def _only_defines(tree: ast.mod) -> bool:
+    return type(tree) is ast.Module and all(
+        type(part) in (ast.FunctionDef, ast.ClassDef) for part in tree.body
+    )
 
 
 def _is_timeit_loop(definition: Definition, tree: Loop) -> bool:

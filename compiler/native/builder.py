@@ -308,6 +308,13 @@ class Builder:
             self._needs.append(build)
         return self.call(name, result, *arguments, traits="noinline")
 
+    def shared_function(self, build: Callable[[], Module], name: str) -> Reg:
+        """Such an export as a pointer."""
+        if build not in self._needs:
+            self._needs.append(build)
+        self.module.declarations[name] = f"declare void @{name}()"
+        return Reg(self, PTR, f"@{name}")
+
     def intrinsic(self, name: str, *arguments: Reg, result: str = "") -> Reg:
         suffix = {F32: "f32", F64: "f64"}.get(arguments[0].type, arguments[0].type)
         return self.call(

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from .builder import Module
 from .llvm_lock import standing_aside
+from .processor import OTHER_CPU
 
 #: A byte that tells code to leave at its loop's head. Where no one will ask, it is a constant zero.
 SUPERSEDED = "superseded"
-#: For tests: LLVM's name for a CPU that has fewer instructions than this one.
-OTHER_CPU = os.environ.get("CELLGRAPH_TEST_CPU", "")
 #: In characters. Past this the peepholes would take a third of a draft's time, to spare a tenth of its code.
 _LARGE_DRAFT = 150_000
 

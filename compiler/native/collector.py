@@ -2,6 +2,10 @@
 
 import gc
 import operator
+import os
+import time
+from functools import lru_cache
+from typing import Any
 
 #: Python 3.12 freezes a few hundred immortal objects by itself. The user's `gc.freeze()` takes far more.
 _MOST_FROZEN_BY_PYTHON = 1000
@@ -9,7 +13,10 @@ _MOST_FROZEN_BY_PYTHON = 1000
 _MOST_POSTPONED = 50
 #: The user's cycles wait for it too, so it is also due when the process has grown by this many bytes.
 _MOST_GROWTH = 256 << 20
+#: No process grows by much of that in so many seconds.
+_BETWEEN_LOOKS = 0.01
 _postponed = 0
+_last_look = 0.0
 _bytes_when_collected = 0
 _has_user_frozen = False
 
@@ -30,13 +37,27 @@ def _may_unfreeze() -> bool:
     return not _has_user_frozen
 
 
-def _resident_bytes() -> int:
+@lru_cache(maxsize=1)
+def _process(number: int) -> Any:
+    """Making one takes three times as long as asking it."""
     import psutil
 
+    return psutil.Process(number)
+
+
+def _resident_bytes() -> int:
     try:
-        return int(psutil.Process().memory_info().rss)
+        return int(_process(os.getpid()).memory_info().rss)
     except OSError:  # The user's code has left no file descriptor free.
         return 0
+
+
+def _has_grown() -> bool:
+    global _last_look
+    if (now := time.monotonic()) < _last_look + _BETWEEN_LOOKS:
+        return False
+    _last_look = now
+    return _resident_bytes() > _bytes_when_collected + _MOST_GROWTH
 
 
 def postpone_full_collection() -> None:
@@ -56,6 +77,6 @@ def collect_if_overdue() -> None:
     global _postponed, _bytes_when_collected
     if not (_postponed and _is_automatic()):
         return
-    if _postponed >= _MOST_POSTPONED or _resident_bytes() > _bytes_when_collected + _MOST_GROWTH:
+    if _postponed >= _MOST_POSTPONED or _has_grown():
         gc.collect()
         _postponed, _bytes_when_collected = 0, _resident_bytes()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ..ir.graph import Node, Value
+from ..ir.graph import VARIES, Node, Value
 from ..ir.op import LOOP, Effect
 from ..ir.types import ANY, Array, Number
 from ..ops import generic, iteration
@@ -107,5 +107,10 @@ def _pace(index: Value | None, own: set[Node]) -> object:
     """How far it moves in one iteration, if that is known."""
     if index is None or index.node not in own:
         return 0
+    if index.node.op is LOOP:
+        return 1  # Most variables that serve as an index count upwards.
+    if index.node.op is generic.ADD:
+        first, second = (0 if v.constant is not VARIES else _pace(v, own) for v in index.node.inputs)
+        return second if first == 0 else first if second == 0 else None
     stepping = index.made_by(iteration.RANGE_AT)
     return stepping and stepping.inputs[1].constant

@@ -7,7 +7,6 @@ runs, so nothing can see one.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..ir import types
@@ -77,8 +76,10 @@ class Husks:
             (top, below), other = self._stack(activation, position), b.label()
             cls = classes.load(PTR, position * WORD)
             b.jump_if(objects.class_of(ref).ne(cls) | below.load(PTR).ne(0), other)
-            for flaw in _flaws(ref, cls, storages):
-                b.jump_if(flaw, other)
+            values = values_if_plain(ref, cls, storages, other)
+            for storage in storages:
+                b.jump_if((held := storage.address(ref, values).load(PTR)).eq(0), other)
+                b.jump_if(~objects.dies_quietly(held), other)
             _push(ref, top, below)
             b.start(other)
         if self._has_sets:
@@ -112,18 +113,15 @@ def _empty_set(members: Reg, otherwise: str) -> None:
         members.store(b.constant(I64, 0), field)
 
 
-def _flaws(ref: Reg, cls: Reg, storages: list[fields.Storage]) -> Iterator[Reg]:
-    """Each may be computed only if none before it holds."""
-    watchers = cls.load(I64, layout.TYPE_WEAK_REFERENCES)
-    yield watchers.ne(0) & ref.load(PTR, watchers).ne(0)
+def values_if_plain(ref: Reg, cls: Reg, storages: list[fields.Storage], otherwise: str) -> Reg:
+    """Where an instance has its values, if it has no more than these and no one would see it die."""
+    b, watchers = ref.builder, cls.load(I64, layout.TYPE_WEAK_REFERENCES)
+    b.jump_if(watchers.ne(0) & ref.load(PTR, watchers).ne(0), otherwise, rarely=True)
     # Host code may just have given the class a finalizer.
-    yield cls.load(PTR, layout.TYPE_FINALIZE).ne(0)
-    values = ref
-    if storages[0].has_values:
-        values, in_use = fields.values_of(ref)
-        yield ~in_use
-        yield fields.counter_of(ref, values).load(BYTE).ne(len(storages))
-    for storage in storages:
-        held = storage.address(ref, values).load(PTR)
-        yield held.eq(0)
-        yield ~objects.dies_quietly(held)
+    b.jump_if(cls.load(PTR, layout.TYPE_FINALIZE).ne(0), otherwise, rarely=True)
+    if not storages[0].has_values:
+        return ref
+    values, in_use = fields.values_of(ref)
+    b.jump_if(~in_use, otherwise, rarely=True)
+    b.jump_if(fields.counter_of(ref, values).load(BYTE).ne(len(storages)), otherwise, rarely=True)
+    return values

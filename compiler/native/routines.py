@@ -8,11 +8,13 @@ from functools import partial
 from .builder import PTR, Builder, Module, Reg
 
 
-def module_of(name: str, result: str, parameters: Sequence[str], write: Callable[[Builder], None]) -> Module:
+def module_of(
+    name: str, result: str, parameters: Sequence[str], write: Callable[[Builder], None], traits: str = ""
+) -> Module:
     """A shared module whose one export has the body that `write` gives it."""
     module = Module(effort=1)
     module.exports = [name]
-    b = Builder(module, name, result, parameters)
+    b = Builder(module, name, result, parameters, traits)
     write(b)
     b.end("ret void")
     b.close()

@@ -150,13 +150,19 @@ def symbols(b: Builder, signature: Signature) -> tuple[Reg, Reg]:
     return b.symbol(name, loop.address), b.symbol(f"{name}.data", loop.data) if loop.data else b.null
 
 
-def invoke(b: Builder, signature: Signature, arguments: Sequence[tuple[Reg, int]], count: Reg) -> None:
-    """Call the loop on operands and a result, each an address and a stride."""
+def invoke(
+    b: Builder,
+    signature: Signature,
+    arguments: Sequence[tuple[Reg, int]],
+    count: Reg,
+    stand_in: Reg | None = None,
+) -> None:
+    """Call the loop, or what stands in for it, on operands and a result: each an address and a stride."""
     addresses, strides = b.variable(PTR, count=len(arguments)), b.variable(I64, count=len(arguments))
     for position, (address, stride) in enumerate(arguments):
         addresses.store(address, position * WORD)
         strides.store(b.constant(I64, stride), position * WORD)
-    loop, data = symbols(b, signature)
+    loop, data = (stand_in, b.null) if stand_in else symbols(b, signature)
     b.call(loop, "void", addresses, b.variable(I64, count), strides, data)
 
 

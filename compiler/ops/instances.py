@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from ..ir import types
@@ -15,12 +16,12 @@ from ..ir.graph import Node
 from ..ir.op import Build, Effect, Op, with_fields
 from ..ir.types import ANY, Atom, Instance, Type
 from ..native import container_layout as tables
+from ..native import husks, objects
 from ..native import instance_layout as fields
-from ..native import objects
 from ..native.builder import BIT, BYTE, I32, I64, PTR, Builder, Reg
 from ..native.emit import Emit
 from ..native.instance_layout import Storage
-from ..native.layout import WORD
+from ..native.layout import PAYLOAD, WORD
 from ..native.routines import Routines
 from ..native.values import Native
 from ..reasons import Reason
@@ -165,6 +166,11 @@ def _absent(e: Emit, thing: Native) -> None:
 
 
 @SET_FIELD.overload(f"any, {OBJECT} -> ", effect=Effect.WRITES, captures=True, cost=10)
+def _store_unless_renewed(e: Emit, value: Native, thing: Native) -> None:
+    with e.when(value.ref.ne(0), rarely=True) if "_may_be_renewed" in e.node.attrs else nullcontext():
+        _store(e, value, thing)
+
+
 def _store(e: Emit, value: Native, thing: Native) -> None:
     storage, name, done = e.node.attrs["_storage"], e.object(sys.intern(e.node.attrs["name"])), e.label()
     if not storage.in_dictionary:
@@ -234,6 +240,43 @@ def _make(e: Emit, *_: Native) -> Native | None:
     if e.node.build is not None:
         return None
     cls, *values = (e.natives[value] for value in e.node.inputs)
+    if "_renews" not in e.node.attrs or any(value.ref.name != "null" for value in values):
+        return Native((ANY,), {ANY: ()}, _new_instance(e, cls, values))
+    e.catch_up()
+    made, otherwise, done = e.variable(PTR, e.null), e.label(), e.label()
+    _renew(e, cls, values, otherwise)
+    e.jump(done)
+    e.start(otherwise)
+    made.store(_new_instance(e, cls, values))
+    e.start(done)
+    return Native((ANY,), {ANY: ()}, made.load(PTR))
+
+
+def _renew(e: Emit, cls: Native, values: list[Native], otherwise: str) -> None:
+    """Give the numbers to the instance that the next node would replace."""
+    store, storages = e.node.attrs["_renews"], e.node.attrs["_storages"]
+    holder, place = e.natives[store.inputs[1]].ref, store.attrs["_storage"]
+
+    def require(condition: Reg) -> None:
+        e.jump_if(~condition, otherwise, rarely=True)
+
+    def sole(ref: Reg, expected: Reg) -> Reg:
+        require(ref.ne(0))
+        require(objects.is_last_reference(ref) & objects.class_of(ref).eq(expected))
+        return ref
+
+    shared, in_use = fields.values_of(holder) if place.has_values else (e.null, e.constant(BIT, True))
+    require(in_use)
+    old = sole(place.address(holder, shared).load(PTR), cls.ref)
+    own = husks.values_if_plain(old, cls.ref, storages, otherwise)
+    numbers = [sole(storage.address(old, own).load(PTR), e.object(float)) for storage in storages]
+    for number, value in zip(numbers, values, strict=True):
+        number.store(value.value, PAYLOAD)
+    if positions := [storage.position for storage in storages if storage.position is not None]:
+        _note_insertion(old, own, positions, e.constant(I64, 0))
+
+
+def _new_instance(e: Emit, cls: Native, values: list[Native]) -> Reg:
     storages: list[Storage] = e.node.attrs["_storages"]
     allocate: Callable[[], Reg] = lambda: (  # noqa: E731
         e.call("PyType_GenericAlloc", PTR, cls.ref, e.constant(I64, len(values)))
@@ -258,7 +301,7 @@ def _make(e: Emit, *_: Native) -> Native | None:
             overwrite(e, storage.address(made, shared), value, is_quiet=True)
     if positions:
         _note_insertion(made, shared, positions, e.constant(I64, 0))
-    return Native((ANY,), {ANY: ()}, made)
+    return made
 
 
 def _tuple_type(node: Node, atom: Atom) -> Type:

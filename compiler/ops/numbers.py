@@ -121,14 +121,15 @@ def libm(e: Builder, name: str, *operands: Reg) -> Reg:
 
 
 @cache
-def _pow_is_nearly_exact() -> bool:
+def has_accurate_libm() -> bool:
+    """Whether `exp`, `log` and `pow` are those of glibc that err by under 0.52 ulp."""
     name, version = platform.libc_ver()
     return name == "glibc" and tuple(map(int, version.split(".")[:2])) >= (2, 28)
 
 
 def power(e: Emit, base: Reg, exponent: Reg, constant_exponent: Any) -> Reg:
     """C's `pow`, to the bit."""
-    if constant_exponent != 2 or base.type != F64 or not _pow_is_nearly_exact():
+    if constant_exponent != 2 or base.type != F64 or not has_accurate_libm():
         return libm(e, "pow", base, exponent)
     # In this range glibc errs by under 0.52 ulp, so it can differ from the rounded product only when
     # the exact square is more than 0.48 ulp away from that.

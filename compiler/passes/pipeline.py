@@ -40,6 +40,7 @@ from .partition import partition
 from .promote import promote, stored_places
 from .propagate import Folds, propagate
 from .recursion import Signature
+from .renewals import mark_renewals
 from .sequence_operands import convert_sequence_operands
 from .shapes import forget_unused_shapes, widened
 from .temporaries import mark_temporaries
@@ -167,6 +168,7 @@ def _round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool
         _run(part, update_selections_afresh, forward_aliases, mark_virtual, mark_temporaries)
         _run(part, ask_for_checkpoints, place_checkpoints)
         _run(part, eliminate_common_subexpressions, remove_dead_code, fuse, fuse_masked_stores)
+        _run(part, mark_renewals)
         if part is not graph:
             _drop_unread_places(part)
         inspection.inspect(part)

@@ -35,8 +35,11 @@ _SORTS = {
     + ["$A$[:, $I$]", "$A$[$I$, ::-1]", "a[$I$][order]", "v", "v", "box.scaled(i)", "np.arange(30.0)"]
     + ["b[:5].sum(axis=0)", "c[:k + 1].sum(axis=0)", "np.zeros(30)", "cube[k, $I$]"],
     "X": ["$R$", "($R$ + $X$)", "($R$ * $N$)", "($X$ - $N$)", "np.abs($X$)", "($R$ / $R$)", "np.exp($R$)"],
-    "N": ["$A$[$I$, k]", "$A$[k, $I$]", "i", "w", "out[$I$]", "np.sum($X$)", "($R$ @ $R$)", "smooth($R$)"]
-    + ["np.max(np.abs($R$))", "a[i, :i].sum()", "np.dot(c[i, :k], c[:k, i])", "(7 // (i - 17))", "box.rate"],
+    "N": [
+        *("$A$[$I$, k]", "$A$[k, $I$]", "i", "w", "out[$I$]", "np.sum($X$)", "($R$ @ $R$)", "smooth($R$)"),
+        *("np.max(np.abs($R$))", "a[i, :i].sum()", "np.dot(c[i, :k], c[:k, i])", "(7 // (i - 17))"),
+        "box.rate",
+    ],
     "T": ["i % 3", "i > 20", "i == 11", "abs($N$) > 4", "i < 3"],
 }
 _STORES = [
@@ -49,7 +52,8 @@ _STORES = [
 ]
 _OTHERS = ["x = $N$", "y = x", "y = i", "d = $X$", "x = 0\nfor j in range(i % 4):\n    x += $N$"]
 _SPOILERS = ["x = x + 1", "log.append(i)", "if i == 21:\n    break", "v = $R$", "a[k, 0] = i"]
-_HEADS = ["i in range(n)"] * 4 + [
+_HEADS = [
+    *["i in range(n)"] * 4,
     *("i in range(k + 1, n)", "i in range(n - 2, 0, -1)", "i in range(1, n, 2)", "i in range(-9, 20)"),
     *("i, v in enumerate(a)", "i, v in enumerate(c)"),
 ]

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 from ...ir.types import Number
-from .. import objects
-from ..builder import BIT, BYTE, I64, Builder, Operand, Reg
+from .. import objects, processor
+from ..builder import BIT, BYTE, F64, I64, Builder, Operand, Reg
 from ..ndarrays import Parts
 from ..values import machine_type
 
@@ -83,6 +83,25 @@ class Lanewise(Builder):
         """Set bits of the tile's status if the condition holds in any lane."""
         self._status.store(self._status.load(I64) | self._any(condition).select(bits, 0))
 
+    def report_if_not_finite(self, number: Reg, bits: int) -> None:
+        self._status.store(self._status.load(I64) | self._any_not_finite(number).select(bits, 0))
+
+    def if_any_not_finite(self, number: Reg) -> AbstractContextManager[None]:
+        return self._b.when(self._any_not_finite(number), rarely=True)
+
+    def _any_not_finite(self, number: Reg) -> Reg:
+        """An exponent of all ones carries into the sign. Joining masks would be slower than joining those."""
+        if self._width == 1 or processor.has_mask_registers():
+            return self._any(number.is_not_finite())
+        integer, lowest = f"i{number.bits}", 1 << (52 if number.bits == 64 else 23)
+        signs = (number.cast("bitcast", integer) & ~(1 << number.bits - 1)) + lowest
+        half = Lanewise(self._b, self._width // 2, self._status, self._refused)
+        first, second = (
+            half._shuffled(integer, str(signs), range(start, start + half._width))
+            for start in (0, half._width)
+        )
+        return half._any((first | second) < 0)
+
     def if_any(self, condition: Reg) -> AbstractContextManager[None]:
         return self._b.when(self._any(condition), rarely=True)
 
@@ -131,6 +150,22 @@ class Lanewise(Builder):
             return tuple(self._shuffled(type_, both, range(half, 2 * self._width, 2)) for half in (0, 1))
         vector = Lanes(self, type_, address.load(self.spelled(type_), align=1).name)
         return (vector.ne(0) if element.kind == "b" else vector,)
+
+    def rows_of(self, table: Reg, rows: Reg, columns: int) -> list[Reg]:
+        """Each column of a table of doubles, at each lane's row. Gathering is slower on many processors."""
+        kind = f"<{columns} x {F64}>"
+        pieces = [table.load(kind, self._lane(rows, n) * (columns * 8), align=8) for n in range(self._width)]
+        while len(pieces) > 1:
+            length = columns * self._width // len(pieces) * 2
+            joined = (
+                self._shuffled(F64, str(x), range(length), str(y))
+                for x, y in zip(pieces[::2], pieces[1::2], strict=True)
+            )
+            pieces = [Reg(self._b, f"<{length} x {F64}>", both.name) for both in joined]
+        return [
+            self._shuffled(F64, str(pieces[0]), range(n, columns * self._width, columns))
+            for n in range(columns)
+        ]
 
     def load_backwards(self, address: Reg, element: Number) -> Parts:
         parts = self.load(address.offset((1 - self._width) * element.itemsize), element, None)

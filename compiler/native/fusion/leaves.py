@@ -42,11 +42,7 @@ def _symbol(name: str, element: Number) -> str:
 
 
 def _address(b: Builder, name: str, element: Number) -> Reg:
-    symbol = _symbol(name, element)
-    if (build := _module(name, element)) not in b.module.needs:
-        b.module.needs.append(build)
-    b.module.declarations[symbol] = f"declare void @{symbol}()"
-    return Reg(b, PTR, f"@{symbol}")
+    return b.shared_function(_module(name, element), _symbol(name, element))
 
 
 @cache

@@ -18,7 +18,7 @@ from .. import float_status, objects
 from ..builder import BIT, F64, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
 from ..ndarrays import Parts
-from . import job
+from . import exponentials, job
 from .lanes import Lanewise
 from .terms import Apply, Call, Computed, Load, Masked, Scalar, Term, can_fail, operands_of, walk
 
@@ -112,7 +112,7 @@ class _Nest(NamedTuple):
         if self.watch is Watch.FAULTS:
             _report_faults(lanes, *(values[term][0] for term in (root, *operands_of(root))))
         elif self.watch is Watch.FINITE:
-            lanes.report(values[root][0].is_not_finite(), job.SAW_NOT_FINITE)
+            lanes.report_if_not_finite(values[root][0], job.SAW_NOT_FINITE)
         elif self.watch is Watch.ZEROS:
             (value,) = values[root]
             bits = value.cast("bitcast", f"i{value.bits}")
@@ -222,7 +222,9 @@ class _Writer:
         ]
         # Some loops clear the flags.
         self._status.store(self._status.load(I64) | float_status.read(b))
-        inner_loops.invoke(b, call.signature, arguments, self._rows * self._columns)
+        is_buffered = not any(isinstance(operand, Scalar) for operand in operands_of(call))
+        quicker = exponentials.quicker_loop(b, call.signature) if is_buffered else None
+        inner_loops.invoke(b, call.signature, arguments, self._rows * self._columns, quicker)
 
     def _sweep(self, stores: list[tuple[Term, _Place]], last: bool) -> None:
         """One loop nest, which computes each of these terms into its place."""
@@ -336,7 +338,7 @@ def _report_faults(lanes: Lanewise, result: Reg, left: Reg, right: Reg) -> None:
         quiet_bit = 1 << (51 if number.type == F64 else 22)
         return number.is_nan() & (number.cast("bitcast", f"i{number.bits}") & quiet_bit).eq(0)
 
-    with lanes.if_any(result.is_not_finite()):
+    with lanes.if_any_not_finite(result):
         is_new_infinity = (
             ~result.is_nan() & result.is_not_finite() & ~(left.is_not_finite() | right.is_not_finite())
         )

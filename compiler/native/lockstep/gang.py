@@ -12,14 +12,14 @@ from typing import Any, NoReturn
 
 from ...ir.graph import Value
 from ...ir.op import Form
-from ...ir.types import Atom, Type
+from ...ir.types import INT64_MAX, Atom, Type
 from ...reasons import NumPyErrors, Reason
 from ..builder import BIT, F64, I64, PTR, Builder, Operand, Reg
 from ..forms import FormWriter
 from ..values import Merge, Native
 from .budget import Budget
 from .memory import Memory
-from .spread import Spread, Variable, spread
+from .spread import Spread, Variable, literal, spread
 
 #: One call of a library, in nodes.
 _CALL_WORK = 32
@@ -198,6 +198,9 @@ class Gang(FormWriter):
         if action == "mul":
             cast, bits = ("sitofp", left.bits - 1) if name[0] == "s" else ("uitofp", left.bits)
             return result, abs(left.cast(cast, F64) * right.cast(cast, F64)) > 0.999 * 2.0**bits
+        if name[0] == "s" and (given := literal(right)) is not None and left.bits == 64:
+            added = given if action == "add" else -given
+            return result, left > INT64_MAX - added if added >= 0 else left < -INT64_MAX - 1 - added
         if name[0] == "u":
             return result, result.compare("ult", left) if action == "add" else left.compare("ult", right)
         return result, ((left ^ result) & ((right ^ result) if action == "add" else (left ^ right))) < 0

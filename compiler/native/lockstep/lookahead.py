@@ -10,7 +10,7 @@ from ...ir import op as ops
 from ...ir import types
 from ...ir.graph import Value
 from ...ir.types import Number
-from .. import pool
+from .. import pool, processor
 from ..builder import BIT, BYTE, I64, PTR, Builder, Refinement, Reg
 from ..emit import Emit
 from ..layout import WORD
@@ -24,8 +24,9 @@ from .plan import Plan, Stretch, inside, work_of
 from .spread import spread
 from .writer import Writer
 
-#: Inner loops are chains of dependent operations, which two vectors side by side keep busier.
-_WIDTH, _LOOPING_WIDTH = 8, 16
+#: Inner loops are chains of dependent operations, which two vectors side by side keep busier. Where
+#: masks are vectors too, more than one of each would not fit the registers.
+_WIDTH, _LOOPING_WIDTH, _NARROW_WIDTH = 8, 16, 4
 _BATCH_BYTES, _MAX_BATCH = 96_000, 4096
 #: In nodes, each for all lanes. A batch aims at about 0.3 ms.
 _BATCH_WORK, _MAX_WORK = 1 << 19, 1 << 25
@@ -50,7 +51,8 @@ class Lookahead:
         self._nodes, self._slot = plan.needed(self.stretches), slot
         parts = [part for node in self._nodes for part in inside(node)]
         self.has_loops = any(part.op is ops.LOOP for part in parts)
-        self._width, self._work = _LOOPING_WIDTH if self.has_loops else _WIDTH, sum(map(work_of, self._nodes))
+        looping = _LOOPING_WIDTH if processor.has_mask_registers() else _NARROW_WIDTH
+        self._width, self._work = looping if self.has_loops else _WIDTH, sum(map(work_of, self._nodes))
         #: For each result, its registers in lanes; and for each of those, where the job has a column of them.
         self._results: dict[Value, Native] = {}
         self._columns: dict[str, int] = {}

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from ...ir.types import INT64, INT64_MAX, Array, Number
 from ...native import layout, objects
-from ...native.builder import I64, Reg
+from ...native.builder import BIT, I64, Reg
 from ...native.emit import Emit
 from ...native.fusion import folds, kernels, leaves
 from ...native.fusion.backlog import Backlog
@@ -248,9 +248,25 @@ def _fold_rows(
         return
     # Which of two zeros is the extreme depends on how the elements fall into vectors.
     zeros = name in _EXTREMES and element.kind == "f"
-    doubtful = kernels.fold_rows(e, rows, count, how, data, zeros)
-    if zeros:
-        e.exit_if(doubtful & objects.load_number(data, element)[0].eq(0) if whole else doubtful)
+    if not zeros or not isinstance(rows.term.current, Load):
+        doubtful = kernels.fold_rows(e, rows, count, how, data, zeros)
+        if zeros:
+            with e.when(doubtful, rarely=True):
+                e.exit_if(_has_zero(e, data, element, size_of(rows.shape).op("udiv", count)))
+        return
+    # Looking for one would take a copy, which few results make necessary.
+    kernels.fold_rows(e, rows, count, how, data)
+    with e.when(_has_zero(e, data, element, size_of(rows.shape).op("udiv", count))):
+        e.exit_if(kernels.fold_rows(e, rows, count, how, data, zeros))
+
+
+def _has_zero(e: Emit, data: Reg, element: Number, count: Reg) -> Reg:
+    found = e.variable(BIT, False)
+    with e.count(count) as n:
+        found.store(
+            found.load(BIT) | objects.load_number(data.offset(n * element.itemsize), element)[0].eq(0)
+        )
+    return found.load(BIT)
 
 
 def _fold_columns(e: Emit, folding: Folding, rows: Expression, initial: Scalar, results: Expression) -> None:

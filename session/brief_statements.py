@@ -1,4 +1,4 @@
-"""Tells from its text that a top-level loop will be over too soon to compile, so that it is not instrumented.
+"""Tells from its text that a top-level statement will be over too soon to compile, so it is not instrumented.
 
 Instrumenting takes as long as thousands of simple iterations. A wrong guess here costs only speed.
 """
@@ -75,3 +75,12 @@ def is_brief_loop(tree: ast.mod, code: CodeType, namespace: dict[str, Any]) -> b
         return False
     allowed = _MAX_WORK / max(count, 200)
     return _size(code, namespace, allowed, ()) <= allowed
+
+
+def has_only_simple_names(tree: ast.mod, code: CodeType, namespace: dict[str, Any], ours: set[str]) -> bool:
+    """For one statement with no loop. `ours` has the names of the functions and methods of cells."""
+    body = getattr(tree, "body", None)
+    is_lone = type(body) is not list or (len(body) == 1 and not hasattr(body[0], "body"))
+    if not is_lone or not _REPEATS.isdisjoint(code.co_code[::2]) or not ours.isdisjoint(code.co_names):
+        return False
+    return all(map(_is_simple, map(namespace.get, code.co_names)))
