@@ -34,7 +34,7 @@ from .comprehension_site import ComprehensionSite
 from .counters import COUNTERS
 from .definition import Definition
 from .error_state import numpy_errors_now, warnings_are_inert
-from .foresight import MAKERS, may_meet_arrays
+from .foresight import MAKERS, array_class, may_meet_arrays
 from .guard import Guard
 from .handovers import Handovers
 from .hot_spot import HotSpot
@@ -160,7 +160,7 @@ class Session:
             if noted.is_brief or has_only_simple_names(
                 tree, code, self.namespace, self.module.function_names
             ):
-                self.expects_arrays |= not MAKERS.isdisjoint(code.co_names)
+                self.expects_arrays |= array_class() is not None and not MAKERS.isdisjoint(code.co_names)
                 return code
         has_stretches = self._has_stretches(code, tree)
         if not has_stretches and not may_hold_work(code):

@@ -23,7 +23,14 @@ WITHOUT_PYTHON = (
     *("cellgraph.kernel.", "cellgraph.pack.", "cellgraph.replicate"),
 )
 #: With those that need no GIL either, or see to it themselves.
-_UNLOCKED = (*WITHOUT_PYTHON, "numpy.random_", "foreign.unlocked.", "cellgraph.allocate", "cellgraph.recycle")
+_UNLOCKED = (
+    *WITHOUT_PYTHON,
+    "numpy.random_",
+    "cellgraph.mersenne.",
+    "foreign.unlocked.",
+    "cellgraph.allocate",
+    "cellgraph.recycle",
+)
 _CARRIERS = ops.TERMINATORS | {ops.CHECKPOINT, ops.CONST, ops.IF, ops.LOOP, ops.SCOPE, ops.RECHECK}
 
 

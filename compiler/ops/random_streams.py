@@ -10,7 +10,7 @@ import ctypes
 import math
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from ..native import objects, random_layout
@@ -18,6 +18,7 @@ from ..native.builder import BIT, F64, I32, I64, PTR, Builder, Reg
 from ..native.emit import Emit
 from ..native.layout import UnknownLayoutError
 from ..native.values import Native
+from . import mersenne
 from .numbers import libm
 from .random_gamma import native_gamma, plain_gamma
 
@@ -57,8 +58,31 @@ def call_shared(b: Builder, write: Callable[..., Reg], result: str, *arguments: 
 
 
 def _next_double(bits: Reg) -> Reg:
-    function = bits.load(PTR, random_layout.BITS_NEXT_DOUBLE)
-    return bits.builder.call_unlocked(function, F64, bits.load(PTR, random_layout.BITS_STATE))
+    b, state = bits.builder, bits.load(PTR, random_layout.BITS_STATE)
+    return _by_mersenne_or(
+        bits,
+        lambda: mersenne.unit(b, *mersenne.numpys_state(bits)),
+        lambda: b.call_unlocked(bits.load(PTR, random_layout.BITS_NEXT_DOUBLE), F64, state),
+    )
+
+
+def _by_mersenne_or(
+    bits: Reg, own: Callable[[], Reg], numpys: Callable[[], Reg], suits: Reg | None = None
+) -> Reg:
+    """One draw, by our own routine where the generator is MT19937."""
+    b = bits.builder
+    if not mersenne.numpys_is_known():
+        return numpys()
+    labels, done = (b.label(), b.label()), b.label()
+    b.branch(mersenne.is_numpys(bits) & (suits or True), *labels)
+    drawn = b.variable(I64)
+    for label, draw in zip(labels, (own, numpys), strict=True):
+        b.start(label)
+        number = draw()
+        drawn.store(number.cast("bitcast", I64))
+        b.jump(done)
+    b.start(done)
+    return drawn.load(I64).cast("bitcast", number.type)
 
 
 def polar_point(*units: Reg) -> tuple[Reg, Reg, Reg]:
@@ -112,7 +136,16 @@ class BitStream:
         b = self._b
         zeros = b.intrinsic("ctlz", most | 1, b.constant(BIT, 0))
         mask = b.constant(I64, -1).op("lshr", zeros)
-        return self.sampler("bounded_uint64", I64, b.constant(I64, 0), most, mask, b.constant(I64, masked))
+        zero = b.constant(I64, 0)
+        numpys = partial(self.sampler, "bounded_uint64", I64, zero, most, mask, b.constant(I64, masked))
+        if not masked:
+            return numpys()
+        return _by_mersenne_or(
+            self.bits,
+            lambda: mersenne.up_to(b, *mersenne.numpys_state(self.bits), zero, mask, most),
+            numpys,
+            (most - 1).compare("ult", 2**32 - 1),
+        )
 
 
 class NativeStream(BitStream):

@@ -12,6 +12,7 @@ from ..native.builder import BIT, F64, I32, I64, PTR, Builder, Reg
 from ..native.emit import Emit
 from ..native.layout import UnknownLayoutError
 from ..native.values import Native
+from . import mersenne
 from .numbers import libm
 from .random_patches import NORMAL_RATIO, TWO_PI
 from .random_streams import CHECKED_DRAWS, Formula, call_shared
@@ -19,28 +20,12 @@ from .random_streams import CHECKED_DRAWS, Formula, call_shared
 _GET_BITS = vars(random.Random.__mro__[1])["getrandbits"]
 
 
+def _state(twister: Reg) -> tuple[Reg, Reg]:
+    return twister.offset(random_layout.TWISTER_WORDS), twister.offset(random_layout.TWISTER_POSITION)
+
+
 def _twister_word(b: Builder, twister: Reg) -> Reg:
-    """The next output of MT19937."""
-    position = twister.offset(random_layout.TWISTER_POSITION)
-    with b.when(position.load(I32) >= random_layout.TWISTER_WORD_COUNT, rarely=True):
-        # Drawing one bit has CPython make the next batch of words, and cannot fail.
-        arguments = b.variable(PTR, twister, count=2)
-        arguments.store(b.object(1), layout.WORD)
-        bit = b.call("PyObject_Vectorcall", PTR, b.object(_GET_BITS), arguments, b.constant(I64, 2), b.null)
-        b.call("Py_DecRef", "void", bit)
-        position.store(b.constant(I32, 0))
-    index = position.load(I32)
-    position.store(index + 1)
-    word = twister.load(I32, index.resize(I64) * 4 + random_layout.TWISTER_WORDS)
-    word ^= word.op("lshr", 11)
-    word ^= word.op("shl", 7) & 0x9D2C5680
-    word ^= word.op("shl", 15) & 0xEFC60000
-    return (word ^ word.op("lshr", 18)).resize(I64)
-
-
-def _twister_unit(b: Builder, twister: Reg) -> Reg:
-    high, low = (_twister_word(b, twister).op("lshr", spare) for spare in (5, 6))
-    return (high.op("shl", 26) | low).cast("sitofp", F64) * 2.0**-53
+    return mersenne.next_word(*_state(twister))
 
 
 def _twister_bits(b: Builder, twister: Reg, count: Reg) -> Reg:
@@ -54,10 +39,7 @@ def _twister_bits(b: Builder, twister: Reg, count: Reg) -> Reg:
 def _twister_below(b: Builder, twister: Reg, limit: Reg) -> Reg:
     count = -b.intrinsic("ctlz", limit, b.constant(BIT, 0)) + 64
     with b.when(count <= 32):
-        with b.repeat() as accepted:
-            short = _twister_word(b, twister).op("lshr", -count + 32)
-            b.jump_if(short < limit, accepted)
-        b.end(f"ret {short}")
+        b.end(f"ret {mersenne.up_to(b, *_state(twister), -count + 32, b.constant(I64, -1), limit - 1)}")
     with b.repeat() as done:
         drawn = call_shared(b, _twister_bits, I64, twister, count)
         b.jump_if(drawn < limit, done)
@@ -98,7 +80,7 @@ class NativeTwister:
         e.exit_if(self._spare.load(PTR).eq(0))
 
     def uniform(self) -> Reg:
-        return call_shared(self._e, _twister_unit, F64, self._ref)
+        return mersenne.unit(self._e, *_state(self._ref))
 
     def bits(self, count: Reg) -> Reg:
         return call_shared(self._e, _twister_bits, I64, self._ref, count)

@@ -6,25 +6,36 @@ numbers. So native code may write those into it, and make nothing.
 
 from __future__ import annotations
 
-import itertools
-
 from ..ir.graph import VARIES, Graph, Node
 from ..ir.types import FLOAT
-from ..ops.instances import MAKE, SET_FIELD
+from ..ops.frame import BOUND
+from ..ops.instances import FIELD, IS_OF_CLASS, MAKE, REQUIRE, SET_FIELD
 from .fuse import users_of
 
 
 def mark_renewals(graph: Graph) -> None:
-    blocks = (graph.body, *(block for node in graph.body.walk() for block in node.blocks))
-    pairs = [pair for block in blocks for pair in itertools.pairwise(block.nodes) if _may_renew(*pair)]
-    users = users_of(graph) if pairs else {}
-    for made, store in pairs:
-        if users[made.output] == [store] and store.inputs[0] is made.output is not store.inputs[1]:
-            made.attrs["_renews"], store.attrs["_may_be_renewed"] = store, True
+    if not any(node.op is MAKE for node in graph.body.walk()):
+        return
+    users = users_of(graph)
+    for block in (graph.body, *(block for node in graph.body.walk() for block in node.blocks)):
+        for store in [node for node in block.nodes if node.op is SET_FIELD]:
+            (value, holder), end = store.inputs, block.nodes.index(store)
+            made = value.made_by(MAKE)
+            if made is None or made not in block.nodes or value is holder or users[value] != [store]:
+                continue
+            start = block.nodes.index(made)
+            if _may_renew(made, store) and all(map(_is_a_guard, block.nodes[start + 1 : end])):
+                # No exit may come between the two.
+                block.nodes.insert(end - 1, block.nodes.pop(start))
+                made.attrs["_renews"], store.attrs["_may_be_renewed"] = store, True
+
+
+def _is_a_guard(node: Node) -> bool:
+    return node.op in (BOUND, IS_OF_CLASS, REQUIRE, FIELD) and not node.host
 
 
 def _may_renew(made: Node, store: Node) -> bool:
-    if made.op is not MAKE or store.op is not SET_FIELD or made.build or not made.attrs.get("_reusable"):
+    if made.build or not made.attrs.get("_reusable"):
         return False
     storage, values = store.attrs["_storage"], made.inputs[1:]
     has_address = storage.position is not None or not storage.in_dictionary

@@ -33,7 +33,7 @@ _SORTS = {
     "A": ["a"] * 4 + ["b"] * 3 + ["c", "c", "box.a", "box.c"],
     "R": ["$A$[$I$]"] * 4
     + ["$A$[:, $I$]", "$A$[$I$, ::-1]", "a[$I$][order]", "v", "v", "box.scaled(i)", "np.arange(30.0)"]
-    + ["b[:5].sum(axis=0)", "c[:k + 1].sum(axis=0)", "np.zeros(30)", "cube[k, $I$]"],
+    + ["b[:5].sum(axis=0)", "c[:k + 1].sum(axis=0)", "np.zeros(30)", "(b @ a[$I$])", "cube[k, $I$]"],
     "X": ["$R$", "($R$ + $X$)", "($R$ * $N$)", "($X$ - $N$)", "np.abs($X$)", "($R$ / $R$)", "np.exp($R$)"],
     "N": [
         *("$A$[$I$, k]", "$A$[k, $I$]", "i", "w", "out[$I$]", "np.sum($X$)", "($R$ @ $R$)", "smooth($R$)"),

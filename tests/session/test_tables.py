@@ -3,7 +3,7 @@
 import pytest
 
 from cellgraph.compiler.ops.containers import probing
-from support import assert_same_as_cpython
+from support import Bytecode, assert_same_as_cpython
 
 pytestmark = pytest.mark.usefixtures("drafts")
 
@@ -136,3 +136,20 @@ def test_a_reused_set_is_as_new_and_its_members_die_on_time():
     """
     ours = assert_same_as_cpython(source, "run(80, word), log", "log.clear(); sys.getrefcount(word) - before")
     assert {"py.set", "set.add"} <= ours.native_ops
+
+
+def test_a_name_is_found_in_dicts_of_any_layout():
+    setup = """
+        class Holder:
+            def __init__(self):
+                self.other, self.mass = 1.0, 9.5
+        shrunk = {"gone": 0.0, "mass": 4.5, "also": 1.0}
+        del shrunk["gone"], shrunk["mass"]
+        shrunk["mass"] = 5.5
+        records = [{"mass": 1.5}, {"a": 0.0, "b": 0.0, "mass": 2.5}, {1: 2.0, "mass": 3.5}]
+        records += [shrunk, {"a": 1.0}, {}]
+        records += [{"".join(["ma", "ss"]): 6.5}, dict.fromkeys(map(str, range(300)), 0.0) | {"mass": 7.5}]
+        records = [record for record in records for _ in range(3)] * 3 + [vars(Holder())]
+    """
+    cell = "seen = []\nfor record in records:\n seen.append(record.get('mass', -1.0))\nseen"
+    assert "dict.get" in assert_same_as_cpython(Bytecode(setup), cell).native_ops

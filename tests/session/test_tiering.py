@@ -460,3 +460,19 @@ def test_a_large_loop_is_searched_for_rare_paths_before_it_is_compiled(monkeypat
         mode="auto",
         fully_native=True,
     )
+
+
+def test_a_cell_that_runs_again_hears_of_a_callee_that_has_become_the_users():
+    notebook = Notebook()
+    notebook.run("work = abs")
+    assert notebook.run("work(-5000)", reuse=True) == 5000
+    notebook.run("def work(n):\n    s = 0\n    for i in range(-n): s += i\n    return s")
+    assert notebook.run("work(-5000)", reuse=True) == sum(range(5000))
+    assert any(region.entries for region in notebook.regions)
+
+
+def test_a_maker_of_arrays_is_no_reason_to_expect_any_without_numpy(monkeypatch):
+    monkeypatch.delitem(sys.modules, "numpy._core._multiarray_umath")
+    notebook = Notebook("auto")
+    notebook.run("import random\nx = random.random()")
+    assert not notebook.session.expects_arrays

@@ -11,7 +11,7 @@ import decimal
 import math
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ def _halves(exact: decimal.Decimal, scale: float = 0.0) -> tuple[float, float]:
     return high, float(_EXACTLY.subtract(exact, decimal.Decimal(high)))
 
 
-def _table(b: Builder, rows: list[tuple[float, ...]]) -> Reg:
+def _table(b: Builder, rows: Sequence[tuple[float, ...]]) -> Reg:
     numbers = [number for row in rows for number in row]
     return b.object(struct.pack(f"{len(numbers)}d", *numbers)).offset(layout.BYTES_DATA)
 
@@ -107,8 +107,8 @@ def _log(b: Builder, v: Lanewise, given: Reg) -> _Estimate:
     above = (x - lowest + (1 << 62)).op("lshr", _FRACTION_BITS)
     k = (above + _bits(_ROUNDER)).cast("bitcast", F64) - (_ROUNDER + (1 << 62 - _FRACTION_BITS))
     z = (x - above.op("shl", _FRACTION_BITS) + (1 << 62)).cast("bitcast", F64)
-    row = (x - lowest).op("lshr", _FRACTION_BITS - _TABLE_BITS) & _ROWS - 1
-    inverse, high, low, _ = v.rows_of(_table(b, rows), row, 4)
+    chosen = (x - lowest).op("lshr", _FRACTION_BITS - _TABLE_BITS) & _ROWS - 1
+    inverse, high, low, _ = v.rows_of(_table(b, rows), chosen, 4)
     r = v.intrinsic("fma", z, inverse, v.constant(F64, -1))
     high, low = (
         v.intrinsic("fma", k, v.constant(F64, part), own)

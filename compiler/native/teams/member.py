@@ -24,7 +24,7 @@ from .team import Team
 #: The functions that it may call, by the start of their names.
 _ALLOWED = (
     *WITHOUT_PYTHON,
-    *("dot.", "dtype.", "cellgraph.share_gather", "cellgraph.count.", "cellgraph.outside"),
+    *("dot.", "gufunc.", "dtype.", "cellgraph.share_gather", "cellgraph.count.", "cellgraph.outside"),
     *("cellgraph.pool.", "malloc", "free", "clock_gettime"),
 )
 #: A larger array would be better served by threads of its own.

@@ -5,6 +5,7 @@ So once a search has an answer, CPython's own function for that key is safe to c
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 
@@ -152,7 +153,23 @@ def _find(e: Emit, search: Search, table: Reg, vacancy: Reg, key: Key) -> Reg:
 
 def find_value(e: Emit, table: Reg, key: Key) -> Reg:
     """The address of the key's value in a dict, or null. The stored key is in the word before."""
-    return _find(e, _search_dict, table, e.null, key)
+    if key.whole is None or type(key.whole.constant) is not str:
+        return _find(e, _search_dict, table, e.null, key)
+    # Dicts that serve as records have a name at the same entry, so that is looked at first.
+    hint, keys = e.variable_from_start(1, zeroed=1), table.load(PTR, tables.DICT_KEYS)
+    log_bytes, offset = keys.load(BYTE, tables.KEYS_LOG_INDEX_BYTES).resize(I64), hint.load(I64)
+    entries = keys.offset(e.constant(I64, 1).op("shl", log_bytes) + tables.KEYS_INDICES)
+    found, search, done = e.variable(PTR, entries.offset(offset + WORD)), e.label(), e.label()
+    is_there = offset.compare("ult", keys.load(I64, tables.KEYS_ENTRY_COUNT) * (2 * WORD))
+    e.jump_if(~(is_there & keys.load(BYTE, tables.KEYS_KIND).eq(tables.STRING_KEYS)), search, rarely=True)
+    e.branch(
+        entries.load(PTR, offset).ne(e.object(sys.intern(key.whole.constant))), search, done, rarely=True
+    )
+    e.start(search)
+    found.store(address := _find(e, _search_dict, table, e.null, key))
+    hint.store(address.cast("ptrtoint", I64) - entries.cast("ptrtoint", I64) - WORD & -2 * WORD)
+    e.start(done)
+    return found.load(PTR)
 
 
 def find_value_again(e: Emit, table: Reg, key: Key) -> Reg:

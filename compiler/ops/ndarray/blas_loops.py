@@ -157,6 +157,16 @@ def _multiplies_plainly(xs: Any, ys: Any) -> bool:
     return bool((theirs.real == real).all() and (theirs.imag == imaginary).all())
 
 
+def _flags_of(b: Builder, routine: Reg, work: Reg, arguments: Sequence[Reg]) -> Reg:
+    """Call it, and give whether it raised an error flag."""
+
+    def run() -> Reg:
+        b.call(routine, "void", *arguments)
+        return float_status.read(b)
+
+    return float_status.watching(b, work < _HASTY, lambda: float_status.clear(b), run).ne(0)
+
+
 def _watched(name: str, parameters: Sequence[str]) -> Callable[..., Reg]:
     """Gives `call(routine, work, *arguments)`, which is 1 if it raised an error flag, or `_NO_MEMORY`."""
 
@@ -165,12 +175,7 @@ def _watched(name: str, parameters: Sequence[str]) -> Callable[..., Reg]:
         thread = b.variable(PTR, b.null)
         with b.when(work >= _LONG):
             thread.store(b.call("PyEval_SaveThread", PTR))
-
-        def run() -> Reg:
-            b.call(routine, "void", *arguments)
-            return float_status.read(b)
-
-        raised = float_status.watching(b, work < _HASTY, lambda: float_status.clear(b), run).ne(0)
+        raised = _flags_of(b, routine, work, arguments)
         with b.when(thread.load(PTR).ne(0)):
             b.call("PyEval_RestoreThread", "void", thread.load(PTR))
         # A loop that runs out of memory sets an exception. NumPy's own call will meet the same.
@@ -215,7 +220,13 @@ def call_gufunc(
     rows = (_row(e, words) for words in ([array.data for array in arrays], dimensions, steps))
     symbol = f"gufunc.{name}.{element}"
     data = e.symbol(f"{symbol}.data", loop.data) if loop.data else e.null
-    outcome = _call_loop(e.symbol(symbol, loop.address), work, *rows, data)
+    routine = e.symbol(symbol, loop.address)
+    if e.makes_objects:
+        outcome = _call_loop(routine, work, *rows, data)
+    else:
+        # A team has no GIL to let go of. It leaves long calls to the region, and to BLAS's own threads.
+        e.exit_if(work >= _LONG)
+        outcome = _flags_of(e, routine, work, [*rows, data]).resize(I32)
     _leave_on(e, outcome, raises or e.numpy_errors is not NumPyErrors.IGNORED)
     if known(work) is None or int(work.name) >= _LONG:
         e.spend(work)

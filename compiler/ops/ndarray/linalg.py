@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.types import FLOAT64, Array, Atom, Number, Type
-from ...native import objects
-from ...native.builder import I64, Reg
+from ...native import objects, processor
+from ...native.builder import F64, I64, Reg
 from ...native.emit import Emit
 from ...native.ndarrays import (
     Parts,
@@ -20,13 +22,16 @@ from ...native.ndarrays import (
     known,
     new_array,
     size_of,
+    stack_array,
+    store_elements,
     times,
+    tiny_result,
 )
 from ...native.values import Native
 from ...reasons import Reason
 from .. import derivatives, library
 from ..derivatives import Adjoints, Argument, NoRule
-from . import blas_loops
+from . import blas_loops, lapack_order
 from .blas_loops import Strided
 from .blas_operands import (
     common_element,
@@ -113,6 +118,35 @@ def _factorise(e: Emit, loop: str, element: Number, operands: list[Native], resu
         blas_loops.call_gufunc(e, loop, element, [*arrays, result], work, raises=loop != "det")
 
 
+def _inline_order(loop: str, result: Array, operands: Sequence[Native]) -> lapack_order.Order | None:
+    side, atoms = result.shape[0], [operand.atom for operand in operands]
+    is_tiny = all(atom.element is FLOAT64 and set(atom.shape) == {side} for atom in atoms)
+    suits = loop in ("inv", "solve1") and side in lapack_order.SIDES and is_tiny
+    return lapack_order.find(loop, side) if suits and processor.has_fused_multiply_add() else None
+
+
+def _solve_inline(e: Emit, loop: str, order: lapack_order.Order, operands: list[Native]) -> Native:
+    """Whatever is out of the ordinary, such as a singular matrix, still goes to LAPACK."""
+    side, given = e.result.shape[0], [parts[0] for array in operands for parts in elements(e, array)]
+    matrix = [given[row * side :][:side] for row in range(side)]
+    identity = [[e.constant(F64, row == column) for column in range(side)] for row in range(side)]
+    solution = order.write(matrix, identity if loop == "inv" else [[x] for x in given[side * side :]])
+    numbers = [number for row in solution for number in row]
+    kept, total = [e.variable(F64, number) for number in numbers], functools.reduce(operator.add, numbers)
+    with e.when(~lapack_order.are_ordinary(e, given) | total.is_not_finite(), rarely=True):
+        # Copies keep the operands' own memory out of LAPACK's sight, so that it can stay in registers.
+        plain = (types.array(FLOAT64, array.atom.shape) for array in operands)
+        copies = [
+            store_elements(e, stack_array(e, x), elements(e, y)) for x, y in zip(plain, operands, strict=True)
+        ]
+        result = stack_array(e, e.result)
+        arrays = list(map(Strided.of, (*copies, result)))
+        blas_loops.call_gufunc(e, loop, FLOAT64, arrays, e.constant(I64, side**3), raises=True)
+        for variable, (number,) in zip(kept, elements(e, result), strict=True):
+            variable.store(number)
+    return tiny_result(e, [(variable.load(F64),) for variable in kept])
+
+
 def _define(
     name: str, parameters: str, loop_for: Callable[[Node, Array], str | None], arity: int, cost: int
 ) -> None:
@@ -135,8 +169,11 @@ def _define(
     )
     def emit(e: Emit, *operands: Native) -> Native:
         last = operands[arity - 1]
-        loop, result = loop_for(e.node, last.atom), new_array(e, last.shape)
+        loop = loop_for(e.node, last.atom)
         assert loop is not None
+        if order := _inline_order(loop, e.result, operands[:arity]):
+            return _solve_inline(e, loop, order, list(operands[:arity]))
+        result = new_array(e, last.shape)
         _factorise(e, loop, e.result.element, list(operands[:arity]), Strided.of(result))
         return result
 

@@ -16,6 +16,7 @@ from ...native.builder import BIT, F64, I64, PTR, Reg
 from ...native.emit import Emit
 from ...native.ndarrays import address_of, checked_shape, new_array, size_of
 from ...native.values import Native
+from .. import mersenne
 from ..c_calls import boxed
 from ..random_integers import INTEGERS, RANDINT, bounds
 from ..random_samplers import REAL_NUMBER, SAMPLERS, Sampler
@@ -135,7 +136,7 @@ def _fill_with_noise(
     cls, count = generator.atom.cls, size_of(out.shape)
     if (rescale := random_normals.rescaling(cls, sampler)) is not None:
         random_normals.fill(e, generator, stream, out.value, count)
-    elif is_legacy(cls) and sampler.name in _FROM_UNITS and random_units.is_known():
+    elif is_legacy(cls) and sampler.name in _FROM_UNITS and mersenne.numpys_is_known():
         random_units.fill_units(e, stream.bits, out.value, count)
         return _FROM_UNITS[sampler.name]
     return rescale

@@ -15,6 +15,7 @@ from ...native.layout import WORD
 from ...native.random_layout import BITS_NEXT_DOUBLE, BITS_NEXT_WORD, BITS_SIZE, BITS_STATE
 from ...native.routines import routine
 from ...native.values import Native
+from .. import mersenne
 from ..random_samplers import Sampler
 from ..random_streams import (
     BitStream,
@@ -27,7 +28,7 @@ from ..random_streams import (
     polar_point,
     sampler_address,
 )
-from .random_units import fill_units, is_known
+from .random_units import fill_units
 
 _RESCALINGS: dict[str, Callable[..., Any]] = {
     "randn": lambda z: z,
@@ -54,7 +55,11 @@ def rescaling(cls: type, sampler: Sampler) -> Callable[..., Any] | None:
 
     if not agrees(cls, sampler.name, formula, float, *sampler.examples):
         return None
-    as_expected = is_known() if is_legacy(cls) else sum(_layers()[_LAYERS:]) > 0.95 * _LAYERS * _MAGNITUDES
+    as_expected = (
+        mersenne.numpys_is_known()
+        if is_legacy(cls)
+        else sum(_layers()[_LAYERS:]) > 0.95 * _LAYERS * _MAGNITUDES
+    )
     return rescale if as_expected else None
 
 

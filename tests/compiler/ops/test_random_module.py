@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import assert_same_as_cpython
+from tests.support import Bytecode, assert_same_as_cpython
 
 DRAWS = """random(); uniform(-i, 2.5); uniform(1, 6); gauss(); gauss(i, sigma=0.3); gauss(x, 1)
 normalvariate(1, x); expovariate(i + 1); expovariate(x); getrandbits(i % 63 + 1); randint(1, 6)
@@ -114,3 +114,17 @@ def test_the_spare_normal_leaks_no_reference():
     ours = compare(["rng.gauss()"], fully_native=True)
     references = sys.getrefcount(ours["rng"].gauss_next)
     assert references == 2
+
+
+@pytest.mark.parametrize(
+    ("module", "state"), [("random", "getstate()"), ("numpy.random", "get_state()[1:3]")]
+)
+def test_rejections_keep_the_stream_across_many_batches_of_words(module, state):
+    cell = """
+        total = 0
+        for k in range(9000):
+            total += source.randint(0, 2 ** (k % 35) + k % 3) * k + (source.random() if k % 7 == 0 else 0)
+        total
+    """
+    setup = Bytecode(f"import {module} as source\nsource.seed(4)")
+    assert_same_as_cpython(setup, cell, Bytecode(f"source.{state}"))
