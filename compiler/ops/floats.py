@@ -11,7 +11,8 @@ from ..native.builder import Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from . import generic
-from .numbers import arithmetic, as_exact_float, as_float, floor_divmod, power
+from .estimates import power
+from .numbers import arithmetic, as_exact_float, as_float, floor_divmod
 
 _PAIRS = """(0.1, 0.7), (-7.5, 2), (7, -2.5), (1.0, 0.1), (-1e-20, 1.0), (-0.0, 3.0), (6.0, -3.0),
 (1.0, 0), (1.0, -0.0), (1e308, 1e-308), (1e308, 1e308), (inf, 2.0), (-1.0, inf), (nan, 1.0), (1.0, nan),

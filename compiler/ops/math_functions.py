@@ -14,7 +14,8 @@ from ..reasons import Reason
 from . import derivatives, library
 from .c_calls import through_c
 from .derivatives import Adjoints, Argument
-from .numbers import REAL, WHOLE, as_exact_float, as_float, as_index, libm, power, truncated
+from .estimates import power
+from .numbers import REAL, WHOLE, as_exact_float, as_float, as_index, libm, truncated
 
 _ONE = """(0.7,), (1.9,), (-0.3,), (0.0,), (-0.0,), (-1.0,), (1.0,), (800.0,), (-800.0,),
 (5e-324,), (1e300,), (inf,), (-inf,), (nan,)"""

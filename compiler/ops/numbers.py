@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import math
-import platform
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -120,26 +119,6 @@ def libm(e: Builder, name: str, *operands: Reg) -> Reg:
     )
 
 
-@cache
-def has_accurate_libm() -> bool:
-    """Whether `exp`, `log` and `pow` are those of glibc that err by under 0.52 ulp."""
-    name, version = platform.libc_ver()
-    return name == "glibc" and tuple(map(int, version.split(".")[:2])) >= (2, 28)
-
-
-def power(e: Emit, base: Reg, exponent: Reg, constant_exponent: Any) -> Reg:
-    """C's `pow`, to the bit."""
-    if constant_exponent != 2 or base.type != F64 or not has_accurate_libm():
-        return libm(e, "pow", base, exponent)
-    # In this range glibc errs by under 0.52 ulp, so it can differ from the rounded product only when
-    # the exact square is more than 0.48 ulp away from that.
-    square = base * base
-    residual = e.intrinsic("fma", base, base, -square)
-    in_range = (square.cast("bitcast", I64) - ((1023 - 200) << 52)).compare("ult", 400 << 52)
-    safe = in_range & (square + residual * (0.5 / 0.48)).compare("ueq", square)
-    return e.mended(square, ~safe, lambda: libm(e, "pow", base, exponent))
-
-
 def floor_divmod(e: Emit, left: Reg, right: Reg) -> tuple[Reg, Reg]:
     """`divmod` of signed integers or of floats, as both Python and NumPy define it."""
     e.exit_if(right.eq(0))
@@ -154,7 +133,11 @@ def floor_divmod(e: Emit, left: Reg, right: Reg) -> tuple[Reg, Reg]:
         too_high = remainder.ne(0) & ((remainder ^ right) < 0)
         return too_high.select(quotient - 1, quotient), too_high.select(remainder + right, remainder)
     e.exit_if(left.is_not_finite() | right.is_nan())
-    zero, remainder = e.constant(left.type, 0), libm(e, "fmod", left, right)
+    # An angle or a position that is wrapped at each step is seldom out of range.
+    zero, remainder = (
+        e.constant(left.type, 0),
+        e.mended(left, abs(left) >= abs(right), lambda: libm(e, "fmod", left, right)),
+    )
     quotient = (left - remainder) / right
     too_high = remainder.ne(0) & ((right < 0) ^ (remainder < 0))
     quotient = too_high.select(quotient - 1, quotient)

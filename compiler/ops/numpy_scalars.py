@@ -17,7 +17,8 @@ from ..native.values import Native
 from ..reasons import NumPyErrors, Reason
 from . import generic
 from .complexes import Pair, product, rounds_each_product
-from .numbers import arithmetic, as_wide, checked, converted, floor_divmod, integer_power, power
+from .estimates import power
+from .numbers import arithmetic, as_wide, checked, converted, floor_divmod, integer_power
 
 _COST = 70
 _INTEGERS = """(i64(7), i64(-2)), (u8(200), u8(100)), (u8(3), 300), (i8(-128), -1), (-7, i32(2)),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...ir.types import Number
 from ...ops.inner_loops import Signature
@@ -79,6 +79,8 @@ class Call(Computed):
     """One of NumPy's own inner loops."""
 
     signature: Signature
+    #: For a power, its second operand if that is a constant.
+    exponent: Any = None
 
 
 @dataclass(eq=False)

@@ -18,7 +18,7 @@ from .. import float_status, objects
 from ..builder import BIT, F64, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
 from ..ndarrays import Parts
-from . import exponentials, job
+from . import elementary, job
 from .lanes import Lanewise
 from .terms import Apply, Call, Computed, Load, Masked, Scalar, Term, can_fail, operands_of, walk
 
@@ -222,8 +222,7 @@ class _Writer:
         ]
         # Some loops clear the flags.
         self._status.store(self._status.load(I64) | float_status.read(b))
-        is_buffered = not any(isinstance(operand, Scalar) for operand in operands_of(call))
-        quicker = exponentials.quicker_loop(b, call.signature) if is_buffered else None
+        quicker = elementary.quicker_loop(b, call)
         inner_loops.invoke(b, call.signature, arguments, self._rows * self._columns, quicker)
 
     def _sweep(self, stores: list[tuple[Term, _Place]], last: bool) -> None:

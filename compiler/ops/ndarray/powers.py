@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -12,7 +13,7 @@ from ...ir.graph import VARIES
 from ...ir.op import CALL_WEIGHT
 from ...ir.types import Number
 from ...native.emit import Emit
-from ...native.fusion.terms import Scalar, Term
+from ...native.fusion.terms import Call, Scalar, Term
 from .. import inner_loops
 from . import formulas
 
@@ -84,7 +85,8 @@ def route(element: Number, exponent: Number, constant: Any, is_operator: bool) -
         assert isinstance(terms[1], Scalar)
         for value in unlike:
             e.exit_if(terms[1].parts[0].eq(value))
-        return formulas.ufunc(whole, terms)
+        term = formulas.ufunc(whole, terms)
+        return replace(term, exponent=constant) if isinstance(term, Call) else term
 
     return whole.result, whole.operands, build, CALL_WEIGHT
 
