@@ -138,7 +138,12 @@ class Activation:
                 # Types often settle after an iteration, so the regions get another try first.
                 spot.profile = profile = profile or Profile()
                 ordered = session.ledger.ordered
-                outcome, retried = self._profile(profile), True
+                is_promising = ahead > tiering.BULKY_MARGIN * tiering.compile_seconds()
+                session.ledger.promising += is_promising
+                try:
+                    outcome, retried = self._profile(profile), True
+                finally:
+                    session.ledger.promising -= is_promising
                 if outcome.ending is Ending.CONTINUE and self._converts_generators(profile):
                     spot.profile = profile = None
                     retried = False

@@ -39,6 +39,8 @@ _BARREN_ENTRIES = 12
 #: For a loop around native ones in a later cell. LLVM has started by then, and works on another thread.
 _RERUN_WEIGHT = 2.0
 _REMEMBERED_ATTEMPTS = 8
+#: How many times longer a place waits while a loop around it is being profiled.
+_DEFERENCE = 4
 
 
 class HotSpot:
@@ -135,6 +137,8 @@ class HotSpot:
             return True
         if self.session.ledger.is_waiting:
             return False  # That region may well cover this place's work.
+        if self.session.ledger.promising and max(self.seconds, ahead) < _DEFERENCE * self._patience:
+            return False  # So may that of the loop around it.
         is_rerun = self.session.journal.run.serial > self._first_run
         weight = _RERUN_WEIGHT if is_rerun and self.weight < 1 else self.weight
         weight = 1.0 if self.regions or self.retired else weight

@@ -16,6 +16,8 @@ class Ledger:
         self.observed = self.wasted = 0.0
         #: The drafts that have been asked for, and those that LLVM has finished with.
         self.ordered = self.delivered = 0
+        #: The loops that are being profiled for a long run.
+        self.promising = 0
         self._gave_way = 0.0
 
     @property

@@ -32,7 +32,7 @@ from .crossing import native_crossing
 from .error_state import error_state_variable, numpy_errors_now, warnings_are_inert
 from .outcomes import Frame, Outcome
 from .plans import LinkedBody
-from .tiering import ENTRY_SECONDS, has_recursive_generator
+from .tiering import ENTRY_SECONDS, TEAM_SHARE, has_recursive_generator
 
 
 def _is_as_expected(place: Place, thing: Any, live: Live, watch: list[Any]) -> bool:
@@ -128,8 +128,9 @@ class Region:
             self.is_draft, self.superseded, old.value = False, new, True
 
     def wanted_team(self, seconds: float) -> Team | None:
-        """The outermost that has been missed for so long."""
-        wanted = (team for team in self.teams if team.account.missed > seconds * 1e9)
+        """The outermost that has been missed for so long, and for a fair share of the region's time."""
+        least = max(seconds, TEAM_SHARE * self.seconds) * 1e9
+        wanted = (team for team in self.teams if team.account.missed > least)
         return next((team for team in wanted if not team.is_ordered), None)
 
     def load_team(self, team: Team, insists: bool = False) -> None:

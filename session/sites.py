@@ -37,6 +37,8 @@ _UNWATCHED_ITEMS = 400
 _UNWATCHED_ITEM_SECONDS = 20e-6
 _SHORT_RUNS = 48
 _MANY_ITEMS = 100
+#: A first item that took longer than this did not spend most of it on linking its callees.
+_LINKING_SECONDS = 0.012
 
 
 def closure_of(cells: Cells, scope: Scope) -> tuple[Any, ...]:
@@ -257,7 +259,7 @@ class _Feed:
         if self._delivered != ledger.delivered and not site.regions:
             # Something inside it has gone native, so its time so far says nothing of what is left to gain.
             self._seconds = site.seconds = 0.0
-        if is_first and seconds < tiering.HOT_SECONDS and (self._ahead() or 0) > _MANY_ITEMS * seconds:
+        if is_first and seconds < _LINKING_SECONDS and (self._ahead() or 0) > _MANY_ITEMS * seconds:
             # The first item also paid for linking its callees, and one more is a small price for the truth.
             self._seconds = site.seconds = 0.0
         ledger.give_way()

@@ -48,6 +48,8 @@ BULKY_MARGIN = 3.0
 NEGLIGIBLE_SECONDS = 0.001
 #: A loop that has wanted its team for this long gets it without waiting until the kernel is idle.
 TEAM_PATIENCE = 0.15
+#: The least share of its region's time for which a loop must have wanted it.
+TEAM_SHARE = 0.15
 
 _LLVM_START_SECONDS = 0.07
 _SECONDS_PER_COMPILED_NODE = 0.2e-3
