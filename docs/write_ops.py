@@ -12,6 +12,7 @@ from cellgraph.compiler.ir import types
 from cellgraph.compiler.ir.graph import Node, SourceRange, Value
 from cellgraph.compiler.ir.op import OPS, Op, Overload
 from cellgraph.compiler.ops import generic, library
+from cellgraph.compiler.ops.ndarray.paraphrases import PARAPHRASES
 
 INTRODUCTION = """\
 # Native operations
@@ -125,7 +126,9 @@ def callables() -> Iterator[Entry]:
         if owner in ("cellgraph", "_collections"):  # Only generated code calls these.
             continue
         section, prefix = OWNERS.get(owner, (f"`{owner}`", ""))
-        if not op.overloads:
+        if op in PARAPHRASES:
+            yield section, prefix + name, "arrays, mostly vectors of `float64`; fused"
+        elif not op.overloads:
             if not owner:
                 yield section, name, "what a `for` loop iterates over"
         elif "random" in owner:

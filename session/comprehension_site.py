@@ -14,6 +14,7 @@ from ..compiler.frontend.comprehensions import Comprehension, calls_in, has_inne
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import iteration
 from . import frames
+from .foresight import array_class
 from .generator_errors import as_cpython_raises
 from .machines import convert_variables, reaches_generator
 from .sites import Cells, closure_of, is_at_home
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 #: Simple items that take about twice as long as writing the function does.
 _ITEMS = 20_000
-#: What an item is taken to cost, in simple ones, if it calls the user's code or has loops of its own.
+#: What an item is taken to cost, in simple ones, if it calls the user's code or NumPy, or has loops.
 _CALL_WEIGHT, _NESTED_WEIGHT = 100, 10_000
 _SHORT_RUNS = 20
 #: These are taken to be long until a run proves short.
@@ -49,6 +50,12 @@ def _length_of(holder: list[Any]) -> int:
         return 0
 
 
+def _may_be_numpys(callee: ast.expr) -> bool:
+    """Going by its name, as in `np.exp` or `row.sum`."""
+    names = vars(sys.modules["numpy"]) if array_class() else {}
+    return isinstance(callee, ast.Attribute) and callee.attr in names and not hasattr(str, callee.attr)
+
+
 class ComprehensionSite:
     """It passes operands and results on the channel, so that the frame needs no variables for them."""
 
@@ -57,7 +64,9 @@ class ComprehensionSite:
     def __init__(self, definition: Definition, comprehension: Comprehension) -> None:
         self._definition, self._comprehension, self._session = definition, comprehension, definition.session
         is_given_function = comprehension.adapter or comprehension.only_builtins
-        calls = is_given_function or any(map(definition.call_site, calls_in(comprehension)))
+        calls = is_given_function or any(
+            definition.call_site(call) or _may_be_numpys(call.func) for call in calls_in(comprehension)
+        )
         weight = _NESTED_WEIGHT if has_inner_loops(comprehension) else _CALL_WEIGHT if calls else 1
         self.least = _ITEMS // weight if self._session.mode == "auto" else 0
         self.wake()

@@ -26,7 +26,7 @@ def error_state_variable() -> Any:
 
 
 def _classify(numpy: Any, settings: dict[str, str]) -> NumPyErrors:
-    if numpy.lib.NumpyVersion(numpy.__version__) < "2.3.0" and numpy.getbufsize() != USUAL_BUFFER:
+    if numpy.getbufsize() != USUAL_BUFFER:
         return NumPyErrors.UNDERFLOW_MATTERS
     # A callback is given every flag that was raised, also one that is set to be ignored.
     if settings["under"] != "ignore" or "call" in settings.values():

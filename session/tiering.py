@@ -63,6 +63,8 @@ _EXPLORING_PER_NODE, _LEAST_EXPLORED_NODES = 0.1e-3, 150
 _KERNEL_BOUND_SECONDS = 300e-6
 _CALL_NANOSECONDS = 50
 _OPERAND_NANOSECONDS = 8
+#: The most that a function which NumPy writes in Python is taken to spend outside its loops.
+_PARAPHRASED_NANOSECONDS = 80_000
 #: What a real machine, with its cells and its function, costs beyond an ordinary generator.
 _MACHINE_NANOSECONDS = 1200
 _ON_MACHINES = (frame.NEW_CELL, frame.STORE_CELL, callees.CLOSURE_CELL, generators.FUNCTION_OF, SELF_CALL)
@@ -206,6 +208,8 @@ def _balance(program: Program) -> tuple[float, float, float, float]:
                 crossing += runs * _MACHINE_NANOSECONDS
             elif steps_recursively and _only_runs_machine(node, context):
                 pass
+            elif "_paraphrases" in node.attrs:
+                saved += min(1e9 * measured, runs * _PARAPHRASED_NANOSECONDS)
             elif node.forms:
                 on_arrays += measured * _pass_saved(node)
                 saved += runs * (_OPERAND_NANOSECONDS + max(f.overload.cost for f in node.forms.values()))

@@ -146,7 +146,9 @@ def _round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool
             _specialise(part, links, live.numpy_errors, folds)
         if not folds.have_held():
             continue
-        if failed := {n.attrs["_counts"] for n in graph.walk_all() if {"_counts", "_exit"} <= n.attrs.keys()}:
+        if failed := {
+            n.attrs["_counts"] for n in graph.walk_all() if "_counts" in n.attrs and _has_failed(n)
+        }:
             vetoed |= failed
             continue
         recursion.exit_at_crossings(graph)
@@ -177,15 +179,28 @@ def _round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool
     return Program(graph, inlined, _referred(graph, links), live.numpy_errors, lacks_backups)
 
 
+def _has_failed(derived: Node) -> bool:
+    """On the host, a piece of a paraphrase would warn from the wrong line."""
+    return "_exit" in derived.attrs or (bool(derived.host) and "_paraphrases" in derived.attrs)
+
+
 def _specialise(graph: Graph, links: Links, numpy_errors: NumPyErrors, folds: Folds) -> None:
     reached = propagate(graph, numpy_errors, folds)
     _run(graph, fold_branches)
     for _ in range(_DISSOLVING_ROUNDS):
         changed = refine(graph) | flatten_scopes(graph) | dissolve_objects(graph) | dissolve_tuples(graph)
-        if not changed | convert_sequence_operands(graph, links):
+        if not changed | convert_sequence_operands(graph, links) | _paraphrase(graph, links, folds):
             break
         reached = propagate(graph, numpy_errors, folds, reached)
         _run(graph, fold_branches)
+
+
+def _paraphrase(graph: Graph, links: Links, folds: Folds) -> bool:
+    if not any(node.op.name.startswith("numpy.") and not node.op.overloads for node in graph.body.walk()):
+        return False
+    from .paraphrase import paraphrase_calls  # It needs the ops on whole arrays, which are loaded by now.
+
+    return paraphrase_calls(graph, links, folds)
 
 
 def _run(graph: Graph, *passes: Callable[[Graph], Any]) -> None:

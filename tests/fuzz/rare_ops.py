@@ -19,6 +19,7 @@ SORTS = {
         "items.index(items[i % 5])", "(1, 2, 3).index(i % 3 + 1)", "bisect.$bisect$(sorted($L$), $N$)", "tally.total()", "len(seen.$setop$({$K$, 2}))", "len(seen & {$K$} | {i})", "$S$.$search$('b')", "len($S$.$split$('b'))",
         "sum(x * y for x, y in itertools.$pairs$(range(4), 2))", "sum(x - y for x, y in itertools.product($L$, $P$))", "min($L$, key=$F$)", "max(range(i + 1), key=lambda x: x * $N$ % 7)", "sum(walk($I$))", "max(walk($I$))",
         "np.$reduce2$($A$)", "np.$reduce2$($W$)", "np.inner($A$, $A$)", "np.vdot($W$, $W$)", "np.einsum('i,i', $A$, $A$)", "np.searchsorted(line, $N$)", "len(np.unique($A$))", "len(np.flatnonzero($A$ > 2))", "np.add.reduce($A$)", "np.ndim($M$)", "$A$.item($I$)",
+        "np.ptp($A$)", "np.average($A$, weights=$A$)", "np.trapezoid($A$, $A$)", "np.polyval([1, $N$, 0.5], $N$)", "np.percentile($W$, i * 7)", "np.quantile($A$, 0.3)", "np.corrcoef($A$, $A$)[0, 1]", "np.cov($W$, $W$)[$B$, 1]", "np.median($A$)",
         "(+$N$)", "np.size($A$)", "np.shape($M$)[$B$]", "np.imag($Z$)", "np.ldexp($N$, $I$)", "np.bitwise_count(i)", "np.float64($N$).conj()", "$M$.trace()", "$A$.dot($A$)", "line.searchsorted($N$)", "np.histogram($A$, 3)[0][$B$]", "len($A$.nonzero()[0])",
         "random.randint(0, i)", "np.random.uniform(1, 9)", "np.random.poisson(2)", "rng.uniform()", "rng.choice($A$)", "$P$.count(1)", "queue.count(1)", "tally.get($K$, 0)", "sum(tally.values())", "len(dict(table))", "len(frozenset($L$))", "len(set($L$))",
         "len(set().union(*rows))", "len([*$X$, 1])", "sum(x for x, y in zip(itertools.count(), $L$))", "sum(itertools.islice($G$, 2))", "sum(len(y) for x, y in groups.items())", "Vec.gain", "e.__class__.gain", "any(map($F$, $L$))", "all($L$)",
@@ -30,6 +31,7 @@ SORTS = {
     "S": [[], ["$S$.$recase$()", "($S$.$strip$('a') + 'b')", "$S$.$pad$(5)", "$S$.replace('a', 'cb')[:6]", "'{}{:>3}'.format(i, $S$)[:6]", "repr($I$)", "ascii($S$)[:6]"]],
     "A": [[], [
         "np.$ufunc1$($A$ / 50)", "np.$ufunc2$($A$, $A$)", "np.$ufunc2$($A$, $N$)", "(np.$compare$($A$, $N$) * 1)", "np.$whole2$(ints, $I$)", "np.$same$($A$)", "$A$.clip(0, 4)", "$A$.cumsum()", "$A$.round(1)", "$A$.take(ints)", "$U$.repeat(2)", "$A$.argsort(kind='stable')", "np.append($U$, $U$)", "np.arange(i, i + 6)", "np.copy($A$)", "np.diagonal($M$)", "np.invert(ints)", "(np.signbit($A$) + np.logical_not($A$) * 2)", "rng.permutation(6)", "np.take($W$, ints)", "$M$.ravel()[i : i + 6]", "$M$.flatten()[::6]", "$M$.diagonal()", "np.repeat($U$, 2)", "np.cumprod($A$ / 9)", "np.$like$($A$)",
+        "np.gradient($A$)", "np.gradient($M$, $N$)[$B$][2]", "np.sinc($A$)", "np.angle($A$ + 1j * $A$)", "np.polyval($U$, $A$ / 50)",
         "np.convolve($A$, $U$, 'same')", "np.correlate($A$, $U$, 'same')", "np.bincount(ints, $A$, 6)", "np.hstack([$U$, $U$])", "np.pad($U$, (1, 2))", "np.maximum.accumulate($A$)", "np.einsum('ij,j', $M$, $A$)", "np.matmul($A$, $M$)", "$M$.var(axis=$axis$)", "np.expand_dims($A$, 0).squeeze()", "np.full_like($A$, $N$)", "np.around($A$, 2)",
     ]],
     "U": [[], ["np.linalg.cholesky(small @ small.T)[i % 3]", "cube.sum(axis=(0, 1))", "(cube @ small)[$B$, $I$]"]],

@@ -163,6 +163,7 @@ def test_an_error_leaves_the_outer_variables_as_they_were():
         "sum(1 / k**2 for k in range(1, 3_000_000))",
         "[k % 7 for k in range(5_000_000)][-1]",
         "min(range(2_000_000), key=lambda k: (k * k + 3) % 1001 - k % 7)",
+        "import numpy as np\nx = np.arange(300) / 9\n[np.exp(-x * k / 99).sum() for k in range(19_000)][7]",
     ],
 )
 def test_a_long_one_goes_native_on_its_first_run(cell):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 import enum
 import functools
+import itertools
 import math
 import operator
 import sys
@@ -130,6 +131,22 @@ def chunk_of_sums(element: Number) -> int:
             return 0
         fitting = (n for n in (INT64_MAX, USUAL_BUFFER) if agrees(rows, n) and agrees(rows[:, ::2], n))
         return next(fitting, 0)
+
+
+@cache
+def sums_window_in_one_piece(shape: tuple[int, ...], element: Number) -> bool:
+    """Whether an array of this shape that has gaps, on any of its axes, has the sum that its copy has."""
+    total, size = inner_loops.ufunc("add").reduce, math.prod(shape)
+    if size > USUAL_BUFFER // 2:
+        return False
+    with sys.modules["numpy"].errstate():
+        sys.modules["numpy"].setbufsize(USUAL_BUFFER)
+        for gaps in itertools.product((0, 1), repeat=len(shape) - 1):
+            room = [_PROBE_ROWS, shape[0], *map(operator.add, shape[1:], gaps)]
+            windows = _probe_numbers(math.prod(room), element).reshape(room)[(..., *map(slice, shape))]
+            if any(total(window, None) != total(window.copy(), None) for window in windows):
+                return False
+    return True
 
 
 @cache

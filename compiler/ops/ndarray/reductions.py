@@ -84,12 +84,15 @@ class Request(NamedTuple):
     @property
     def must_be_packed(self) -> bool:
         """NumPy sums any other array through a buffer, in pieces that vary with its version."""
-        return (
-            self.rounds
-            and self.folding.name == "add"
-            and self.folding.is_innermost
-            and sum(self.folding.pattern) > 1
-        )
+        how = self.folding
+        is_buffered = self.rounds and how.name == "add" and how.is_innermost and sum(how.pattern) > 1
+        return is_buffered and not self._is_small_window
+
+    @property
+    def _is_small_window(self) -> bool:
+        array = self.folding.array
+        is_whole = all(self.folding.pattern) and None not in array.shape and not array.transposed
+        return is_whole and not array.packed and folding.sums_window_in_one_piece(array.shape, array.element)
 
 
 def accumulator(function: str, element: Number) -> Number:
@@ -142,7 +145,7 @@ def check_operand(e: Emit, asked: Request, value: Value, array: Native) -> None:
         e.exit_if(~operands.is_ordered(array))
     if asked.must_be_packed:
         e.exit_if(~is_packed(array, array.atom.transposed))
-    if asked.rounds and (asked.folding.way is Way.ROWS or asked.must_be_packed):
+    if asked.rounds and (asked.folding.way is Way.ROWS or sum(asked.folding.pattern) > 1):
         bits = array.value.cast("ptrtoint", I64)
         for stride in array.strides:
             bits |= stride

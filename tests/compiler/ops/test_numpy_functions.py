@@ -112,7 +112,22 @@ def test_a_sum_follows_the_size_of_numpys_buffer():
     with numpy.errstate():
         numpy.setbufsize(256)
         ran = run(["a[1:, 1:].sum()", "a.sum()", "a.ravel()[::2].sum()"], [(a,)])
-    assert [case.native for case in ran] == [NUMPY >= "2.3.0"] * 3
+    assert [bool(case.overloads) for case in ran] == [False] * 3
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("window", ["a[1, i:i + 5, j:j + 5]", "a[:2, i:i + 3, j:j + 4]"])
+def test_the_spread_of_a_small_window_is_summed_in_numpys_order(window, dtype):
+    source = f"""
+    import numpy as np
+    a = (np.random.default_rng(2).normal(size=(3, 120, 120)) * 1e3).astype("{dtype}")
+    out = np.zeros((3, 115, 115))
+    for i in range(115):
+        for j in range(115):
+            w = {window}
+            out[0, i, j], out[1, i, j], out[2, i, j] = w.std(), w.mean(), w.var()
+    """
+    assert_same_as_cpython(source, mode="auto", fully_native=True)
 
 
 ON_NUMBERS = listed("""numpy.clip(a, b, c) | numpy.clip(a, 0, 1) | numpy.clip(a, None, b) | numpy.round(a)

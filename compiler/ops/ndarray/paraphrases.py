@@ -1,0 +1,189 @@
+"""Functions that NumPy writes in Python, restated with operations that have native forms.
+
+`passes/paraphrase.py` runs one on stand-ins for a call's operands, which gives its nodes. Before that it is
+run on real arrays, and is used only if it gives what this NumPy gives. Its first parameter has NumPy's
+functions, and those of `Vocabulary`.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ...ir import types
+from ...ir.op import Op
+from ...ir.types import Array, Atom
+from .. import library
+
+Paraphrase = Callable[..., Any]
+PARAPHRASES: dict[Op, Paraphrase] = {}
+#: Past this NumPy's selection is much quicker than a sort.
+_MOST_SORTED = 4096
+
+
+class UnsuitedCallError(Exception):
+    """The call is left to NumPy."""
+
+
+class Vocabulary:
+    """What a paraphrase has beside NumPy's functions. This one works on real values."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.modules["numpy"], name)
+
+    def atom_of(self, thing: Any) -> Atom:
+        return types.atom_of(thing)
+
+    def suits(self, fact: object) -> None:
+        """For a fact about types and constants."""
+        if not fact:
+            raise UnsuitedCallError
+
+    def require(self, condition: Any) -> None:
+        """Where this fails, the region is left."""
+        self.suits(condition)
+
+    def is_double(self, thing: Any) -> bool:
+        return self.atom_of(thing) in (types.FLOAT, types.FLOAT64)
+
+    def is_whole(self, thing: Any) -> bool:
+        return self.atom_of(thing) in (types.INT, types.INT64)
+
+    def is_packed(self, array: Any) -> bool:
+        atom = self.atom_of(array)
+        return isinstance(atom, Array) and atom.packed and atom.dense
+
+    def extent(self, array: Any, axis: int) -> Any:
+        return array.shape[axis]
+
+    def truncated(self, number: Any) -> Any:
+        return int(number)
+
+
+def _restates(name: str, parameters: str) -> Callable[[Paraphrase], Paraphrase]:
+    return lambda function: PARAPHRASES.setdefault(library.function(f"numpy.{name}", parameters), function)
+
+
+def _rank(thing: Any) -> int:
+    return int(getattr(thing, "ndim", 0))
+
+
+def _are_doubles(*arrays: Any, rank: int | None = None) -> bool:
+    return all(_rank(array) and rank in (None, array.ndim) and array.dtype.char == "d" for array in arrays)
+
+
+@_restates("ptp", "a, axis=None")
+def _range(np: Any, a: Any, axis: Any) -> Any:
+    np.suits(_rank(a) and a.dtype.kind == "f")
+    return np.max(a, axis) - np.min(a, axis)
+
+
+@_restates("average", "a, axis=None, weights=None")
+def _average(np: Any, a: Any, axis: Any, weights: Any) -> Any:
+    np.suits(_rank(a))
+    np.require(np.size(a) > 0)
+    if weights is None:
+        return np.mean(a, axis)
+    np.suits(_are_doubles(a, weights, rank=1) and axis in (None, 0, -1))
+    np.require(np.size(a) == np.size(weights))
+    total = np.sum(weights)
+    np.require(total != 0)
+    return np.sum(a * weights) / total
+
+
+@_restates("trapezoid", "y, x=None, dx=1.0")
+def _trapezoid(np: Any, y: Any, x: Any, dx: Any) -> Any:
+    np.suits(
+        _rank(y) == 1 and y.dtype.kind == "f" and not _rank(dx) and (x is None or _are_doubles(x, rank=1))
+    )
+    widths = dx if x is None else x[1:] - x[:-1]
+    return np.sum(widths * (y[1:] + y[:-1]) / 2.0)
+
+
+@_restates("polyval", "p, x")
+def _polynomial(np: Any, p: Any, x: Any) -> Any:
+    coefficients = np.asarray(p)
+    np.suits(_rank(coefficients) == 1 and coefficients.shape[0] and coefficients.dtype.char in "dl")
+    np.suits(_are_doubles(x) or np.is_double(x))
+    total = np.zeros_like(x) if _rank(x) else np.float64(0.0)
+    for position in range(coefficients.shape[0]):
+        total = total * x + coefficients[position]
+    return total
+
+
+@_restates("sinc", "x")
+def _sinc(np: Any, x: Any) -> Any:
+    np.suits(_are_doubles(x))
+    angle = np.where(x == 0, 1e-20, math.pi * x)
+    return np.sin(angle) / angle
+
+
+@_restates("angle", "z")
+def _angle(np: Any, z: Any) -> Any:
+    np.suits(hasattr(z, "dtype") and z.dtype.kind == "c")
+    return np.arctan2(z.imag, z.real)
+
+
+@_restates("quantile", "a, q")
+def _quantile(np: Any, a: Any, q: Any) -> Any:
+    np.suits(_are_doubles(a, rank=1) and np.is_double(q))
+    count = np.size(a)
+    np.require((q >= 0) & (q < 1) & (count > 1) & (count <= _MOST_SORTED))
+    ordered, place = np.sort(a), (count - 1) * q
+    below = np.truncated(place)
+    low, high, share = ordered[below], ordered[below + 1], place - below
+    # Which zero comes first depends on how they were sorted, and any NaN comes last.
+    np.require((low != 0) & (high != 0) & (ordered[-1] == ordered[-1]))
+    gap = high - low
+    return np.array((low + gap * share, high - gap * (1 - share)))[np.truncated(share >= 0.5)]
+
+
+@_restates("percentile", "a, q")
+def _percentile(np: Any, a: Any, q: Any) -> Any:
+    np.suits(np.is_double(q) or np.is_whole(q))
+    return _quantile(np, a, q / 100)
+
+
+@_restates("cov", "m, y=None")
+def _covariance(np: Any, first: Any, second: Any) -> Any:
+    np.suits(_are_doubles(first, second, rank=1))
+    count = np.size(first)
+    np.require(count > 1)
+    rows = np.vstack((first, second))
+    deviations = rows - np.mean(rows, 1)[:, None]
+    return np.dot(deviations, deviations.T) * (1 / (count - 1))
+
+
+@_restates("corrcoef", "x, y=None")
+def _correlation(np: Any, x: Any, y: Any) -> Any:
+    covariance = _covariance(np, x, y)
+    spreads = np.sqrt(np.array((covariance[0, 0], covariance[1, 1])))
+    return np.clip(covariance / spreads[:, None] / spreads[None, :], -1.0, 1.0)
+
+
+@_restates("gradient", "f, spacing=1.0, /, *, axis=None")
+def _gradient(np: Any, f: Any, spacing: Any, axis: Any) -> Any:
+    np.suits(_are_doubles(f) and (np.is_double(spacing) or np.is_whole(spacing)))
+    np.suits(axis is None or (type(axis) is int and -f.ndim <= axis < f.ndim))
+    np.suits(f.ndim == 1 or np.is_packed(f))
+
+    def along(n: int) -> Any:
+        def part(start: int | None, stop: int | None) -> Any:
+            return f[(*[slice(None)] * n, slice(start, stop))]
+
+        def layer(position: int) -> Any:
+            """A join must know beforehand that an axis has one element, unless it is the only axis."""
+            return (
+                f[(*[slice(None)] * n, position, None)]
+                if f.ndim > 1
+                else part(position, position + 1 or None)
+            )
+
+        np.require(np.extent(f, n) > 2)
+        first, last = (layer(1) - layer(0)) / spacing, (layer(-1) - layer(-2)) / spacing
+        return np.concatenate((first, (part(2, None) - part(None, -2)) / (2.0 * spacing), last), n)
+
+    slopes = [along(n) for n in (range(f.ndim) if axis is None else [axis % f.ndim])]
+    return slopes[0] if len(slopes) == 1 else tuple(slopes)

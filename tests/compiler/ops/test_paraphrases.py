@@ -1,0 +1,64 @@
+"""Functions that NumPy writes in Python, run as the nodes of their paraphrases."""
+
+import numpy
+import pytest
+from array_checks import assert_all_native, listed, run
+
+from cellgraph.compiler.ir import types
+from cellgraph.compiler.ir.op import OPS
+from cellgraph.compiler.ops.ndarray.paraphrases import PARAPHRASES
+from cellgraph.compiler.passes import paraphrase
+
+ON_VECTORS = listed("""numpy.ptp(a) | numpy.average(a) | numpy.average(a, weights=b) | numpy.trapezoid(a, b)
+numpy.trapezoid(a, dx=c) | numpy.polyval([1, 2.5, c], a) | numpy.polyval([c, -2, 3], c) | numpy.sinc(a)
+numpy.angle(a + 1j * b) | numpy.quantile(a, c) | numpy.percentile(a, 90) | numpy.percentile(a, 100 * c)
+numpy.cov(a, b) | numpy.corrcoef(a, b) | numpy.gradient(a) | numpy.gradient(a, c)""")
+ON_GRIDS = listed("""numpy.ptp(a, axis=0) | numpy.average(a, axis=1) | numpy.gradient(a, b) | numpy.sinc(a)
+numpy.gradient(a, axis=0) | numpy.gradient(a, 2, axis=-1) | numpy.polyval((b, 2, 1), a)""")
+
+
+def vector(size, seed=0):
+    return numpy.random.default_rng([size, seed]).normal(size=size)
+
+
+def test_vectors_of_any_length_and_stride_give_numpys_bits():
+    assert_all_native(ON_VECTORS, (vector(50), vector(50, 1), 0.25))
+    rows = [(vector(n), vector(n, 1), c) for n in (2, 3, 9, 130, 700) for c in (0.0, 0.37, 0.5, 0.99)]
+    rows += [(vector(90)[::-1], vector(180)[::2], 0.7)] * 2
+    ran = run(ON_VECTORS, rows)
+    assert sum(case.native for case in ran) > 0.8 * len(ran)
+
+
+@pytest.mark.parametrize("errors", ["warn", "ignore", "raise"])
+def test_odd_vectors_give_numpys_results_warnings_and_errors(errors):
+    def spoilt(*items):
+        return numpy.concatenate([vector(20)[len(items) :], items])
+
+    odd = [spoilt(numpy.nan), spoilt(numpy.inf), spoilt(numpy.inf, -numpy.inf), spoilt(1e308, -1e308, 1e308)]
+    odd += [spoilt(*[0.0, -0.0] * 9), numpy.zeros(20), numpy.ones(20), vector(21), vector(1), vector(0)]
+    rows = [row for a in odd for row in [(a, vector(20), 0.5), (vector(20), a, 0.1), (a, a, 0.9)]]
+    rows += [(vector(20), vector(20, 1), c) for c in (1.0, -0.1, 1.5, 0.0, numpy.nan, 1 - 2**-53)]
+    with numpy.errstate(all=errors, under="ignore"):
+        ran = run(ON_VECTORS, rows)
+    assert {case.expression for case in ran if case.native} == set(ON_VECTORS)
+
+
+@pytest.mark.parametrize("shape", [(20, 30), (5, 6, 7)])
+def test_grids_give_numpys_bits_and_layout(shape):
+    grid = vector(numpy.prod(shape)).reshape(shape).copy()
+    assert_all_native(ON_GRIDS, (grid, 0.1))
+    odd = [grid.T, grid[:, ::2], grid[:2], grid[:1], grid[:0], grid[:, :0], grid[::-1], grid.astype("f4")]
+    run(ON_GRIDS, [(a, 0.3) for a in odd])
+
+
+def test_underflow_is_reported_from_numpys_own_line():
+    with numpy.errstate(under="warn"):
+        ran = run(ON_VECTORS, [(vector(20) * 1e-200, vector(20, 1) * 1e-200, 0.25)] * 2)
+    assert not all(case.quiet for case in ran)
+
+
+def test_a_paraphrase_that_this_numpy_does_not_match_is_not_used(monkeypatch):
+    op, kinds = OPS["numpy.sinc"], (types.array(types.FLOAT64, (None,)),)
+    assert paraphrase._agrees.__wrapped__(op, kinds)
+    monkeypatch.setitem(PARAPHRASES, op, lambda np, x: np.sin(np.pi * x) / np.pi / x)
+    assert not paraphrase._agrees.__wrapped__(op, kinds)
