@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...ir.graph import Node
+from ...ir.op import CALL_WEIGHT
 from ...ir.types import NUMPY_NUMBERS
 from ...reasons import NumPyErrors, Reason
 from .. import float_status, objects
@@ -35,7 +36,7 @@ from .terms import (
 from .tiles import Order, Plan, Step, Watch, write_tile
 
 #: In additions, the work of an array access and of each kind of term.
-_ACCESS_WEIGHT, _WEIGHTS = 2, {Apply: 1, Imitation: 8, Call: 16}
+_ACCESS_WEIGHT, _WEIGHTS = 2, {Apply: 1, Imitation: 8, Call: CALL_WEIGHT}
 
 
 def store(
