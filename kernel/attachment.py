@@ -163,7 +163,7 @@ class CellGraph(Configurable):
     def _end_request(self) -> None:
         if not is_inside_another_cell():
             self._relay.end_cell()
-        self.session.end_cell()
+            self.session.end_cell()
 
     def _begin_cell(self, info: ExecutionInfo) -> None:
         self._cells.begin_cell(info)

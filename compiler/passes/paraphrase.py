@@ -13,10 +13,10 @@ from typing import Any
 from ..ir import types
 from ..ir.graph import VARIES, Graph, Node, Value
 from ..ir.op import OPS, Op
-from ..ir.types import Array, Atom, Number
+from ..ir.types import Array, Atom, Number, Tuple
 from ..ops import arrays, generic, instances, library
 from ..ops.ndarray.blas_loops import scrambled
-from ..ops.ndarray.paraphrases import PARAPHRASES, UnsuitedCallError, Vocabulary
+from ..ops.ndarray.paraphrases import FITTERS, PARAPHRASES, UnsuitedCallError, Vocabulary
 from ..reasons import Reason
 from .link import Links
 from .propagate import Folds
@@ -85,7 +85,22 @@ class _Symbol:
         return self._tracing.apply(op, *((other, self) if is_reflected else (self, other)))
 
 
-for _name in ("add", "sub", "mul", "truediv", "and", "lt", "le", "gt", "ge", "eq", "ne"):
+for _name in (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "matmul",
+    "and",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "eq",
+    "ne",
+):
     for _prefix in ("", "r"):
         _method = partialmethod(_Symbol.operate, OPS[f"py.{_name}"], bool(_prefix))
         setattr(_Symbol, f"__{_prefix}{_name}__", _method)
@@ -140,6 +155,10 @@ class _Tracing(Vocabulary):
     def extent(self, array: Any, axis: int) -> Any:
         return self.apply(arrays.EXTENT, array, axis=axis)
 
+    def length_of_tuple(self, thing: Any) -> int:
+        atom = self.atom_of(thing)
+        return len(atom.items) if isinstance(atom, Tuple) else 0
+
     def truncated(self, number: Any) -> Any:
         return self.apply(OPS["int"], number)
 
@@ -150,12 +169,13 @@ def _kind_of(value: Value) -> Any:
         return "constant", repr(value.constant), value.constant
     if display := value.made_by(generic.LIST) or value.made_by(generic.TUPLE):
         return "display", *map(_kind_of, display.inputs)
-    return value.type[0]
+    atom = value.type[0]
+    return ("display", *(item[0] for item in atom.items)) if isinstance(atom, Tuple) else atom
 
 
 def _example(kind: Any, trial: int, seeds: count[int]) -> Any:
     if type(kind) is tuple:
-        return kind[2] if kind[0] == "constant" else [_example(item, trial, seeds) for item in kind[1:]]
+        return kind[2] if kind[0] == "constant" else tuple(_example(item, trial, seeds) for item in kind[1:])
     if not isinstance(kind, Array | Number):
         raise UnsuitedCallError
     shape = (
@@ -182,14 +202,14 @@ def _appearance(result: Any) -> Any:
 @cache
 def _agrees(op: Op, kinds: tuple[Any, ...]) -> bool:
     numpy, seeds = sys.modules["numpy"], count()
-    function, names = getattr(numpy, op.name.removeprefix("numpy.")), library.parameter_names(op)
+    function, names = operator.attrgetter(op.name.removeprefix("numpy."))(numpy), library.parameter_names(op)
     by_position = len(names) - op.parameters.count("*, ")
     if library.identify(function) is not op:
         return False
     try:
         with numpy.errstate(all="ignore"):
             for trial in range(_TRIALS):
-                operands = [_example(kind, trial, seeds) for kind in kinds]
+                operands = FITTERS[op](*(_example(kind, trial, seeds) for kind in kinds))
                 ours = PARAPHRASES[op](Vocabulary(), *operands)
                 named = dict(zip(names[by_position:], operands[by_position:], strict=True))
                 if _appearance(ours) != _appearance(function(*operands[:by_position], **named)):

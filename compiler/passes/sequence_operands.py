@@ -1,4 +1,4 @@
-"""Converts a list or a tuple that NumPy would convert, as in `position + [dx, dy]`.
+"""Converts a sequence that NumPy would convert, as in `position + [dx, dy]` or `scores[range(n), labels]`.
 
 NumPy treats it exactly as it does `np.asarray` of it. An operator is NumPy's only beside its own objects.
 """
@@ -12,7 +12,7 @@ from ..ir import types
 from ..ir.graph import Graph, Node, Value
 from ..ir.op import OPS
 from ..ir.types import Array, Tuple, Type
-from ..ops import generic
+from ..ops import generic, iteration
 from ..protocols import BINARY
 from .examples import example_of
 from .link import Links
@@ -31,15 +31,12 @@ def convert_sequence_operands(graph: Graph, links: Links) -> bool:
         (context, lowered), made = node.origin, dict[int, Node]()
         if lowered in links.vetoed or node.origin.must_stay_generic:
             return None
-        dtype = node.derive_constant(None)
-        dtype.output.type = (types.NONE,)
+        none = node.derive_constant(None)
         for position in positions:
-            operand = node.inputs[position]
-            made[position] = conversion = node.derive(
-                OPS["numpy.asarray"], [operand, dtype.output], _counts=lowered
-            )
-            conversion.output.hint = _expected(operand, node, links)
-            if (form := conversion.op.select(conversion, (operand.type[0], types.NONE))) is None:
+            made[position] = conversion = _conversion(node.inputs[position], node, none.output, links)
+            if (
+                form := conversion.op.select(conversion, tuple(x.type[0] for x in conversion.inputs))
+            ) is None:
                 return None
             conversion.output.type = form.results[0]
         original, node.inputs = (
@@ -54,15 +51,35 @@ def convert_sequence_operands(graph: Graph, links: Links) -> bool:
         if context.profile is not None:
             context.profile.converting.add(lowered)
         changed = True
-        return [dtype, *made.values(), node]
+        return [none, *made.values(), node]
 
     if "numpy.asarray" in OPS:
         graph.body.rewrite(convert)
     return changed
 
 
+def _conversion(sequence: Value, user: Node, none: Value, links: Links) -> Node:
+    assert user.origin is not None
+    if counted := sequence.made_by(iteration.RANGE):
+        return user.derive(
+            OPS["numpy.arange"], [*counted.inputs, none, none, none][:4], _counts=user.origin.node
+        )
+    conversion = user.derive(OPS["numpy.asarray"], [sequence, none], _counts=user.origin.node)
+    conversion.output.hint = _expected(sequence, user, links)
+    return conversion
+
+
+def _is_plain_range(value: Value) -> bool:
+    counted = value.made_by(iteration.RANGE)
+    return counted is not None and all(x.type in ((types.INT,), (types.INT64,)) for x in counted.inputs)
+
+
 def _sequences_of(node: Node) -> list[int]:
     kinds = [value.type for value in node.inputs]
+    if node.op in (generic.GETITEM, generic.SETITEM):
+        indexed = int(node.op is generic.SETITEM)  # What is stored comes first.
+        is_of_array = all(kinds) and all(isinstance(atom, Array) for atom in kinds[indexed])
+        return [n for n in range(indexed + 1, len(kinds)) if is_of_array and _is_plain_range(node.inputs[n])]
     found = [n for n, kind in enumerate(kinds) if len(kind) == 1 and types.is_list_or_tuple(kind[0])]
     if not found or not all(kinds):
         return []

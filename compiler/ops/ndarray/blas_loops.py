@@ -35,6 +35,7 @@ _GUFUNCS: dict[str, tuple[str, list[tuple[int, ...]]]] = {
     "cholesky_lo": ("numpy.linalg._umath_linalg", [(0, 0), (0, 0)]),
     "cholesky_up": ("numpy.linalg._umath_linalg", [(0, 0), (0, 0)]),
     "det": ("numpy.linalg._umath_linalg", [(0, 0), ()]),
+    "eigvalsh_lo": ("numpy.linalg._umath_linalg", [(0, 0), (0,)]),
     "solve": ("numpy.linalg._umath_linalg", [(0, 0), (0, 1), (0, 1)]),
     "solve1": ("numpy.linalg._umath_linalg", [(0, 0), (0,), (0,)]),
 }
@@ -96,12 +97,13 @@ def gufunc_loop(name: str, element: Number) -> inner_loops.Loop | None:
     if type(function) is not type(_core_function("add")):
         return None
     layout.check_numpy()
-    loop = inner_loops.look_up(function, f"{element.char * (len(axes) - 1)}->{element.char}")
+    result_char = element.char.lower() if name == "eigvalsh_lo" else element.char
+    loop = inner_loops.look_up(function, f"{element.char * (len(axes) - 1)}->{result_char}")
     if loop is None:
         return None
     extents = [_PROBE_EXTENT, 7, 5][: max(itertools.chain(*axes)) + 1]
     *operands, result = _samples(element, [tuple(extents[axis] for axis in own) for own in axes])
-    result = sys.modules["numpy"].array(result)
+    result = sys.modules["numpy"].array(result.real, result_char)
     with sys.modules["numpy"].errstate(all="ignore"):
         return loop if _run(loop, extents, [*operands, result]) == function(*operands).tobytes() else None
 

@@ -207,6 +207,26 @@ def _determinant(e: Emit, matrix: Native) -> Parts:
     return objects.load_number(result.data, e.result)
 
 
+def _spectrum_type(node: Node, matrix: Array) -> Type | None:
+    side = matrix.shape[0] or matrix.shape[-1]
+    return (types.array(FLOAT64, [side]),) if _lapack_element("eigvalsh_lo", matrix) else None
+
+
+@on_arrays(
+    library.function("numpy.linalg.eigvalsh", "a"),
+    1,
+    "array",
+    _spectrum_type,
+    samples=f"({_SQUARE},)",
+    cost=4500,
+)
+def _spectrum(e: Emit, matrix: Native) -> Native:
+    result, element = new_array(e, matrix.shape[:1]), _lapack_element("eigvalsh_lo", matrix.atom)
+    assert element is not None
+    _factorise(e, "eigvalsh_lo", element, [matrix], Strided.of(result))
+    return result
+
+
 @derivatives.rule(NORM)
 def _norm_term(
     g: Argument, out: Argument, x: Argument, order: Argument, axis: Argument, keepdims: Argument

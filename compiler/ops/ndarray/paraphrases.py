@@ -19,8 +19,11 @@ from .. import library
 
 Paraphrase = Callable[..., Any]
 PARAPHRASES: dict[Op, Paraphrase] = {}
+#: For a function that only takes some operands, makes such operands of any with their types.
+FITTERS: dict[Op, Callable[..., tuple[Any, ...]]] = {}
 #: Past this NumPy's selection is much quicker than a sort.
 _MOST_SORTED = 4096
+_HIGHEST_POWER = 1024
 
 
 class UnsuitedCallError(Exception):
@@ -58,12 +61,20 @@ class Vocabulary:
     def extent(self, array: Any, axis: int) -> Any:
         return array.shape[axis]
 
+    def length_of_tuple(self, thing: Any) -> int:
+        """Zero for anything else."""
+        return len(thing) if type(thing) is tuple else 0
+
     def truncated(self, number: Any) -> Any:
         return int(number)
 
 
-def _restates(name: str, parameters: str) -> Callable[[Paraphrase], Paraphrase]:
-    return lambda function: PARAPHRASES.setdefault(library.function(f"numpy.{name}", parameters), function)
+def _restates(
+    name: str, parameters: str, fitter: Callable[..., tuple[Any, ...]] = lambda *operands: operands
+) -> Callable[[Paraphrase], Paraphrase]:
+    op = library.function(f"numpy.{name}", parameters)
+    FITTERS[op] = fitter
+    return lambda function: PARAPHRASES.setdefault(op, function)
 
 
 def _rank(thing: Any) -> int:
@@ -187,3 +198,75 @@ def _gradient(np: Any, f: Any, spacing: Any, axis: Any) -> Any:
 
     slopes = [along(n) for n in (range(f.ndim) if axis is None else [axis % f.ndim])]
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
+
+
+@_restates("nanmax", "a")
+def _greatest_number(np: Any, a: Any) -> Any:
+    np.suits(_are_doubles(a))
+    return _plain_extreme(np, np.max(np.where(a == a, a, -math.inf)))
+
+
+@_restates("nanmin", "a")
+def _least_number(np: Any, a: Any) -> Any:
+    np.suits(_are_doubles(a))
+    return _plain_extreme(np, np.min(np.where(a == a, a, math.inf)))
+
+
+def _plain_extreme(np: Any, extreme: Any) -> Any:
+    """NumPy warns if all are NaN, and chooses between zeros in its own way."""
+    np.require((extreme != 0) & (extreme > -math.inf) & (extreme < math.inf))
+    return extreme
+
+
+@_restates("nan_to_num", "x")
+def _made_finite(np: Any, x: Any) -> Any:
+    np.suits(_are_doubles(x) and (x.ndim == 1 or np.is_packed(x)))
+    return np.clip(np.where(x == x, x, 0.0), -sys.float_info.max, sys.float_info.max)
+
+
+@_restates("digitize", "x, bins", lambda x, bins: (x, sys.modules["numpy"].sort(bins)))
+def _bin_of(np: Any, x: Any, bins: Any) -> Any:
+    np.suits(_are_doubles(bins, rank=1) and (_are_doubles(x) or np.is_double(x)))
+    np.require(np.size(bins) > 1)
+    np.require(np.all(bins[1:] >= bins[:-1]))
+    return np.searchsorted(bins, x, "right")
+
+
+@_restates("unravel_index", "indices, shape", lambda index, shape: (index % math.prod(shape), shape))
+def _unravelled(np: Any, index: Any, shape: Any) -> Any:
+    extents = [shape[axis] for axis in range(np.length_of_tuple(shape))]
+    np.suits(extents and all(map(np.is_whole, [index, *extents])))
+    # As Python's integers they cannot wrap around.
+    rest, extents, positions = np.truncated(index), list(map(np.truncated, extents)), []
+    size: Any = 1
+    for extent in reversed(extents):
+        np.require(extent > 0)
+        positions.append(np.int64(rest % extent))
+        rest, size = rest // extent, size * extent
+    np.require((rest == 0) & (size < 2**62))
+    return tuple(reversed(positions))
+
+
+@_restates("kron", "a, b")
+def _kronecker(np: Any, a: Any, b: Any) -> Any:
+    np.suits(_rank(a) == _rank(b) and _rank(a) in (1, 2) and np.is_packed(a) and np.is_packed(b))
+    whole = slice(None)
+    products = a[(whole, None) * a.ndim] * b[(None, whole) * a.ndim]
+    extents = (
+        a.shape[n] * b.shape[n] if a.shape[n] and b.shape[n] else np.extent(a, n) * np.extent(b, n)
+        for n in range(a.ndim)
+    )
+    return np.reshape(products, tuple(extents))
+
+
+@_restates("linalg.matrix_power", "a, n")
+def _matrix_power(np: Any, a: Any, n: Any) -> Any:
+    np.suits(_rank(a) == 2 and type(n) is int and 1 < n <= _HIGHEST_POWER)
+    if n == 3:
+        return a @ a @ a
+    square, product = a, None
+    for bit in range(n.bit_length()):
+        square = square @ square if bit else a
+        if n >> bit & 1:
+            product = square if product is None else product @ square
+    return product

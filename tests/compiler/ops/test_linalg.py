@@ -247,3 +247,13 @@ def test_a_loop_that_disagrees_with_numpy_is_not_borrowed():
     assert blas_loops.gufunc_loop("inv", f64) is not None
     with mock.patch.object(inner_loops, "look_up", return_value=other):
         assert blas_loops.gufunc_loop.__wrapped__("inv", f64) is None
+
+
+@pytest.mark.parametrize("dtype", ["c16", "f8", "i8"])
+def test_the_eigenvalues_of_a_hermitian_matrix(dtype):
+    numbers = numpy.random.default_rng(5).normal(size=(2, 40, 40)) * 9
+    grid = (numbers[0] + 1j * numbers[1] if dtype == "c16" else numbers[0]).astype(dtype)
+    squares = [grid[:3, :3].copy(), grid, grid.T, grid[::2, ::2]]
+    odd = [grid[:0, :0], grid[:3, :4], grid[0], grid * numpy.nan, grid[:2, :2] * numpy.inf]
+    ran = compare([("numpy.linalg.eigvalsh(a)", (a,)) for a in squares * 2 + odd])
+    assert sum(case.native and bool(case.overloads) for case in ran) >= len(squares) * 2

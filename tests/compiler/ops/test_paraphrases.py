@@ -12,7 +12,9 @@ from cellgraph.compiler.passes import paraphrase
 ON_VECTORS = listed("""numpy.ptp(a) | numpy.average(a) | numpy.average(a, weights=b) | numpy.trapezoid(a, b)
 numpy.trapezoid(a, dx=c) | numpy.polyval([1, 2.5, c], a) | numpy.polyval([c, -2, 3], c) | numpy.sinc(a)
 numpy.angle(a + 1j * b) | numpy.quantile(a, c) | numpy.percentile(a, 90) | numpy.percentile(a, 100 * c)
-numpy.cov(a, b) | numpy.corrcoef(a, b) | numpy.gradient(a) | numpy.gradient(a, c)""")
+numpy.cov(a, b) | numpy.corrcoef(a, b) | numpy.gradient(a) | numpy.gradient(a, c)
+numpy.nanmax(a) | numpy.nanmin(a) | numpy.nan_to_num(a) | numpy.digitize(a, numpy.sort(b))
+numpy.digitize(c, numpy.sort(b))""")
 ON_GRIDS = listed("""numpy.ptp(a, axis=0) | numpy.average(a, axis=1) | numpy.gradient(a, b) | numpy.sinc(a)
 numpy.gradient(a, axis=0) | numpy.gradient(a, 2, axis=-1) | numpy.polyval((b, 2, 1), a)""")
 
@@ -62,3 +64,49 @@ def test_a_paraphrase_that_this_numpy_does_not_match_is_not_used(monkeypatch):
     assert paraphrase._agrees.__wrapped__(op, kinds)
     monkeypatch.setitem(PARAPHRASES, op, lambda np, x: np.sin(np.pi * x) / np.pi / x)
     assert not paraphrase._agrees.__wrapped__(op, kinds)
+
+
+def test_bins_in_any_other_order_are_numpys():
+    bins = [numpy.arange(5.0), numpy.arange(5.0)[::-1], vector(5), numpy.ones(5), vector(1), vector(0)]
+    ran = run(["numpy.digitize(a, b)"], [(x, b) for b in bins for x in (1.0, 2.5, numpy.nan)])
+    assert any(case.native for case in ran)
+
+
+def test_an_index_is_unravelled_or_refused_as_numpy_does():
+    unravel = ["numpy.unravel_index(a, (b, c))", "numpy.unravel_index(a, (2, b, c))"]
+    assert_all_native(
+        [*unravel, "numpy.unravel_index(d.argmax(), d.shape)"], (7, 3, 4, vector(40).reshape(5, 8))
+    )
+    shapes = [(3, 4), (0, 4), (-3, -4), (1, 1), (2**40, 2**40), (2**31, 2**31)]
+    run(
+        unravel,
+        [
+            (kind(a), *shape)
+            for a in (0, 11, 12, -1, 2**62)
+            for shape in shapes
+            for kind in (int, numpy.int64)
+        ],
+    )
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c16", "i8"])
+@pytest.mark.parametrize("side", [2, 19])
+def test_kronecker_products_and_powers_of_matrices(side, dtype):
+    numbers = vector(2 * side**2) * 3
+    a = (numbers.view(dtype) if dtype == "c16" else numbers[::2].astype(dtype)).reshape(side, side).copy()
+    powers = [f"numpy.linalg.matrix_power(a, {n})" for n in (2, 3, 6, 11)]
+    expressions = ["numpy.kron(a, b)", "numpy.kron(a[0], b[1])", *powers]
+    assert_all_native(expressions, (a, a[::-1] * 2))
+    run(expressions, [(x, a) for x in (a.T, a[:, 1:].copy(), a[:0], a[:1], a * 2**40)])
+
+
+def test_a_range_serves_as_an_index_array():
+    p, labels = vector(120).reshape(40, 3).copy(), numpy.arange(40) % 3
+    uses = [
+        "a[range(c), b]",
+        "a[range(c), b] -= 1; a",
+        "a[range(1, c, 2)]",
+        "a[range(c - 1, -1, -1), b] = 0.5; a",
+    ]
+    assert_all_native(uses, (p, labels, 40))
+    run(uses, [(p, labels[:n], c) for n, c in [(0, 0), (40, 41), (1, 40), (5, 5), (0, -3)]])
