@@ -22,9 +22,12 @@ def calls_numpys_loops(notebook):
 @pytest.mark.parametrize("size", [4, 61, 40_000])
 @pytest.mark.parametrize("dtype", "DF")
 def test_ordinary_numbers_need_none_of_numpys_loops(dtype, size):
+    # Earlier releases have a loop for squares that can be borrowed.
+    square = "b**2" if np.lib.NumpyVersion(np.__version__) >= "2.4.0" else "(b * b)"
     ours = assert_same_arrays(
         f"a, b = (rng.normal(size=(2, {size})) + 1j * rng.normal(size=(2, {size}))).astype({dtype!r})",
-        "def run(a, b):\n    for i in range(4):\n        a = a * b / (1 + abs(a)) + (0.3 - 1j) * b**2 / b\n"
+        "def run(a, b):\n    for i in range(4):\n"
+        f"        a = a * b / (1 + abs(a)) + (0.3 - 1j) * {square} / b\n"
         "        a *= b\n        a /= 1.7\n    return a",
         "c = run(a, b)",
         "show(c)",
