@@ -18,7 +18,7 @@ from ..compiler.native import functools_layout, jit, layout
 from ..compiler.native.emit import EXIT_BITS, Exit
 from ..compiler.native.lockstep.gang import UnsuitedError
 from ..compiler.native.region import Translation, translate
-from ..compiler.native.teams import batch
+from ..compiler.native.teams import batch, privacy
 from ..compiler.native.teams.team import Team
 from ..compiler.native.whole_calls import translate_with_calls
 from ..compiler.ops import iteration, library
@@ -131,18 +131,19 @@ class Region:
         """The outermost that has been missed for so long, and for a fair share of the region's time."""
         least = max(seconds, TEAM_SHARE * self.seconds) * 1e9
         wanted = (team for team in self.teams if team.account.missed > least)
-        return next((team for team in wanted if not team.is_ordered), None)
+        return next((team for team in wanted if not team.is_wanted), None)
 
     def load_team(self, team: Team, insists: bool = False) -> None:
-        if team.is_ordered:
+        if team.is_wanted:
             return
-        team.is_ordered = True
+        team.is_wanted = True
         try:
             module = batch.module_for(team)
         except UnsuitedError:
             team.account.not_before = types.INT64_MAX // 2
             return
         library = jit.load_exports(module)
+        privacy.count_bystanders()
         team.library = library, module.objects
         team.account.run, team.account.insists = library[batch.RUN], insists
         for other in self.teams:

@@ -19,6 +19,7 @@ from typing import Any, cast
 from ..compiler.frontend.comprehensions import Comprehension
 from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_display, needs_real_frame
 from ..compiler.native import collector, functools_layout, jit, layout, pool
+from ..compiler.native.teams import privacy
 from ..compiler.native.thread_limits import THREAD
 from ..compiler.ops import array_ops_are_awaited, awaited_modules
 from ..compiler.passes.link import Live
@@ -140,6 +141,8 @@ class Session:
         if self.mode == "auto" and may_need_ops and (names := awaited_modules()):
             # They would be a fifth of the wait for the first region.
             BACKGROUND.submit(partial(_prepare, jit.import_ahead, names), urgent=False)
+        if any(region.teams for spot in list(self.examined) for region in spot.regions):
+            privacy.count_bystanders()
         for spot in list(self.examined):
             for region in spot.regions:
                 if region.is_draft and region.seconds > NEGLIGIBLE_SECONDS:

@@ -10,6 +10,7 @@ from cellgraph.compiler.frontend.round_trip import check_round_trip
 from cellgraph.compiler.ir import inspection
 from cellgraph.compiler.ir.verify import verify
 from cellgraph.compiler.native import disk_cache
+from cellgraph.compiler.native.teams import privacy
 from cellgraph.session import tiering
 from cellgraph.session.background import BACKGROUND
 from cellgraph.session.sampler import SAMPLER
@@ -17,6 +18,8 @@ from cellgraph.session.sampler import SAMPLER
 # Every graph that a test makes in this process is verified, printed as Python and read back.
 inspection.inspectors += [verify, check_round_trip]
 inspection.pass_inspectors.append(verify)
+# A worker of pytest-xdist has a thread that listens for orders.
+privacy.BYSTANDERS.add("execnet.gateway_base")
 # A shell's background jobs inherit an order to ignore it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("container_trials", "golden", "op_harness", "scripts", "support")

@@ -57,7 +57,7 @@ DTYPE_HAS_OBJECTS = 0x1
 #: Writing is allowed when, of these flags, only the first is set. The second asks for a warning.
 ARRAY_WRITEABLE, ARRAY_WRITE_FLAGS = 0x400, 0x80000400
 #: The flags of a new array: C order, owns its data, aligned, writeable. Fortran order may come with them.
-ARRAY_AS_NEW, ARRAY_FORTRAN = 0x505, 0x2
+ARRAY_AS_NEW, ARRAY_FORTRAN, ARRAY_OWNS_DATA = 0x505, 0x2, 0x4
 #: Positions in NumPy's table of C functions, which are fixed for all of NumPy 2.
 _NUMPY_API = {
     "PyArray_NewFromDescr": 94,

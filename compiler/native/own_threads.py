@@ -13,6 +13,16 @@ from functools import partial
 
 _thread_state = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThreadState_Get", ctypes.pythonapi))
 _stop_events = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("PyThreadState_EnterTracing", ctypes.pythonapi))
+#: How many of them are at work.
+RUNNING = ctypes.c_int64()
+
+
+def _run_counted(work: Callable[[], None]) -> None:
+    RUNNING.value += 1
+    try:
+        work()
+    finally:
+        RUNNING.value -= 1
 
 
 def usable_cpus() -> set[int]:
@@ -23,7 +33,7 @@ def start_own_thread(work: Callable[[], None]) -> None:
     """Raises `RuntimeError` if no thread is to be had."""
     # From 3.12 a profiler hears every thread. A Python function that silenced this one would itself be heard.
     silence = map(_stop_events, map(operator.call, [_thread_state]))
-    body = itertools.chain(silence, map(operator.call, [work]))
+    body = itertools.chain(silence, map(_run_counted, [work]))
     # The stack size that the user has set may be too small for LLVM. One call of C clears it, starts the
     # thread and puts it back, so that no other thread or signal handler comes in between.
     chosen = list[int]()

@@ -155,3 +155,12 @@ def test_an_interrupt_stops_a_native_loop_and_leaves_its_state(kernel, mode, cal
     assert count >= 20_000_000
     assert twice == 2 * count
     assert kernel.run("s = 0\nfor i in range(100): s += i\ns").result == "4950"
+
+
+def test_the_kernels_own_threads_do_not_keep_teams_from_running(start):
+    kernel = start()
+    kernel.run("import numpy as np\nfrom tqdm import tqdm\na = np.ones((40, 40))\nlist(tqdm([1]))")
+    kernel.run("for i in range(40):\n    a[i] = np.sin(a[i] * i)")
+    session = "__import__('cellgraph.kernel.attachment').kernel.attachment.current_session()"
+    teams = f"for spot in {session}.examined for region in spot.regions for team in region.teams"
+    assert kernel.evaluate(f"sum(team.account.iterations {teams})") > 0

@@ -160,3 +160,23 @@ def test_generated_loops(monkeypatch):
     for seed in range(12):
         assert run_trial(RowLoops(seed).session(), seed, ("eager",)).difference == ""
     assert sum(account.iterations for account in accounts) > 100
+
+
+HALF_ROWS = loop("whole[i, :20] = np.sin(b[i, :20]) * k")
+
+
+def test_no_team_runs_beside_another_thread_of_the_users():
+    assert in_teams(HALF_ROWS) > 0
+    ended = threading.Event()
+    (other := threading.Thread(target=ended.wait)).start()
+    try:
+        assert in_teams(HALF_ROWS) == 0
+    finally:
+        ended.set()
+        other.join()
+
+
+def test_no_team_writes_memory_that_another_process_may_share(tmp_path):
+    mapped = f"whole = np.asarray(np.memmap({str(tmp_path / 'rows')!r}, float, 'w+', shape=(80, 40)))"
+    assert in_teams(Bytecode(mapped), HALF_ROWS) == 0
+    assert in_teams(Bytecode(mapped), loop("b[i, :20] = np.sin(whole[i, :20]) * k")) > 0

@@ -139,12 +139,18 @@ def _sine(b: Builder, v: Lanewise, given: Reg, quarter_turns: int = 0) -> tuple[
         leading, v.intrinsic("fma", square, bend, v.intrinsic("fma", slope, r_low, rest))
     )
     # Near a root, the error of the step would show.
-    return estimate, is_ordinary & ((leading.cast("bitcast", I64) & MAGNITUDE) > _bits(2.0**-20))
+    is_clear = (leading.cast("bitcast", I64) & MAGNITUDE) > _bits(2.0**-20)
+    return estimate, is_ordinary & (is_clear | given.eq(0))
 
 
 def _power(b: Builder, v: Lanewise, given: Reg, exponent: float) -> tuple[Estimate, Reg]:
     is_ordinary = estimates.suits_base(given, exponent)
-    return estimates.of_power(v, is_ordinary.select(given, ONE).cast("bitcast", F64), exponent), is_ordinary
+    estimate = estimates.of_power(v, is_ordinary.select(given, ONE).cast("bitcast", F64), exponent)
+    if exponent < 0:
+        return estimate, is_ordinary
+    # Much data is mostly zeros. The 1 that stood in for them has left no rest.
+    rounded = given.eq(0).select(v.constant(F64, 0), estimate.rounded)
+    return estimate._replace(rounded=rounded), is_ordinary | given.eq(0)
 
 
 _ESTIMATORS: dict[str, Estimator] = {

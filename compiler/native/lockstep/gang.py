@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from ...ir.graph import Value
+from ...ir.graph import VARIES, Value
 from ...ir.op import Form
 from ...ir.types import INT64_MAX, Atom, Type
 from ...reasons import NumPyErrors, Reason
+from .. import objects
 from ..builder import BIT, F64, I64, PTR, Builder, Operand, Reg
 from ..forms import FormWriter
 from ..values import Merge, Native
@@ -31,6 +32,18 @@ class UnsuitedError(Exception):
     """A form did something that has no meaning in lanes."""
 
 
+class Natives(dict[Value, Native]):
+    """No one need put the constants in."""
+
+    def __init__(self, b: Builder) -> None:
+        self._b = b
+
+    def __missing__(self, value: Value) -> Native:
+        if value.constant is VARIES:
+            raise UnsuitedError("a value that the region does not hand over")
+        return objects.constant(self._b, value.constant, value.type[0])
+
+
 class Gang(FormWriter):
     """It writes into another builder's function."""
 
@@ -38,7 +51,7 @@ class Gang(FormWriter):
         """Unless it `branches`, it writes straight code, in which every register outlives its arm."""
         self.b, self.module, self.width, self.branches = b, b.module, width, branches
         self.numpy_errors, self._unchecked = numpy_errors, {}
-        self.natives: dict[Value, Native] = {}
+        self.natives = Natives(self)
         self.remembered: dict[Any, Any] = {}
         self.null, self.taken, self.reachable = Spread(self, PTR, "null"), None, True
         self.memory = Memory(self)

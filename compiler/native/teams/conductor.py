@@ -9,7 +9,7 @@ from __future__ import annotations
 from .. import gil, pool
 from ..builder import I64, PTR, Builder, Reg
 from ..routines import Routines
-from . import record
+from . import privacy, record
 from .record import Account
 
 #: The clock itself takes a fortieth of this.
@@ -103,9 +103,13 @@ def _keep_pace(job: Reg, now: Reg, position: Reg, left: Reg) -> None:
 
 
 def _run(job: Reg, account: Reg, position: Reg, count: Reg) -> Reg:
-    reached = job.builder.call(account.load(PTR, Account.run.offset), I64, job, position, count)
-    _add(account, Account.iterations.offset, reached - position)
-    return reached
+    b = job.builder
+    reached = b.variable(I64, position)
+    job.store(position, record.DONE)
+    with b.when(privacy.is_only_thread(b)):
+        reached.store(b.call(account.load(PTR, Account.run.offset), I64, job, position, count))
+    _add(account, Account.iterations.offset, reached.load(I64) - position)
+    return reached.load(I64)
 
 
 def _judge(account: Reg, forecast: Reg, started: Reg) -> None:

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, cast
 
-from ...ir.graph import VARIES, Node, Value
+from ...ir.graph import Node, Value
 from ...ir.types import Array
 from ...reasons import Reason
-from .. import objects
 from ..boundary import Boundary
 from ..builder import BYTE, I64, PTR, Builder, Module, Reg
 from ..emit import FUEL, Emit, Header, Landing
 from ..layout import WORD
-from ..lockstep.gang import UnsuitedError
+from ..lockstep.gang import Natives, UnsuitedError
 from ..ndarrays import size_of
 from ..region import Translator
 from ..unlocking import WITHOUT_PYTHON, Unlocking
@@ -31,16 +30,6 @@ _ALLOWED = (
 _LARGEST_BYTES = 1 << 24
 
 
-class _Natives(dict[Value, Native]):
-    def __init__(self, b: Builder) -> None:
-        self._b = b
-
-    def __missing__(self, value: Value) -> Native:
-        if value.constant is VARIES:
-            raise UnsuitedError("a value that the region does not hand over")
-        return objects.constant(self._b, value.constant, value.type[0])
-
-
 class _Locked(Unlocking):
     def begin_loop(self, loop: Node) -> None:
         """The caller keeps the GIL, so that the objects which the members read stay as they are."""
@@ -53,7 +42,7 @@ class Member(Emit):
 
     def __init__(self, module: Module, team: Team, header: Header) -> None:
         super().__init__(module, team.numpy_errors, team.ownership, header)
-        self.natives, self.unlocking = _Natives(self), _Locked(self)
+        self.natives, self.unlocking = Natives(self), _Locked(self)
         self.slots, self.slot_count, self.recycles = {}, 0, False
         self.natives.update(team.job.received(self.arguments[0]))
         self.abandon, self.landing = self.label(), Landing(team.plan.loop, "")

@@ -7,14 +7,14 @@ from collections.abc import Callable
 
 from ...ir import op as ops
 from ...ir import types
-from ...ir.graph import Graph
+from ...ir.graph import Graph, owner_of
 from .. import objects
 from ..builder import BIT, I64, Reg
 from ..emit import FUEL, Emit
 from ..lockstep.attributes import having_read
 from ..lockstep.job import Job
 from ..ownership import Ownership
-from . import conductor, record
+from . import conductor, privacy, record
 from .plan import Plan
 
 #: Enough fuel for the iterations that are done again. Until then a safepoint would show stale variables.
@@ -33,8 +33,8 @@ class Team:
         self.account, self.job = record.Account(), Job(record.WORDS)
         self.job.expect(e, e.natives, plan.inputs)
         self._address, self._redoes = self.job.allocate(e, record.ZEROED_WORDS), e.variable(BIT, False)
-        #: Whether its code has been ordered; and that code, which stays mapped for as long as this is kept.
-        self.is_ordered, self.library = False, object()
+        #: Whether its code has been asked for; and that code, which stays mapped for as long as this is kept.
+        self.is_wanted, self.library = False, object()
 
     def at_head(self, e: Emit, position: Reg, length: Reg, go_to: Callable[[Reg], None]) -> None:
         """`go_to` jumps back to the loop's head, with the counter at a position."""
@@ -46,7 +46,11 @@ class Team:
                 e.fuel.store(e.constant(I64, 0))
                 go_to(position)
             job.store(length - position, record.COUNTDOWN)
-            with e.when(self._is_possible(e)), having_read(e, self.plan.steady.nodes):
+            with (
+                e.when(self._is_possible(e)),
+                having_read(e, self.plan.steady.nodes),
+                e.when(self._is_private(e)),
+            ):
                 self.job.send(job, e.natives)
                 account = e.symbol(
                     f"team.{e.module.position_of(self.account)}", ctypes.addressof(self.account)
@@ -56,6 +60,13 @@ class Team:
                     self._redoes.store(e.constant(BIT, True))
                     e.fuel.store(e.constant(I64, _RESPITE))
                     go_to(reached)
+
+    def _is_private(self, e: Emit) -> Reg:
+        private = e.constant(BIT, True)
+        for owner in map(owner_of, self.plan.footprints.written):
+            native = e.natives.get(owner)
+            private &= privacy.has_numpys_memory(e, native.ref if native else e.null)
+        return private
 
     def _is_possible(self, e: Emit) -> Reg:
         """Its variables must be able to change late: a namespace keeps its names in order of arrival."""

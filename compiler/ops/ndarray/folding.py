@@ -32,6 +32,7 @@ from . import formulas, operands
 from .formulas import apply, named
 
 POSITIONS = {"argmin": "minimum", "argmax": "maximum"}
+_MOST_FOLDED_TWICE = 8192
 _EXTREMES = ("minimum", "maximum")
 #: Up to this many elements are folded in straight-line code, as an elementwise op on slices.
 _MAX_UNROLLED = 8
@@ -271,9 +272,10 @@ def _fold_rows(
             with e.when(doubtful, rarely=True):
                 e.exit_if(_has_zero(e, data, element, size_of(rows.shape).op("udiv", count)))
         return
-    # Looking for one would take a copy, which few results make necessary.
+    # Looking for one would take a copy, which few results make necessary. Long rows then go to NumPy.
     kernels.fold_rows(e, rows, count, how, data)
     with e.when(_has_zero(e, data, element, size_of(rows.shape).op("udiv", count))):
+        e.exit_if(count > _MOST_FOLDED_TWICE)
         e.exit_if(kernels.fold_rows(e, rows, count, how, data, zeros))
 
 

@@ -8,6 +8,7 @@ from cellgraph.compiler.ir import types
 from cellgraph.compiler.ir.op import OPS
 from cellgraph.compiler.ops.ndarray.paraphrases import PARAPHRASES
 from cellgraph.compiler.passes import paraphrase
+from support import assert_same_as_cpython
 
 ON_VECTORS = listed("""numpy.ptp(a) | numpy.average(a) | numpy.average(a, weights=b) | numpy.trapezoid(a, b)
 numpy.trapezoid(a, dx=c) | numpy.polyval([1, 2.5, c], a) | numpy.polyval([c, -2, 3], c) | numpy.sinc(a)
@@ -110,3 +111,14 @@ def test_a_range_serves_as_an_index_array():
     ]
     assert_all_native(uses, (p, labels, 40))
     run(uses, [(p, labels[:n], c) for n, c in [(0, 0), (40, 41), (1, 40), (5, 5), (0, -3)]])
+
+
+def test_a_slice_with_a_constant_index_may_be_measured_in_lanes():
+    source = """
+    import numpy as np
+    a, out = np.random.default_rng(0).random((60, 37)), np.zeros(60)
+    for i in range(60):
+        out[i] = np.average(a[i, :], weights=a[3, :])
+    out.tolist()
+    """
+    assert_same_as_cpython(source)
