@@ -23,6 +23,7 @@ from .propagate import Folds
 
 _TRIALS = 6
 _EXTENTS = (23, 150, 40)
+_USUAL_ELEMENTS, _MOST_ELEMENTS = 7000, 50_000
 
 
 def paraphrase_calls(graph: Graph, links: Links, folds: Folds) -> bool:
@@ -173,16 +174,20 @@ def _kind_of(value: Value) -> Any:
     return ("display", *(item[0] for item in atom.items)) if isinstance(atom, Tuple) else atom
 
 
+def _shape_of_example(kind: Array, trial: int) -> list[int]:
+    usual = min(_EXTENTS[trial % len(_EXTENTS)] // kind.rank + 3, int(_USUAL_ELEMENTS ** (1 / kind.rank)))
+    shape = [extent or usual for extent in kind.shape]
+    if math.prod(shape) > _MOST_ELEMENTS:
+        raise UnsuitedCallError
+    return shape
+
+
 def _example(kind: Any, trial: int, seeds: count[int]) -> Any:
     if type(kind) is tuple:
         return kind[2] if kind[0] == "constant" else tuple(_example(item, trial, seeds) for item in kind[1:])
     if not isinstance(kind, Array | Number):
         raise UnsuitedCallError
-    shape = (
-        [extent or _EXTENTS[trial % len(_EXTENTS)] // kind.rank + 3 for extent in kind.shape]
-        if isinstance(kind, Array)
-        else []
-    )
+    shape = _shape_of_example(kind, trial) if isinstance(kind, Array) else []
     element = kind.element if isinstance(kind, Array) else kind
     size, start = math.prod(shape), next(seeds) * 31
     real, imaginary = scrambled(start + 2 * size)[start:].reshape(2, size) / 2**29
@@ -214,6 +219,6 @@ def _agrees(op: Op, kinds: tuple[Any, ...]) -> bool:
                 named = dict(zip(names[by_position:], operands[by_position:], strict=True))
                 if _appearance(ours) != _appearance(function(*operands[:by_position], **named)):
                     return False
-    except (UnsuitedCallError, ArithmeticError, ValueError, TypeError, IndexError):
+    except (UnsuitedCallError, ArithmeticError, ValueError, TypeError, IndexError, MemoryError):
         return False
     return True

@@ -21,8 +21,8 @@ Paraphrase = Callable[..., Any]
 PARAPHRASES: dict[Op, Paraphrase] = {}
 #: For a function that only takes some operands, makes such operands of any with their types.
 FITTERS: dict[Op, Callable[..., tuple[Any, ...]]] = {}
-#: Past this NumPy's selection is much quicker than a sort.
-_MOST_SORTED = 4096
+#: Past these NumPy's own ways are quicker: a selection in place of a sort, and one pass that skips NaNs.
+_MOST_SORTED, _MOST_SIFTED = 4096, 8192
 _HIGHEST_POWER = 1024
 
 
@@ -202,14 +202,18 @@ def _gradient(np: Any, f: Any, spacing: Any, axis: Any) -> Any:
 
 @_restates("nanmax", "a")
 def _greatest_number(np: Any, a: Any) -> Any:
-    np.suits(_are_doubles(a))
-    return _plain_extreme(np, np.max(np.where(a == a, a, -math.inf)))
+    return _plain_extreme(np, np.max(_without_nans(np, a, -math.inf)))
 
 
 @_restates("nanmin", "a")
 def _least_number(np: Any, a: Any) -> Any:
+    return _plain_extreme(np, np.min(_without_nans(np, a, math.inf)))
+
+
+def _without_nans(np: Any, a: Any, instead: float) -> Any:
     np.suits(_are_doubles(a))
-    return _plain_extreme(np, np.min(np.where(a == a, a, math.inf)))
+    np.require(np.size(a) <= _MOST_SIFTED)
+    return np.where(a == a, a, instead)
 
 
 def _plain_extreme(np: Any, extreme: Any) -> Any:
@@ -247,7 +251,11 @@ def _unravelled(np: Any, index: Any, shape: Any) -> Any:
     return tuple(reversed(positions))
 
 
-@_restates("kron", "a, b")
+def _corners(*arrays: Any) -> tuple[Any, ...]:
+    return tuple(array[(slice(7),) * array.ndim].copy("K") for array in arrays)
+
+
+@_restates("kron", "a, b", _corners)
 def _kronecker(np: Any, a: Any, b: Any) -> Any:
     np.suits(_rank(a) == _rank(b) and _rank(a) in (1, 2) and np.is_packed(a) and np.is_packed(b))
     whole = slice(None)

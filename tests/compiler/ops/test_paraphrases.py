@@ -1,5 +1,7 @@
 """Functions that NumPy writes in Python, run as the nodes of their paraphrases."""
 
+import tracemalloc
+
 import numpy
 import pytest
 from array_checks import assert_all_native, listed, run
@@ -122,3 +124,14 @@ def test_a_slice_with_a_constant_index_may_be_measured_in_lanes():
     out.tolist()
     """
     assert_same_as_cpython(source)
+
+
+@pytest.mark.parametrize(("name", "ranks"), [("kron", (2, 2)), ("nan_to_num", (6,)), ("sinc", (8,))])
+def test_checking_a_paraphrase_takes_little_memory(name, ranks):
+    kinds = tuple(types.array(types.FLOAT64, (None,) * rank) for rank in ranks)
+    tracemalloc.start()
+    try:
+        assert paraphrase._agrees.__wrapped__(OPS[f"numpy.{name}"], kinds)
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
