@@ -13,7 +13,7 @@ from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
 from ..compiler.ir import value_types
-from ..compiler.native import gil
+from ..compiler.native import gil, own_threads
 from ..compiler.ops import library
 from . import frames
 from .background import BACKGROUND
@@ -98,7 +98,7 @@ def _load_routines() -> None:
 
 @cache
 def _executor() -> concurrent.futures.ThreadPoolExecutor:
-    return concurrent.futures.ThreadPoolExecutor(thread_name_prefix="cellgraph-fork")
+    return concurrent.futures.ThreadPoolExecutor(None, "cellgraph-fork", own_threads.count_harmless, (1,))
 
 
 def _forget_tasks() -> None:
@@ -132,7 +132,7 @@ def fork(function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> con
         partial(jit(function) if type(plain) is FunctionType else function, *arguments, **keywords)
     )
     _unfinished.add(future)
-    _executor().submit(future._take)
+    _executor().submit(own_threads.run_counted, -1, future._take)
     return future
 
 

@@ -13,16 +13,22 @@ from functools import partial
 
 _thread_state = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThreadState_Get", ctypes.pythonapi))
 _stop_events = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("PyThreadState_EnterTracing", ctypes.pythonapi))
-#: How many of them are at work.
-RUNNING = ctypes.c_int64()
+#: How many threads of ours are outside the user's code: these, and those of `fork` that have no task.
+HARMLESS = ctypes.c_int64()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=partial(setattr, HARMLESS, "value", 0))
 
 
-def _run_counted(work: Callable[[], None]) -> None:
-    RUNNING.value += 1
+def count_harmless(change: int) -> None:
+    HARMLESS.value += change
+
+
+def run_counted(change: int, work: Callable[[], None]) -> None:
+    count_harmless(change)
     try:
         work()
     finally:
-        RUNNING.value -= 1
+        count_harmless(-change)
 
 
 def usable_cpus() -> set[int]:
@@ -33,7 +39,7 @@ def start_own_thread(work: Callable[[], None]) -> None:
     """Raises `RuntimeError` if no thread is to be had."""
     # From 3.12 a profiler hears every thread. A Python function that silenced this one would itself be heard.
     silence = map(_stop_events, map(operator.call, [_thread_state]))
-    body = itertools.chain(silence, map(_run_counted, [work]))
+    body = itertools.chain(silence, map(run_counted, [1], [work]))
     # The stack size that the user has set may be too small for LLVM. One call of C clears it, starts the
     # thread and puts it back, so that no other thread or signal handler comes in between.
     chosen = list[int]()

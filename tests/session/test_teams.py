@@ -1,5 +1,6 @@
 """Loops whose iterations run side by side give CPython's results, errors, warnings and variables."""
 
+import operator
 import signal
 import threading
 
@@ -7,6 +8,7 @@ import pytest
 from fuzz.row_loops import RowLoops
 from fuzz.trial import run_trial
 
+import cellgraph
 from cellgraph.compiler.native import pool
 from cellgraph.session.background import BACKGROUND
 from cellgraph.session.region import Region
@@ -174,6 +176,18 @@ def test_no_team_runs_beside_another_thread_of_the_users():
     finally:
         ended.set()
         other.join()
+
+
+def test_a_thread_of_fork_stops_teams_only_while_it_has_a_task():
+    began, ended = threading.Event(), threading.Event()
+    task = cellgraph.fork(any, map(operator.call, [began.set, ended.wait]))
+    began.wait()
+    try:
+        assert in_teams(HALF_ROWS) == 0
+    finally:
+        ended.set()
+    cellgraph.wait(task)
+    assert in_teams(HALF_ROWS) > 0
 
 
 def test_no_team_writes_memory_that_another_process_may_share(tmp_path):
