@@ -13,7 +13,8 @@ from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
 from ..compiler.ir import value_types
-from ..compiler.native import gil, own_threads
+from ..compiler.native import gil
+from ..compiler.native.own_threads import HARMLESS
 from ..compiler.ops import library
 from . import frames
 from .background import BACKGROUND
@@ -98,7 +99,15 @@ def _load_routines() -> None:
 
 @cache
 def _executor() -> concurrent.futures.ThreadPoolExecutor:
-    return concurrent.futures.ThreadPoolExecutor(None, "cellgraph-fork", own_threads.count_harmless, (1,))
+    return concurrent.futures.ThreadPoolExecutor(None, "cellgraph-fork", HARMLESS.append, (None,))
+
+
+def _serve(future: Future[Any]) -> None:
+    HARMLESS.pop()
+    try:
+        future._take()
+    finally:
+        HARMLESS.append(None)
 
 
 def _forget_tasks() -> None:
@@ -132,7 +141,7 @@ def fork(function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> con
         partial(jit(function) if type(plain) is FunctionType else function, *arguments, **keywords)
     )
     _unfinished.add(future)
-    _executor().submit(own_threads.run_counted, -1, future._take)
+    _executor().submit(_serve, future)
     return future
 
 

@@ -18,8 +18,8 @@ from cellgraph.session.sampler import SAMPLER
 # Every graph that a test makes in this process is verified, printed as Python and read back.
 inspection.inspectors += [verify, check_round_trip]
 inspection.pass_inspectors.append(verify)
-# A worker of pytest-xdist has a thread that listens for orders.
-privacy.BYSTANDERS.add("execnet.gateway_base")
+# The threads of pytest-xdist and of the kernels' clients would keep teams from running.
+privacy.BYSTANDERS |= {"execnet.gateway_base", "jupyter_client.channels", "jupyter_core.utils"}
 # A shell's background jobs inherit an order to ignore it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("container_trials", "golden", "op_harness", "scripts", "support")

@@ -13,22 +13,18 @@ from functools import partial
 
 _thread_state = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThreadState_Get", ctypes.pythonapi))
 _stop_events = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("PyThreadState_EnterTracing", ctypes.pythonapi))
-#: How many threads of ours are outside the user's code: these, and those of `fork` that have no task.
-HARMLESS = ctypes.c_int64()
+#: An item for each thread of ours that is outside the user's code: these, and those of `fork` with no task.
+HARMLESS: list[None] = []
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=partial(setattr, HARMLESS, "value", 0))
+    os.register_at_fork(after_in_child=HARMLESS.clear)
 
 
-def count_harmless(change: int) -> None:
-    HARMLESS.value += change
-
-
-def run_counted(change: int, work: Callable[[], None]) -> None:
-    count_harmless(change)
+def _work_off(holder: list[Callable[[], None]]) -> None:
     try:
-        work()
-    finally:
-        count_harmless(-change)
+        holder.pop()()
+    except BaseException:
+        HARMLESS.pop()
+        raise
 
 
 def usable_cpus() -> set[int]:
@@ -39,7 +35,9 @@ def start_own_thread(work: Callable[[], None]) -> None:
     """Raises `RuntimeError` if no thread is to be had."""
     # From 3.12 a profiler hears every thread. A Python function that silenced this one would itself be heard.
     silence = map(_stop_events, map(operator.call, [_thread_state]))
-    body = itertools.chain(silence, map(run_counted, [1], [work]))
+    # No bytecode runs before it is counted or after, so no other thread can find it there but uncounted.
+    arrive, leave = map(HARMLESS.append, [None]), map(list.pop, [HARMLESS])
+    body = itertools.chain(arrive, silence, map(_work_off, [[work]]), leave)
     # The stack size that the user has set may be too small for LLVM. One call of C clears it, starts the
     # thread and puts it back, so that no other thread or signal handler comes in between.
     chosen = list[int]()

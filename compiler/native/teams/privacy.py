@@ -48,9 +48,8 @@ def is_only_thread(b: Builder) -> Reg:
     count = b.call("PyObject_CallNoArgs", PTR, b.object(_thread._count))
     started = b.call("PyLong_AsLongLong", I64, count)
     b.call("Py_DecRef", "void", count)
-    words = {"threads.bystanding": _bystanders, "threads.own": own_threads.HARMLESS}
-    bystanding, own = (b.symbol(name, ctypes.addressof(word)).load(I64) for name, word in words.items())
-    return started <= bystanding + own
+    bystanders = b.symbol("team.bystanders", ctypes.addressof(_bystanders)).load(I64)
+    return started <= bystanders + b.object(own_threads.HARMLESS).load(I64, layout.SIZE)
 
 
 @routine(PTR, result=BIT)
