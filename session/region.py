@@ -131,12 +131,12 @@ class Region:
         """The outermost that has been missed for so long, and for a fair share of the region's time."""
         least = max(seconds, TEAM_SHARE * self.seconds) * 1e9
         wanted = (team for team in self.teams if team.account.missed > least)
-        return next((team for team in wanted if not team.is_wanted), None)
+        return next((team for team in wanted if not team.is_requested), None)
 
     def load_team(self, team: Team, insists: bool = False) -> None:
-        if team.is_wanted:
+        if team.is_requested:
             return
-        team.is_wanted = True
+        team.is_requested = True
         try:
             module = batch.module_for(team)
         except UnsuitedError:

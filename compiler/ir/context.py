@@ -38,7 +38,7 @@ class Body:
 
     @cached_property
     def successors(self) -> dict[Node, Node]:
-        blocks = [self.graph.body, *(block for node in self.graph.body.walk() for block in node.blocks)]
+        blocks = self.graph.body.with_inner_blocks()
         return {
             node: after for block in blocks for node, after in zip(block.nodes, block.nodes[1:], strict=False)
         }

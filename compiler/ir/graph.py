@@ -205,6 +205,9 @@ class Block:
     params: list[Value] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
 
+    def with_inner_blocks(self) -> list[Block]:
+        return [self, *(block for node in self.walk() for block in node.blocks)]
+
     def walk(self) -> Iterator[Node]:
         # Nested generators would pass each node up through every level.
         pending = [iter(self.nodes)]

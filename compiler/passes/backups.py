@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..ir.graph import Block, Graph, Node, Origin, Value, owner_of
+from ..ir.graph import Graph, Node, Origin, Value, owner_of
 from ..ir.op import CHECKPOINT, RETURN, TERMINATORS, Effect, fused
 from ..ir.types import Array
 from ..ops import generic
@@ -32,7 +32,7 @@ def drop_backups(graph: Graph, warnings_are_inert: bool) -> bool:
     """Whether it relied on that. The graph must then be left whenever the handling of warnings changes."""
     is_closed = not (graph.is_call or graph.subroutines or any(node.host for node in graph.walk_all()))
     may_rely, has_relied = warnings_are_inert and is_closed, False
-    for block in _blocks(graph.body):
+    for block in graph.body.with_inner_blocks():
         checkpoint, since = None, list[Node]()
         for node in block.nodes:
             if node.op is CHECKPOINT:
@@ -46,10 +46,6 @@ def drop_backups(graph: Graph, warnings_are_inert: bool) -> bool:
                     has_relied |= bool(terms)
             since += [node, *(inner for arm in node.blocks for inner in arm.walk())]
     return has_relied
-
-
-def _blocks(body: Block) -> list[Block]:
-    return [body, *(block for node in body.walk() for block in node.blocks)]
 
 
 def _is_overwrite(node: Node) -> bool:

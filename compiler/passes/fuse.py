@@ -31,8 +31,7 @@ def users_of(graph: Graph) -> dict[Value, list[Node]]:
 
 
 def all_stretches(graph: Graph) -> list[list[Node]]:
-    blocks = (graph.body, *(block for node in graph.body.walk() for block in node.blocks))
-    return [stretch for block in blocks for stretch in _stretches_of(block)]
+    return [stretch for block in graph.body.with_inner_blocks() for stretch in _stretches_of(block)]
 
 
 def _stretches_of(block: Block) -> list[list[Node]]:

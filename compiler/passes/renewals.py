@@ -17,7 +17,7 @@ def mark_renewals(graph: Graph) -> None:
     if not any(node.op is MAKE for node in graph.body.walk()):
         return
     users = users_of(graph)
-    for block in (graph.body, *(block for node in graph.body.walk() for block in node.blocks)):
+    for block in graph.body.with_inner_blocks():
         for store in [node for node in block.nodes if node.op is SET_FIELD]:
             (value, holder), end = store.inputs, block.nodes.index(store)
             made = value.made_by(MAKE)

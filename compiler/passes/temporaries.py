@@ -12,8 +12,7 @@ from .checkpoints import live_values
 
 
 def mark_temporaries(graph: Graph) -> None:
-    nodes = list(graph.body.walk())
-    if not any(map(_is_complex_product, nodes)):
+    if not any(map(_is_complex_product, graph.body.walk())):
         return
     users, steady = graph.body.users(), {place.value for place in graph.places if not place.rebound}
 
@@ -22,7 +21,7 @@ def mark_temporaries(graph: Graph) -> None:
             return Holder.VARIABLE
         return Holder.STACK if _is_temporary(product, position, unseen, users) else Holder.UNKNOWN
 
-    for block in (graph.body, *(block for node in nodes for block in node.blocks)):
+    for block in graph.body.with_inner_blocks():
         # The host could keep a reference to anything that it sees in a frame.
         unseen: set[Node] = set()
         for node in block.nodes:

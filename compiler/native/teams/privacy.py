@@ -14,7 +14,7 @@ from types import FrameType
 
 from .. import layout, own_threads
 from ..builder import BIT, I32, I64, PTR, Builder, Reg
-from ..objects import class_of
+from ..objects import array_class, class_of
 from ..routines import routine
 
 #: The threads that begin in these modules run none of the user's code, subshells apart.
@@ -58,7 +58,7 @@ def has_numpys_memory(b: Builder, array: Reg) -> None:
     holder = b.variable(PTR, array)
     with b.repeat() as foreign:
         b.jump_if((ref := holder.load(PTR)).eq(0), foreign)
-        b.jump_if(class_of(ref).ne(b.object(sys.modules["numpy"].ndarray)), foreign)
+        b.jump_if(class_of(ref).ne(array_class(b)), foreign)
         with b.when((ref.load(I32, layout.ARRAY_FLAGS) & layout.ARRAY_OWNS_DATA).ne(0)):
             b.end(f"ret {b.constant(BIT, True)}")
         holder.store(ref.load(PTR, layout.ARRAY_BASE))

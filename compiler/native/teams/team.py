@@ -34,7 +34,7 @@ class Team:
         self.job.expect(e, e.natives, plan.inputs)
         self._address, self._redoes = self.job.allocate(e, record.ZEROED_WORDS), e.variable(BIT, False)
         #: Whether its code has been asked for; and that code, which stays mapped for as long as this is kept.
-        self.is_wanted, self.library = False, object()
+        self.is_requested, self.library = False, object()
 
     def at_head(self, e: Emit, position: Reg, length: Reg, go_to: Callable[[Reg], None]) -> None:
         """`go_to` jumps back to the loop's head, with the counter at a position."""
