@@ -191,6 +191,16 @@ class Module:
             and sum(len(part._lines) for part in self.refinements) <= _MAX_LINES_REFINING_DRAFT
         )
 
+    def define(
+        self, name: str, result: str, parameters: Sequence[str], write: Callable[..., None], traits: str = ""
+    ) -> None:
+        """Add a function, whose body `write(builder, *arguments)` gives. Later ones may call it by name."""
+        self.declarations[name] = ""
+        b = Builder(self, name, result, parameters, traits)
+        write(b, *b.arguments)
+        b.end("ret void")
+        b.close()
+
     def local(self, name: str, result: str, *parameters: str) -> Builder | None:
         """A builder for a function that only this module calls, the first time that it is asked for."""
         if name in self.declarations:

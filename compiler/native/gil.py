@@ -74,12 +74,8 @@ def _name(routine: Routine) -> str:
 def _build() -> Module:
     module = Module(effort=1)
     module.exports = list(map(_name, Routine))
-    module.declarations = dict.fromkeys(module.exports, "")
     for routine, write, count in zip(Routine, (_let_go, _hold, _poll, _count), (3, 1, 1, 2), strict=True):
-        b = Builder(module, _name(routine), "void", [PTR] * count)
-        write(b, *b.arguments)  # type: ignore[operator]
-        b.end("ret void")
-        b.close()
+        module.define(_name(routine), "void", [PTR] * count, write)
     return module
 
 

@@ -22,7 +22,6 @@ from .llvm_lock import LOCK, hold_across_forks, off_the_main_thread
 #: Raise it when the same text should give other code.
 _RECIPE = 1
 _FAST_CALL = 0x80
-_RUNTIME_EXPORTS = [f"cellgraph.{name}" for name in runtime.SIGNATURES]
 
 
 class Loaded(NamedTuple):
@@ -74,10 +73,11 @@ class _Engine:
         self._images: weakref.WeakKeyDictionary[Module, dict[str, bytes]] = weakref.WeakKeyDictionary()
 
     def exports_of(self, build: Callable[[], Module], for_draft: bool) -> dict[str, int]:
-        if (key := self._shared(build, for_draft)) not in self._libraries:
-            library = self.link(key[0], key[0].exports, key[1], ctypes.c_bool())
+        module, draft = key = self._shared(build, for_draft)
+        if key not in self._libraries:
+            library = self.link(module, module.exports, draft, ctypes.c_bool())
             self._libraries.setdefault(key, library)  # While it stood aside, another may have been first.
-        return {name: self._libraries[key][name] for name in key[0].exports}
+        return {name: self._libraries[key][name] for name in module.exports}
 
     def _shared(self, build: Callable[[], Module], for_draft: bool) -> tuple[Module, bool]:
         """The module, and whether it is to be linked as a draft."""
@@ -151,18 +151,12 @@ def _parts_of(module: Module, draft: bool) -> dict[str, Module]:
 
 
 def _needs_of(module: Module, draft: bool) -> list[Callable[[], Module]]:
-    is_runtime = module.exports == _RUNTIME_EXPORTS
+    is_runtime = module.exports == runtime.EXPORTS
     return (
-        [_runtime_module] * (not is_runtime)
+        [runtime.build] * (not is_runtime)
         + module.needs
         + module.refinement_needs * _is_refined(module, draft)
     )
-
-
-def _runtime_module() -> Module:
-    module = runtime.build()
-    module.effort, module.exports = 0, _RUNTIME_EXPORTS
-    return module
 
 
 @cache
@@ -185,7 +179,7 @@ def import_ahead(names: list[str]) -> None:
 
 def start() -> None:
     with LOCK:
-        _engine().exports_of(_runtime_module, False)
+        _engine().exports_of(runtime.build, False)
 
 
 def target() -> str:

@@ -20,6 +20,7 @@ ENTER = "cellgraph.enter"
 _MAX_NESTING = 100
 _NANOSECONDS = 10**9
 _TOOLS = 6
+_EQUAL = 2  # `Py_EQ`
 #: Timed calls change sides after this many, and end early once those in bytecode have taken this long.
 _TURN, _MOST_TIMED_NANOSECONDS = 16, 10**6
 
@@ -68,19 +69,10 @@ def build() -> Module:
         ("serve", _serve, PTR, [PTR, PTR, PTR, I64, PTR]),
         ("time_call", _time_call, PTR, [PTR, PTR, PTR, I64, PTR]),
     ):
-        b = Builder(module, name, f"internal {result}", parameters)
-        write(b, *b.arguments)
-        b.close()
+        module.define(name, f"internal {result}", parameters, write)
     module.functions.append("@nesting = internal global i64 0")
-    b = Builder(module, ENTER, PTR, [PTR, PTR, I64, PTR])
-    _enter(b, *b.arguments)
-    b.close()
+    module.define(ENTER, PTR, [PTR, PTR, I64, PTR], _enter)
     return module
-
-
-def _local(name: str, result: str, *arguments: Reg) -> Reg:
-    b = arguments[0].builder
-    return b.call(Reg(b, PTR, f"@{name}"), result, *arguments)
 
 
 def _words(door: Reg) -> Reg:
@@ -168,7 +160,7 @@ def _attempt(b: Builder, door: Reg, plan: Reg, function: Reg, arguments: Reg, st
     given.store(part_of(plan, Plan.OBJECTS), Argument.OBJECTS * WORD)
     given.store(item_of(door, Door.SAFEPOINT), Argument.SAFEPOINT * WORD)
     outcome.store(plan)
-    b.jump_if(~_local("follow", BIT, plan, function, arguments, inputs, watch), done)
+    b.jump_if(~b.call("follow", BIT, plan, function, arguments, inputs, watch), done)
     region = b.call("PyCFunction_GetFunction", PTR, part_of(plan, Plan.FUNCTION))
     tally = part_of(plan, Plan.TALLY).load(PTR, layout.BYTE_ARRAY_DATA)
     earlier = tally.load(I64, WORD)
@@ -189,7 +181,7 @@ def _attempt(b: Builder, door: Reg, plan: Reg, function: Reg, arguments: Reg, st
     finish = item_of(door, Door.FINISH)
     answer = _invoke(finish, part_of(plan, Plan.REGION), reports, watch, *sizes)
     _release(*sizes)
-    outcome.store(_local("answer", PTR, answer))
+    outcome.store(b.call("answer", PTR, answer))
     b.start(done)
     _release(*(given.load(PTR, position * WORD) for position in owned))
     b.end(f"ret {outcome.load(PTR)}")
@@ -213,10 +205,9 @@ def _serve(b: Builder, door: Reg, function: Reg, arguments: Reg, flagged: Reg, k
     count, now, ask = flagged & (2**63 - 1), gil.nanoseconds(b), b.label()
     names = keywords.eq(0).select(b.object(()), keywords)
     here = b.variable(I64).cast("ptrtoint", I64)
-    is_deep = (Reg(b, PTR, "@nesting").load(I64) > _MAX_NESTING) | here.compare(
-        "ult", thread_limits.stack_floor(b)
-    )
-    deadline = _words(door)
+    is_nested = Reg(b, PTR, "@nesting").load(I64) > _MAX_NESTING
+    is_deep = is_nested | here.compare("ult", thread_limits.stack_floor(b))
+    deadline = _words(door).offset(Word.DEADLINE * WORD)
     with b.when(now > deadline.load(I64)):
         # A caller in C may run no bytecode for a long time, and signals and other threads must get in.
         deadline.store(now + int(runtime.SECONDS_BETWEEN_SAFEPOINTS * _NANOSECONDS))
@@ -226,14 +217,11 @@ def _serve(b: Builder, door: Reg, function: Reg, arguments: Reg, flagged: Reg, k
     plans = objects.incref(item_of(door, Door.PLANS))
     with b.count(objects.size_of(plans)) as index:
         plan = part_of(plans, index)
-        with b.when(
-            part_of(plan, Plan.PROGRAM).load(I64, layout.BYTES_DATA + Head.POSITIONALS * WORD).eq(count)
-        ):
-            equal = b.constant(I32, 2)
-            with b.when(
-                b.call("PyObject_RichCompareBool", I32, names, part_of(plan, Plan.KEYWORDS), equal) > 0
-            ):
-                result = _local("attempt", PTR, door, plan, function, arguments, now)
+        positionals = part_of(plan, Plan.PROGRAM).load(I64, layout.BYTES_DATA + Head.POSITIONALS * WORD)
+        with b.when(positionals.eq(count)):
+            expected, equal = part_of(plan, Plan.KEYWORDS), b.constant(I32, _EQUAL)
+            with b.when(b.call("PyObject_RichCompareBool", I32, names, expected, equal) > 0):
+                result = b.call("attempt", PTR, door, plan, function, arguments, now)
                 with b.when(result.ne(plan)):
                     _release(plans)
                     b.end(f"ret {result}")
@@ -249,7 +237,7 @@ def _serve(b: Builder, door: Reg, function: Reg, arguments: Reg, flagged: Reg, k
         result = _as_bytecode(answer, arguments, flagged, keywords)
         _release(answer)
         b.end(f"ret {result}")
-    b.end(f"ret {_local('answer', PTR, answer)}")
+    b.end(f"ret {b.call('answer', PTR, answer)}")
 
 
 def _as_bytecode(function: Reg, *details: Reg) -> Reg:
@@ -267,7 +255,7 @@ def _time_call(b: Builder, door: Reg, function: Reg, *details: Reg) -> None:
 
     is_native, started = (add(Word.CALLS_TO_TIME, -1) & _TURN).ne(0), gil.nanoseconds(b)
     with b.when(is_native):
-        result = _local("serve", PTR, door, function, *details)
+        result = b.call("serve", PTR, door, function, *details)
         add(Word.NATIVE_TIME, gil.nanoseconds(b) - started)
         add(Word.NATIVE_CALLS, 1)
         b.end(f"ret {result}")

@@ -14,10 +14,7 @@ def module_of(
     """A shared module whose one export has the body that `write` gives it."""
     module = Module(effort=1)
     module.exports = [name]
-    b = Builder(module, name, result, parameters, traits)
-    write(b)
-    b.end("ret void")
-    b.close()
+    module.define(name, result, parameters, lambda b, *_: write(b), traits)
     return module
 
 
@@ -44,9 +41,7 @@ class Routines:
         module.exports = list(self._writers)
         module.declarations = dict.fromkeys(self._writers, "")
         for name, (write, result, parameters) in self._writers.items():
-            b = Builder(module, name, result, parameters)
-            write(b, *b.arguments)
-            b.close()
+            module.define(name, result, parameters, write)
         return module
 
     def address(self, b: Builder, name: str) -> Reg:

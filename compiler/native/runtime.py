@@ -1,4 +1,4 @@
-"""The native routines that all regions share. They are the only way from registers to objects.
+"""The native routines that all regions share. They box what an exit or a crossing hands over.
 
 A region spills raw words and names a *program*, which says what the words mean. That keeps each
 exit down to a few stores, and finishes before any Python code, so any signal handler, can run.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import enum
 import time
+from collections.abc import Callable
 
 from ..ir.types import UNBOUND_VALUE
 from . import layout, objects
@@ -59,18 +60,8 @@ class Step(enum.IntEnum):
     END = 17  # Return the top item, or True if there is none; null after a failure.
 
 
-SIGNATURES = {
-    "box": (PTR, [PTR, I64, I64]),
-    "run": (PTR, [PTR, PTR, PTR]),
-    "cross": (PTR, [PTR, PTR, PTR]),
-    "leave": (PTR, [PTR, PTR, PTR]),
-    "due": (BIT, [PTR]),
-    "watched": (PTR, [PTR]),
-}
-
-
 def call(name: str, *arguments: Reg) -> Reg:
-    result, _ = SIGNATURES[name]
+    _, result, _ = _ROUTINES[name]
     return arguments[0].builder.call(f"cellgraph.{name}", result, *arguments, traits="noinline")
 
 
@@ -79,19 +70,10 @@ def argument(activation: Reg, which: Reg | int) -> Reg:
 
 
 def build() -> Module:
-    module = Module()
-    for name, write in {
-        "box": _box,
-        "watched": _watched,
-        "run": _run,
-        "cross": _cross,
-        "leave": _leave,
-        "due": _due,
-    }.items():
-        b = Builder(module, f"cellgraph.{name}", *SIGNATURES[name])
-        module.declarations[f"cellgraph.{name}"] = ""
-        write(b, *b.arguments)  # type: ignore[operator]
-        b.close()
+    module = Module(effort=0)
+    module.exports = EXPORTS
+    for name, (write, result, parameters) in _ROUTINES.items():
+        module.define(f"cellgraph.{name}", result, parameters, write)
     return module
 
 
@@ -160,7 +142,7 @@ class _Machine:
     def fail_if(self, condition: Reg) -> None:
         self.failed.store(self.failed.load(BIT) | condition)
 
-    def slot(self, index: Reg) -> Reg:
+    def take_from_slot(self, index: Reg) -> Reg:
         address = self.activation.offset(index * WORD + SLOTS)
         ref = address.load(PTR)
         address.store(self.b.null)
@@ -182,7 +164,7 @@ class _Machine:
         self.push(_incref(self.advance(self.words, 1).load(PTR)))
 
     def steal(self, index: Reg) -> None:
-        self.push(self.slot(index))
+        self.push(self.take_from_slot(index))
 
     def number(self, index: Reg) -> None:
         bits = self.advance(self.words, 1).load(I64)
@@ -238,7 +220,7 @@ class _Machine:
         _decref(value)
 
     def release(self, index: Reg) -> None:
-        _decref(self.slot(index))
+        _decref(self.take_from_slot(index))
 
     def array(self, rank: Reg) -> None:
         b, words = self.b, self.advance(self.words, rank * 2 + 3)
@@ -337,3 +319,15 @@ def _due(b: Builder, activation: Reg) -> None:
     pause = b.symbol("safepoint_pause", ctypes.addressof(SAFEPOINT_PAUSE)).load(F64)
     activation.store(now + pause, DEADLINE)
     b.end(f"ret {deadline.ne(0)}")
+
+
+#: Each calls only those before it.
+_ROUTINES: dict[str, tuple[Callable[..., None], str, list[str]]] = {
+    "box": (_box, PTR, [PTR, I64, I64]),
+    "watched": (_watched, PTR, [PTR]),
+    "run": (_run, PTR, [PTR, PTR, PTR]),
+    "cross": (_cross, PTR, [PTR, PTR, PTR]),
+    "leave": (_leave, PTR, [PTR, PTR, PTR]),
+    "due": (_due, BIT, [PTR]),
+}
+EXPORTS = [f"cellgraph.{name}" for name in _ROUTINES]

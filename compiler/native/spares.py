@@ -13,6 +13,7 @@ SPARES, SCRATCH = 8, 3
 #: Before an array of this many bytes is allocated the spares are freed, so that they add nothing to the peak.
 _LARGE = 1 << 22
 _FORTRAN, _ZEROED = 1, 2
+_ALLOCATE, _RECYCLE = "cellgraph.allocate", "cellgraph.recycle"
 
 
 def allocate(
@@ -24,23 +25,19 @@ def allocate(
     for axis, extent in enumerate(shape):
         extents.store(extent, axis * WORD)
     numbers = (b.constant(I64, n) for n in (itemsize, len(shape), _FORTRAN * fortran | _ZEROED * zeroed))
-    return b.call_shared(_routines, "cellgraph.allocate", PTR, spares, dtype, extents, *numbers)
+    return b.call_shared(_build, _ALLOCATE, PTR, spares, dtype, extents, *numbers)
 
 
 def recycle(spares: Reg, ref: Reg) -> Reg:
     """Take over the reference if it is the last one to a plain array. Gives whether it did."""
-    return spares.builder.call_shared(_routines, "cellgraph.recycle", BIT, spares, ref)
+    return spares.builder.call_shared(_build, _RECYCLE, BIT, spares, ref)
 
 
-def _routines() -> Module:
+def _build() -> Module:
     module = Module(effort=1, drafts=True)
-    module.exports = ["cellgraph.allocate", "cellgraph.recycle"]
-    b = Builder(module, "cellgraph.allocate", PTR, [PTR, PTR, PTR, I64, I64, I64])
-    _allocate(b, *b.arguments)
-    b.close()
-    b = Builder(module, "cellgraph.recycle", BIT, [PTR, PTR])
-    _recycle(b, *b.arguments)
-    b.close()
+    module.exports = [_ALLOCATE, _RECYCLE]
+    module.define(_ALLOCATE, PTR, [PTR, PTR, PTR, I64, I64, I64], _allocate)
+    module.define(_RECYCLE, BIT, [PTR, PTR], _recycle)
     return module
 
 

@@ -65,11 +65,7 @@ def build() -> Module:
     module = Module(effort=0)
     module.exports += (RUN, RUN_BRIEFLY, RUN_WHOLE)
     for name, (write, result, parameters) in _ROUTINES.items():
-        b = Builder(module, f"cellgraph.pool.{name}", result, parameters)
-        module.declarations[f"cellgraph.pool.{name}"] = ""
-        write(b, *b.arguments)
-        b.end("ret void")
-        b.close()
+        module.define(f"cellgraph.pool.{name}", result, parameters, write)
     return module
 
 
