@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from .layout import WORD
+
 BIT, BYTE, I32, I64, I128, F32, F64, PTR = "i1", "i8", "i32", "i64", "i128", "float", "double", "ptr"
 _UNPREDICTABLE = ", !unpredictable !1"
 _RARELY = ", !prof !0"
@@ -278,6 +280,13 @@ class Builder:
         address = self.variable(I64, count=words)
         self._allocations.append(f"  store [{zeroed} x i64] zeroinitializer, {address}")
         return address
+
+    def row_of(self, words: Sequence[Reg]) -> Reg:
+        """Stack memory that holds these, a word apart."""
+        row = self.variable(I64, count=len(words))
+        for position, word in enumerate(words):
+            row.store(word, position * WORD)
+        return row
 
     def before_counting(self, ref: Reg) -> None:
         """The object's count of references is about to change."""

@@ -101,9 +101,9 @@ class Emit(FormWriter):
         #: What is left of the work that may be done before the next look at the clock.
         self.fuel = self.variable(I64, FUEL)
         #: For each kind of husk, its class, once an instance of that has been made.
-        self.husk_classes = self._filled(max(len(self.husks.kinds), 1), 0)
+        self.husk_classes = self.row_of([self.constant(I64, 0)] * max(len(self.husks.kinds), 1))
         #: A filter on the addresses of the dicts that hold places. At first it lets all through.
-        self.holders = self._filled(FILTER_WORDS, -1)
+        self.holders = self.row_of([self.constant(I64, -1)] * FILTER_WORDS)
         self._words = Reg(self, PTR, "%words")
         self._spills: list[Spill] = []
         #: While an arm runs whether or not it is taken: whether it is taken.
@@ -134,12 +134,6 @@ class Emit(FormWriter):
 
     def before_counting(self, ref: Reg) -> None:
         self.unlocking.before_counting(ref)
-
-    def _filled(self, count: int, word: int) -> Reg:
-        words = self.variable(I64, count=count)
-        for position in range(count):
-            words.store(self.constant(I64, word), position * WORD)
-        return words
 
     def workspace(self, name: str, words: int) -> Reg:
         """Stack memory that all who ask for this name share."""

@@ -92,9 +92,7 @@ def _return_if(condition: Reg) -> None:
 
 def _call_method(b: Builder, lock: Reg, name: str, *arguments: object) -> Reg:
     """Whether it gave True. A lock's methods run no Python code."""
-    vector = b.variable(PTR, count=1 + len(arguments))
-    for position, ref in enumerate((lock, *map(b.object, arguments))):
-        vector.store(ref, position * WORD)
+    vector = b.row_of([lock, *map(b.object, arguments)])
     count = b.constant(I64, 1 + len(arguments))
     result = b.call("PyObject_VectorcallMethod", PTR, b.object(sys.intern(name)), vector, count, b.null)
     with b.when(result.eq(0)):

@@ -86,10 +86,8 @@ def _release(*refs: Reg) -> None:
 
 def _invoke(function: Reg, *arguments: Reg) -> Reg:
     b = function.builder
-    vector = b.variable(PTR, count=len(arguments) + 1)
-    for position, argument in enumerate(arguments):
-        vector.store(argument, position * WORD)
-    return b.call("PyObject_Vectorcall", PTR, function, vector, b.constant(I64, len(arguments)), b.null)
+    vector, count = b.row_of(arguments), b.constant(I64, len(arguments))
+    return b.call("PyObject_Vectorcall", PTR, function, vector, count, b.null)
 
 
 def _take_error(b: Builder) -> Reg:

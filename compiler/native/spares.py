@@ -21,9 +21,7 @@ def allocate(
 ) -> Reg:
     """A new reference, or null with an error set."""
     b = spares.builder
-    extents = b.variable(I64, count=len(shape))
-    for axis, extent in enumerate(shape):
-        extents.store(extent, axis * WORD)
+    extents = b.row_of(shape)
     numbers = (b.constant(I64, n) for n in (itemsize, len(shape), _FORTRAN * fortran | _ZEROED * zeroed))
     return b.call_shared(_build, _ALLOCATE, PTR, spares, dtype, extents, *numbers)
 

@@ -6,17 +6,16 @@ from . import layout, objects
 from .builder import I32, I64, PTR, Reg
 from .emit import Emit
 from .layout import WORD
-from .objects import dtype_object
 from .values import Native
 
 
 def new_view(e: Emit, parent: Native, view: Native, read_only: bool = False) -> Reg:
     """A new reference to an `ndarray` for `view`, whose base and flags follow from its parent's object."""
     rank, same_dtype = view.atom.rank, view.atom.element is parent.atom.element
-    words = e.variable(I64, count=2 * rank)
-    for position, word in enumerate((*view.shape, *view.strides)):
-        words.store(word, position * WORD)
-    dtype = parent.ref.load(PTR, layout.ARRAY_DTYPE) if same_dtype else dtype_object(e, view.atom.element)
+    words = e.row_of([*view.shape, *view.strides])
+    dtype = (
+        parent.ref.load(PTR, layout.ARRAY_DTYPE) if same_dtype else objects.dtype_object(e, view.atom.element)
+    )
     inherited = layout.ARRAY_WRITE_FLAGS & ~(layout.ARRAY_WRITEABLE * read_only)
     flags = parent.ref.load(I32, layout.ARRAY_FLAGS) & inherited
     geometry = e.constant(I32, rank), words, words.offset(rank * WORD), view.value
