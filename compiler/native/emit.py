@@ -260,15 +260,20 @@ class Emit(FormWriter):
         return made.load(PTR)
 
     def _new_number(self, value: Native, recipe: list[Reg]) -> Reg:
-        maker = _MAKERS.get(value.type)
-        if value.type == (types.INT,) and (shared := objects.shared_int(value.value)):
-            made = self.variable(PTR, shared[1])
-            with self.when(shared[0]):
-                objects.incref(shared[1])
-            with self.when(~shared[0]):
-                made.store(self.allocated(self.call("PyLong_FromLongLong", PTR, value.value)))
-            return made.load(PTR)
-        return self.allocated(self.call(maker, PTR, value.value) if maker else runtime.call("box", *recipe))
+        def new() -> Reg:
+            maker = _MAKERS.get(value.type)
+            made = self.call(maker, PTR, value.value) if maker else runtime.call("box", *recipe)
+            return self.allocated(made)
+
+        if value.type != (types.INT,) or (shared := objects.shared_int(value.value)) is None:
+            return new()
+        is_shared, ref = shared
+        boxed = self.variable(PTR, ref)
+        with self.when(is_shared):
+            objects.incref(ref)
+        with self.when(~is_shared):
+            boxed.store(new())
+        return boxed.load(PTR)
 
     def allocated(self, ref: Reg) -> Reg:
         """Leave the region if a call that has no other effect failed. The interpreter repeats it."""
@@ -291,7 +296,10 @@ class Emit(FormWriter):
     @property
     def spares(self) -> Reg:
         """The slots of the dead arrays that wait to be reused, then those of the scratch arrays."""
-        return self.activation.offset(runtime.SLOTS + self._first_spare * WORD)
+        return self._spares_in(self.activation)
+
+    def _spares_in(self, activation: Reg) -> Reg:
+        return activation.offset(runtime.SLOTS + self._first_spare * WORD)
 
     def jump_if_recycled(self, ref: Reg, type_: Type, label: str) -> None:
         """Give up a reference to an array, instance or set by keeping it for reuse, if it is the last."""
@@ -305,8 +313,7 @@ class Emit(FormWriter):
 
     def jump_if_kept(self, last: Reg, label: str, activation: Reg, husk_classes: Reg) -> None:
         if self.recycles:
-            kept = activation.offset(runtime.SLOTS + self._first_spare * WORD)
-            last.builder.jump_if(spares.recycle(kept, last), label)
+            last.builder.jump_if(spares.recycle(self._spares_in(activation), last), label)
         if self.husks.slots:
             last.builder.jump_if(self.husks.keep(last, activation, husk_classes), label)
 
@@ -362,43 +369,36 @@ class Emit(FormWriter):
             self.call("PyGC_Enable", I32)
         return made
 
-    def dispatch(
+    def _dispatch_unions(
         self, forms: dict[tuple[Atom, ...], Form], operands: Sequence[Native], results: list[Type]
     ) -> list[Native]:
-        """Write one form for each combination of atoms that the operands may hold."""
-        if all(len(operand.type) == 1 for operand in operands):
-            return self.write_form(forms[tuple(operand.atom for operand in operands)], operands)
         merges, done = [Merge(self, type_) for type_ in results], self.label()
         backlog, self.backlog = self.backlog, None
-
-        def write(chosen: list[Native]) -> None:
-            form = forms.get(tuple(operand.atom for operand in chosen))
-            if form is None:
+        for chosen in self._cases(operands):
+            if (form := forms.get(tuple(operand.atom for operand in chosen))) is None:
                 self.jump(self.exit_label(Reason.UNUSUAL))
-                return
+                continue
             with self._on_one_path():
                 for merge, value in zip(merges, self.write_form(form, chosen), strict=False):
                     merge.put(value)
                 self.catch_up()
             self.backlog = None
             self.jump(done)
-
-        self._split(list(operands), [], write)
         self.start(done)
         self.backlog = backlog
         return [merge.get() for merge in merges]
 
-    def _split(
-        self, operands: list[Native], chosen: list[Native], write: Callable[[list[Native]], None]
-    ) -> None:
+    def _cases(self, operands: Sequence[Native]) -> Iterator[list[Native]]:
+        """Start a block for each combination of atoms, and give the operands as they are in it."""
         if not operands:
-            return write(chosen)
+            yield []
+            return
         first, *rest = operands
         if first.tag is None:
-            return self._split(rest, [*chosen, first], write)
+            yield from ([first, *others] for others in self._cases(rest))
+            return
         labels = [self.label() for _ in first.type]
         self.switch(first.tag, labels)
         for atom, label in zip(first.type, labels, strict=True):
             self.start(label)
-            self._split(rest, [*chosen, first.narrowed(atom)], write)
-        return None
+            yield from ([first.narrowed(atom), *others] for others in self._cases(rest))

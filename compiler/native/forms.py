@@ -35,7 +35,7 @@ class FormWriter(Builder, ABC):
     def exit_if(self, condition: Reg, reason: Reason = Reason.UNUSUAL) -> None: ...
 
     @abstractmethod
-    def dispatch(
+    def _dispatch_unions(
         self, forms: dict[tuple[Atom, ...], Form], operands: Sequence[Native], results: list[Type]
     ) -> list[Native]: ...
 
@@ -85,6 +85,14 @@ class FormWriter(Builder, ABC):
         forms = {atoms: form for atoms in combinations if (form := op.select(self.node, atoms))}
         result = types.union(*(form.results[0] for form in forms.values()))
         return self.dispatch(forms, operands, [result])[0]
+
+    def dispatch(
+        self, forms: dict[tuple[Atom, ...], Form], operands: Sequence[Native], results: list[Type]
+    ) -> list[Native]:
+        """Write one form for each combination of atoms that the operands may hold."""
+        if all(len(operand.type) == 1 for operand in operands):
+            return self.write_form(forms[tuple(operand.atom for operand in operands)], operands)
+        return self._dispatch_unions(forms, operands, results)
 
     def write_form(self, form: Form, operands: Sequence[Native]) -> list[Native]:
         outer, self.results = self.results, form.results

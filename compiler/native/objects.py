@@ -20,6 +20,8 @@ SINGLETONS: dict[Atom, Any] = {
     types.DONE: types.DONE_VALUE,
 }
 _SHARED_INTS = range(-5, 257)
+#: A bit of `array_kind`.
+WRITEABLE_KIND = 1 << 17
 
 
 def class_of(ref: Reg) -> Reg:
@@ -105,9 +107,8 @@ def has_watchers(array: Reg) -> Reg:
 
 
 def holds_objects(array: Reg) -> Reg:
-    return (array.load(PTR, layout.ARRAY_DTYPE).load(I64, layout.DTYPE_FLAGS) & layout.DTYPE_HAS_OBJECTS).ne(
-        0
-    )
+    flags = array.load(PTR, layout.ARRAY_DTYPE).load(I64, layout.DTYPE_FLAGS)
+    return (flags & layout.DTYPE_HAS_OBJECTS).ne(0)
 
 
 def array_class(b: Builder) -> Reg:
@@ -191,8 +192,7 @@ def _unbox_atom(ref: Reg, atom: Atom, mismatch: str, rarely: bool) -> Native:
                 layout.check_numpy()
             parts = load_number(ref.offset(layout.PAYLOAD), atom)
     elif isinstance(atom, Array):
-        layout.check_numpy()
-        b.jump_if(class_of(ref).ne(b.object(sys.modules["numpy"].ndarray)), mismatch, rarely)
+        b.jump_if(class_of(ref).ne(array_class(b)), mismatch, rarely)
         b.jump_if(array_kind(ref, atom.writeable).ne(expected_array_kind(atom)), mismatch, rarely)
         shape, strides = ref.load(PTR, layout.ARRAY_SHAPE), ref.load(PTR, layout.ARRAY_STRIDES)
         extents = (row.load(I64, axis * layout.WORD) for row in (shape, strides) for axis in range(atom.rank))
@@ -214,9 +214,6 @@ def array_kind(ref: Reg, with_writeable: bool = True) -> Reg:
         writeable = (ref.load(I32, layout.ARRAY_FLAGS) & layout.ARRAY_WRITE_FLAGS).eq(layout.ARRAY_WRITEABLE)
         kind |= writeable.resize(I32) * WRITEABLE_KIND
     return kind
-
-
-WRITEABLE_KIND = 1 << 17
 
 
 def expected_array_kind(atom: Array) -> int:

@@ -17,6 +17,7 @@ from .layout import BYTES_DATA, WORD
 from .runtime import Step
 from .values import Native
 
+#: The steps before `TUPLE` each push one item.
 _STACK_CHANGE = {Step.PUBLISH: -1, Step.SEND: -1, Step.RECALL: 1} | dict.fromkeys(list(Step)[: Step.TUPLE], 1)
 
 
@@ -60,7 +61,7 @@ class Spill:
         self._b, self._words, self._native = b, words, native
         #: The parameters that stay in the list of inputs, by position.
         self._inputs = inputs
-        #: For each array on the stack, the slot that keeps its object, so that all who share it get one.
+        #: For each value that has no object yet, the slot that keeps one, so that all who share it agree.
         self._homes, self._made = homes, set[Value]()
         self._program: list[int] = []
         self._depth = self._deepest = self.word_count = 0
@@ -92,8 +93,7 @@ class Spill:
             self.step(Step.RECALL, self._homes[value])
         elif value in self._homes and value.node is not None and "_frozen" in value.node.attrs:
             self.push(value.node.build)
-            self._made.add(value)
-            self.step(Step.KEEP, self._homes[value])
+            self._keep(value)
         elif value in self._homes:
             (self._push_tiny if value.type != (ANY,) else self._push_instance)(value)
         elif value.node is not None and value.node.build is not None:
@@ -105,14 +105,18 @@ class Spill:
         else:
             self._push_native(self._native(value))
 
+    def _keep(self, value: Value) -> None:
+        """The top item is its object from now on."""
+        self._made.add(value)
+        self.step(Step.KEEP, self._homes[value])
+
     def _push_instance(self, value: Value) -> None:
         assert value.node is not None
         assert value.node.build is not None
         cls, names, *fields = value.node.build.arguments
         self.push(operator.getitem)
         self.push(Build(object.__new__, [cls]))
-        self._made.add(value)
-        self.step(Step.KEEP, self._homes[value])
+        self._keep(value)
         for name, field in zip(names, fields, strict=True):
             self.push(Build(object.__setattr__, [value, name, field]))
         # Of the object and the results of the stores, only the first is wanted.
@@ -138,8 +142,7 @@ class Spill:
         maker = core.asfortranarray if array.atom.transposed else core.array
         made = Build(maker, [nested(0, 0), numpy.dtype(element.char)])
         self.push(Build(numpy.ndarray.view, [made]) if value.node and value.node.hides_base else made)
-        self._made.add(value)
-        self.step(Step.KEEP, self._homes[value])
+        self._keep(value)
 
     def _push_native(self, value: Native) -> None:
         numbers = [atom for atom in value.type if isinstance(atom, Number) and atom.kind != "b"]

@@ -284,11 +284,9 @@ class Gang(FormWriter):
         b.jump(head, as_written=True)
         b.start(done)
 
-    def dispatch(
+    def _dispatch_unions(
         self, forms: dict[tuple[Atom, ...], Form], operands: Sequence[Native], results: list[Type]
     ) -> list[Native]:
-        if all(len(operand.type) == 1 for operand in operands):
-            return self.write_form(forms[tuple(operand.atom for operand in operands)], operands)
         merges, covered = [Merge(self, type_) for type_ in results], self.constant(BIT, False)
         for atoms, form in forms.items():
             pairs, holds = list(zip(operands, atoms, strict=True)), self.constant(BIT, True)
