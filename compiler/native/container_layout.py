@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from functools import cache
 from typing import Any
 
@@ -164,7 +164,7 @@ def _others_agree() -> bool:
         [word_at(_field(queue, block) + BLOCK_ITEMS + _field(queue, index) * WORD) for block, index in ends]
         == [id(int), id(str)]
         and [_field(span, at) for at in (RANGE_START, RANGE_STEP, RANGE_LENGTH)] == list(map(id, (3, 7, 6)))
-        and _field(sys.modules["collections"].defaultdict(list), DEFAULT_FACTORY) == id(list)
+        and _field(defaultdict(list), DEFAULT_FACTORY) == id(list)
         and (_field("\u03c0ab", STRING_LENGTH), _field(queue, layout.SIZE)) == (3, 3)
         and [_field(text, STRING_STATE) & STRING_IS_ASCII == STRING_IS_ASCII for text in ("ab", "a\xe9")]
         == [True, False]

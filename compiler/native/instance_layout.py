@@ -13,6 +13,8 @@ from functools import cache
 from types import MemberDescriptorType, MethodType
 from typing import Any, NamedTuple
 
+from . import container_layout as tables
+from . import layout
 from .builder import BYTE, I64, PTR, Reg
 from .layout import WORD, UnknownLayoutError, require, word_at
 
@@ -23,11 +25,14 @@ SHARES_A_WORD, VALUES_FOLLOW = sys.version_info[:2] == (3, 12), sys.version_info
 CAPACITY, COUNT, VALID, INLINE_VALUES = 16, 17, 19, 24
 #: Before that, the count lies before the values, and the order goes down from it.
 COUNT_BEFORE = -2
-KEY_COUNT, _KEY_INDEX_BYTES, _KEY_INDICES, KEY_BYTES = 24, 9, 32, 2 * WORD
-_KEYS_LEFT, STRING_HASH = 16, 24
-TYPE_GET_ATTRIBUTE, TYPE_DICTIONARY, TYPE_NEW, TYPE_MRO = 144, 264, 312, 344
-FUNCTION_GLOBALS, FUNCTION_BUILTINS, FUNCTION_CLOSURE = 16, 24, 72
-METHOD_FUNCTION, METHOD_RECEIVER = 16, 24
+#: The shared keys are a dict's keys object.
+KEY_COUNT, KEY_BYTES, _KEYS_LEFT = tables.KEYS_ENTRY_COUNT, 2 * WORD, 16
+TYPE_GET_ATTRIBUTE, TYPE_DICTIONARY, TYPE_NEW = 144, 264, 312
+METHOD_FUNCTION = 16
+#: The ops on instances rely on these too, so they are checked here as well.
+STRING_HASH, TYPE_MRO, METHOD_RECEIVER = tables.STRING_HASH, tables.TYPE_MRO, layout.METHOD_RECEIVER
+FUNCTION_GLOBALS, FUNCTION_BUILTINS = layout.FUNCTION_GLOBALS, layout.FUNCTION_BUILTINS
+FUNCTION_CLOSURE = layout.FUNCTION_CLOSURE
 _MANAGED_DICTIONARY, _HAS_INLINE_VALUES = 1 << 4, 1 << 2
 _MEMBER_DEFINITION, _MEMBER_KIND, _MEMBER_OFFSET, _MEMBER_FLAGS, _OBJECT_OR_ERROR = 40, 8, 16, 24, 16
 
@@ -104,7 +109,8 @@ def storage_of(cls: type, name: str) -> Storage | None:
         return Storage(DICTIONARY, in_dictionary=True)
     if not keys or (VALUES_FOLLOW and cls.__basicsize__ != CAPACITY):
         return None
-    count, first = word_at(keys + KEY_COUNT), _KEY_INDICES + (1 << _byte_at(keys + _KEY_INDEX_BYTES))
+    count = word_at(keys + KEY_COUNT)
+    first = tables.KEYS_INDICES + (1 << _byte_at(keys + tables.KEYS_LOG_INDEX_BYTES))
     names = [ctypes.py_object.from_address(keys + first + n * KEY_BYTES).value for n in range(count)]
     position = names.index(name) if name in names else None
     overflows = position is None and word_at(keys + _KEYS_LEFT) == 0
@@ -157,13 +163,10 @@ def _check_callables() -> None:
         word_at(id(method) + METHOD_FUNCTION) == id(function),
         word_at(id(method) + METHOD_RECEIVER) == id(slotted),
     )
-    get_slot = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_int)(
-        ("PyType_GetSlot", ctypes.pythonapi)
-    )
     require(
         "type",
-        word_at(id(object) + TYPE_NEW) == get_slot(object, 65),
-        word_at(id(object) + TYPE_GET_ATTRIBUTE) == get_slot(object, 58),
+        word_at(id(object) + TYPE_NEW) == layout.type_slot(object, 65),
+        word_at(id(object) + TYPE_GET_ATTRIBUTE) == layout.type_slot(object, 58),
     )
 
 

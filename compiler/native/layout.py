@@ -25,8 +25,7 @@ TUPLE_ITEMS = tuple.__basicsize__
 CELL_CONTENTS = ENUMERATE_COUNT = 16
 MODULE_DICTIONARY, REFERENT, METHOD_RECEIVER = 16, 16, 24
 BYTE_ARRAY_DATA = 40
-#: A function's globals and builtins.
-FUNCTION_NAMESPACES = FUNCTION_GLOBALS, _ = 16, 24
+FUNCTION_NAMESPACES = FUNCTION_GLOBALS, FUNCTION_BUILTINS = 16, 24
 FUNCTION_CLOSURE, _TYPE_VECTORCALL_OFFSET = 72, 56
 #: In the interpreter's record of a frame. Before 3.12 a flag there says that C called it.
 _FRAME_FUNCTION, _FRAME_IS_ENTRY = 16 if sys.version_info >= (3, 12) else 0, 68
@@ -215,7 +214,7 @@ def check_ufunc() -> None:
     require("ufunc", ctypes.string_at(word_at(id(ufunc) + _UFUNC_NAME)) == b"hypot")
 
 
-_thread_state = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThreadState_Get", ctypes.pythonapi))
+thread_state = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThreadState_Get", ctypes.pythonapi))
 
 
 def in_clearing_order(variables: Sequence[Any]) -> Sequence[Any]:
@@ -230,7 +229,7 @@ def frame_data(frame: Any) -> int:
 
 def current_frame_field() -> ctypes.c_size_t:
     """The field that names the frame to which a new call is linked. Valid until the caller returns."""
-    address = _thread_state() + _CURRENT_FRAME
+    address = thread_state() + _CURRENT_FRAME
     if _FRAME_IS_ON_C_STACK:
         address = _field_at(address).value + _CURRENT_FRAME_IN_CFRAME
     return _field_at(address)
@@ -239,7 +238,7 @@ def current_frame_field() -> ctypes.c_size_t:
 @cache
 def remaining_calls_offset() -> int:
     """The thread state has the count just before its copy of the recursion limit."""
-    fields, limit = (ctypes.c_int * 16).from_address(_thread_state()), sys.getrecursionlimit()
+    fields, limit = (ctypes.c_int * 16).from_address(thread_state()), sys.getrecursionlimit()
     found = [n for n in range(6, 15) if fields[n + 1] == limit and (lambda n: fields[n])(n) < fields[n]]
     require("thread state", len(found) == 1)
     return found[0] * ctypes.sizeof(ctypes.c_int)
@@ -247,11 +246,11 @@ def remaining_calls_offset() -> int:
 
 def remaining_calls_field() -> ctypes.c_int:
     """How much deeper this thread may call before it meets the recursion limit."""
-    return ctypes.c_int.from_address(_thread_state() + remaining_calls_offset())
+    return ctypes.c_int.from_address(thread_state() + remaining_calls_offset())
 
 
 def calls_remaining() -> int:
-    return ctypes.c_int.from_address(_thread_state() + remaining_calls_offset()).value
+    return ctypes.c_int.from_address(thread_state() + remaining_calls_offset()).value
 
 
 def vectorcall_offset() -> int:

@@ -11,7 +11,8 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-_thread_state = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThreadState_Get", ctypes.pythonapi))
+from .layout import thread_state
+
 _stop_events = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("PyThreadState_EnterTracing", ctypes.pythonapi))
 #: An item for each thread of ours that is outside the user's code: these, and those of `fork` with no task.
 HARMLESS: list[None] = []
@@ -34,7 +35,7 @@ def usable_cpus() -> set[int]:
 def start_own_thread(work: Callable[[], None]) -> None:
     """Raises `RuntimeError` if no thread is to be had."""
     # From 3.12 a profiler hears every thread. A Python function that silenced this one would itself be heard.
-    silence = map(_stop_events, map(operator.call, [_thread_state]))
+    silence = map(_stop_events, map(operator.call, [thread_state]))
     # No bytecode runs before it is counted or after, so no other thread can find it there but uncounted.
     arrive, leave = map(HARMLESS.append, [None]), map(list.pop, [HARMLESS])
     body = itertools.chain(arrive, silence, map(_work_off, [[work]]), leave)

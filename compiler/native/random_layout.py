@@ -7,6 +7,7 @@ import sys
 from functools import cache
 from typing import Any, NamedTuple
 
+from .container_layout import DICT_KEYS
 from .layout import SIZE, WORD, require, word_at
 
 #: In NumPy's `bitgen_t`, which is part of its public C API.
@@ -22,7 +23,7 @@ TWISTER_WORD_COUNT = 624
 #: In the state of NumPy's MT19937, after its words.
 MERSENNE_POSITION = 4 * TWISTER_WORD_COUNT
 #: The instances of a class share one table of keys, and each has only a row of values.
-DICTIONARY_KEYS, DICTIONARY_VALUES = 32, 40
+DICTIONARY_KEYS, DICTIONARY_VALUES = DICT_KEYS, 40
 FIRST_VALUE = WORD if sys.version_info >= (3, 13) else 0
 
 
