@@ -141,6 +141,14 @@ class Reg:
 Operand = Reg | int | float
 
 
+def least(first: Reg, second: Reg | int) -> Reg:
+    return (first < second).select(first, second)
+
+
+def most(first: Reg, second: Reg | int) -> Reg:
+    return (first > second).select(first, second)
+
+
 class Module:
     """Every address is an imported symbol, so the object code does not depend on this process."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import gil
-from ..builder import I64, Builder, Reg
+from ..builder import I64, Builder, Reg, least
 from ..layout import WORD
 
 #: What the tasks of a batch share: the work that is left, in nodes for all lanes, and the deadline.
@@ -29,11 +29,8 @@ class Budget:
 
     def __init__(self, b: Builder, shared: Reg) -> None:
         self._b, self._shared = b, shared
-        self._taken = b.variable(I64, self._portion(self._update("add", b.constant(I64, 0))))
+        self._taken = b.variable(I64, least(self._update("add", b.constant(I64, 0)), _PORTION))
         self._left = b.variable(I64, self._taken.load(I64))
-
-    def _portion(self, available: Reg) -> Reg:
-        return (available < _PORTION).select(available, _PORTION)
 
     def _update(self, operation: str, amount: Reg) -> Reg:
         return self._b.compute(I64, f"atomicrmw {operation} {self._shared}, {amount} monotonic")
@@ -46,7 +43,7 @@ class Budget:
         with b.when(self._left.load(I64) < 0, rarely=True):
             with b.when(gil.nanoseconds(b) > self._shared.load(I64, _DEADLINE)):
                 self._update("min", b.constant(I64, 0))
-            portion = self._portion(self.settle())
+            portion = least(self.settle(), _PORTION)
             self._taken.store(portion)
             self._left.store(portion)
             b.jump_if(portion < 0, exhausted)

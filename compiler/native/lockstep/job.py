@@ -20,10 +20,6 @@ def converted(native: Native, convert: Callable[[Reg], Reg]) -> Native:
     )
 
 
-def is_literal(reg: Reg) -> bool:
-    return not reg.name.startswith("%")
-
-
 def inputs_of(plan: Plan, nodes: Iterable[Node], passes_on: bool) -> list[Value]:
     """The values from outside the loop that these nodes use."""
     used = (

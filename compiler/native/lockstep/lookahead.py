@@ -11,14 +11,14 @@ from ...ir import types
 from ...ir.graph import Value
 from ...ir.types import Number
 from .. import pool, processor
-from ..builder import BIT, BYTE, I64, PTR, Builder, Refinement, Reg
+from ..builder import BIT, BYTE, I64, PTR, Builder, Refinement, Reg, least, most
 from ..emit import Emit
 from ..layout import WORD
 from ..values import Native, choose
 from . import budget, tally
 from .attributes import having_read
 from .gang import Gang
-from .job import Job, converted, inputs_of, is_literal
+from .job import Job, converted, inputs_of
 from .memory import are_apart, span
 from .plan import Plan, Stretch, inside, work_of
 from .spread import spread
@@ -106,9 +106,8 @@ class Lookahead:
         columns: dict[str, Reg] = {}
 
         def noted(reg: Reg) -> Reg:
-            return (
-                reg if is_literal(reg) and not spread(reg).is_vector else columns.setdefault(_key(reg), reg)
-            )
+            is_literal = not reg.name.startswith("%") and not spread(reg).is_vector
+            return reg if is_literal else columns.setdefault(_key(reg), reg)
 
         for value in (value for stretch in self.stretches for value in stretch.results):
             native = gang.natives[value]
@@ -127,36 +126,19 @@ class Lookahead:
     def _write_refill(self, b: Builder) -> None:
         width, (job, position, length, may_share) = self._width, b.arguments
 
-        def least(first: Reg, second: Reg | int) -> Reg:
-            return (first < second).select(first, second)
-
-        def most(first: Reg, second: Reg | int) -> Reg:
-            return (first > second).select(first, second)
-
         def wait(iterations: Reg) -> None:
             job.store(position + iterations, _NEXT)
             b.end("ret void")
 
-        fresh, used, left = job.load(I64, _FRESH), job.load(I64, _USED), length - position
-        with b.when(fresh > 0):
-            pause = (used * 2 < fresh).select(
-                least(most(job.load(I64, _PAUSE) * 2, _LEAST_PAUSE), _MAX_PAUSE), 0
-            )
-            job.store(pause, _PAUSE)
-            job.store(pause, _SKIP)
-        for field in (_COUNT, _USED, _FRESH):
-            job.store(b.constant(I64, 0), field)
+        left = length - position
+        _review_last_batch(job)
         with b.when((skip := job.load(I64, _SKIP)) > 0):
             job.store(skip - least(skip, left), _SKIP)
             wait(skip)
         with b.when(left < (3 if self.has_loops else width // 2)):
             wait(left)
         step_work = job.load(I64, _STEP_WORK) if self.has_loops else b.constant(I64, self._work)
-        usual, longest = (
-            b.constant(I64, work).op("udiv", step_work | 1) for work in (_BATCH_WORK, _MAX_WORK // 4)
-        )
-        steps = step_work.eq(0).select(1, most(usual, least(longest, _MAX_TASKS)))
-        stake = b.constant(I64, _MAX_WORK)
+        steps, stake = _usual_steps(step_work), b.constant(I64, _MAX_WORK)
         if self.plan.may_stop_early():
             stake = least(job.load(I64, _EARNED) * 2 + _LEAST_STAKE, stake)
             with b.when(position < width):
@@ -165,17 +147,17 @@ class Lookahead:
         # The last few iterations share a vector with some that are over.
         steps = most(least(least(steps, self._capacity // width), left.op("udiv", width)), 1)
         base, count = least(position, length - width), steps * width
-        tasks = may_share.select(
-            most(least(least((steps * step_work).op("udiv", _TASK_WORK), steps), _MAX_TASKS), 1), 1
-        )
-        task_steps = (steps + tasks - 1).op("udiv", tasks)
-        for field, word in (
-            (_BASE, base),
-            (_COUNT, count),
-            (_TASK_SIZE, task_steps * width),
-            (_FRESH, least(count, left)),
-        ):
+        for field, word in ((_BASE, base), (_COUNT, count), (_FRESH, least(count, left))):
             job.store(word, field)
+        tasks = most(least(least((steps * step_work).op("udiv", _TASK_WORK), steps), _MAX_TASKS), 1)
+        self._run_batch(job, steps, may_share.select(tasks, 1), stake)
+        wait(base + count - position)
+        b.close()
+
+    def _run_batch(self, job: Reg, steps: Reg, tasks: Reg, stake: Reg) -> None:
+        """A step is one vector of iterations. The `stake` bounds the work of inner loops."""
+        b, task_steps = job.builder, (steps + tasks - 1).op("udiv", tasks)
+        job.store(task_steps * self._width, _TASK_SIZE)
         if self.has_loops:
             budget.grant(job.offset(_BUDGET), stake)
         task = Reg(b, PTR, f"@{self._name}.task")
@@ -187,8 +169,6 @@ class Lookahead:
             work = stake - budget.left_over(job.offset(_BUDGET))
             job.store(work.op("udiv", steps) + 1, _STEP_WORK)
             job.store(job.load(I64, _EARNED) + work, _EARNED)
-        wait(base + count - position)
-        b.close()
 
     def forget(self) -> None:
         """Python code has run, and may have changed what the batch read."""
@@ -255,6 +235,27 @@ class Lookahead:
         for source in (source for source in marks if source in self.plan.inherited(value)):
             native = choose(address.eq(marks[source]), self._e.natives[source], native).widened(value.type)
         return native
+
+
+def _review_last_batch(job: Reg) -> None:
+    """Drop it, and pause if little of it was used."""
+    b, fresh, used = job.builder, job.load(I64, _FRESH), job.load(I64, _USED)
+    with b.when(fresh > 0):
+        longer = least(most(job.load(I64, _PAUSE) * 2, _LEAST_PAUSE), _MAX_PAUSE)
+        pause = (used * 2 < fresh).select(longer, 0)
+        job.store(pause, _PAUSE)
+        job.store(pause, _SKIP)
+    for field in (_COUNT, _USED, _FRESH):
+        job.store(b.constant(I64, 0), field)
+
+
+def _usual_steps(step_work: Reg) -> Reg:
+    """How many vectors make a batch. Just one, until the work of one is known."""
+    b = step_work.builder
+    usual, longest = (
+        b.constant(I64, work).op("udiv", step_work | 1) for work in (_BATCH_WORK, _MAX_WORK // 4)
+    )
+    return step_work.eq(0).select(1, most(usual, least(longest, _MAX_TASKS)))
 
 
 def _key(reg: Reg) -> str:
