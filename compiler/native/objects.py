@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from ..ir import types
+from ..ir.graph import Value
 from ..ir.types import Array, Atom, Instance, Number, Tuple, Type
 from . import container_layout, layout
 from .builder import BIT, BYTE, I32, I64, PTR, Builder, Reg
@@ -232,6 +233,10 @@ def _int_value(ref: Reg, too_big: str) -> Reg:
         value.store(b.call("PyLong_AsLongLongAndOverflow", I64, ref, overflow))
         b.jump_if(overflow.load(I32).ne(0), too_big, rarely=True)
     return value.load(I64)
+
+
+def constant_of(b: Builder, value: Value) -> Native:
+    return constant(b, value.constant, value.type[0])
 
 
 def constant(b: Builder, value: Any, atom: Atom) -> Native:

@@ -15,7 +15,6 @@ from ...ir.types import ANY, Instance
 from ...ops import frame, generic, instances
 from .. import objects
 from ..emit import Emit
-from ..values import Native
 
 _READS = (instances.FIELD, instances.NO_FIELD, instances.IS_OF_CLASS, frame.BOUND, generic.IS)
 
@@ -57,20 +56,17 @@ def _may_write_to_a_namespace(node: Node) -> bool:
     return any(atom is ANY or (isinstance(atom, Instance) and issubclass(atom.cls, dict)) for atom in atoms)
 
 
-def _native(e: Emit, value: Value) -> Native:
-    """A constant's node may come later."""
-    return (
-        e.natives[value] if value.constant is VARIES else objects.constant(e, value.constant, value.type[0])
-    )
-
-
 @contextmanager
 def having_read(e: Emit, reads: list[Node]) -> Iterator[None]:
     """The block has their results, borrowed. It is skipped if one of their guards fails."""
     natives, present = dict(e.natives), e.node
     with e.catching_exits():
         for e.node in reads:
-            operands, types = [_native(e, value) for value in e.node.inputs], [v.type for v in e.node.outputs]
+            # A constant's node may come later.
+            operands = [
+                e.natives[v] if v.constant is VARIES else objects.constant_of(e, v) for v in e.node.inputs
+            ]
+            types = [value.type for value in e.node.outputs]
             for value, result in zip(e.node.outputs, e.dispatch(e.node.forms, operands, types), strict=False):
                 e.natives[value] = result.widened(value.type)
         e.node = present

@@ -41,7 +41,7 @@ class Natives(dict[Value, Native]):
     def __missing__(self, value: Value) -> Native:
         if value.constant is VARIES:
             raise UnsuitedError("a value that the region does not hand over")
-        return objects.constant(self._b, value.constant, value.type[0])
+        return objects.constant_of(self._b, value)
 
 
 class Gang(FormWriter):
@@ -280,7 +280,7 @@ class Gang(FormWriter):
         lanes = left.load(I64)
         b.jump_if(lanes.eq(0), done)
         left.store(lanes & (lanes - 1))
-        yield b.call("llvm.cttz.i64", I64, lanes, b.constant(BIT, True), traits="willreturn")
+        yield b.intrinsic("cttz", lanes, b.constant(BIT, True))
         b.jump(head, as_written=True)
         b.start(done)
 

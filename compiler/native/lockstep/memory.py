@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...ir.graph import Value
 from ..builder import BIT, I64, PTR, Reg
+from ..ndarrays import magnitude
 from ..values import Native
 from .spread import Spread, literal, spread
 
@@ -54,7 +55,7 @@ class Memory:
     def _note(self, address: Spread, type_: str, stored: tuple[Spread, Spread] | None = None) -> Access:
         if self.root is None or type_ == PTR:
             self._gang.refuse("memory that is not an array's")
-        self.accesses.append(Access(self.root, address, Reg(self._gang, type_, "").bits // 8, stored))
+        self.accesses.append(Access(self.root, address, _size_of(self._gang, type_), stored))
         return self.accesses[-1]
 
     def load(self, address: Spread, type_: str) -> Reg:
@@ -71,17 +72,14 @@ class Memory:
         return value
 
     def _read(self, address: Spread, type_: str) -> Reg:
-        gang, size = self._gang, Reg(self._gang, type_, "").bits // 8
+        gang, size = self._gang, _size_of(self._gang, type_)
         vector = gang.spelled(type_)
         if address.is_uniform:
             return gang.compute(type_, f"load {type_}, {address}, align 1")
         step = address.step and literal(address.step)
         if address.is_vector or not gang.is_full:
             kind, where = ("load", address.first) if step == size else ("gather", address.vector)
-            pointer, lanes = (
-                str(where).replace(" %", " align 1 %").replace(" @", " align 1 @"),
-                gang.among(~gang.lost),
-            )
+            pointer, lanes = _unaligned(where), gang.among(~gang.lost)
             call = f"call {vector} @llvm.masked.{kind}({pointer}, {lanes}, {vector} zeroinitializer)"
             return gang.on_vectors(type_, call)
         if step == size:
@@ -108,8 +106,7 @@ class Memory:
             is_dense = address.step is not None and literal(address.step) == access.size
             if lanes is not gang.everyone:
                 kind, where = ("store", address.first) if is_dense else ("scatter", address.vector)
-                pointer = str(where).replace(" %", " align 1 %")
-                gang.write(f"call void @llvm.masked.{kind}({value.vector}, {pointer}, {lanes})")
+                gang.write(f"call void @llvm.masked.{kind}({value.vector}, {_unaligned(where)}, {lanes})")
             elif is_dense:
                 gang.write(f"store {value.vector}, {address.first}, align 1")
             else:
@@ -123,7 +120,7 @@ class Memory:
         for position, store in enumerate(self.accesses):
             if store.stored is None or (step := store.address.step) is None:
                 continue
-            verdict &= _magnitude(step) >= store.size
+            verdict &= magnitude(step) >= store.size
             reach = self._reach(store, count)
             for other_position, other in enumerate(self.accesses):
                 if other.stored is None or other_position > position:
@@ -145,8 +142,13 @@ class Memory:
         return first + (reach < 0).select(reach, 0), first + (reach < 0).select(0, reach) + access.size
 
 
-def _magnitude(number: Reg) -> Reg:
-    return (number < 0).select(-number, number)
+def _size_of(gang: Gang, type_: str) -> int:
+    return Reg(gang, type_, "").bits // 8
+
+
+def _unaligned(pointers: Spread) -> str:
+    """As the argument of a masked load or store."""
+    return str(pointers).replace(" %", " align 1 %").replace(" @", " align 1 @")
 
 
 def _keep_clear(store: Access, other: Access, comes_first: bool) -> Reg:
@@ -155,7 +157,7 @@ def _keep_clear(store: Access, other: Access, comes_first: bool) -> Reg:
     assert step is not None
     assert store.stored is not None
     lead = other.address.first.cast("ptrtoint", I64) - store.address.first.cast("ptrtoint", I64)
-    clear = (_magnitude(lead) >= size) & (_magnitude(lead) + size <= _magnitude(step))
+    clear = (magnitude(lead) >= size) & (magnitude(lead) + size <= magnitude(step))
     if other.stored is None:
         clear |= (step < 0).select(-lead, lead) >= size
     is_forwarded = other.root is store.root

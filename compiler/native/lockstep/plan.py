@@ -63,6 +63,25 @@ def inside(node: Node) -> Iterator[Node]:
     return Block([], [node]).walk()
 
 
+def jumps_out_of(node: Node) -> list[Node]:
+    parts = set(inside(node))
+    return [part for part in inside(node) if part.target is not None and part.target not in parts]
+
+
+def _leaves(node: Node) -> bool:
+    """Whether it may jump out of the iteration."""
+    return bool(jumps_out_of(node)) or any(part.op is ops.EXIT for part in inside(node))
+
+
+def _mostly_leaves(node: Node) -> bool:
+    """Going by the profile. Lanes that leave are wasted."""
+    if node.origin is None or (profile := node.origin.context.profile) is None:
+        return False
+    jumps = [jump.origin for jump in jumps_out_of(node) if jump.origin]
+    left = sum(at.context.profile.counts.get(at.node, 0) for at in jumps if at.context.profile)
+    return 2 * left > profile.counts.get(node.origin.node, 0) > 0
+
+
 def defined_by(nodes: list[Node]) -> set[Value]:
     every = Block([], nodes).walk()
     return {v for node in every for v in (*node.outputs, *(p for block in node.blocks for p in block.params))}
@@ -109,7 +128,7 @@ class Plan:
     def __init__(
         self, loop: Node, test: Node, ownership: Ownership, refused: set[Node], stores: bool
     ) -> None:
-        """`refused` nodes stay scalar. With `stores`, the aim is to run whole iterations in lanes."""
+        """`refused` nodes stay scalar. With `stores`, whole iterations of a flat loop are to run in lanes."""
         self.loop, self.test, self._ownership, self.stores = loop, test, ownership, stores
         self.body, self.counter = loop.blocks[0], test.inputs[0]
         self.own = defined_by(self.body.nodes) | set(self.body.params)
@@ -204,8 +223,6 @@ class Plan:
         made = [*node.outputs, *(param for block in node.blocks for param in block.params)]
         if node.host or any(may_be_object(value) or value in self._ownership.slots for value in made):
             return False
-        if node.op is ops.LOOP and self.stores:
-            return False
         if node.blocks or node.op in ops.TERMINATORS or node.op is ops.CONST:
             return True
         if not _computes(node):
@@ -235,11 +252,6 @@ class Plan:
             and value in node.outputs
             and (node.op is ops.LOOP or types.UNBOUND in value.type)
         )
-
-    def leaves(self, node: Node) -> bool:
-        """Whether it may jump out of the iteration."""
-        parts = set(inside(node))
-        return any(part.op is ops.EXIT or (part.target and part.target not in parts) for part in parts)
 
     def may_stop_early(self) -> bool:
         nodes = set(Block([], self._nodes).walk())
@@ -279,24 +291,15 @@ class Plan:
         """Those that repay being computed ahead."""
         runs: list[list[Node]] = [[]]
         for node in self._nodes[self._start : -1]:
-            is_turning = self.leaves(node) and self._work(runs[-1]) > _SUPPOSED_TRIPS
-            if node in self.free and not is_turning and not self._mostly_leaves(node):
+            is_turning = _leaves(node) and self._work(runs[-1]) > _SUPPOSED_TRIPS
+            if node in self.free and not is_turning and not _mostly_leaves(node):
                 runs[-1].append(node)
             else:
                 runs.append([])
-                if self.leaves(node):
+                if _leaves(node):
                     break  # The rest may be for few iterations.
         found = [stretch for run in runs if (stretch := self._trimmed(run))]
         return found if sum(1 for node in self.needed(found) for _ in inside(node)) <= _MAX_NODES else []
-
-    def _mostly_leaves(self, node: Node) -> bool:
-        """Going by the profile. Lanes that leave are wasted."""
-        parts = set(inside(node))
-        if node.origin is None or (profile := node.origin.context.profile) is None:
-            return False
-        jumps = [part.origin for part in parts if part.target and part.target not in parts and part.origin]
-        left = sum(at.context.profile.counts.get(at.node, 0) for at in jumps if at.context.profile)
-        return 2 * left > profile.counts.get(node.origin.node, 0) > 0
 
     def _work(self, nodes: list[Node]) -> int:
         return sum(work_of(node) for node in nodes if self._moving.intersection(node.outputs))

@@ -81,9 +81,7 @@ class Sweep:
         """The variable's value in the last lane that assigned it."""
         b, offsets, flag = gang.b, dict[str, int](), self._job.add_word()
         job.store(lanes.ne(0), flag)
-        lane = b.constant(I64, 63) - b.call(
-            "llvm.ctlz.i64", I64, lanes | 1, b.constant(BIT, True), traits="willreturn"
-        )
+        lane = b.constant(I64, 63) - b.intrinsic("ctlz", lanes | 1, b.constant(BIT, True))
 
         def store(reg: Reg) -> Reg:
             offsets[reg.name] = self._job.add_word()

@@ -10,10 +10,10 @@ from ...ir import types
 from ...ir.graph import VARIES, Node, Value
 from ...ops import generic, iteration
 from .. import objects
-from ..builder import BIT, I64, PTR, Reg
+from ..builder import BIT, BYTE, I64, PTR, Reg
 from ..values import Merge, Native, payload_types
 from .gang import Gang, UnsuitedError
-from .plan import Plan, counting_test, inside, is_array, reads_memory, root_of, work_of
+from .plan import Plan, counting_test, is_array, jumps_out_of, reads_memory, root_of, work_of
 from .spread import Variable, spread
 
 #: An arm with less work than this is quicker to run than to jump over.
@@ -57,12 +57,12 @@ class Writer:
     def native(self, value: Value) -> Native:
         gang = self._gang
         if value.constant is not VARIES:
-            return objects.constant(gang, value.constant, value.type[0])
+            return objects.constant_of(gang, value)
         if value not in self._plan.serial:
             return gang.natives[value]
         mark = gang.word(self.marks.setdefault(value, len(self.marks) + 1)).cast("inttoptr", PTR)
         payloads = {atom: tuple(map(gang.zero, payload_types(atom))) for atom in value.type}
-        return Native(value.type, payloads, mark, gang.zero("i8") if len(value.type) > 1 else None)
+        return Native(value.type, payloads, mark, gang.zero(BYTE) if len(value.type) > 1 else None)
 
     def is_inherited(self, native: Native) -> Reg:
         return (native.ref.cast("ptrtoint", I64) - 1).compare("ult", _MARKS)
@@ -200,10 +200,9 @@ class Writer:
         gang.natives.update(zip(node.outputs, (merge.get() for merge in after.merges), strict=True))
         return after.lanes.load(BIT) if self._jumps_out(node) else None
 
-    def _jumps_out(self, node: Node) -> list[Node]:
-        parts = set(inside(node))
-        jumps = (part for part in parts if part.target is not None and part.target not in parts)
-        return [jump for jump in jumps if (jump.target, jump.op is ops.CONTINUE) in self._junctions]
+    def _jumps_out(self, node: Node) -> bool:
+        """Whether some lanes may leave it without being lost."""
+        return any((jump.target, jump.op is ops.CONTINUE) in self._junctions for jump in jumps_out_of(node))
 
     def _loop(self, loop: Node) -> None:
         gang, b, body, test = self._gang, self._gang.b, loop.blocks[0], counting_test(loop)
@@ -216,6 +215,7 @@ class Writer:
         trips = b.variable(I64, 0)
         is_counted = test is not None and loop.inputs[body.params.index(test.inputs[0])].constant == 0
         breaks = [node for node in body.walk() if node.op is ops.BREAK and node.target is loop]
+        # Whether all lanes make the same number of trips.
         is_level = (
             test
             and is_counted
