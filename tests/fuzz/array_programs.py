@@ -2,11 +2,10 @@
 # ruff: noqa: E501 - The templates read best as rows.
 
 import random
-import textwrap
 
 from support import Bytecode
 
-from .templates import filled
+from .templates import filled, indented
 
 _PRELUDE = """
 import numpy as np
@@ -121,11 +120,11 @@ class ArrayPrograms:
         count, kinds = self.random.randint(1, 3), self._kinds()
         run = "\n".join(filled(self.random, _STATEMENTS, _SORTS) for _ in range(count))
         if self.random.random() < 0.75:
-            run = "for i in range(0, n, 1 + n // 9):\n    j = i * 3 % m\n" + textwrap.indent(run, "    ")
+            run = "for i in range(0, n, 1 + n // 9):\n    j = i * 3 % m\n" + indented(run)
         run, cells = f"Z, w, total, i, j = Y, v, 0.0, 2, 1\n{run}", [Bytecode(_PRELUDE), _HELPER]
         if self.random.random() < 0.7:
             names = ", ".join(_SHAPES)
-            cells.append(f"def main({names}):\n{textwrap.indent(run, '    ')}\n    return Z, w, total")
+            cells.append(f"def main({names}):\n{indented(run)}\n    return Z, w, total")
             run = f"log.append(main({names}))"
         later = kinds if self.random.random() < 0.7 else self._kinds()
         return [*cells, self._data(kinds), run, self._data(later), run]

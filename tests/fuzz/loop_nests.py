@@ -2,9 +2,10 @@
 
 import random
 import re
-import textwrap
 
 from support import Bytecode
+
+from .templates import filled_evenly, indented, logged
 
 _PRELUDE = """
 import math
@@ -103,19 +104,15 @@ class LoopNests:
     def __init__(self, seed):
         self.random = random.Random(seed)
 
-    def _fill(self, templates, depth=2):
-        parts = self.random.choice(templates).split("$")
-        sorts = {**_SORTS, "E": _SORTS["E" if depth else "N"]}
-        return "".join(
-            self._fill(sorts[part], max(depth - 1, 0)) if n % 2 else part for n, part in enumerate(parts)
-        )
+    def _fill(self, templates):
+        return filled_evenly(self.random, templates, _SORTS, {"E": _SORTS["N"]})
 
     def _statement(self, statements):
         roll = self.random.random()
         if roll < 0.1:
             return self._fill(["if $T$:\n    continue"] * 3 + ["if j > 50 + i:\n    break"])
         if roll < 0.3:
-            arms = [textwrap.indent(self._fill(statements), "    ") for _ in range(1 + (roll < 0.2))]
+            arms = [indented(self._fill(statements)) for _ in range(1 + (roll < 0.2))]
             return self._fill(["if $T$:\n"]) + "\nelse:\n".join(arms)
         return self._fill(statements)
 
@@ -142,15 +139,12 @@ class LoopNests:
         body[:0] = [self._fill(["y = $A$[j]", "y = j / 7"])] * (
             ", y" not in head and self.random.random() < 0.9
         )
-        inner = f"for {head}:\n" + textwrap.indent("\n".join(body), "    ")
+        inner = f"for {head}:\n" + indented("\n".join(body))
         run = f"total, x, y, k, n = 0, 0.5, 1.5, 0, {self.random.choice([69] * 7 + [70])}\n"
-        run += "for i in range(3):\n" + textwrap.indent(inner, "    ")
+        run += "for i in range(3):\n" + indented(inner)
         cells = [Bytecode(_PRELUDE), _HELPERS]
         if self.random.random() < 0.6:
-            guarded = (
-                f"try:\n{textwrap.indent(run, '    ')}\nfinally:\n    log.append((total, x, y, i, j, k))"
-            )
-            cells.append(f"def main():\n{textwrap.indent(guarded, '    ')}")
+            cells.append("def main():\n" + logged(run, "(total, x, y, i, j, k)"))
             run = "main()"
         dtypes = [self.random.choice(_DTYPES) for _ in "abc"]
         return [*cells, self._data(dtypes), run, self._data(dtypes), run]

@@ -1,9 +1,10 @@
 """Writes sessions of loops over rows and columns, such as teams run: independent, or nearly so."""
 
 import random
-import textwrap
 
 from support import Bytecode
+
+from .templates import filled_evenly, indented, logged
 
 _PRELUDE = """
 import numpy as np
@@ -63,19 +64,15 @@ class RowLoops:
     def __init__(self, seed):
         self.random = random.Random(seed)
 
-    def _fill(self, templates, depth=2):
-        parts = self.random.choice(templates).split("$")
-        sorts = _SORTS if depth else {**_SORTS, "X": _SORTS["R"], "N": _SORTS["N"][:5]}
-        return "".join(
-            self._fill(sorts[part], max(depth - 1, 0)) if n % 2 else part for n, part in enumerate(parts)
-        )
+    def _fill(self, templates):
+        return filled_evenly(self.random, templates, _SORTS, {"X": _SORTS["R"], "N": _SORTS["N"][:5]})
 
     def _statement(self):
         roll = self.random.random()
         if roll < 0.15:
             return self._fill(_SPOILERS if roll < 0.05 else ["if $T$:\n    continue"])
         plain = self._fill(_OTHERS if self.random.random() < 0.6 else _STORES)
-        return self._fill(["if $T$:\n"]) + textwrap.indent(plain, "    ") if roll < 0.45 else plain
+        return self._fill(["if $T$:\n"]) + indented(plain) if roll < 0.45 else plain
 
     def _data(self, dtype):
         choose, lines = self.random.choice, []
@@ -91,13 +88,12 @@ class RowLoops:
     def session(self):
         body = [self._statement() for _ in range(self.random.randint(0, 2))]
         body.insert(self.random.randint(0, len(body)), self._fill(_STORES))
-        inner = f"for {self._fill(_HEADS)}:\n" + textwrap.indent("\n".join(body), "    ")
+        inner = f"for {self._fill(_HEADS)}:\n" + indented("\n".join(body))
         run = f"x, y, j, d, v, n = 0.5, 1.5, 0, None, b[3], {self.random.choice([29] * 7 + [32])}\n"
-        run += "for k in range(2, 5):\n" + textwrap.indent(inner + "\nlog.append((x, y, i, j))", "    ")
+        run += "for k in range(2, 5):\n" + indented(inner + "\nlog.append((x, y, i, j))")
         cells = [Bytecode(_PRELUDE), _HELPERS]
         if self.random.random() < 0.6:
-            guarded = f"try:\n{textwrap.indent(run, '    ')}\nfinally:\n    log.append((x, y, i, j, d, v))"
-            cells.append(f"def main(a, b, c, out):\n{textwrap.indent(guarded, '    ')}")
+            cells.append("def main(a, b, c, out):\n" + logged(run, "(x, y, i, j, d, v)"))
             run = "main(a, b, c, out)"
         dtype = self.random.choice(_DTYPES)
         return [*cells, self._data(dtype), run, self._data(dtype), run]

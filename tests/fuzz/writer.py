@@ -2,13 +2,12 @@
 
 import random
 import re
-import textwrap
 
 from . import grammar, rare_ops
 from .array_programs import ArrayPrograms
 from .loop_nests import LoopNests
 from .row_loops import RowLoops
-from .templates import filled
+from .templates import filled, indented, logged
 
 _ITERATIONS = 16
 #: One session in this many gets optimised code, which takes several times as long to make.
@@ -27,10 +26,6 @@ def session(seed):
         return RowLoops(seed).session()
     is_nest, has_arrays = seed % (4 * POLISHED) == 0, seed % _ARRAYS == 0
     return (LoopNests if is_nest else ArrayPrograms if has_arrays else Writer)(seed).session()
-
-
-def _indented(source):
-    return textwrap.indent(source, "    ")
 
 
 def _variables(source):
@@ -72,7 +67,7 @@ class Writer:
 
     def _block(self, depth, jumps, most=3):
         count = self.random.randint(1, most)
-        return _indented("\n".join(self._statement(depth, jumps) for _ in range(count)))
+        return indented("\n".join(self._statement(depth, jumps) for _ in range(count)))
 
     def _statement(self, depth, jumps):
         roll = self.random.random()
@@ -122,7 +117,7 @@ class Writer:
     def _generator(self):
         inner = f"{self._block(1, ['yield $N$', 'continue', 'return'], 2)}\n    {self.fill(['yield $N$'])}"
         loop = f"{self.fill(['for $V$ in range(i % 4):', 'for $V$ in $X$:'])}\n{inner}"
-        return self._function("produce", _indented(f"{self.fill(['yield $N$'])}\n{loop}"))
+        return self._function("produce", indented(f"{self.fill(['yield $N$'])}\n{loop}"))
 
     def session(self):
         """Its cells. The first is always the prelude."""
@@ -137,8 +132,8 @@ class Writer:
         body = f"{self._block(2, [], 2)}\n{self._block(2, jumps, 2)}"
         run = f"{_start(body)}\nfor i in range({_ITERATIONS}):\n{body}"
         if in_function:
-            guarded = f"try:\n{_indented(run)}\nfinally:\n    log.append([{', '.join(_variables(body))}])"
-            cells.append(f"def main():\n    global g, h, field\n{_indented(guarded)}")
+            variables = f"[{', '.join(_variables(body))}]"
+            cells.append("def main():\n    global g, h, field\n" + logged(run, variables))
             run = "main()"
         cells.append(run)
         for _ in range(self.random.randint(1, 2)):
