@@ -22,7 +22,8 @@ inspection.pass_inspectors.append(verify)
 privacy.BYSTANDERS |= {"execnet.gateway_base", "jupyter_client.channels", "jupyter_core.utils"}
 # A shell's background jobs inherit an order to ignore it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-pytest.register_assert_rewrite("container_trials", "golden", "op_harness", "scripts", "support")
+pytest.register_assert_rewrite("array_cells", "array_checks", "container_trials", "golden", "gradient_checks")
+pytest.register_assert_rewrite("op_harness", "scripts", "support")
 
 #: How a sample thins the arguments of a test function, by where it is. Elsewhere they cost little.
 STRIDES = {

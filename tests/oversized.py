@@ -13,7 +13,7 @@ def _calling(function, times):
     return f"s = 0\nfor i in range({times}): s += {function}(i)\ns"
 
 
-def long_cell(lines, times=0):
+def long_cell(lines):
     return ["x = 0.5\n" + _lines("x = abs(x * 0.5) + {k}", lines) + "x"]
 
 
