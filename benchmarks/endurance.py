@@ -8,7 +8,7 @@ import sys
 import time
 
 import psutil
-from jupyter_client.manager import start_new_kernel
+from probes import bare_kernel, next_message
 
 SETUP = """
 import cellgraph, random, time, numpy as np
@@ -53,14 +53,12 @@ def interrupts(manager, client, count):
     chance, waits, shown_after = random.Random(1), [], []
     for n in range(count):
         request = client.execute(chance.choice(ENDLESS).format(n=n + 2), stop_on_error=False)
-        while client.get_iopub_msg(timeout=30)["msg_type"] != "execute_input":
-            pass
+        next_message(client, "execute_input")
         # Most fall while the loop is being watched, profiled, drafted or polished.
         time.sleep(0.02 + chance.expovariate(1 / 0.12))
         sent = time.monotonic()
         manager.interrupt_kernel()
-        while (message := client.get_iopub_msg(timeout=30))["msg_type"] != "error":
-            pass
+        message = next_message(client, "error")
         shown_after.append((time.monotonic() - sent) * 1e3)
         assert message["parent_header"]["msg_id"] == request
         assert message["content"]["ename"] == "KeyboardInterrupt", message["content"]
@@ -95,16 +93,14 @@ def main():
     parser.add_argument("--interrupts", type=int, default=200)
     parser.add_argument("--rounds", type=int, default=2000)
     arguments, held = parser.parse_args(), True
+    if 0 < arguments.rounds < 100:
+        parser.error("--rounds must be 0 or at least 100, since growth is measured from round 100")
     for trial, count in ((interrupts, arguments.interrupts), (redefinitions, arguments.rounds)):
         if count:
-            manager, client = start_new_kernel(kernel_name="cellgraph")
-            try:
+            with bare_kernel("cellgraph") as (manager, client):
                 shown(client, SETUP)
                 held &= trial(manager, client, count)
                 held &= shown(client, "print(cellgraph.counters()['compiler_errors'])") == "0"
-            finally:
-                client.stop_channels()
-                manager.shutdown_kernel(now=True)
     return 0 if held else 1
 
 

@@ -110,4 +110,7 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=5, help="for fork: the best of this many counts")
     parser.add_argument("--steps", type=int, default=200_000, help="for a sweep: the steps of each task")
     options = parser.parse_args()
-    forks(options.runs) if options.what == "fork" else sweeps(options.what, options.steps)
+    if options.what == "fork":
+        forks(options.runs)
+    else:
+        sweeps(options.what, options.steps)

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from jupyter_client.manager import start_new_kernel
+
 from cellgraph.kernel.verify.runner import RunningKernel, start_kernel
 
 WORKLOADS = Path(__file__).parent / "workloads"
@@ -51,3 +53,20 @@ class Probe:
 def fresh_kernel(name: str) -> Iterator[Probe]:
     with tempfile.TemporaryDirectory() as folder, start_kernel(name, Path(folder)) as kernel:
         yield Probe(kernel)
+
+
+@contextmanager
+def bare_kernel(name: str) -> Iterator[tuple[Any, Any]]:
+    """Jupyter's own manager and client, for timing what happens between messages."""
+    manager, client = start_new_kernel(kernel_name=name)
+    try:
+        yield manager, client
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+
+
+def next_message(client: Any, kind: str) -> dict[str, Any]:
+    while (message := client.get_iopub_msg(timeout=30))["msg_type"] != kind:
+        pass
+    return message

@@ -4,7 +4,7 @@ import statistics
 import time
 
 import psutil
-from jupyter_client.manager import start_new_kernel
+from probes import bare_kernel, next_message
 
 ROUNDS = 15
 SPIN = "x = 0.3\nfor i in range(10**12):\n    x = 3.9 * x * (1 - x)"
@@ -12,8 +12,7 @@ SPIN = "x = 0.3\nfor i in range(10**12):\n    x = 3.9 * x * (1 - x)"
 
 def measure(kernel: str) -> tuple[float, float, float]:
     started = time.perf_counter()
-    manager, client = start_new_kernel(kernel_name=kernel)
-    try:
+    with bare_kernel(kernel) as (manager, client):
         ready = time.perf_counter() - started
         client.execute_interactive("def f(n):\n    return sum(i for i in range(n))\n_ = f(100)")
         megabytes = psutil.Process(manager.provisioner.pid).memory_info().rss / 1e6
@@ -21,12 +20,8 @@ def measure(kernel: str) -> tuple[float, float, float]:
         time.sleep(1)
         started = time.perf_counter()
         manager.interrupt_kernel()
-        while client.get_iopub_msg(timeout=30)["msg_type"] != "error":
-            pass
+        next_message(client, "error")
         return ready * 1e3, megabytes, (time.perf_counter() - started) * 1e3
-    finally:
-        client.stop_channels()
-        manager.shutdown_kernel(now=True)
 
 
 def main() -> None:
