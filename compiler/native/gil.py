@@ -74,8 +74,10 @@ def _name(routine: Routine) -> str:
 def _build() -> Module:
     module = Module(effort=1)
     module.exports = list(map(_name, Routine))
-    for routine, write, count in zip(Routine, (_let_go, _hold, _poll, _count), (3, 1, 1, 2), strict=True):
-        module.define(_name(routine), "void", [PTR] * count, write)
+    module.define(_name(Routine.LET_GO), "void", [PTR, PTR, PTR], _let_go)
+    module.define(_name(Routine.HOLD), "void", [PTR], _hold)
+    module.define(_name(Routine.POLL), "void", [PTR], _poll)
+    module.define(_name(Routine.COUNT), "void", [PTR, PTR], _count)
     return module
 
 
