@@ -8,7 +8,7 @@ import itertools
 import operator
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from .layout import thread_state
@@ -20,12 +20,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=HARMLESS.clear)
 
 
-def _work_off(holder: list[Callable[[], None]]) -> None:
+def _work_off(holder: list[Callable[[], None]]) -> Iterator[None]:
+    """A generator has its frame already. A new thread may lack the memory for one, and never reach `try`."""
     try:
         holder.pop()()
     except BaseException:
         HARMLESS.pop()
         raise
+    yield
 
 
 def usable_cpus() -> set[int]:
@@ -38,7 +40,7 @@ def start_own_thread(work: Callable[[], None]) -> None:
     silence = map(_stop_events, map(operator.call, [thread_state]))
     # No bytecode runs before it is counted or after, so no other thread can find it there but uncounted.
     arrive, leave = map(HARMLESS.append, [None]), map(list.pop, [HARMLESS])
-    body = itertools.chain(arrive, silence, map(_work_off, [[work]]), leave)
+    body = itertools.chain(arrive, silence, _work_off([work]), leave)
     # The stack size that the user has set may be too small for LLVM. One call of C clears it, starts the
     # thread and puts it back, so that no other thread or signal handler comes in between.
     chosen = list[int]()
