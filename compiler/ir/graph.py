@@ -220,21 +220,25 @@ class Block:
             else:
                 pending.pop()
 
-    def rewrite(self, rewriter: Rewriter | None = None) -> None:
+    def rewrite(self, rewriter: Rewriter | None = None) -> bool:
         """Visit nodes in order, inner blocks first, with operands brought up to date.
 
-        Whatever follows a new terminator is dropped.
+        Whatever follows a new terminator is dropped. Returns whether the rewriter replaced any node.
         """
-        kept: list[Node] = []
+        kept, changed = list[Node](), False
         for node in self.nodes:
             node.inputs = [value if value.replacement is None else value.current for value in node.inputs]
             for block in node.blocks:
-                block.rewrite(rewriter)
-            replacement = rewriter(node) if rewriter else None
-            kept += [node] if replacement is None else replacement
+                changed |= block.rewrite(rewriter)
+            if rewriter is None or (replacement := rewriter(node)) is None:
+                kept.append(node)
+            else:
+                kept += replacement
+                changed = True
             if kept and kept[-1].op in TERMINATORS:
                 break
         self.nodes = kept
+        return changed
 
     def users(self) -> dict[Value, list[Node]]:
         found: dict[Value, list[Node]] = {}

@@ -14,7 +14,6 @@ from ..reasons import Reason
 
 def add_detours(graph: Graph) -> bool:
     """Returns whether there were any."""
-    split = []
 
     def detour(node: Node) -> list[Node] | None:
         if node.origin is None or node.origin.node not in node.origin.context.body.warned:
@@ -31,8 +30,6 @@ def add_detours(graph: Graph) -> bool:
             leave.target = branch
             branch.blocks.append(Block([], [copy, leave]))
         node.forward(branch.output)
-        split.append(node)
         return [test, branch]
 
-    graph.body.rewrite(detour)
-    return bool(split)
+    return graph.body.rewrite(detour)

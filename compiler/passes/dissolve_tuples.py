@@ -19,22 +19,17 @@ def dissolve_tuples(graph: Graph) -> bool:
     changed |= _freeze_lists(graph, users)
 
     def visit(node: Node) -> list[Node] | None:
-        nonlocal changed
         if node.blocks:
-            replacement = _split_results(node, jumps.get(node, []), users)
-        else:
-            replacement = (
-                _expand(node, users)
-                or _spread_index(node)
-                or _spread_choices(node, users)
-                or _transpose(node, users)
-                or _read_items(node, users)
-            )
-        changed |= replacement is not None
-        return replacement
+            return _split_results(node, jumps.get(node, []), users)
+        return (
+            _expand(node, users)
+            or _spread_index(node)
+            or _spread_choices(node, users)
+            or _transpose(node, users)
+            or _read_items(node, users)
+        )
 
-    graph.body.rewrite(visit)
-    return changed
+    return graph.body.rewrite(visit) or changed
 
 
 def _only_reads(user: Node) -> bool:
@@ -94,8 +89,7 @@ def _freeze_lists(graph: Graph, users: dict[Value, list[Node]]) -> bool:
         for reader in readers:
             if reader.op is not frame.VIRTUAL:
                 reader.inputs[0] = twin.output
-    graph.body.rewrite(twins.get)
-    return bool(twins)
+    return graph.body.rewrite(twins.get)
 
 
 def _spread_choices(node: Node, users: dict[Value, list[Node]]) -> list[Node] | None:

@@ -8,10 +8,7 @@ from ..reasons import Reason
 
 
 def flatten_scopes(graph: Graph) -> bool:
-    changed = False
-
     def flatten(scope: Node) -> list[Node] | None:
-        nonlocal changed
         if scope.op is not SCOPE or (last := scope.blocks[0].nodes[-1]).target is not scope:
             return None
         blocks = [block for node in scope.blocks[0].walk() for block in node.blocks]
@@ -23,11 +20,9 @@ def flatten_scopes(graph: Graph) -> bool:
         for block in early:
             block.nodes[-1] = block.nodes[-1].derive(EXIT, (), 0, reason=Reason.UNSEEN.name)
         scope.forward(*last.inputs)
-        changed = True
         return scope.blocks[0].nodes[:-1]
 
-    graph.body.rewrite(flatten)
-    return changed
+    return graph.body.rewrite(flatten)
 
 
 def _leaves_region(block: Block) -> bool:

@@ -28,10 +28,8 @@ _USUAL_ELEMENTS, _MOST_ELEMENTS = 7000, 50_000
 
 def paraphrase_calls(graph: Graph, links: Links, folds: Folds) -> bool:
     """Returns whether it changed the graph, which must then be typed again."""
-    changed = False
 
     def replace(call: Node) -> list[Node] | None:
-        nonlocal changed
         if call.op not in PARAPHRASES or call.origin is None or any(len(v.type) != 1 for v in call.inputs):
             return None
         if call.origin.node in links.vetoed or call.origin.must_stay_generic or not folds.allows(call):
@@ -51,11 +49,9 @@ def paraphrase_calls(graph: Graph, links: Links, folds: Folds) -> bool:
             node.attrs |= {"_resumable": False, "_share": share}
         folds.note(call)
         call.forward(result)
-        changed = True
         return tracing.nodes
 
-    graph.body.rewrite(replace)
-    return changed
+    return graph.body.rewrite(replace)
 
 
 class _Symbol:

@@ -22,10 +22,8 @@ _SAMPLED = 64
 
 def convert_sequence_operands(graph: Graph, links: Links) -> bool:
     """Returns whether it changed the graph, which must then be typed again."""
-    changed = False
 
     def convert(node: Node) -> list[Node] | None:
-        nonlocal changed
         if not node.host or node.origin is None or not (positions := _sequences_of(node)):
             return None
         (context, lowered), made = node.origin, dict[int, Node]()
@@ -50,12 +48,9 @@ def convert_sequence_operands(graph: Graph, links: Links) -> bool:
             node.attrs["_array_at"] = 1 - positions[0]
         if context.profile is not None:
             context.profile.converting.add(lowered)
-        changed = True
         return [none, *made.values(), node]
 
-    if "numpy.asarray" in OPS:
-        graph.body.rewrite(convert)
-    return changed
+    return "numpy.asarray" in OPS and graph.body.rewrite(convert)
 
 
 def _conversion(sequence: Value, user: Node, none: Value, links: Links) -> Node:
