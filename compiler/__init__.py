@@ -1,1 +1,1 @@
-"""Internal: graphs in, graphs or native code out. Nothing here holds run-time state."""
+"""Internal: graphs in, graphs or native code out. The state of a notebook is the session's."""

@@ -74,8 +74,7 @@ class _Canonical:
             number = self._numbers[node] = len(self._numbers)
             words = [f"{key}={_literal(value)}" for key, value in sorted(attributes(node).items())]
             if node.target is not None or node.op is LOOP:
-                receivers = node.receivers if node.target else node.blocks[0].params
-                for value, receiver in zip(node.inputs, receivers, strict=True):
+                for value, receiver in node.flows:
                     self._arrivals.setdefault(receiver, []).append((node, value))
             else:
                 words += map(self._name, node.inputs)

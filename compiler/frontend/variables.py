@@ -36,13 +36,6 @@ def as_identifier(name: str) -> str:
     return name + "_" if keyword.iskeyword(name) else name if name.isidentifier() else "_" + name
 
 
-def passed(node: Node) -> list[tuple[Value, Value]]:
-    """Each operand that a jump or a loop only hands on, with the value that it becomes."""
-    if node.op is LOOP:
-        return list(zip(node.inputs, node.blocks[0].params, strict=True))
-    return list(zip(node.inputs, node.receivers, strict=True)) if node.target else []
-
-
 class _TextualLiveness(Liveness):
     """The code after an endless loop never runs, but it is printed and must find its variables."""
 
@@ -66,7 +59,7 @@ class Variables:
     def _count_uses(self, graph: Graph) -> None:
         sources: dict[Value, list[Value]] = {}
         for node in graph.body.walk():
-            if not (pairs := passed(node)):
+            if not (pairs := node.flows):
                 self.uses.update(node.inputs)
             for source, receiver in pairs:
                 sources.setdefault(receiver, []).append(source)
@@ -79,7 +72,7 @@ class Variables:
                 pending.append(source)
 
     def moves(self, node: Node) -> list[tuple[Value, Value]]:
-        return [(source, receiver) for source, receiver in passed(node) if receiver in self.uses]
+        return [(source, receiver) for source, receiver in node.flows if receiver in self.uses]
 
     def _read_by(self, node: Node) -> list[Value]:
         flows = node.op is LOOP or node.target is not None

@@ -101,21 +101,22 @@ class Profile:
     def has_run(self, node: Node) -> bool:
         return node in self.counts
 
-    def _relative(self) -> Profile:
-        return Profile(family=self.family, contents=self.contents, ordinary=self.ordinary)
+    def _relative(self, body: Body) -> Profile:
+        """A new profile of `body`, in the same family."""
+        made = Profile(family=self.family, contents=self.contents, ordinary=self.ordinary)
+        body.profiles = [*body.profiles[-_REMEMBERED_PROFILES:], weakref.ref(made)]
+        return made
 
     def callee(self, call: Node, body: Body) -> Profile:
         if (found := self.callees.get((call, body))) is None:
-            found = self.callees[call, body] = self._relative()
-            body.profiles = [*body.profiles[-_REMEMBERED_PROFILES:], weakref.ref(found)]
+            found = self.callees[call, body] = self._relative(body)
         return found
 
     def subroutine(self, call: Node, body: Body) -> Profile:
         self.recursions.add((call, body))
         if (found := self.family.get(body)) is None:
-            found = self.family[body] = self._relative()
+            found = self.family[body] = self._relative(body)
             found.is_of_subroutine = True
-            body.profiles = [*body.profiles[-_REMEMBERED_PROFILES:], weakref.ref(found)]
         return found
 
     def borrow_from(self, other: Profile) -> None:

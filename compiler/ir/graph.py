@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .op import CONST, CONTINUE, LOOP, SET_PLACE, TERMINATORS, Build, Effect, Form, Op, Overload
+from .op import CONST, CONTINUE, LOOP, SET_PLACE, TERMINATORS, YIELD, Build, Effect, Form, Op, Overload, fused
 from .types import ANY, Array, Atom, Type, atom_of, is_object
 
 if TYPE_CHECKING:
@@ -127,6 +127,13 @@ class Node:
         return self.target.blocks[0].params if self.op is CONTINUE else self.target.outputs
 
     @property
+    def flows(self) -> list[tuple[Value, Value]]:
+        """Each operand that a jump or a loop only hands on, with the value that it becomes."""
+        if self.op is LOOP:
+            return list(zip(self.inputs, self.blocks[0].params, strict=True))
+        return list(zip(self.inputs, self.receivers, strict=True)) if self.target else []
+
+    @property
     def overload(self) -> Overload | None:
         """Its native form, if its operands' types leave no choice."""
         sure = len(self.forms) == 1 and (self.op.ignores_types or all(len(v.type) == 1 for v in self.inputs))
@@ -135,6 +142,11 @@ class Node:
     @property
     def is_whole_array(self) -> bool:
         return any(form.overload.whole_array for form in self.forms.values())
+
+    @property
+    def is_fused(self) -> bool:
+        """Whether its result is only computed by the kernels that use it."""
+        return self.build is not None and self.build.function is fused
 
     @property
     def hides_base(self) -> bool:
@@ -165,6 +177,13 @@ class Node:
     def add_output(self, name: str = "", type_: Type = (ANY,)) -> Value:
         self.outputs.append(Value(self, name, type_))
         return self.outputs[-1]
+
+    def add_arm(self, nodes: Iterable[Node], results: Iterable[Value]) -> None:
+        """For an `if` that one node has been split into."""
+        # The interpreter could take over at the arm's end only by repeating that node.
+        leave = self.derive(YIELD, results, 0, _resumable=False)
+        leave.target = self
+        self.blocks.append(Block([], [*nodes, leave]))
 
     def forward(self, *values: Value) -> None:
         """Make every use of this node's results a use of `values`."""
@@ -269,10 +288,7 @@ class Block:
     def flows(self) -> Iterator[tuple[Value, Value]]:
         """Each (value, parameter or result) pair along which a value passes between blocks."""
         for node in self.walk():
-            if node.target is not None:
-                yield from zip(node.inputs, node.receivers, strict=True)
-            elif node.blocks and node.blocks[0].params:
-                yield from zip(node.inputs, node.blocks[0].params, strict=True)
+            yield from node.flows
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ from typing import Any
 from .context import Context
 from .graph import Block, Graph, Node, Value
 from .literals import write_literal
-from .op import CHECKPOINT, CONST, IF, LOOP, YIELD, fused, on_stack
+from .op import CHECKPOINT, CONST, IF, LOOP, YIELD, on_stack
 from .types import ANY, show
 
 
@@ -52,8 +52,10 @@ def _is_worth_showing(key: str, value: Any) -> bool:
 def _op_name(node: Node) -> str:
     if node.build is None:
         return node.op.name
-    if node.build.function in (on_stack, fused):
-        return f"{'fused' if node.build.function is fused else 'tiny'} {node.op.name}"
+    if node.is_fused:
+        return f"fused {node.op.name}"
+    if node.build.function is on_stack:
+        return f"tiny {node.op.name}"
     if node.op.name != "virtual":
         return f"virtual {node.op.name}"
     # The other dissolved objects are builtins, such as `range`.

@@ -6,8 +6,8 @@ for it costs far less than an exit.
 
 from __future__ import annotations
 
-from ..ir.graph import Block, Graph, Node
-from ..ir.op import IF, YIELD
+from ..ir.graph import Graph, Node
+from ..ir.op import IF
 from ..ops.warning_tests import WOULD_WARN
 from ..reasons import Reason
 
@@ -25,10 +25,7 @@ def add_detours(graph: Graph) -> bool:
         for marks in ({"_detour": Reason.WARNING.value}, {"_tested": True}):
             copy = node.derive(node.op, node.inputs, **node.attrs, **marks)
             copy.output.hint = node.output.hint
-            # The interpreter could take over here only by repeating the node.
-            leave = node.derive(YIELD, copy.outputs, 0, _resumable=False)
-            leave.target = branch
-            branch.blocks.append(Block([], [copy, leave]))
+            branch.add_arm([copy], copy.outputs)
         node.forward(branch.output)
         return [test, branch]
 

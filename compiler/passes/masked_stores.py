@@ -149,5 +149,5 @@ def _fused_into(root: Node) -> list[Node]:
     nodes = [root]
     for node in nodes:
         made = dict.fromkeys(value.node for value in node.inputs)
-        nodes += [x for x in made if x and x.build and x.build.function is fused and x not in nodes]
+        nodes += [x for x in made if x and x.is_fused and x not in nodes]
     return nodes

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from .. import protocols
 from ..ir.context import Body, Manner, Pinned
-from ..ir.graph import Block, Node, Value
-from ..ir.op import CONST, IF, YIELD
+from ..ir.graph import Node, Value
+from ..ir.op import CONST, IF
 from ..ir.types import UNBOUND_VALUE
 from ..native import container_layout, functools_layout, instance_layout
 from ..ops import callees, generic, instances, iteration, wrappers
@@ -308,11 +308,8 @@ def _assemble(node: Node, inliner: Inliner, cases: list[_Case], complete: bool) 
         nodes, results, options = [rest], rest.outputs, []
     for case in reversed(cases):
         branch = node.derive(IF, case.test[-1].outputs, len(results))
-        for arm, given in ((case.nodes, case.results), (nodes, results)):
-            # The interpreter could take over here only by repeating the node.
-            leave = node.derive(YIELD, given, 0, _resumable=False)
-            leave.target = branch
-            branch.blocks.append(Block([], [*arm, leave]))
+        branch.add_arm(case.nodes, case.results)
+        branch.add_arm(nodes, results)
         nodes, results, options = [*case.test, branch], branch.outputs, options + case.results
     if shared:
         inliner.options[results[0]] = options
