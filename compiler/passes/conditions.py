@@ -45,11 +45,16 @@ def _has_builtins(expected: Any, classes: Any) -> bool:
     return bool(_builtins_among(classes) == expected)
 
 
+def classes_named(test: Node) -> list[Value]:
+    """Those that an `isinstance` asks about."""
+    display = test.inputs[1].made_by(generic.TUPLE)
+    return display.inputs if display else test.inputs[1:]
+
+
 def pin_classes(node: Node, links: Links) -> list[Node]:
     """Make a region rely on the classes that a test names, so that types can decide it. Gives new nodes."""
     if node.op is ISINSTANCE:
-        display = node.inputs[1].made_by(generic.TUPLE)
-        named = display.inputs if display else node.inputs[1:]
+        named = classes_named(node)
         found = [one for value in named if (one := _builtins_among(links.object_of(value)))]
         if len(found) == len(named):
             for value, expected in zip(named, found, strict=True):

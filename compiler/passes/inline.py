@@ -52,12 +52,10 @@ class Inliner:
     def __init__(self, links: Links, size: int) -> None:
         self.links, self._size = links, size
         self.inlined: list[Body] = []
-        #: For a function that is chosen by an object's class, the places that it may come from.
-        self.options: dict[Value, list[Value]] = {}
 
     def visit(self, node: Node) -> list[Node] | None:
         if node.op is IF:
-            return settle_flag(node, self)
+            return settle_flag(node, self.links)
         if node.op is iteration.STEP:
             return self._step(node)
         if "_comprehension" in node.attrs:
@@ -67,9 +65,9 @@ class Inliner:
             return None if spread is None else spread + (self.visit(node) or [node])
         if node.op is generic.CALL and (restated := self._restated(node)):
             return restated
-        if node.op is generic.CALL and wrapped_calls.new_partial(node, self):
+        if node.op is generic.CALL and wrapped_calls.new_partial(node, self.links):
             return None
-        if node.op is generic.CALL and (opened := wrapped_calls.library_partial(node, self)):
+        if node.op is generic.CALL and (opened := wrapped_calls.library_partial(node, self.links)):
             return opened + (self.links.link(node) or [node])
         linked = self.links.link(node)
         hint_from_examples(node, self.links)

@@ -123,6 +123,8 @@ class Links:
         self.examples: dict[Value, Any] = {}
         #: For each of the user's classes, those whose instances were found beside its own in a container.
         self.kin: dict[type, dict[type, None]] = {}
+        #: For a function that is chosen by an object's class, the places that it may come from.
+        self.options: dict[Value, list[Value]] = {}
         self.field_types: dict[tuple[Any, str], Type] = {}
         #: The variables of classes that the graph assigns, which therefore can be no places.
         self.assigned_members: set[str] = set()

@@ -25,8 +25,10 @@ from ..native.instance_layout import Storage
 from ..ops import builtin_functions, callees, generic, instances
 from ..ops.scalar_classes import ISINSTANCE
 from ..protocols import member
+from .arms import Arm, NoWay
+from .conditions import classes_named
 from .examples import attribute_of, example_of
-from .link import UNKNOWN, Links
+from .link import UNKNOWN
 
 if TYPE_CHECKING:
     from .inline import Inliner
@@ -37,24 +39,12 @@ _OWN_CLASS = vars(object)["__class__"]
 _ENUM_PARTS = {name: vars(enum.Enum)[name] for name in ("name", "value")}
 
 
-class NoWay(Exception):
-    """The node stays as it is for this class."""
-
-
 def asks_a_class(op: Op) -> bool:
     return op in protocols.DISPATCHING or op in _ASKING or op is ISINSTANCE
 
 
 def _lacks(*names: str) -> Callable[[Any], bool]:
     return lambda found: all(member(type(found), name) is UNBOUND_VALUE for name in names)
-
-
-def _is_a(kind: type) -> Callable[[Any], bool]:
-    return lambda found: type(found) is kind
-
-
-def _is_absent(found: Any) -> bool:
-    return found is UNBOUND_VALUE
 
 
 def _is_present(found: Any) -> bool:
@@ -65,45 +55,15 @@ def _is_own_class(found: Any) -> bool:
     return found is _OWN_CLASS
 
 
-def _is_alive(cls: Any) -> bool:
-    return cls is not None
-
-
 _IS_PLAIN, _YIELDS_TO_INSTANCE = _lacks("__get__", "__set__", "__delete__"), _lacks("__set__", "__delete__")
 
 
-class Arm:
-    """The nodes that stand for one node, for one class or callee."""
-
+class MemberArm(Arm):
     def __init__(self, node: Node, inliner: Inliner) -> None:
-        self.node, self.inliner, self.nodes = node, inliner, list[Node]()
-        self.links: Links = inliner.links
+        super().__init__(node, inliner.links)
+        self.inliner = inliner
         #: For a method that is looked up: its function and receiver, which are yet to be bound.
         self.method: tuple[Value, Value] | None = None
-
-    def add(self, op: Op, *operands: Value, outputs: int = 1, **attrs: Any) -> Node:
-        self.nodes.append(self.node.derive(op, operands, outputs, **attrs))
-        return self.nodes[-1]
-
-    def class_place(self, cls: type) -> Place:
-        place = self.links.place("class", None, weakref.ref(cls), cls.__name__)
-        self.links.expect(place, _is_alive)
-        return place
-
-    def rely(self, cls: type, name: str, test: Callable[[Any], bool] | None = None, skip: int = 0) -> Place:
-        """The place of a member that passes a test, by default that it is the same kind of object."""
-        if name in self.links.live.volatile:
-            raise NoWay
-        place = self.links.place("member", self.class_place(cls), (name, skip), f"{cls.__name__}.{name}")
-        found = self.links.objects[place]
-        if test is not None and not test(found):
-            raise NoWay
-        self.links.expect(place, test or _is_a(type(found)))
-        return place
-
-    def rely_on_absence(self, cls: type, *names: str) -> None:
-        for name in names:
-            self.rely(cls, name, _is_absent)
 
     def call(self, function: Place, operands: Sequence[Value], manner: Manner) -> list[Value]:
         keywords = self.node.attrs.get("keywords", ())
@@ -148,8 +108,7 @@ class Arm:
         return self.call_member(cls, name, [thing, *indices, *node.inputs[:position]], manner)
 
     def _is_instance(self, cls: type) -> list[Value]:
-        display = self.node.inputs[1].made_by(generic.TUPLE)
-        named, weak = display.inputs if display else self.node.inputs[1:], weakref.ref(cls)
+        named, weak = classes_named(self.node), weakref.ref(cls)
         if not all(
             value in self.links.sources and type(self.links.object_of(value)) is type for value in named
         ):
@@ -160,10 +119,6 @@ class Arm:
         for value, verdict in zip(named, verdicts, strict=True):
             self.links.expect(self.links.sources[value], partial(_inherits, weak, expected=verdict))
         return [self.constant(any(verdicts))]
-
-    def constant(self, value: Any) -> Value:
-        self.nodes.append(self.node.derive_constant(value))
-        return self.nodes[-1].output
 
     def _as_tuple(self, cls: type, method: str) -> list[Value]:
         if not issubclass(cls, tuple):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from .. import protocols
 from ..ir.context import Body, Manner, Pinned
 from ..ir.graph import Node, Value
-from ..ir.op import CONST, IF
+from ..ir.op import CONST, IF, Op
 from ..ir.types import UNBOUND_VALUE
 from ..native import container_layout, functools_layout, instance_layout
 from ..ops import callees, generic, instances, iteration, wrappers
@@ -21,9 +21,10 @@ from ..ops.sequences import FOUND, PRESENT
 from ..protocols import Receiver, Role
 from ..reasons import Reason
 from . import wrapped_calls
+from .arms import Arm, NoWay
 from .examples import example_of
-from .link import UNKNOWN
-from .members import Arm, NoWay, asks_a_class
+from .link import UNKNOWN, Links
+from .members import MemberArm, asks_a_class
 from .receivers import class_made, receivers_of
 
 if TYPE_CHECKING:
@@ -33,35 +34,36 @@ MAX_ARMS = 4
 _ITERATING = (iteration.ITER, SUM, MIN, MAX, LIST, TUPLE, SORTED)
 
 
-class _Case(Arm):
+class _Case(MemberArm):
     """An arm, the nodes of its test, and its results."""
 
     test: list[Node]
     results: list[Value]
 
-    def tested_by(self, op: Any, *operands: Value, **attrs: Any) -> None:
+    def tested_by(self, op: Op, *operands: Value, **attrs: Any) -> None:
         self.test = [self.node.derive(op, operands, **attrs)]
 
 
 def split(node: Node, inliner: Inliner) -> list[Node] | None:
     assert node.origin is not None
-    if node.op is generic.GETITEM and _may_call_factory(node, inliner):
+    links = inliner.links
+    if node.op is generic.GETITEM and _may_call_factory(node, links):
         return _lookup_then_factory(node, inliner)
     if node.op in _ITERATING:
-        return _as_plain_tuple(node, inliner)
+        return _as_plain_tuple(node, links)
     if not asks_a_class(node.op) or node.origin.must_stay_generic:
         return None
-    if node.op is generic.CALL and inliner.links.object_of(node.inputs[0]) is super:
-        return _super(node, inliner)
+    if node.op is generic.CALL and links.object_of(node.inputs[0]) is super:
+        return _super(node, links)
     if node.op is generic.CALL and (store := _plain_store(node, inliner)):
         return store
     through = node.inputs[0].made_by(callees.SUPER) if node.op is generic.GETATTR else None
-    seen, runs = receivers_of(through or node, inliner)
+    seen, runs = receivers_of(through or node, links)
     if not seen or not instance_layout.is_known():
         return None
     if node.op is ISINSTANCE and (len(seen) > 1 or sum(seen.values()) < runs):
         return None
-    if node.op is generic.TRUTH and (plain := _plain_truth(node, inliner, seen)):
+    if node.op is generic.TRUTH and (plain := _plain_truth(node, links, seen)):
         return plain
     if all(receiver.role is Role.CACHE for receiver in seen):
         return _through_cache(node, inliner, [cache for r in seen if (cache := r.target()) is not None])
@@ -72,7 +74,7 @@ def split(node: Node, inliner: Inliner) -> list[Node] | None:
         elif len(cases) < MAX_ARMS and (case := _case(node, inliner, receiver, through)):
             cases.append(case)
             runs -= seen[receiver]
-    return _assemble(node, inliner, cases, complete=runs <= 0) if cases else None
+    return _assemble(node, links, cases, complete=runs <= 0) if cases else None
 
 
 def _through_cache(node: Node, inliner: Inliner, caches: list[Any]) -> list[Node] | None:
@@ -87,8 +89,8 @@ def _through_cache(node: Node, inliner: Inliner, caches: list[Any]) -> list[Node
         miss.results, miss.test = [wrapped_calls.own_miss(miss, caches)], [node.derive_constant(True)]
     except NoWay:
         node.attrs["_share"] = max(map(functools_layout.share_of_misses, caches), default=1.0)
-        return _assemble(node, inliner, [hit], complete=False)
-    return _assemble(node, inliner, [hit, miss], complete=True)
+        return _assemble(node, inliner.links, [hit], complete=False)
+    return _assemble(node, inliner.links, [hit, miss], complete=True)
 
 
 def _plain_store(call: Node, inliner: Inliner) -> list[Node] | None:
@@ -98,13 +100,11 @@ def _plain_store(call: Node, inliner: Inliner) -> list[Node] | None:
         return None
     if links.object_of(lookup.inputs[0]) is not object or len(call.inputs) != 4 or call.attrs["keywords"]:
         return None
-    (thing, name, value), arm = call.inputs[1:], Arm(call, inliner)
-    if type(name.constant) is not str or not (cls := class_made(thing, inliner)):
+    (thing, name, value), arm = call.inputs[1:], MemberArm(call, inliner)
+    if type(name.constant) is not str or not (cls := class_made(thing, links)):
         return None
     result = arm.constant(None)
-    arm.add(
-        instances.REQUIRE, arm.add(instances.IS_OF_CLASS, thing, arm.class_place(cls).value).output, outputs=0
-    )
+    arm.require(instances.IS_OF_CLASS, thing, arm.class_place(cls).value)
     try:
         arm.set_field(cls, thing, name.constant, value)
     except NoWay:
@@ -116,9 +116,9 @@ def _plain_store(call: Node, inliner: Inliner) -> list[Node] | None:
     return arm.nodes
 
 
-def _may_call_factory(node: Node, inliner: Inliner) -> bool:
+def _may_call_factory(node: Node, links: Links) -> bool:
     assert node.origin is not None
-    profile, table = node.origin.context.profile, example_of(node.inputs[0], inliner.links)
+    profile, table = node.origin.context.profile, example_of(node.inputs[0], links)
     if node.origin.must_stay_generic:
         return False
     was_seen = profile is not None and node.origin.node in profile.with_factories
@@ -134,36 +134,33 @@ def _lookup_then_factory(node: Node, inliner: Inliner) -> list[Node]:
     case.results[0].hint = node.output.hint
     example = example_of(node.output, inliner.links)
     node.attrs["_detour"] = "a missing key calls the factory"
-    nodes = _assemble(node, inliner, [case], complete=False)
+    nodes = _assemble(node, inliner.links, [case], complete=False)
     inliner.links.examples[node.output.current] = example
     return nodes
 
 
-def _as_plain_tuple(node: Node, inliner: Inliner) -> list[Node] | None:
+def _as_plain_tuple(node: Node, links: Links) -> list[Node] | None:
     """Going through a named tuple is going through a tuple."""
     assert node.origin is not None
-    arm = Arm(node, inliner)
+    arm = Arm(node, links)
     if not node.inputs or (node.op in (MIN, MAX) and len(node.inputs) > 1):
         return None
-    seen, runs = receivers_of(node, inliner)
+    seen, runs = receivers_of(node, links)
     cls = next((r.target() for r, count in seen.items() if r.role is Role.INSTANCE and count >= runs), None)
-    if cls is None or not issubclass(cls, tuple):
-        return None
-    if node.origin.must_stay_generic:
+    if cls is None or not issubclass(cls, tuple) or node.origin.must_stay_generic:
         return None
     try:
         for name in ("__iter__", "__len__"):
             arm.rely(cls, name, partial(is_, vars(tuple)[name]))
     except NoWay:
         return None
-    test = arm.add(instances.IS_OF_CLASS, node.inputs[0], arm.class_place(cls).value)
-    arm.add(instances.REQUIRE, test.output, outputs=0, _reason=Reason.UNUSUAL)
+    arm.require(instances.IS_OF_CLASS, node.inputs[0], arm.class_place(cls).value, _reason=Reason.UNUSUAL)
     node.inputs[0] = arm.add(instances.AS_TUPLE, node.inputs[0]).output
     return [*arm.nodes, node]
 
 
-def _super(call: Node, inliner: Inliner) -> list[Node] | None:
-    links, (callee, *operands) = inliner.links, call.inputs
+def _super(call: Node, links: Links) -> list[Node] | None:
+    callee, *operands = call.inputs
     assert call.origin is not None
     following = call.origin.context.body.successors[call.origin.node]
     at_once = following.op is generic.GETATTR and following.inputs == call.origin.node.outputs
@@ -173,21 +170,21 @@ def _super(call: Node, inliner: Inliner) -> list[Node] | None:
     if start is UNKNOWN:
         # It is a cell of a function that is no place, and most likely holds the class that the method is in.
         owner = call.origin.context.body.graph.scope.qualname.rpartition(".")[0]
-        seen = filter(None, (r.target() for r in receivers_of(call, inliner)[0] if r.role is Role.INSTANCE))
+        seen = filter(None, (r.target() for r in receivers_of(call, links)[0] if r.role is Role.INSTANCE))
         start = next((b for cls in seen for b in protocols.bases_of(cls) if b.__qualname__ == owner), None)
     if not protocols.is_user_class(start) or not instance_layout.is_known():
         return None
     links.sources[callee].expected = Pinned(super)
-    arm = Arm(call, inliner)
+    arm = Arm(call, links)
     known = arm.class_place(start).value
-    arm.add(instances.REQUIRE, arm.add(generic.IS, operands[0], known).output, outputs=0)
+    arm.require(generic.IS, operands[0], known)
     call.op, call.inputs, call.attrs = callees.SUPER, [known, operands[1]], {}
     return [*arm.nodes, call]
 
 
-def _plain_truth(node: Node, inliner: Inliner, seen: dict[Receiver, float]) -> list[Node] | None:
+def _plain_truth(node: Node, links: Links, seen: dict[Receiver, float]) -> list[Node] | None:
     """As in `while link:`, where the operand is an instance or None."""
-    classes, arm = [receiver.target() for receiver in seen], Arm(node, inliner)
+    classes, arm = [receiver.target() for receiver in seen], Arm(node, links)
     if len(classes) > 1 or classes[0] is None:
         return None
     if any(protocols.member(classes[0], name) is not UNBOUND_VALUE for name in ("__bool__", "__len__")):
@@ -244,7 +241,7 @@ def _call(case: _Case, receiver: Receiver) -> list[Value]:
     if bound and (binding := callee.made_by(callees.BIND)):
         (callee, thing), bound = binding.inputs, False
         operands.insert(0, thing)
-    for option in case.inliner.options.get(callee, [callee]):
+    for option in links.options.get(callee, [callee]):
         if (known := links.function(option)) and known[0] is body:
             case.tested_by(generic.IS, callee, option)
             return case.call(known[1], operands, Manner.CALL)
@@ -290,7 +287,7 @@ def _inline(
     return [inlined[1]]
 
 
-def _assemble(node: Node, inliner: Inliner, cases: list[_Case], complete: bool) -> list[Node]:
+def _assemble(node: Node, links: Links, cases: list[_Case], complete: bool) -> list[Node]:
     receivers = {case.method and case.method[1] for case in cases}
     # Binding after the merge keeps the method from being made, and tells its call which functions may come.
     shared = receivers.pop() if complete and len(receivers) == 1 else None
@@ -312,7 +309,7 @@ def _assemble(node: Node, inliner: Inliner, cases: list[_Case], complete: bool) 
         branch.add_arm(nodes, results)
         nodes, results, options = [*case.test, branch], branch.outputs, options + case.results
     if shared:
-        inliner.options[results[0]] = options
+        links.options[results[0]] = options
         nodes.append(node.derive(callees.BIND, [results[0], shared]))
         results = nodes[-1].outputs
     node.forward(*results)

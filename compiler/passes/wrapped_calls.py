@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import protocols
 from ..ir import types
@@ -17,10 +17,9 @@ from ..ops import callees, frame, generic, instances, library, wrappers
 from ..ops.self_calls import SELF_CALL
 from ..protocols import Held
 from ..reasons import Reason
-from .members import Arm, NoWay
-
-if TYPE_CHECKING:
-    from .inline import Inliner
+from .arms import Arm, NoWay
+from .link import Links
+from .members import MemberArm
 
 
 def _is_partial(thing: Any) -> bool:
@@ -41,38 +40,33 @@ def hints_of(thing: Any) -> list[Type]:
     return [(types.atom_of(part),) for part in protocols.parts_of(thing)] if _is_partial(thing) else []
 
 
-def library_partial(call: Node, inliner: Inliner) -> list[Node] | None:
+def library_partial(call: Node, links: Links) -> list[Node] | None:
     """Make a call of a known partial of a library's function a call of that. Gives the nodes before it."""
     assert call.origin is not None
-    links, callee = inliner.links, call.inputs[0]
+    callee = call.inputs[0]
     thing = links.object_of(callee)
     if callee not in links.sources or not (held := protocols.held_by(thing)):
         return None
     is_known = library.identify(thing.func) or library.identify_bound(thing.func)
     if not is_known or call.origin.must_stay_generic:
         return None
-    arm, place = Arm(call, inliner), links.sources[callee]
+    arm, place = Arm(call, links), links.sources[callee]
     links.expect(place, _is_partial)
     function = links.place("part", place, "func", f"{place.name}.func").value
     fits = arm.add(wrappers.IS_PARTIAL, callee, count=held.count, names=held.names)
     arm.add(instances.REQUIRE, fits.output, outputs=0, _reason=Reason.UNUSUAL)
-    is_same = arm.add(generic.IS, arm.add(wrappers.PART, callee).output, function)
-    arm.add(instances.REQUIRE, is_same.output, outputs=0, _reason=Reason.UNUSUAL)
+    arm.require(generic.IS, arm.add(wrappers.PART, callee).output, function, _reason=Reason.UNUSUAL)
     operands, call.attrs["keywords"] = written_out(arm, held, hints_of(thing))
     call.inputs = [function, *operands]
     return arm.nodes
 
 
-def new_partial(call: Node, inliner: Inliner) -> bool:
+def new_partial(call: Node, links: Links) -> bool:
     """Of a known function, since `partial` would ask anything else for its attributes."""
-    links, (callee, *operands) = inliner.links, call.inputs
-    if (
-        links.object_of(callee) is not partial
-        or callee not in links.sources
-        or not functools_layout.is_known()
-    ):
+    callee, *operands = call.inputs
+    if links.object_of(callee) is not partial or callee not in links.sources:
         return False
-    if len(operands) == len(call.attrs["keywords"]):
+    if not functools_layout.is_known() or len(operands) == len(call.attrs["keywords"]):
         return False
     if not operands[0].made_by(frame.FUNCTION):
         if type(links.object_of(operands[0])) is not FunctionType:
@@ -87,7 +81,7 @@ def _is_function(thing: Any) -> bool:
     return type(thing) is FunctionType
 
 
-def own_miss(arm: Arm, caches: Sequence[Any]) -> Value:
+def own_miss(arm: MemberArm, caches: Sequence[Any]) -> Value:
     """The result of a miss, where that runs the function that is being compiled, and so is no crossing."""
     node, body = arm.node, arm.links.whole_call
     assert node.origin is not None
