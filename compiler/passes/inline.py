@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -11,9 +11,10 @@ from ..ir.context import Body, Context, Manner, Pinned, Place, Profile
 from ..ir.graph import Block, Node, Value
 from ..ir.op import IF, RETURN, SCOPE, Op
 from ..ir.types import UNBOUND_VALUE
-from ..ops import callees, frame, generators, generic, instances, iteration, library, stars
+from ..ops import callees, frame, generators, generic, iteration, library, stars
 from ..reasons import Reason
 from . import polymorphism, recursion, wrapped_calls
+from .arms import Arm
 from .conditions import pin_classes
 from .counted_loops import COUNTABLE, stepped_generator
 from .examples import hint_from_examples
@@ -60,15 +61,16 @@ class Inliner:
             return self._step(node)
         if "_comprehension" in node.attrs:
             return self._comprehension(node)
-        if node.op is generic.CALL and stars.has_stars(node.attrs["keywords"]):
-            spread = spread_stars(node, self.links.vetoed)
-            return None if spread is None else spread + (self.visit(node) or [node])
-        if node.op is generic.CALL and (restated := self._restated(node)):
-            return restated
-        if node.op is generic.CALL and wrapped_calls.new_partial(node, self.links):
-            return None
-        if node.op is generic.CALL and (opened := wrapped_calls.library_partial(node, self.links)):
-            return opened + (self.links.link(node) or [node])
+        if node.op is generic.CALL:
+            if stars.has_stars(node.attrs["keywords"]):
+                spread = spread_stars(node, self.links.vetoed)
+                return None if spread is None else spread + (self.visit(node) or [node])
+            if restated := self._restated(node):
+                return restated
+            if wrapped_calls.new_partial(node, self.links):
+                return None
+            if opened := wrapped_calls.library_partial(node, self.links):
+                return opened + (self.links.link(node) or [node])
         linked = self.links.link(node)
         hint_from_examples(node, self.links)
         if pins := pin_classes(node, self.links):
@@ -104,7 +106,7 @@ class Inliner:
             return None
         for place in filter(None, map(links.sources.get, (call.inputs[0], *consumers))):
             place.expected = place.expected or Pinned(links.objects[place])
-        nodes, result = self.body(call, bodies[0], call.inputs[1:], Manner.CALL)
+        nodes, result = self._inline(call, bodies[0], call.inputs[1:], Manner.CALL)
         call.forward(result)
         return nodes
 
@@ -114,26 +116,25 @@ class Inliner:
         profile, lowered = step.origin.context.profile, step.origin.node
         if profile is None or lowered in profile.generic or lowered in self.links.vetoed:
             return None
-        bodies = [body for (node, body), seen in profile.callees.items() if node is lowered and seen.counts]
-        bodies = list(
-            dict.fromkeys([*bodies, *(body for node, body in profile.recursions if node is lowered)])
-        )
+        bodies = {body for (node, body), seen in profile.callees.items() if node is lowered and seen.counts}
+        bodies |= {body for node, body in profile.recursions if node is lowered}
         if len(bodies) != 1:
             return None
-        recurses = self._recurses(step, bodies[0], Manner.IMPLICIT)
-        if not recurses and not self._has_room_for(step, bodies[0]):
+        (body,) = bodies
+        recurses = self._recurses(step, body, Manner.IMPLICIT)
+        if not recurses and not self._has_room_for(step, body):
             return None
         if (generator := stepped_generator(step.inputs[0], self.links)) is None:
             return None
-        code = cast("Any", bodies[0]).definition.code()
+        code = cast("Any", body).definition.code()
         nodes = [step.derive(generators.FUNCTION_OF, [generator], _code=code)]
-        positions = map(code.co_freevars.index, bodies[0].graph.scope.free)
+        positions = map(code.co_freevars.index, body.graph.scope.free)
         nodes += [step.derive(callees.CLOSURE_CELL, nodes[0].outputs, position=n) for n in positions]
         cells = [node.output for node in nodes[1:]]
         if recurses:
-            inlined, result = recursion.native_call(step, bodies[0], cells, self.links)
+            inlined, result = recursion.native_call(step, body, cells, self.links)
         else:
-            inlined, result = self.body(step, bodies[0], cells, Manner.IMPLICIT)
+            inlined, result = self._inline(step, body, cells, Manner.IMPLICIT)
         step.op, step.inputs = generators.STEPPED, [*step.inputs, result, generator]
         return [*nodes, *inlined, step]
 
@@ -143,23 +144,25 @@ class Inliner:
         profile, body = context.profile, self.links.live.body_of(found)
         if body is None or lowered in self.links.vetoed or not self._has_room_for(node, body):
             return None
-        if profile is not None:
-            is_declined = lowered in profile.unsuited and not _profile(node, body).counts  # type: ignore[union-attr]
-            if is_declined or lowered in profile.generic:
+        if profile is not None and lowered in profile.unsuited:
+            seen = _profile(node, body)
+            if not (seen and seen.counts):
                 return None
+        if node.origin.must_stay_generic:
+            return None
         passed = found.passed(node.inputs[: len(found.operands)])
         iterable = passed[0]
         is_counted = iterable.node is not None and iterable.node.op in COUNTABLE
-        test = [] if is_counted else [node.derive(callees.IS_ITERABLE, [iterable], 0)]
+        tests = Arm(node, self.links)
+        if not is_counted:
+            tests.add(callees.IS_ITERABLE, iterable, outputs=0)
         for expected, operand in zip(found.expected, node.inputs, strict=False):
-            constant = node.derive_constant(expected)
-            same = node.derive(generic.IS, [operand, constant.output])
-            test += [constant, same, node.derive(instances.REQUIRE, same.outputs, 0, _reason=Reason.UNUSUAL)]
+            tests.require(generic.IS, operand, tests.constant(expected), _reason=Reason.UNUSUAL)
         variables = dict(zip(found.outer.variables, lowered.locals, strict=True))
         captured = [context.values[variables[name]].current for name in found.captured]
-        nodes, result = self.body(node, body, [*passed, *captured], Manner.CALL)
+        nodes, result = self._inline(node, body, [*passed, *captured], Manner.CALL)
         node.forward(result)
-        return test + nodes
+        return tests.nodes + nodes
 
     def _callee(self, value: Value) -> tuple[Body | None, Place | None]:
         if made := value.made_by(frame.FUNCTION):
@@ -182,19 +185,19 @@ class Inliner:
         recurses = self._recurses(call, body, manner)
         if not recurses and not self._has_room_for(call, body):
             return None
-        prologue: list[Node] = []
         signature, is_ordered = body.graph.scope.function.args, not call.attrs.get("_unordered")
         if (binding := library.bind(signature, len(operands), keywords, collects=is_ordered)) is None:
             return None
         if place is not None:
             place.expected = body
-        if (arguments := self._arguments(call, callee, operands, binding, body, prologue)) is None:
+        prologue = Arm(call, self.links)
+        if (arguments := _arguments(prologue, callee, operands, binding, body)) is None:
             return None
         if recurses:
             nodes, result = recursion.native_call(call, body, arguments, self.links)
         else:
-            nodes, result = self.body(call, body, arguments, manner)
-        return prologue + nodes, result
+            nodes, result = self._inline(call, body, arguments, manner)
+        return prologue.nodes + nodes, result
 
     def _recurses(self, call: Node, body: Body, manner: Manner) -> bool:
         if not recursion.passes_result_on(call, manner):
@@ -211,16 +214,14 @@ class Inliner:
         fits = depth <= MAX_DEPTH and self._size + len(body.order) <= MAX_NODES
         return fits and not _is_under_way(call, body)
 
-    def body(
+    def _inline(
         self, call: Node, body: Body, arguments: list[Value], manner: Manner
     ) -> tuple[list[Node], Value]:
         assert call.origin is not None
         self._size += len(body.order)
         self.inlined.append(body)
-        scope, context = (
-            call.derive(SCOPE, ()),
-            Context(body, call.origin, _profile(call, body), manner=manner),
-        )
+        scope = call.derive(SCOPE, ())
+        context = Context(body, call.origin, _profile(call, body), manner=manner)
         if context.profile is not None:
             borrow_paths(context.profile, body, self.links)
         scope.blocks.append(instantiate(context, arguments, scope))
@@ -232,62 +233,47 @@ class Inliner:
             return nodes, last.inputs[0]
         return [scope], scope.output
 
-    def _arguments(
-        self,
-        call: Node,
-        callee: Value,
-        operands: Sequence[Value],
-        binding: list[library.Source],
-        body: Body,
-        prologue: list[Node],
-    ) -> list[Value] | None:
-        links, scope, profile = self.links, body.graph.scope, _profile(call, body)
-        made, place = callee.made_by(frame.FUNCTION), links.sources.get(callee)
-        place = place if place and place.expected is body else None
-        split = made.attrs["defaults"] if made else 0
 
-        def add(op: Op, inputs: Iterable[Value], **attrs: Any) -> Value:
-            prologue.append(call.derive(op, inputs, **attrs))
-            return prologue[-1].output
+def _arguments(
+    arm: Arm, callee: Value, operands: Sequence[Value], binding: list[library.Source], body: Body
+) -> list[Value] | None:
+    """A value for each of the body's parameters, and then its cells. None if a default is missing."""
+    links, free, profile = arm.links, body.graph.scope.free, _profile(arm.node, body)
+    made, place = callee.made_by(frame.FUNCTION), links.sources.get(callee)
+    place = place if place and place.expected is body else None
+    split = made.attrs["defaults"] if made else 0
 
-        arguments = []
-        for param, source in zip(body.graph.params, binding, strict=False):
-            if isinstance(source, int):
-                arguments.append(operands[source])
-            elif isinstance(source, list):
-                arguments.append(add(generic.TUPLE, [operands[n] for n in source]))
-            elif isinstance(source, dict) and only_passes_on(body.graph, param):
-                arguments.append(
-                    add(stars.COLLECTED, [operands[n] for n in source.values()], names=(*source,))
-                )
-            elif isinstance(source, dict):
-                keys = list(map(call.derive_constant, source))
-                prologue += keys
-                pairs = zip(keys, source.values(), strict=True)
-                arguments.append(
-                    add(generic.DICT, [x for key, n in pairs for x in (key.output, operands[n])])
-                )
-            elif place:
-                if (
-                    links.objects[default := links.place("default", place, source.key, param.name)]
-                    is UNBOUND_VALUE
-                ):
-                    return None
-                arguments.append(default.value)
-            elif made and (not isinstance(source.key, int) or -source.key > split):
-                return None
-            elif made:
-                arguments.append(made.inputs[split + source.key])
-            else:
-                arguments.append(add(callees.DEFAULT, [callee], position=source.key))
-                arguments[-1].hint = profile.types.get(param, ()) if profile else ()
-        if made:
-            return arguments + made.inputs[split:]
+    def default(param: Value, key: int | str) -> Value | None:
         if place:
-            return arguments + [
-                links.place("closure", place, n, name).value for n, name in enumerate(scope.free)
-            ]
-        return arguments + [add(callees.CLOSURE_CELL, [callee], position=n) for n in range(len(scope.free))]
+            found = links.place("default", place, key, param.name)
+            return None if links.objects[found] is UNBOUND_VALUE else found.value
+        if made:
+            return made.inputs[split + key] if isinstance(key, int) and -key <= split else None
+        value = arm.add(callees.DEFAULT, callee, position=key).output
+        value.hint = profile.types.get(param, ()) if profile else ()
+        return value
+
+    arguments = []
+    for param, source in zip(body.graph.params, binding, strict=False):
+        if isinstance(source, int):
+            arguments.append(operands[source])
+        elif isinstance(source, list):
+            arguments.append(arm.add(generic.TUPLE, *(operands[n] for n in source)).output)
+        elif isinstance(source, dict) and only_passes_on(body.graph, param):
+            values = (operands[n] for n in source.values())
+            arguments.append(arm.add(stars.COLLECTED, *values, names=(*source,)).output)
+        elif isinstance(source, dict):
+            parts = (part for key, n in source.items() for part in (arm.constant(key), operands[n]))
+            arguments.append(arm.add(generic.DICT, *parts).output)
+        elif value := default(param, source.key):
+            arguments.append(value)
+        else:
+            return None
+    if made:
+        return arguments + made.inputs[split:]
+    if place:
+        return arguments + [links.place("closure", place, n, name).value for n, name in enumerate(free)]
+    return arguments + [arm.add(callees.CLOSURE_CELL, callee, position=n).output for n in range(len(free))]
 
 
 def _is_under_way(call: Node, body: Body) -> bool:
