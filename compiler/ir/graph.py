@@ -311,10 +311,14 @@ class Graph:
     #: The recursive functions that a region calls natively, by their lowered bodies. They share its places.
     subroutines: dict[Body, Graph] = field(default_factory=dict)
 
+    @property
+    def parts(self) -> list[Graph]:
+        """Itself, and then its subroutines."""
+        return [self, *self.subroutines.values()]
+
     def walk_all(self) -> Iterator[Node]:
-        """Its nodes, and then those of its subroutines."""
-        for graph in (self, *self.subroutines.values()):
-            yield from graph.body.walk()
+        for part in self.parts:
+            yield from part.body.walk()
 
     @property
     def params(self) -> list[Value]:

@@ -37,7 +37,7 @@ from .instantiate import instantiate
 from .link import UNKNOWN, Links, Live, namespace_of
 from .masked_stores import fuse_masked_stores, update_selections_afresh
 from .partition import partition
-from .promote import promote, stored_places
+from .promote import STORES, promote, stored_places
 from .propagate import Folds, propagate
 from .recursion import Signature
 from .renewals import mark_renewals
@@ -81,7 +81,7 @@ def round_one(body: Body, live: Live) -> Graph:
 def round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool = False) -> Program:
     """Link `body` by its live bindings, deabstract it, and partition it into one region."""
     load_ops()
-    return _round_two(body, live, profile, whole_call)
+    return _RoundTwo(body, live, profile, whole_call).run()
 
 
 def round_two_on_scalars(body: Body, live: Live, profile: Profile) -> Program | None:
@@ -89,7 +89,7 @@ def round_two_on_scalars(body: Body, live: Live, profile: Profile) -> Program | 
     if not array_ops_are_awaited() or _makes_arrays(profile):
         return None
     load_container_ops()
-    program = _round_two(body, live, profile, False)
+    program = _RoundTwo(body, live, profile, whole_call=False).run()
     for node in program.graph.walk_all():
         if node.host or (node.op is EXIT and node.attrs["reason"] not in _ORDINARY_EXITS):
             return None
@@ -104,69 +104,93 @@ def _makes_arrays(profile: Profile) -> bool:
     )
 
 
-def _round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool) -> Program:
-    lowered = list(body.graph.body.walk())
-    rebound = {node.attrs["name"] for node in lowered if node.op in (frame.STORE_GLOBAL, frame.STORE_CELL)}
-    vetoed, unfit, volatile = set[Node](), set[Body](), live.volatile
-    signatures, folds = dict[Body | None, Signature](), Folds()
-    # An attempt that finds out that it assumed too much starts again, knowing better.
-    while True:
-        graph, links = _start(body, profile, live, rebound)
-        graph.is_call, links.whole_call = whole_call, body if whole_call else None
-        links.vetoed, links.unfit = vetoed, unfit
-        inlined = inline_calls(graph.body, links) + _add_subroutines(graph, links)
-        parts = [graph, *graph.subroutines.values()]
-        by_host = (
+class _RoundTwo:
+    """An attempt that finds out that it assumed too much starts again, knowing better."""
+
+    def __init__(self, body: Body, live: Live, profile: Profile | None, whole_call: bool) -> None:
+        self._body, self._live, self._profile, self._whole_call = body, live, profile, whole_call
+        self._volatile_at_first = live.volatile
+        self._rebound = {node.attrs["name"] for node in body.graph.body.walk() if node.op in STORES}
+        self._vetoed, self._unfit = set[Node](), set[Body]()
+        self._signatures, self._folds = dict[Body | None, Signature](), Folds()
+
+    def run(self) -> Program:
+        while True:
+            graph, links = _start(self._body, self._profile, self._live, self._rebound)
+            graph.is_call, links.whole_call = self._whole_call, self._body if self._whole_call else None
+            links.vetoed, links.unfit = self._vetoed, self._unfit
+            inlined = inline_calls(graph.body, links) + _add_subroutines(graph, links)
+            if self._check_links(graph, links) and self._type(graph, links) and self._partition(graph):
+                break
+        _finish(graph)
+        lacks_backups = drop_backups(graph, self._live.warnings_are_inert())
+        return Program(graph, inlined, _referred(graph, links), self._live.numpy_errors, lacks_backups)
+
+    # Each of these three steps returns whether the attempt may go on.
+
+    def _check_links(self, graph: Graph, links: Links) -> bool:
+        volatile = (
             _rebound_by_host(graph)
             | _rebound_elsewhere(graph)
             | _aliased_cells(graph)
             | recursion.shared_by_calls(graph)
             | _resized_by_host(links)
             | links.assigned_members
-        ) - live.volatile
+        ) - self._live.volatile
         late = {place.name for place in stored_places(graph.body) if not place.rebound}
         idle = _unstepped_expressions(graph)
-        vetoed |= idle
-        if by_host or late or idle:
-            live, rebound = replace(live, volatile=live.volatile | by_host), rebound | late
-            continue
-        if live.numpy_errors in _CHECKING and add_detours(graph):
-            live = replace(live, numpy_errors=NumPyErrors.CHECK_EACH_OP)
-        for part in parts:
+        if not (volatile or late or idle):
+            return True
+        self._live = replace(self._live, volatile=self._live.volatile | volatile)
+        self._rebound |= late
+        self._vetoed |= idle
+        return False
+
+    def _type(self, graph: Graph, links: Links) -> bool:
+        if self._live.numpy_errors in _CHECKING and add_detours(graph):
+            self._live = replace(self._live, numpy_errors=NumPyErrors.CHECK_EACH_OP)
+        for part in graph.parts:
             count_loops(part.body, links)
         graph.places = links.places
-        for part in parts:
-            part.places += [] if part is graph else filter(_is_shared, links.places)
+        for called in graph.subroutines.values():
+            called.places += filter(_is_shared, links.places)
+        for part in graph.parts:
             part.body.params = [place.value for place in part.places]
             _run(part, dissolve_generators, promote, dissolve_tuples)
         _type_parameters(graph, links)
-        for called in (None, *graph.subroutines):
-            signatures.setdefault(called, Signature(called)).impose(graph, links)
-        for part in parts:
-            _specialise(part, links, live.numpy_errors, folds)
-        if not folds.have_held():
-            continue
-        if failed := {
-            n.attrs["_counts"] for n in graph.walk_all() if "_counts" in n.attrs and _has_failed(n)
-        }:
-            vetoed |= failed
-            continue
+        for body in (None, *graph.subroutines):
+            self._signatures.setdefault(body, Signature(body)).impose(graph, links)
+        for part in graph.parts:
+            _specialise(part, links, self._live.numpy_errors, self._folds)
+        if not self._folds.have_held():
+            return False
+        failed = {n.attrs["_counts"] for n in graph.walk_all() if "_counts" in n.attrs and _has_failed(n)}
+        self._vetoed |= failed
+        return not failed
+
+    def _partition(self, graph: Graph) -> bool:
         recursion.exit_at_crossings(graph)
-        for part in parts:
+        for part in graph.parts:
             _run(part, partition)
         if misses := recursion.misses_to_cross(graph):
-            vetoed |= misses
-            del signatures[None]
-            continue
-        if sum(signatures[called].widen(graph) for called in (None, *graph.subroutines)):
-            continue
+            self._vetoed |= misses
+            del self._signatures[None]
+            return False
+        have_widened = [self._signatures[body].widen(graph) for body in (None, *graph.subroutines)]
+        if any(have_widened):
+            return False
         recursion.drop_uncalled(graph)
-        if not (refused := recursion.unfit_subroutines(graph)):
-            break
-        # What only they made volatile need no longer be.
-        unfit, live = unfit | refused, replace(live, volatile=volatile)
+        if refused := recursion.unfit_subroutines(graph):
+            self._unfit |= refused
+            # What only they made volatile need no longer be.
+            self._live = replace(self._live, volatile=self._volatile_at_first)
+        return not refused
+
+
+def _finish(graph: Graph) -> None:
+    """The passes that cannot prove an attempt wrong."""
     _run(graph, forget_unused_shapes)
-    for part in (graph, *graph.subroutines.values()):
+    for part in graph.parts:
         _run(part, update_selections_afresh, forward_aliases, mark_virtual, mark_temporaries)
         _run(part, ask_for_checkpoints, place_checkpoints)
         _run(part, eliminate_common_subexpressions, remove_dead_code, fuse, fuse_masked_stores)
@@ -175,8 +199,6 @@ def _round_two(body: Body, live: Live, profile: Profile | None, whole_call: bool
             _drop_unread_places(part)
         inspection.inspect(part)
     mark_transient(graph)
-    lacks_backups = drop_backups(graph, live.warnings_are_inert())
-    return Program(graph, inlined, _referred(graph, links), live.numpy_errors, lacks_backups)
 
 
 def _has_failed(derived: Node) -> bool:
@@ -300,7 +322,7 @@ def _aliased_cells(graph: Graph) -> set[str]:
 
 
 def _type_parameters(graph: Graph, links: Links) -> None:
-    read = graph.body.read_values().union(*(part.body.read_values() for part in graph.subroutines.values()))
+    read = {value for part in graph.parts for value in part.body.read_values()}
 
     def type_of(place: Place) -> types.Type:
         thing = links.objects[place]

@@ -11,15 +11,12 @@ from ..ir.graph import Block, Graph, Node, Value
 from ..ir.op import LOOP, SET_PLACE
 from ..ops import frame
 
-_STORES = (frame.STORE_GLOBAL, frame.STORE_CELL)
+STORES = (frame.STORE_GLOBAL, frame.STORE_CELL)
 
 
-def stored_places(block: Block) -> list[Place]:
-    return list(
-        dict.fromkeys(
-            node.attrs["_place"] for node in block.walk() if node.op in _STORES and "_place" in node.attrs
-        )
-    )
+def stored_places(*blocks: Block) -> list[Place]:
+    stores = (node for block in blocks for node in block.walk() if node.op in STORES)
+    return list(dict.fromkeys(node.attrs["_place"] for node in stores if "_place" in node.attrs))
 
 
 def promote(graph: Graph) -> None:
@@ -43,7 +40,7 @@ class _Promoter:
                 snapshot = tuple(current.values())
             elif node.target is not None:
                 node.inputs += [current[place] for place in self._changing[node.target]]
-            elif (place := node.attrs.get("_place")) is not None and node.op in _STORES:
+            elif (place := node.attrs.get("_place")) is not None and node.op in STORES:
                 old, new = current[place], node.inputs[0]
                 node.op, node.inputs = SET_PLACE, [old, new]
                 current = current | {place: new}
@@ -54,12 +51,7 @@ class _Promoter:
         block.nodes = kept
 
     def _structured(self, node: Node, current: dict[Place, Value]) -> dict[Place, Value]:
-        changing = (
-            list(dict.fromkeys(p for block in node.blocks for p in stored_places(block)))
-            if self._written
-            else []
-        )
-        self._changing[node] = changing
+        changing = self._changing[node] = stored_places(*node.blocks) if self._written else []
         inside = current
         if node.op is LOOP:
             inside = current | {place: Value(node, place.name) for place in changing}
