@@ -66,9 +66,7 @@ def pin_classes(node: Node, links: Links) -> list[Node]:
         cls = links.object_of(node.inputs[1])
         if node.inputs[1] in links.sources and _is_builtin(cls):
             links.expect(links.sources[node.inputs[1]], partial(is_, cls))
-            constant = node.derive_constant(cls)
-            node.inputs[1] = constant.output
-            return [constant]
+            return [links.pin(node, 1)]
     return []
 
 

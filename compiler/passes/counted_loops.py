@@ -127,12 +127,17 @@ def _generator(generator: Value, given: Value) -> _Counted:
     )
 
 
+def _is_nameless(value: Value) -> bool:
+    """Whether no variable of the user's holds it. A comprehension's own start with a dot."""
+    return value.name[:1] in ("", ".")
+
+
 def stepped_generator(source: Value, links: Links) -> Value | None:
     """What a loop's iterator steps, should that be a generator, alone or under one `enumerate`."""
     if made := source.made_by(ops.ITER):
         items = made.inputs[0].current
         counting = items.made_by(ops.ENUMERATE)
-        return counting.inputs[0].current if counting and items.name[:1] in ("", ".") else items
+        return counting.inputs[0].current if counting and _is_nameless(items) else items
     if type(recipe := links.object_of(source)) is not ops.Parked or not ops.generator_in(recipe):
         return None
     place = links.sources[source]
@@ -146,7 +151,9 @@ def count_loops(block: Block, links: Links) -> None:
 
 class _Dissolver:
     def __init__(self, block: Block, links: Links) -> None:
-        self._block, self._links, self._vetoed = block, links, links.vetoed
+        self._block, self._links = block, links
+        #: The lowered `step` of the loop that is being counted.
+        self._key: Node
         #: For a step whose generator was inlined: what that gave, and the generator.
         self._stepped: list[Value] = []
         self._users = block.users()
@@ -158,7 +165,7 @@ class _Dissolver:
             assert step.origin is not None
             source, self._key = step.inputs[0], step.origin.node
             self._stepped = [value.current for value in step.inputs[2:]]
-            if self._key in self._vetoed:
+            if self._key in self._links.vetoed:
                 continue
             if made := source.made_by(ops.ITER):
                 counted = self._parse(made.inputs[0], made)
@@ -169,9 +176,9 @@ class _Dissolver:
                 place = self._links.sources[source]
                 place.expected = ops.shape_of(recipe)
                 counted = self._from_entry(place)
-                entry.append(Node(frame.VIRTUAL, (), step.range))
-                entry[0].build = Build(ops.Parked, [counted.recipe])
-                step.origin.context.values[self._key.inputs[0]] = entry[0].output
+                entry.append(parked := Node(frame.VIRTUAL, (), step.range))
+                parked.build = Build(ops.Parked, [counted.recipe])
+                step.origin.context.values[self._key.inputs[0]] = parked.output
             else:
                 continue
             self._count(step, counted)
@@ -206,17 +213,10 @@ class _Dissolver:
         return _sequence(parts[0].value)
 
     def _private_call(self, value: Value) -> Node | None:
-        node = value.node
-        private = (
-            node is not None
-            and node.op in COUNTABLE
-            and value.name[:1] in ("", ".")
-            and len(self._users[value]) == 1
-        )
-        arity_fits = node is not None and 1 <= len(node.inputs) <= (
-            3 if node.op is ops.RANGE else types.MAX_TUPLE
-        )
-        return node if private and arity_fits else None
+        if (call := value.node) is None or call.op not in COUNTABLE:
+            return None
+        fits = 1 <= len(call.inputs) <= (3 if call.op is ops.RANGE else types.MAX_TUPLE)
+        return call if fits and _is_nameless(value) and len(self._users[value]) == 1 else None
 
     def _before(self, node: Node) -> _Writer:
         writer = _Writer(node, self._key)
@@ -224,7 +224,7 @@ class _Dissolver:
         return writer
 
     def _make_virtual(self, node: Node, build: Build) -> None:
-        node.op, node.build, node.attrs = frame.VIRTUAL, build, {"_of": build.function}
+        node.op, node.build, node.attrs = frame.VIRTUAL, build, {}
         self._replacements.setdefault(node, []).append(node)
 
     def _parse(self, value: Value, consumer: Node) -> _Counted:

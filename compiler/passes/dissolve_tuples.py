@@ -6,7 +6,7 @@ from ..ir.graph import Graph, Node, Value, ingredients
 from ..ir.op import LOOP
 from ..ir.types import MAX_TUPLE, Array, Tuple, union
 from ..ops import arrays, builtin_functions, frame, generic, iteration
-from .checkpoints import live_values
+from .escape import shown_to_host
 
 _READERS = (generic.UNPACK, generic.TRUTH, builtin_functions.LEN, iteration.LENGTH, iteration.AT)
 
@@ -39,35 +39,39 @@ def _only_reads(user: Node) -> bool:
     return user.op is frame.VIRTUAL or (user.op in _READERS and bool(user.forms))
 
 
-def _shown(nodes: list[Node]) -> set[Value]:
-    """What the host could reach through a frame."""
-    return set(ingredients(v for n in nodes if n.host and n.origin for v in live_values(n.origin)))
+def _display(whole: Value, user: Node, users: dict[Value, list[Node]]) -> Node | None:
+    """The display that made it, if it is a tuple, or a list that only `user` can reach."""
+    unshared = not whole.name and users.get(whole) == [user]
+    return whole.made_by(generic.TUPLE) or (whole.made_by(generic.LIST) if unshared else None)
+
+
+def _reads_field(user: Node, record: Value, keys: list[str]) -> bool:
+    if user.op is not generic.GETITEM or user.attrs["as_tuple"] or user.inputs[0] is not record:
+        return False
+    return type(key := user.inputs[1].constant) is str and key in keys
 
 
 def _read_records(graph: Graph, users: dict[Value, list[Node]]) -> bool:
     """A dict display with literal keys, which is only asked for those, gives its values directly."""
     nodes, read = list(graph.body.walk()), set[Node]()
-    for node in filter(
-        lambda node: node.op is generic.DICT and node.forms and "_frozen" not in node.attrs, nodes
-    ):
-        keys, readers = [key.constant for key in node.inputs[::2]], users.get(node.output, [])
-        if not all(type(key) is str for key in keys) or not all(
-            user.op is generic.GETITEM
-            and not user.attrs["as_tuple"]
-            and user.inputs[0] is node.output
-            and type(user.inputs[1].constant) is str
-            and user.inputs[1].constant in keys
-            for user in readers
+    for node in nodes:
+        if node.op is not generic.DICT or not node.forms or "_frozen" in node.attrs:
+            continue
+        record, keys = node.output, [key.constant for key in node.inputs[::2]]
+        readers = users.get(record, [])
+        if any(type(key) is not str for key in keys) or not all(
+            _reads_field(x, record, keys) for x in readers
         ):
             continue
-        if node.output not in _shown(nodes):
-            fields, node.attrs["_frozen"] = dict(zip(keys, node.inputs[1::2], strict=True)), True
-            for reader in readers:
-                # As with a tuple's items, a display among them can now be reached by a name.
-                field = fields[reader.inputs[1].constant]
-                field.name = field.name or node.output.name or "item"
-                reader.forward(field)
-            read.update([node, *readers])
+        if record in ingredients(shown_to_host(nodes)):
+            continue
+        fields, node.attrs["_frozen"] = dict(zip(keys, node.inputs[1::2], strict=True)), True
+        for reader in readers:
+            # As with a tuple's items, a display among them can now be reached by a name.
+            field = fields[reader.inputs[1].constant]
+            field.name = field.name or record.name or "item"
+            reader.forward(field)
+        read.update([node, *readers])
     graph.body.rewrite(lambda node: [] if node in read and node.op is generic.GETITEM else None)
     return bool(read)
 
@@ -80,7 +84,7 @@ def _freeze_lists(graph: Graph, users: dict[Value, list[Node]]) -> bool:
         readers = users.get(node.output, []) if node.op is generic.LIST and node.forms else []
         if all(user.op is frame.VIRTUAL for user in readers) or not all(map(_only_reads, readers)):
             continue
-        shown = _shown(nodes) if shown is None else shown
+        shown = set(ingredients(shown_to_host(nodes))) if shown is None else shown
         if node.output in shown:
             continue
         twin = node.derive(generic.TUPLE, node.inputs, _resumable=False)
@@ -96,9 +100,7 @@ def _spread_choices(node: Node, users: dict[Value, list[Node]]) -> list[Node] | 
     """`min([a, b])` is `min(a, b)`."""
     if node.op not in (builtin_functions.MIN, builtin_functions.MAX) or len(node.inputs) != 1:
         return None
-    (whole,) = node.inputs
-    unshared = not whole.name and users.get(whole) == [node]
-    made = whole.made_by(generic.TUPLE) or (whole.made_by(generic.LIST) if unshared else None)
+    made = _display(node.inputs[0], node, users)
     if made is None or not 2 <= len(made.inputs) <= MAX_TUPLE or any(len(v.type) != 1 for v in made.inputs):
         return None
     if node.op.select(node, tuple(item.type[0] for item in made.inputs)) is None:
@@ -175,19 +177,18 @@ def _read_items(node: Node, users: dict[Value, list[Node]]) -> list[Node] | None
         or node.attrs.get("as_tuple")
     ):
         return None
-    whole, extents = node.inputs[0], []
-    unshared = not whole.name and users.get(whole) == [node]
-    if made := whole.made_by(generic.TUPLE) or (whole.made_by(generic.LIST) if unshared else None):
+    whole, pieces = node.inputs[0], []
+    if made := _display(whole, node, users):
         items = made.inputs
     elif (division := whole.made_by(builtin_functions.DIVMOD)) and division.forms:
-        extents = [node.derive(op, division.inputs) for op in builtin_functions.DIVMOD_ITEMS]
-        items = [half.output for half in extents]
+        pieces = [node.derive(op, division.inputs) for op in builtin_functions.DIVMOD_ITEMS]
+        items = [half.output for half in pieces]
     elif (lookup := whole.made_by(generic.GETATTR)) and lookup.attrs["name"] == "shape":
         atom, *others = lookup.inputs[0].type or (None,)
         if others or not isinstance(atom, Array):
             return None
-        extents = [node.derive(arrays.EXTENT, lookup.inputs, axis=axis) for axis in range(atom.rank)]
-        items = [extent.output for extent in extents]
+        pieces = [node.derive(arrays.EXTENT, lookup.inputs, axis=axis) for axis in range(atom.rank)]
+        items = [extent.output for extent in pieces]
     else:
         return None
     if node.op is generic.GETITEM:
@@ -200,4 +201,4 @@ def _read_items(node: Node, users: dict[Value, list[Node]]) -> list[Node] | None
         if item.made_by(generic.LIST) or item.made_by(generic.TUPLE):
             item.name = item.name or whole.name
     node.forward(*items)
-    return extents
+    return pieces

@@ -45,7 +45,7 @@ def mark_virtual(graph: Graph) -> None:
 
     nodes = list(graph.body.walk())
     # A real array is cheaper than a copy at each crossing.
-    shown = _shown_to_host(nodes)
+    shown = shown_to_host(nodes)
     for node in reversed(nodes):
         rebuild = next((form.overload.rebuild for form in node.forms.values()), None)
         if rebuild and not any(needs_object(user, node) for user in users.get(node.output, ())):
@@ -65,7 +65,7 @@ def mark_transient(graph: Graph) -> None:
     if not made or graph.subroutines or any(node.op is SELF_CALL for node in nodes):
         return  # A recursion would multiply their room on the stack.
     held = [value for node in nodes if node.op is CHECKPOINT for value in node.inputs]
-    users, lasting = graph.body.users(), set(ingredients(held + _shown_to_host(nodes)))
+    users, lasting = graph.body.users(), set(ingredients(held + shown_to_host(nodes)))
 
     def only_reads(user: Node, value: Value) -> bool:
         form = user.overload
@@ -84,7 +84,7 @@ def mark_transient(graph: Graph) -> None:
         node.attrs["_is_transient"] = True
 
 
-def _shown_to_host(nodes: list[Node]) -> list[Value]:
+def shown_to_host(nodes: list[Node]) -> list[Value]:
     """A crossing shows it every variable."""
     return [value for node in nodes if node.host and node.origin for value in live_values(node.origin)]
 

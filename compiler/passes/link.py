@@ -78,9 +78,9 @@ def read(place: Place, parent: Any, live: Live, watch: list[Any]) -> Any:
             return UNBOUND_VALUE
         watch += (parent, layout.FUNCTION_KEYWORD_DEFAULTS, named, named, key, named.get(key, UNBOUND_VALUE))
         return watch[-1]
-    return (
-        parent.__self__ if kind == "receiver" else (parent.__closure__ if kind == "closure" else parent)[key]
-    )
+    if kind == "receiver":
+        return parent.__self__
+    return parent.__closure__[key] if kind == "closure" else parent[key]
 
 
 def namespace_of(node: Node) -> dict[str, Any]:
@@ -118,6 +118,7 @@ class Links:
         self.rebound = rebound
         #: The lowered `step` nodes of loops whose parts turned out to have no native form.
         self.vetoed: set[Node] = set()
+        #: What a value that is no place would hold if the graph ran now.
         self.guesses: dict[Value, Any] = {}
         #: Looser than those: an object like the one that the value will hold. See `examples.py`.
         self.examples: dict[Value, Any] = {}
@@ -161,6 +162,12 @@ class Links:
         earlier = place.expected
         if earlier is None or isinstance(earlier, Satisfying):
             place.expected = Satisfying(tuple(dict.fromkeys((*(earlier.tests if earlier else ()), test))))
+
+    def pin(self, node: Node, position: int) -> Node:
+        """Put a constant in place of an operand whose object the region relies on. Gives its node."""
+        constant = node.derive_constant(self.object_of(node.inputs[position]))
+        node.inputs[position] = constant.output
+        return constant
 
     def link(self, node: Node) -> list[Node] | None:
         """Resolve one node. Loads and stores only learn their place here; promotion removes them."""
@@ -216,16 +223,14 @@ class Links:
         op, place = library.identify(ufunc), self.sources.get(node.inputs[0])
         if op not in ufuncs.ARITIES or place is None or node.attrs["name"] in getattr(ufunc, "__dict__", ()):
             return None
-        place.expected, pin = op, node.derive_constant(ufunc)
-        node.inputs[0] = pin.output
-        return [pin, node]
+        place.expected = op
+        return [self.pin(node, 0), node]
 
     def _pin_joiner(self, node: Node) -> list[Node] | None:
         if (place := self.sources.get(node.inputs[0])) is None:
             return None
-        place.expected, pin = Pinned(self.objects[place]), node.derive_constant(self.objects[place])
-        node.inputs[0] = pin.output
-        return [pin, node]
+        place.expected = Pinned(self.objects[place])
+        return [self.pin(node, 0), node]
 
     def _library_call(self, node: Node) -> list[Node] | None:
         callee, *operands = node.inputs
@@ -237,8 +242,8 @@ class Links:
             return as_library_call(node, op, operands)
         place.expected = op
         if library.identify(thing) is None:
-            if op.name.endswith(".choice"):
-                _freeze_lists(operands)
+            if op.name.endswith(".choice") and operands:
+                _freeze_list(operands[0])
             operands.insert(0, self.place("receiver", place, None, f"{place.name}.self").value)
         if (nodes := as_library_call(node, op, operands)) is None or not op.name.startswith("numpy."):
             return nodes
@@ -255,8 +260,7 @@ class Links:
                 library.is_dtype(thing) or (is_option and is_plain_option(thing))
             ):
                 self.sources[operand].expected = self.sources[operand].expected or Pinned(thing)
-                pins.append(node.derive_constant(thing))
-                node.inputs[position] = pins[-1].output
+                pins.append(self.pin(node, position))
         return pins
 
     def function(self, value: Value) -> tuple[Body, Place] | None:
@@ -270,11 +274,10 @@ def _helper(value: Value) -> Any:
     return value.constant if callable(value.constant) else UNKNOWN
 
 
-def _freeze_lists(operands: list[Value]) -> None:
+def _freeze_list(operand: Value) -> None:
     """A list display that is only drawn from can be a tuple, which is often a constant."""
-    for operand in operands[:1]:
-        if (display := operand.made_by(generic.LIST)) and display.inputs and not operand.name:
-            display.op = generic.TUPLE
+    if (display := operand.made_by(generic.LIST)) and display.inputs and not operand.name:
+        display.op = generic.TUPLE
 
 
 def as_library_call(call: Node, op: Op, operands: list[Value]) -> list[Node] | None:

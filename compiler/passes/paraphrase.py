@@ -21,6 +21,8 @@ from ..reasons import Reason
 from .link import Links
 from .propagate import Folds
 
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "matmul", "and")
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _TRIALS = 6
 _EXTENTS = (23, 150, 40)
 _USUAL_ELEMENTS, _MOST_ELEMENTS = 7000, 50_000
@@ -82,22 +84,7 @@ class _Symbol:
         return self._tracing.apply(op, *((other, self) if is_reflected else (self, other)))
 
 
-for _name in (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "matmul",
-    "and",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "eq",
-    "ne",
-):
+for _name in (*_ARITHMETIC, *_COMPARISONS):
     for _prefix in ("", "r"):
         _method = partialmethod(_Symbol.operate, OPS[f"py.{_name}"], bool(_prefix))
         setattr(_Symbol, f"__{_prefix}{_name}__", _method)

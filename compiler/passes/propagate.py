@@ -87,8 +87,13 @@ def _close_new_paths(graph: Graph, now: Reached, earlier: Reached) -> bool:
     }
     if not widened or not opened:
         return False
-    leave = lambda jump: [jump.derive(ops.EXIT, (), 0, reason=Reason.UNSEEN.name, **jump.attrs)]  # noqa: E731
-    graph.body.rewrite(lambda node: leave(node) if node in opened else None)
+
+    def leave(node: Node) -> list[Node] | None:
+        if node not in opened:
+            return None
+        return [node.derive(ops.EXIT, (), 0, reason=Reason.UNSEEN.name, **node.attrs)]
+
+    graph.body.rewrite(leave)
     return True
 
 
@@ -175,12 +180,8 @@ class _Propagation:
         receiver = lookup.inputs[0]
         atom = receiver.type[0] if len(receiver.type) == 1 else None
         cls = class_of(atom) if isinstance(atom, Instance | Number | Array) else None
-        if (
-            cls in (list, dict)
-            and lookup.attrs["name"] == "__getitem__"
-            and len(call.inputs) == 2
-            and not call.attrs["keywords"]
-        ):
+        takes_one = len(call.inputs) == 2 and not call.attrs["keywords"]
+        if cls in (list, dict) and lookup.attrs["name"] == "__getitem__" and takes_one:
             call.op, call.inputs, call.attrs = (
                 generic.GETITEM,
                 [receiver, call.inputs[1]],

@@ -32,15 +32,12 @@ def convert_sequence_operands(graph: Graph, links: Links) -> bool:
         none = node.derive_constant(None)
         for position in positions:
             made[position] = conversion = _conversion(node.inputs[position], node, none.output, links)
-            if (
-                form := conversion.op.select(conversion, tuple(x.type[0] for x in conversion.inputs))
-            ) is None:
+            atoms = tuple(x.type[0] for x in conversion.inputs)
+            if (form := conversion.op.select(conversion, atoms)) is None:
                 return None
             conversion.output.type = form.results[0]
-        original, node.inputs = (
-            node.inputs,
-            [made[n].output if n in made else x for n, x in enumerate(node.inputs)],
-        )
+        original = node.inputs
+        node.inputs = [made[n].output if n in made else x for n, x in enumerate(original)]
         if not all(node.op.select(node, atoms) for atoms in product(*(x.type for x in node.inputs))):
             node.inputs = original
             return None
@@ -84,7 +81,7 @@ def _sequences_of(node: Node) -> list[int]:
     if node.op.name == "numpy.where":
         return found
     # A ufunc's last parameter is `out`.
-    is_ufunc = node.op.name.startswith("numpy.") and (node.op.parameters or "").endswith("/, out=...")
+    is_ufunc = node.op.name.startswith("numpy.") and node.op.parameters.endswith("/, out=...")
     return found if is_ufunc and len(kinds) <= node.op.parameters.count("x") else []
 
 
@@ -111,9 +108,7 @@ def _expected(operand: Value, user: Node, links: Links) -> Type:
             seen = next((atom for atom in user.output.hint if isinstance(atom, Array)), None)
             is_likely = seen and seen.rank == 1 and seen.element.kind in "fb"
             return (types.array(types.FLOAT64, seen.shape),) if seen and is_likely else ()
-    wholes, floats = (
-        {kind, types.NUMPY_NUMBERS[name]} for kind, name in ((types.INT, "i64"), (types.FLOAT, "f64"))
-    )
+    wholes, floats = {types.INT, types.INT64}, {types.FLOAT, types.FLOAT64}
     if not atoms or not set(atoms) <= wholes | floats:
         return ()
     return (types.array(types.INT64 if set(atoms) <= wholes else types.FLOAT64, [length]),)
