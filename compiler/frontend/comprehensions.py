@@ -129,6 +129,7 @@ def targets_of(inner: Any) -> set[str]:
 
 
 def placed(source: str, at: Any, prefix: str, outside: bool) -> list[Any]:
+    """Statements at the position of `at`. `H` is the helpers, and a leading `_` becomes the prefix."""
     trees = parse(source).body
     columns = OUTSIDE if outside else (at.col_offset, at.end_col_offset)
     for node in (node for tree in trees for node in ast.walk(tree)):
@@ -153,74 +154,87 @@ def _in_loops(inner: Any, body: list[Any], source: str) -> list[Any]:
 
 
 def _generator_scope(found: Comprehension) -> Scope:
-    outer, tree = found.outer, found.tree
+    tree = found.tree
     (function,) = placed("def f(_): yield", tree, ".", False)
     function.args.args[0].arg, function.body[0].value.value = ".0", tree.elt
     function.body = _in_loops(tree, function.body, SOURCE)
-    qualname = f"{outer.qualname}.<locals>.<genexpr>" if outer.function else "<genexpr>"
-    scope = Scope("<genexpr>", qualname, outer.filename, tree.lineno, outer.future, function)
+    scope = _new_scope(found, function)
     scope.plain, scope.free = (SOURCE, *sorted(targets_of(tree))), tuple(found.captured)
     scope.given, scope.passed = (SOURCE, *scope.free), 1
-    scope.namespace, scope.cell, scope.children = outer.namespace, outer.cell, tuple(_through(outer.children))
     return scope
 
 
 def _scope_of(found: Comprehension) -> Scope:
-    outer, inner, tree, captured = found.outer, found.inner, found.tree, found.captured
+    outer, captured = found.outer, found.captured
     # A replica has the variables of those around it too.
     prefix = "." * (1 + max((len(name) - len(name.lstrip(".")) for name in captured), default=0))
+    (function,) = placed("def f(): pass", found.inner, prefix, False)
+    function.body = _statements(found, _renamed(found.inner, captured, prefix), prefix)
+    passed = [f"{prefix}0", f"{prefix}7"][: 1 + (found.adapter is not None or found.option is not None)]
+    given = [*passed, *(name for name in captured if name in outer.plain)]
+    if found.is_replica:
+        function.args = outer.function.args if outer.function else function.args
+        given = [*given[1:], given[0]]
+    else:
+        function.args.args = [ast.arg(".0")]
+    names = (node for node in in_frame(function.body) if isinstance(node, ast.Name))
+    stored = (node.id for node in names if isinstance(node.ctx, ast.Store))
+    scope = _new_scope(found, function)
+    scope.plain = tuple(dict.fromkeys([*given, *stored]))
+    scope.free = tuple(name for name in captured if name in outer.cells)
+    scope.given, scope.passed = (*passed, *captured), len(passed)
+    scope.consumer_frames = consumers.levels_of(found.consumer)
+    return scope
+
+
+def _new_scope(found: Comprehension, function: ast.FunctionDef) -> Scope:
+    """Named as CPython names the frame that it runs in. It has no variables yet."""
+    outer = found.outer
+    scope = Scope(outer.name, outer.qualname, outer.filename, outer.first_line, outer.future, function)
+    scope.namespace, scope.cell, scope.children = outer.namespace, outer.cell, tuple(_through(outer.children))
+    scope.is_replica = found.is_replica
+    if not found.is_replica:
+        scope.name, scope.first_line = _NAMES.get(type(found.inner), "<genexpr>"), found.inner.lineno
+        scope.qualname = f"{outer.qualname}.<locals>.{scope.name}" if outer.function else scope.name
+    return scope
+
+
+def _renamed(inner: Any, captured: list[str], prefix: str) -> Any:
+    """The comprehension, with a prefix on each target that would hide a captured variable."""
     if hidden := targets_of(inner).intersection(captured):
         inner = copy.deepcopy(inner)
         for node in own_parts(inner):
             if isinstance(node, ast.Name) and node.id in hidden:
                 node.id = prefix + node.id
-    is_call = isinstance(tree, ast.Call)
-    if is_call and found.consumer is None:
-        parts = consumers.gathering(f"{tree.func.value.value!r}.join(_1)")
-    elif found.option is not None and not found.only_builtins:
-        parts = consumers.GIVEN_ONE[found.consumer]
-    elif found.option is not None:
-        backwards = any(keyword.arg == "reverse" and keyword.value.value for keyword in tree.keywords)
-        parts = (*consumers.BY_KEY[found.consumer][:2], consumers.BY_KEY[found.consumer][2].format(backwards))
-    elif is_call and found.consumer is Helpers.mean:
-        parts = means.STEPS
-    else:
-        parts = consumers.STEPS[found.consumer] if is_call else consumers.DISPLAYS[type(tree)]
-    start, step, end = (placed(part, tree, prefix, is_call) for part in parts)
+    return inner
+
+
+def _steps(found: Comprehension) -> tuple[str, str, str]:
+    """The source of what is done before the loops, with each item, and after them."""
+    consumer = found.consumer
+    if type(found.tree) in consumers.DISPLAYS:
+        return consumers.DISPLAYS[type(found.tree)]
+    if consumer is None:
+        return consumers.gathering(f"{found.tree.func.value.value!r}.join(_1)")
+    if found.option is None:
+        return means.STEPS if consumer is Helpers.mean else consumers.STEPS[consumer]
+    if not found.only_builtins:
+        return consumers.GIVEN_ONE[consumer]
+    start, step, end = consumers.BY_KEY[consumer]
+    backwards = any(keyword.arg == "reverse" and keyword.value.value for keyword in found.tree.keywords)
+    return start, step, end.format(backwards)
+
+
+def _statements(found: Comprehension, inner: Any, prefix: str) -> list[Any]:
+    is_call = isinstance(found.tree, ast.Call)
+    start, step, end = (placed(part, found.tree, prefix, is_call) for part in _steps(found))
     values = {"_3": inner.key, "_2": inner.value} if isinstance(inner, ast.DictComp) else {"_2": inner.elt}
-    body = []
+    body = placed(consumers.ADAPTERS[found.adapter], found.tree, prefix, True) if found.adapter else []
     for name, value in values.items():
         body += placed(f"{name} = 0", inner, prefix, False)
         body[-1].value = value
     body += step + placed(" = ".join([*values, "None"]), inner, prefix, False)
-    if found.adapter is not None:
-        body = placed(consumers.ADAPTERS[found.adapter], tree, prefix, True) + body
-    (function,) = placed("def f(): pass", inner, prefix, False)
-    function.body = start + _in_loops(inner, body, f"{prefix}0") + end
-    passed = [f"{prefix}0", f"{prefix}7"][: 1 + (found.adapter is not None or found.option is not None)]
-    given = [*passed, *(name for name in captured if name in outer.plain)]
-    scope = Scope(outer.name, outer.qualname, outer.filename, outer.first_line, outer.future, function)
-    if found.is_replica:
-        function.args, given = (
-            outer.function.args if outer.function else function.args,
-            [*given[1:], given[0]],
-        )
-    else:
-        function.args.args = [ast.arg(".0")]
-        scope.name, scope.first_line = _NAMES.get(type(inner), "<genexpr>"), inner.lineno
-        scope.qualname = f"{outer.qualname}.<locals>.{scope.name}" if outer.function else scope.name
-    stored = (
-        n.id for n in in_frame(function.body) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-    )
-    scope.plain, scope.free = (
-        tuple(dict.fromkeys([*given, *stored])),
-        tuple(n for n in captured if n in outer.cells),
-    )
-    scope.given, scope.is_replica = (*passed, *captured), found.is_replica
-    scope.passed = len(passed)
-    scope.consumer_frames = consumers.levels_of(found.consumer)
-    scope.namespace, scope.cell, scope.children = outer.namespace, outer.cell, tuple(_through(outer.children))
-    return scope
+    return start + _in_loops(inner, body, f"{prefix}0") + end
 
 
 def _through(codes: tuple[Any, ...]) -> Iterator[CodeType]:

@@ -16,15 +16,11 @@ from .builder import GraphBuilder
 from .consumers import HELPERS, Helpers
 from .generators import NewGenerator
 from .recognition import comprehension_at, generator_at, spread_at
-from .scope import bound_names, is_code_of, unbound_names
+from .scope import bound_names, has_star, is_code_of, unbound_names
 
 #: CPython's bound on the operands of one display.
 _MAX_ON_STACK = 30
 _DEFERS_ANNOTATIONS = __future__.annotations.compiler_flag
-
-
-def _has_star(items: list[ast.expr]) -> bool:
-    return any(isinstance(item, ast.Starred) for item in items)
 
 
 def _is_closed(tree: ast.expr) -> bool:
@@ -38,7 +34,7 @@ def is_built_at_once(tree: ast.Dict | ast.Set) -> bool:
     A long one is built as it goes. A set of constants is copied from a frozen one, whose order may differ.
     """
     if isinstance(tree, ast.Set):
-        return len(tree.elts) <= _MAX_ON_STACK and not _has_star(tree.elts) and not _is_closed(tree)
+        return len(tree.elts) <= _MAX_ON_STACK and not has_star(tree.elts) and not _is_closed(tree)
     literal = all(isinstance(key, ast.Constant) for key in tree.keys)
     return None not in tree.keys and len(tree.keys) <= (_MAX_ON_STACK if literal else _MAX_ON_STACK // 2)
 
@@ -90,7 +86,7 @@ class ExpressionLowering(GraphBuilder):
         self.assigned -= unbound_names([tree])
         return node
 
-    def _lower_listcomp(self, tree: Any) -> Value | None:
+    def _comprehension(self, tree: Any) -> Value | None:
         """It is opaque until its function of loops is inlined, but for what this frame evaluates."""
         found = (generator_at if type(tree) is ast.GeneratorExp else comprehension_at)(tree, self.scope)
         if found is None:
@@ -101,7 +97,7 @@ class ExpressionLowering(GraphBuilder):
         node.attrs["_comprehension"] = found
         return node.output
 
-    _lower_setcomp = _lower_dictcomp = _lower_generatorexp = _lower_listcomp
+    _lower_listcomp = _lower_setcomp = _lower_dictcomp = _lower_generatorexp = _comprehension
 
     def _lower_newgenerator(self, tree: NewGenerator) -> Value:
         code = tree.machine.code
@@ -146,7 +142,7 @@ class ExpressionLowering(GraphBuilder):
     def subscript(self, tree: ast.Subscript) -> tuple[list[Value], bool]:
         """The container and its indices, and whether the indices form a tuple."""
         container = self.expression(tree.value)
-        if isinstance(tree.slice, ast.Tuple) and tree.slice.elts and not _has_star(tree.slice.elts):
+        if isinstance(tree.slice, ast.Tuple) and tree.slice.elts and not has_star(tree.slice.elts):
             return [container, *map(self.expression, tree.slice.elts)], True
         return [container, self.expression(tree.slice)], False
 
@@ -215,18 +211,18 @@ class ExpressionLowering(GraphBuilder):
         bounds = [self.constant(None, tree) if part is None else self.expression(part) for part in parts]
         return self.value(generic.SLICE, bounds, tree)
 
-    def _lower_tuple(self, tree: ast.Tuple | ast.List) -> Value | None:
-        if _has_star(tree.elts):
+    def _lower_tuple(self, tree: ast.Tuple | ast.List) -> Value:
+        if has_star(tree.elts):
             items = self._spread_list(tree)
             return (
-                items if isinstance(tree, ast.List) else self._call(self.constant(tuple, tree), [items], tree)
+                items if isinstance(tree, ast.List) else self.call(self.constant(tuple, tree), [items], tree)
             )
         op = generic.TUPLE if isinstance(tree, ast.Tuple) else generic.LIST
         return self.value(op, list(map(self.expression, tree.elts)), tree)
 
     _lower_list = _lower_tuple
 
-    def _call(self, callee: Value, operands: list[Value], at: ast.expr) -> Value:
+    def call(self, callee: Value, operands: list[Value], at: ast.AST) -> Value:
         return self.value(generic.CALL, [callee, *operands], at, keywords=())
 
     def _spread_list(self, tree: ast.Tuple | ast.List) -> Value:
@@ -245,15 +241,13 @@ class ExpressionLowering(GraphBuilder):
 
     def _call_method(self, container: Value, name: str, operand: ast.expr, at: ast.expr) -> None:
         given = self.expression(operand)
-        self._call(self.value(generic.GETATTR, [container], at, name=name), [given], at)
+        self.call(self.value(generic.GETATTR, [container], at, name=name), [given], at)
 
     def _spread_set(self, tree: ast.Set) -> Value:
         first = next(n for n, item in enumerate(tree.elts) if isinstance(item, ast.Starred))
         leading = list(map(self.expression, tree.elts[:first]))
         made = (
-            self.value(generic.SET, leading, tree)
-            if first
-            else self._call(self.constant(set, tree), [], tree)
+            self.value(generic.SET, leading, tree) if first else self.call(self.constant(set, tree), [], tree)
         )
         for item in tree.elts[first:]:
             name, operand = ("update", item.value) if isinstance(item, ast.Starred) else ("add", item)
@@ -261,7 +255,7 @@ class ExpressionLowering(GraphBuilder):
         return made
 
     def _lower_set(self, tree: ast.Set) -> Value | None:
-        if _has_star(tree.elts) and len(tree.elts) <= _MAX_ON_STACK:
+        if has_star(tree.elts) and len(tree.elts) <= _MAX_ON_STACK:
             return self._spread_set(tree)
         if not is_built_at_once(tree):
             return None
@@ -274,8 +268,8 @@ class ExpressionLowering(GraphBuilder):
         return self.value(generic.DICT, list(map(self.expression, parts)), tree)
 
     def _lower_call(self, tree: ast.Call) -> Value | None:
-        if len(tree.args) in (1, 2) and (fused := self._lower_listcomp(tree)):
-            return fused
+        if len(tree.args) in (1, 2) and (consumed := self._comprehension(tree)):
+            return consumed
         first = next((n for n, arg in enumerate(tree.args) if isinstance(arg, ast.Starred)), len(tree.args))
         marks = [generic.ITEMS if isinstance(a, ast.Starred) else generic.UNNAMED for a in tree.args[first:]]
         keywords = (*marks, *(keyword.arg or generic.NAMED for keyword in tree.keywords))
@@ -316,7 +310,7 @@ class ExpressionLowering(GraphBuilder):
         codes = [code for code in self.scope.children if is_code_of(code, tree)]
         is_deferred = self.scope.future & _DEFERS_ANNOTATIONS or sys.version_info >= (3, 14)
         notes = _annotations_of(tree).values()
-        if notes and (is_deferred or tree.args.posonlyargs or _has_star([*notes])):
+        if notes and (is_deferred or tree.args.posonlyargs or has_star([*notes])):
             return None
         is_plain = not (any(tree.args.kw_defaults) or getattr(tree, "type_params", None))
         return codes[0] if is_plain and len(codes) == 1 else None

@@ -15,7 +15,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ..ir.graph import Cover, SourceRange, Value
-from ..ops import generic, protection
+from ..ops import protection
 from .expressions import ExpressionLowering
 from .scope import escapes, in_frame, needs_real_frame
 
@@ -69,10 +69,10 @@ class HandlerLowering(ExpressionLowering):
                 self.value(protection.METHOD, [manager], at, name=name, _statement=cover.statement)
                 for name in ("__enter__", "__exit__")
             )
-            entered = self.value(generic.CALL, [enter], at, keywords=())
+            entered = self.call(enter, [], at)
 
             def call_exit() -> None:
-                self.value(generic.CALL, [leave, *[self.constant(None, at)] * 3], at, keywords=())
+                self.call(leave, [self.constant(None, at)] * 3, at)
 
             with self._covered(cover._replace(exit=(leave,)), tree, call_exit):
                 if item.optional_vars:

@@ -203,7 +203,7 @@ class Lowering(PatternLowering):
         decorators = [(self.expression(decorator), decorator) for decorator in tree.decorator_list]
         value = self.function(tree, code, f"def {tree.name}({ast.unparse(tree.args)}): ...")
         for decorator, at in reversed(decorators):
-            value = self.value(generic.CALL, [decorator, value], at, keywords=())
+            value = self.call(decorator, [value], at)
         self.store(tree.name, value, tree)
 
     def _do_if(self, tree: ast.If) -> None:

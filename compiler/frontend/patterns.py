@@ -85,7 +85,7 @@ class PatternLowering(HandlerLowering):
         return only_if(self._test(pattern, subject), lambda: self._all_match(rest, found, finish))
 
     def _has_length(self, subject: Value, length: int, at: ast.pattern) -> Value:
-        found = self.value(generic.CALL, [self.constant(len, at), subject], at, keywords=())
+        found = self.call(self.constant(len, at), [subject], at)
         return self.truth(self.value(generic.EQ, [found, self.constant(length, at)], at), at)
 
     def _test(self, pattern: ast.pattern, subject: Value) -> Value:

@@ -13,7 +13,7 @@ from typing import Any, cast
 from . import consumers, means
 from .comprehensions import Comprehension, meaning_of, own_parts, placed, targets_of
 from .consumers import Helpers
-from .scope import Scope, in_frame, needs_real_frame, statements_of
+from .scope import Scope, has_star, in_frame, needs_real_frame, statements_of
 
 _TAKING_KEYWORD: dict[str, list[Any]] = {"default": [min, max], "start": [sum]}
 _NATIVE_ITERATORS = (
@@ -69,7 +69,7 @@ def _is_at_hand(tree: ast.expr) -> bool:
 
 
 def _consumer_of(call: ast.AST, scope: Scope) -> tuple[Any] | None:
-    """For `"".join` there is nothing to look up."""
+    """The consumer, in a tuple. That holds None for `"".join`, where there is nothing to look up."""
     match call:
         case ast.Call(ast.Attribute(ast.Constant(str()), "join"), [ast.GeneratorExp()], []):
             return (None,)
@@ -94,8 +94,8 @@ def _consumer_of(call: ast.AST, scope: Scope) -> tuple[Any] | None:
 def _gives_pairs(items: ast.expr, scope: Scope) -> bool:
     match items:
         case ast.GeneratorExp(ast.Tuple(parts)):
-            return len(parts) == 2 and not any(type(part) is ast.Starred for part in parts)
-        case ast.Call(callee, parts) if not any(type(part) is ast.Starred for part in parts):
+            return len(parts) == 2 and not has_star(parts)
+        case ast.Call(callee, parts) if not has_star(parts):
             return meaning_of(callee, scope) is enumerate or (
                 meaning_of(callee, scope) is zip and len(parts) == 2
             )
@@ -128,12 +128,12 @@ def _over_call(tree: ast.Call, scope: Scope, consumer: Any) -> Comprehension | N
     callee, items, adapter = meaning_of(source.func, scope), source, None
     wraps = any(callee is known for known in _NATIVE_ITERATORS)
     if callee is map or callee is filter:
-        if len(source.args) != 2 or source.keywords or any(type(a) is ast.Starred for a in source.args):
+        if len(source.args) != 2 or source.keywords or has_star(source.args):
             return None
-        items, adapter = source.args[1], callee
+        (function, items), adapter = source.args, callee
+        if isinstance(function, ast.Constant) and function.value is None:
+            return None
     elif not wraps and not _makes_generators(callee):
-        return None
-    if getattr(source.args and source.args[0], "value", 0) is None and adapter:
         return None
     return Comprehension(tree, _over(items, tree), scope, consumer, adapter, only_builtins=wraps)
 

@@ -206,9 +206,9 @@ def _resizes_in_place(node: ast.AST) -> bool:
 
 def as_compiled(function: Function, class_name: str) -> Function:
     """Spell out what CPython reads into a method: private names, and the arguments of `super()`."""
-    prefix = f"_{class_name.lstrip('_')}" if class_name.strip("_") else ""
     if not class_name:
         return function
+    prefix = f"_{class_name.lstrip('_')}" if class_name.strip("_") else ""
     function = copy.deepcopy(function)
     positional = [*function.args.posonlyargs, *function.args.args]
     own = list(in_frame(statements_of(function)))
@@ -229,6 +229,10 @@ def as_compiled(function: Function, class_name: str) -> Function:
         elif spelling := {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg"}.get(type(node)):
             setattr(node, spelling, mangled(getattr(node, spelling)))
     return function
+
+
+def has_star(items: list[ast.expr]) -> bool:
+    return any(isinstance(item, ast.Starred) for item in items)
 
 
 def loops_over_set_display(tree: ast.AST) -> bool:

@@ -13,7 +13,7 @@ from ..ir.op import Op
 from ..ops import frame, generic, iteration, protection
 from ..parsing import parse
 from .expressions import is_built_at_once
-from .variables import is_identifier
+from .variables import FORBIDDEN, is_identifier
 
 #: An `if` or `not` takes the results of these as they are. Of anything else it first tests the truth.
 GIVES_BOOL = generic.GIVES_BOOL | {iteration.MORE, iteration.BEFORE, frame.ENDED_BY, protection.IS_WHOLE}
@@ -76,7 +76,7 @@ def attributes(node: Node) -> dict[str, Any]:
 
 
 def is_plain_global(name: str) -> bool:
-    return is_identifier(name) and name not in ("ir", "__debug__")
+    return is_identifier(name) and name not in FORBIDDEN
 
 
 def intrinsic_name(op: Op) -> str:

@@ -16,7 +16,8 @@ from ..ir.graph import Graph, Node, Value
 from ..ir.liveness import Live, Liveness
 from ..ir.op import CONST, LOOP
 
-_FORBIDDEN = frozenset({"ir", "__debug__"})
+#: The printed text has a meaning of its own for these.
+FORBIDDEN = frozenset({"ir", "__debug__"})
 
 
 def is_identifier(name: object) -> bool:
@@ -46,7 +47,7 @@ class _TextualLiveness(Liveness):
 class Variables:
     def __init__(self, graph: Graph, global_names: Iterable[str]) -> None:
         self._names: dict[Value, str] = {}
-        self._forbidden = {*_FORBIDDEN, *global_names}
+        self._forbidden = {*FORBIDDEN, *global_names}
         #: What the enclosing loops and scopes read from outside, and so must not assign.
         self.reserved: frozenset[str] = frozenset()
         self._temporaries = itertools.count(1)
