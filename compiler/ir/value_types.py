@@ -159,7 +159,8 @@ def _one_of_each_class(items: list[Any]) -> list[Any]:
 
 
 def _have_parts(items: list[Any]) -> bool:
-    return any(issubclass(type(item), (tuple, dict, type, _ndarray(), *_COLLECTIONS)) for item in items)
+    containers = (tuple, dict, type, _ndarray(), *_COLLECTIONS)
+    return any(id(cls) in PARTS or issubclass(cls, containers) for cls in map(type, items))
 
 
 def _without_repeats(items: list[Any]) -> list[Any]:

@@ -169,6 +169,8 @@ def test_fork_and_wait_are_ops_and_tasks_may_wait_for_their_own(notebook):
     assert isinstance(notebook["future"], concurrent.futures.Future)
     assert cellgraph.wait(notebook["future"]) == 96
     assert str(cellgraph.type_of([notebook["future"]])) == "list[Future[float]]"
+    cellgraph.wait(whole := cellgraph.fork(abs, -1))
+    assert str(cellgraph.type_of([notebook["future"], whole])) == "list[Future[Any]]"
     assert notebook.run("s = 0\nfor i in range(9): s += wait(fork(abs, -i))\ns") == 36
     assert {"cellgraph.fork", "cellgraph.wait"} <= notebook.host_ops
 
