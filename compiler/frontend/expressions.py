@@ -7,6 +7,7 @@ import ast
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from types import CodeType
 from typing import Any
 
@@ -114,6 +115,9 @@ class ExpressionLowering(GraphBuilder):
                 conjunction = isinstance(tree.op, ast.And)
                 arms = [lambda: self.condition(tail, statement), lambda: self.constant(not conjunction, tree)]
                 return self.choose(self.condition(first, statement), tree, *arms[:: 1 if conjunction else -1])
+            case ast.IfExp(test, body, orelse):
+                then, otherwise = (partial(self.condition, arm, statement) for arm in (body, orelse))
+                return self.choose(self.condition(test, statement), tree, then, otherwise)
             case ast.Compare():
                 return self._chain(tree, self.expression(tree.left), 0, as_bool=True)
         # Before 3.12 a failing truth test is reported at the statement.
@@ -124,18 +128,22 @@ class ExpressionLowering(GraphBuilder):
             return value
         return self.value(generic.TRUTH, [value], at)
 
-    def collection(self, tree: ast.expr) -> Value:
+    def _collection(self, tree: ast.expr) -> Value:
         """Lower what a `for` or an `in` looks through. As in CPython, a list display there is a tuple."""
-        if isinstance(tree, ast.Set) and _is_closed(tree):
-            with suppress(ValueError, TypeError):
-                return self.constant(frozenset(ast.literal_eval(tree)), tree)
         if isinstance(tree, ast.List):
             tree = ast.copy_location(ast.Tuple(tree.elts, ast.Load()), tree)
         return self.expression(tree)
 
+    def _searched(self, tree: ast.expr) -> Value:
+        """Lower what only an `in` is given. That cannot see a set's order, so the set may be a constant."""
+        if isinstance(tree, ast.Set) and _is_closed(tree):
+            with suppress(ValueError, TypeError):
+                return self.constant(frozenset(ast.literal_eval(tree)), tree)
+        return self._collection(tree)
+
     def iterated(self, tree: ast.expr) -> Value:
         """Lower what only a loop is given."""
-        value = self.collection(tree)
+        value = self._collection(tree)
         _mark_iterated(value, ())
         return value
 
@@ -178,7 +186,7 @@ class ExpressionLowering(GraphBuilder):
 
     def _chain(self, tree: ast.Compare, left: Value, position: int, as_bool: bool) -> Value:
         searched = isinstance(tree.ops[position], ast.In | ast.NotIn) and position + 1 == len(tree.ops)
-        right = (self.collection if searched else self.expression)(tree.comparators[position])
+        right = (self._searched if searched else self.expression)(tree.comparators[position])
         outcome = self.value(generic.BY_SYNTAX[type(tree.ops[position])], [left, right], tree)
         if position + 1 == len(tree.ops):
             return self.truth(outcome, tree) if as_bool else outcome

@@ -19,6 +19,22 @@ NOTEBOOKS = {
                     print(x)
         run()
         """,
+    "the order of a set display under an adapter": """
+        same = lambda x: x
+        for _ in range(9):
+            print(list(map(same, {8, 16, 24, 1, 9, 33, 65, 129, 40})))
+            print(list(filter(same, {8, 16, 24, 1, 9, 33, 65, 129, 40})))
+        """,
+    "a choice as a condition": """
+        class Flag(int):
+            def __bool__(self):
+                print("asked")
+                return self > 0
+        yes, no = Flag(1), Flag(0)
+        for i in range(9):
+            if (no and yes) if i % 2 else (yes or no):
+                print(i)
+        """,
     "private names": """
         class A:
             def helper(self):
