@@ -7,7 +7,7 @@ error is dropped and the interpreter repeats the call.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -65,15 +65,25 @@ def unless_failed(e: Emit, ref: Reg) -> Reg:
     return ref
 
 
+def vectorcall(e: Emit, function: Any, refs: Sequence[Reg], keywords: tuple[str, ...] = ()) -> Reg:
+    """A new reference to the result, or null with the error set. `keywords` names the last arguments."""
+    arguments, count = e.variable(PTR, count=max(len(refs), 1)), e.constant(I64, len(refs) - len(keywords))
+    for position, ref in enumerate(refs):
+        arguments.store(ref, position * WORD)
+    names = e.object(keywords) if keywords else e.null
+    return e.call("PyObject_Vectorcall", PTR, e.object(function), arguments, count, names)
+
+
 def call_object(
-    e: Emit, function: Callable[..., Any] | None, *operands: Native, collects: bool = False
+    e: Emit,
+    function: Callable[..., Any] | None,
+    *operands: Native,
+    keywords: tuple[str, ...] = (),
+    collects: bool = False,
 ) -> Reg:
     """A new reference to `function(*operands)`. `collects` says that it may make a container."""
-    arguments, count = e.variable(PTR, count=max(len(operands), 1)), e.constant(I64, len(operands))
     with boxed(e, *operands) as refs:
-        for position, ref in enumerate(refs):
-            arguments.store(ref, position * WORD)
-        call = partial(e.call, "PyObject_Vectorcall", PTR, e.object(function), arguments, count, e.null)
+        call = partial(vectorcall, e, function, refs, keywords)
         result = e.without_collection(call) if collects else call()
     return unless_failed(e, result)
 

@@ -19,6 +19,7 @@ from ..reasons import Reason
 from .frame import made_on_demand
 from .generic import expected
 from .instances import OBJECT, READING
+from .references import as_result
 from .singletons import class_of
 
 #: (function, receiver)
@@ -82,24 +83,20 @@ def runs_code(e: Emit, function: Reg) -> Reg:
     return fits.load(BIT)
 
 
-def _as(e: Emit, ref: Reg) -> Native:
-    return Native(e.results[0], {e.result: ()}, ref)
-
-
 @METHOD_FUNCTION.overload(f"{OBJECT} -> function", rule=lambda *_: _FUNCTION, **_PART)
 def _function_of(e: Emit, method: Native) -> Native:
-    return _as(e, method.ref.load(PTR, fields.METHOD_FUNCTION))
+    return as_result(e, method.ref.load(PTR, fields.METHOD_FUNCTION))
 
 
 @METHOD_RECEIVER.overload(f"{OBJECT} -> Any", **_PART)
 def _receiver_of(e: Emit, method: Native) -> Native:
-    return _as(e, method.ref.load(PTR, fields.METHOD_RECEIVER))
+    return as_result(e, method.ref.load(PTR, fields.METHOD_RECEIVER))
 
 
 @CLOSURE_CELL.overload(f"{OBJECT} -> cell", rule=lambda *_: (types.instance(CellType),), **_PART)
 def _cell_of(e: Emit, function: Native) -> Native:
     closure = function.ref.load(PTR, fields.FUNCTION_CLOSURE)
-    return _as(e, objects.tuple_item(closure, e.node.attrs["position"]).load(PTR))
+    return as_result(e, objects.tuple_item(closure, e.node.attrs["position"]).load(PTR))
 
 
 @DEFAULT.overload(f"{OBJECT} -> expected", rule=expected, borrows=True, cost=0, **READING)

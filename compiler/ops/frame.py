@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import enum
-import sys
 from types import CellType, FunctionType
 from typing import Any
 
 from ..ir import types
-from ..ir.graph import VARIES, Node
+from ..ir.graph import Node
 from ..ir.op import Build, Effect, Op
 from ..ir.types import Atom, Type
-from ..native import layout, objects
+from ..native import layout
 from ..native.builder import I32, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from .generic import SETATTR, expected
-
-_FIRST_UNSHARED = 257 if sys.version_info < (3, 15) else 1025
+from .references import overwrite, store_by_name
 
 
 class Holder(enum.Enum):
@@ -115,20 +113,10 @@ def _load_global(e: Emit) -> Native:
     return e.unbox(ref)
 
 
-def exit_if_finalizer_could_run(e: Emit, old: Reg) -> None:
-    """Before overwriting a reference."""
-    with e.when(old.ne(0)), e.when(objects.is_last_reference(old)):
-        e.exit_if(~e.frees_quietly(old))
-
-
 @STORE_GLOBAL.overload("any -> ", effect=Effect.WRITES, captures=True)
 def _store_global(e: Emit, value: Native) -> None:
     namespace, name = _namespace(e)
-    exit_if_finalizer_could_run(e, e.call("PyDict_GetItem", PTR, namespace, name))
-    ref = e.box(value)
-    status = e.call("PyDict_SetItem", I32, namespace, name, ref)
-    objects.decref(ref)
-    e.allocated(status.eq(0).select(namespace, e.null))
+    store_by_name(e, namespace, name, e.call("PyDict_GetItem", PTR, namespace, name), value)
 
 
 @LOAD_CELL.overload(
@@ -138,49 +126,6 @@ def _load_cell(e: Emit, cell: Native) -> Native:
     ref = cell.ref.load(PTR, layout.CELL_CONTENTS)
     e.exit_if(ref.eq(0))
     return e.unbox(ref)
-
-
-def _reuse_int(e: Emit, old: Reg, value: Native, done: str) -> None:
-    """An int of one digit that no one else has can take another, except those that CPython shares."""
-    fits = value.ref.eq(0) & (value.value - _FIRST_UNSHARED).compare("ult", 2**30 - _FIRST_UNSHARED)
-    with (
-        e.when(fits & old.ne(0)),
-        e.when(objects.is_last_reference(old) & objects.class_of(old).eq(e.object(int))),
-    ):
-        e.jump_if(objects.size_of(old).ne(8 if layout.INT_HAS_TAG else 1), other := e.label())
-        old.store(value.value.resize(I32), layout.INT_DIGITS)
-        e.jump(done)
-        e.start(other)
-
-
-def overwrite(e: Emit, address: Reg, value: Native, is_quiet: bool = False) -> None:
-    """`is_quiet` says that the old value is known to die without running Python code."""
-    old, done = address.load(PTR), e.label()
-    if value.type == (types.FLOAT,) and value.ref.name == "null" and value.constant is VARIES:
-        # A float that no one else has can take the new bits.
-        with (
-            e.when(old.ne(0)),
-            e.when(objects.is_last_reference(old) & objects.class_of(old).eq(e.object(float))),
-        ):
-            old.store(value.value, layout.PAYLOAD)
-            e.jump(done)
-    if value.type == (types.INT,) and value.constant is VARIES:
-        _reuse_int(e, old, value, done)
-    if e.may_recycle(value.type) and all(map(types.is_object, value.type)):
-        kept, other = e.label(), e.label()
-        e.jump_if(old.eq(0) | old.eq(value.ref), other)
-        e.jump_if_recycled(old, value.type, kept)
-        e.jump(other)
-        e.start(kept)
-        address.store(objects.incref(value.ref))
-        e.jump(done)
-        e.start(other)
-    if not is_quiet:
-        exit_if_finalizer_could_run(e, old)
-    address.store(e.box(value))
-    with e.when(old.ne(0)):
-        objects.decref(old)
-    e.start(done)
 
 
 @STORE_CELL.overload("any, cell -> ", effect=Effect.WRITES, captures=True, cost=5)

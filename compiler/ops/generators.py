@@ -19,6 +19,7 @@ from ..native.values import Native
 from ..reasons import Reason
 from . import library
 from .frame import made_on_demand
+from .references import as_result
 
 #: A letter that looks like a dot, so that the names made with it are none of the user's.
 DOT = "\u1427"
@@ -133,7 +134,7 @@ def _function_of(e: Emit, generator: Native) -> Native:
     # As `mark_started` does. It is no effect to be undone, since the step follows whichever tier takes it.
     state = generator.ref.load(BYTE, at.state)
     generator.ref.store(state.eq(at.new).select(e.constant(BYTE, at.stepped), state), at.state)
-    return Native(e.results[0], {e.result: ()}, function)
+    return as_result(e, function)
 
 
 @YIELDED.overload(

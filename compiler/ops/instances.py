@@ -25,8 +25,8 @@ from ..native.layout import PAYLOAD, WORD
 from ..native.routines import Routines
 from ..native.values import Native
 from ..reasons import Reason
-from .frame import exit_if_finalizer_could_run, overwrite
 from .generic import expected
+from .references import as_result, overwrite, store_by_name
 from .scalar_classes import ISINSTANCE, plain_classes
 
 #: (object, class)
@@ -174,7 +174,8 @@ def _store_unless_renewed(e: Emit, value: Native, thing: Native) -> None:
 def _store(e: Emit, value: Native, thing: Native) -> None:
     storage, name, done = e.node.attrs["_storage"], e.object(sys.intern(e.node.attrs["name"])), e.label()
     if not storage.in_dictionary:
-        return overwrite(e, thing.ref.offset(storage.offset), value)
+        overwrite(e, thing.ref.offset(storage.offset), value)
+        return
     if storage.overflows:
         with e.when(fields.values_of(thing.ref)[1]):
             _exit_if_key_was_added(e, thing.ref, storage, e.node.attrs["name"])
@@ -195,12 +196,8 @@ def _store(e: Emit, value: Native, thing: Native) -> None:
         e.start(elsewhere)
     dictionary = thing.ref.load(PTR, storage.offset)
     e.exit_if(dictionary.eq(0))
-    exit_if_finalizer_could_run(e, _from_dictionary(e, dictionary, name))
-    ref = e.box(value)
-    status = e.call("PyDict_SetItem", I32, dictionary, name, ref)
-    objects.decref(ref)
-    e.allocated(status.eq(0).select(dictionary, e.null))
-    return e.start(done)
+    store_by_name(e, dictionary, name, _from_dictionary(e, dictionary, name), value)
+    e.start(done)
 
 
 def _class_number(e: Emit, cls: Native) -> Reg:
@@ -241,7 +238,7 @@ def _make(e: Emit, *_: Native) -> Native | None:
         return None
     cls, *values = (e.natives[value] for value in e.node.inputs)
     if "_renews" not in e.node.attrs or any(value.ref.name != "null" for value in values):
-        return Native((ANY,), {ANY: ()}, _new_instance(e, cls, values))
+        return as_result(e, _new_instance(e, cls, values))
     e.catch_up()
     made, otherwise, done = e.variable(PTR, e.null), e.label(), e.label()
     _renew(e, cls, values, otherwise)
@@ -249,7 +246,7 @@ def _make(e: Emit, *_: Native) -> Native | None:
     e.start(otherwise)
     made.store(_new_instance(e, cls, values))
     e.start(done)
-    return Native((ANY,), {ANY: ()}, made.load(PTR))
+    return as_result(e, made.load(PTR))
 
 
 def _renew(e: Emit, cls: Native, values: list[Native], otherwise: str) -> None:
@@ -312,7 +309,7 @@ def _tuple_type(node: Node, atom: Atom) -> Type:
     "unknown -> tuple", rule=_tuple_type, effect=Effect.NONE, borrows=True, captures=True, cost=0
 )
 def _as_tuple(e: Emit, thing: Native) -> Native:
-    return Native(e.results[0], {e.result: ()}, thing.ref)
+    return as_result(e, thing.ref)
 
 
 @ISINSTANCE.overload("unknown, type|sized_tuple -> bool", rule=plain_classes, cost=40, **READING)

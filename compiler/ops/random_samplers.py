@@ -10,10 +10,11 @@ from ..ir.graph import Node
 from ..ir.op import Effect, Op
 from ..ir.types import FLOAT, INT, Atom, Instance, Number, Type
 from ..native import layout, objects
-from ..native.builder import F64, I64, PTR, Reg
+from ..native.builder import F64, I64, Reg
 from ..native.emit import Emit
 from ..native.values import Native, machine_type
 from . import derivatives, library
+from .c_calls import vectorcall
 from .derivatives import Adjoints, Argument
 from .numbers import as_float, as_index
 from .random_gamma import legacy_exponential
@@ -78,11 +79,7 @@ SAMPLERS: list[Sampler] = []
 def _call_method(e: Emit, method: Any, generator: Native, parameters: list[Native]) -> Reg:
     """NumPy checks a scalar's parameters before it draws, so the interpreter can repeat a failed call."""
     boxes = [e.box(parameter) for parameter in parameters]
-    arguments = e.variable(PTR, count=1 + len(boxes))
-    for position, ref in enumerate([generator.ref, *boxes]):
-        arguments.store(ref, position * layout.WORD)
-    count = e.constant(I64, 1 + len(boxes))
-    drawn = e.call("PyObject_Vectorcall", PTR, e.object(method), arguments, count, e.null)
+    drawn = vectorcall(e, method, [generator.ref, *boxes])
     for ref in boxes:
         e.call("Py_DecRef", "void", ref)
     e.allocated(drawn)

@@ -15,8 +15,9 @@ from ..native.emit import Emit
 from ..native.values import Merge, Native
 from . import generic, iteration, library
 from .builtin_functions import LEN
-from .frame import made_on_demand, overwrite
+from .frame import made_on_demand
 from .numbers import as_index
+from .references import overwrite
 
 # Its forms are loaded later, but a profile must tell its instances apart from the start.
 types.tracked_classes.add(Counter)

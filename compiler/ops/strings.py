@@ -16,6 +16,7 @@ from ..reasons import Reason
 from . import generic, library
 from .c_calls import boxed, unless_failed
 from .numbers import as_index
+from .references import owned
 
 _CONVERSIONS = {"s": "PyObject_Str", "r": "PyObject_Repr", "a": "PyObject_ASCII"}
 _PRINTABLE = "number|None|bigint|str"
@@ -26,7 +27,7 @@ _MAKES_TEXT: dict[str, Any] = {"rule": lambda *_: (STR,), "effect": Effect.READS
 
 
 def _text(e: Emit, ref: Reg) -> Native:
-    return Native((STR,), {STR: ()}, e.own(unless_failed(e, ref)))
+    return owned(e, unless_failed(e, ref))
 
 
 def _formatted(e: Emit, thing: Native, spec: Reg) -> Native:

@@ -16,12 +16,12 @@ from ..native import functools_layout as fields
 from ..native import objects
 from ..native.builder import BIT, I32, I64, PTR, Reg
 from ..native.emit import Emit
-from ..native.layout import WORD
 from ..native.values import Native
-from .c_calls import boxed, unless_failed
+from .c_calls import call_object
 from .callees import runs_code
 from .generic import expected
 from .instances import OBJECT, READING
+from .references import owned
 
 #: Whether the operand is a partial that holds `count` arguments, and `names` as its keywords in that order.
 #: Given `_code`, its function must pass `callees.HAS_CODE` too.
@@ -92,12 +92,4 @@ def _a_partial(*_: object) -> Type:
 @NEW_PARTIAL.overload("*any -> partial", rule=_a_partial, cost=150, **READING)
 def _make(e: Emit, *_: Native) -> Native:
     operands, keywords = [e.natives[value] for value in e.node.inputs], e.node.attrs["keywords"]
-    vector, count = e.variable(PTR, count=len(operands)), e.constant(I64, len(operands) - len(keywords))
-    with boxed(e, *operands) as refs:
-        for position, ref in enumerate(refs):
-            vector.store(ref, position * WORD)
-        names = e.object(keywords) if keywords else e.null
-        made = e.without_collection(
-            lambda: e.call("PyObject_Vectorcall", PTR, e.object(partial), vector, count, names)
-        )
-    return Native(e.results[0], {e.result: ()}, e.own(unless_failed(e, made)))
+    return owned(e, call_object(e, partial, *operands, keywords=keywords, collects=True))

@@ -13,8 +13,9 @@ from ...native.emit import Emit
 from ...native.values import Native
 from .. import library
 from ..c_calls import call_object
+from ..references import owned
 from . import rows
-from .forms import SCANS, gives, owned
+from .forms import SCANS, gives
 
 
 def _made(e: Emit, function: Any, sources: tuple[Native, ...], *others: Native) -> Native:

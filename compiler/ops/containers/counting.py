@@ -22,8 +22,9 @@ from .. import generic, library
 from ..builtin_functions import SUM
 from ..c_calls import call_object, call_recipe, number_from, original
 from ..numbers import as_index
+from ..references import owned
 from . import counters, dicts, keys, plain, rows, whole_dicts
-from .forms import REARRANGES, SCANS, WRITES, gives, is_any, method, owned, succeeded
+from .forms import REARRANGES, SCANS, WRITES, gives, is_any, method, succeeded
 from .namespaces import require_unwatched
 from .probing import find_value
 

@@ -14,6 +14,7 @@ from ...reasons import Reason
 from .. import generic, library
 from ..builtin_functions import LEN
 from ..c_calls import boxed, call_object
+from ..references import owned
 from ..sequences import wrapped_index
 from . import order, rows
 from .comparisons import position_in
@@ -26,7 +27,6 @@ from .forms import (
     gives_item,
     gives_nothing,
     method,
-    owned,
     require_quiet_drop,
     succeeded,
     taken,

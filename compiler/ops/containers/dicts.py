@@ -20,7 +20,7 @@ from ...native.values import Merge, Native
 from ...reasons import Reason
 from .. import generic, iteration, library
 from ..builtin_functions import LEN
-from ..frame import overwrite
+from ..references import overwrite
 from ..sequences import FOUND, PRESENT
 from . import counters, iterators, keys
 from .forms import (

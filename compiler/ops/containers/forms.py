@@ -18,6 +18,7 @@ from ...native.values import Native
 from .. import library
 from ..c_calls import unless_failed
 from ..generic import expected
+from ..references import owned
 
 _MAPPING: dict[Any, Any] = {}
 KEYS, VALUES, ITEMS = type(_MAPPING.keys()), type(_MAPPING.values()), type(_MAPPING.items())
@@ -62,10 +63,6 @@ def method(cls: type, name: str, parameters: str = "") -> Op:
 def made(e: Emit, allocate: Callable[[], Reg]) -> Native:
     """Own the result of a C call that has no other effect. It is known to have the result's class."""
     return owned(e, unless_failed(e, e.without_collection(allocate)))
-
-
-def owned(e: Emit, ref: Reg) -> Native:
-    return Native(e.results[0], {e.result: ()}, e.own(ref))
 
 
 def succeeded(e: Emit, status: Reg) -> None:

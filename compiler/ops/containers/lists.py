@@ -17,8 +17,9 @@ from ...native.values import Native
 from ...reasons import Reason
 from .. import generic, library
 from ..builtin_functions import IN_TURN, LIST, SORTED, TUPLE
-from ..c_calls import boxed, call_object, call_recipe, original, unless_failed
+from ..c_calls import boxed, call_object, call_recipe, original, unless_failed, vectorcall
 from ..numbers import as_index
+from ..references import owned
 from ..sequences import wrapped_index
 from . import order, rows
 from .comparisons import position_in
@@ -32,7 +33,6 @@ from .forms import (
     gives_nothing,
     made,
     method,
-    owned,
     require_quiet_drop,
     require_quiet_drops,
     succeeded,
@@ -242,11 +242,9 @@ def _sorted_by(e: Emit, items: Native, key: Native, reverse: Native) -> Native:
     e.exit_if(order.is_sortable(e, *keys).eq(0))
     recipe = next(iter(feeding.forms.values())).overload.rebuild
     assert recipe is not None
-    own_key, arguments = call_recipe(e, recipe(feeding)), e.variable(PTR, count=3)
-    for position, ref in enumerate((items.ref, own_key, e.object(reverse.constant))):
-        arguments.store(ref, position * WORD)
-    call = (e.object(original(SORTED)), arguments, e.constant(I64, 1), e.object(("key", "reverse")))
-    result = e.without_collection(lambda: e.call("PyObject_Vectorcall", PTR, *call))
+    own_key = call_recipe(e, recipe(feeding))
+    arguments = items.ref, own_key, e.object(reverse.constant)
+    result = e.without_collection(lambda: vectorcall(e, original(SORTED), arguments, ("key", "reverse")))
     objects.decref(own_key)
     e.own(unless_failed(e, result))
     e.start(done)

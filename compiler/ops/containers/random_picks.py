@@ -22,8 +22,9 @@ from .. import library
 from ..numbers import as_index
 from ..random_module import CHOICE, choose_item, draws, from_sequence
 from ..random_twister import NativeTwister, ScratchTwister
+from ..references import owned
 from . import deques, plain, ranges, rows, text
-from .forms import gives, gives_item, is_any, made, owned
+from .forms import gives, gives_item, is_any, made
 
 _POPULATION = "list|tuple|range|str|deque"
 _MAX_PICKS = 1 << 24

@@ -22,6 +22,7 @@ from ...reasons import Reason
 from .. import generic
 from ..builtin_functions import FROZENSET, LEN, SET
 from ..c_calls import call_for_number, call_object
+from ..references import owned
 from ..stars import UNION_OF_ALL
 from . import keys, plain, rows
 from .forms import (
@@ -34,7 +35,6 @@ from .forms import (
     is_any,
     made,
     method,
-    owned,
     require_quiet_drop,
     succeeded,
     taken,

@@ -16,8 +16,9 @@ from ...native.values import Native
 from .. import generic
 from ..c_calls import call_recipe
 from ..numbers import as_index
+from ..references import owned
 from . import rows
-from .forms import REARRANGES, SCANS, gives, made, owned, require_quiet_drops, succeeded
+from .forms import REARRANGES, SCANS, gives, made, require_quiet_drops, succeeded
 
 _GETTERS = {list: "PyList_GetSlice", tuple: "PyTuple_GetSlice", str: "PyUnicode_Substring"}
 

@@ -22,9 +22,10 @@ from .. import generic, iteration, library
 from ..builtin_functions import FLOAT, INT, LEN
 from ..c_calls import call_for_number, call_object, unless_failed
 from ..numbers import as_index
+from ..references import owned
 from ..sequences import wrapped_index
 from . import plain, rows
-from .forms import READS, SCANS, WRITES, gives, gives_nothing, is_any, method, owned, succeeded
+from .forms import READS, SCANS, WRITES, gives, gives_nothing, is_any, method, succeeded
 
 PATTERNS["text"] = lambda atom: isinstance(atom, Instance) and plain.is_text_class(atom.cls)
 _ASCII = tuple(map(chr, range(128)))

@@ -19,6 +19,7 @@ from ...native.values import Native
 from .. import generic, library
 from ..builtin_functions import DICT
 from ..c_calls import call_object
+from ..references import owned
 from . import counters, keys, plain, rows
 from .dicts import insert, length, table_forms
 from .forms import (
@@ -33,7 +34,6 @@ from .forms import (
     is_any,
     made,
     method,
-    owned,
     succeeded,
 )
 from .keys import Key
