@@ -15,7 +15,7 @@ from ..native.emit import Emit
 from ..native.values import Native
 from . import generic
 from .c_calls import call_for_number
-from .numbers import arithmetic, as_exact_float, as_float
+from .numbers import arithmetic, as_exact_float, as_float, real_type
 
 Pair = tuple[Reg, ...]
 _NUMBERS = "int|float|complex, int|float|complex"
@@ -41,15 +41,20 @@ def product(left: Pair, right: Pair) -> Pair:
     return a * c - b * d, a * d + b * c
 
 
-def _quotient(e: Emit, left: Pair, right: Pair) -> Pair:
+def smith_fraction(left: Pair, right: Pair) -> tuple[Pair, Reg]:
+    """A quotient by Smith's method, as a complex numerator and a real divisor."""
     (a, b), (c, d) = left, right
-    e.exit_if(c.eq(0) & d.eq(0) | c.is_nan() | d.is_nan())
     wide = abs(c) >= abs(d)
     ratio = wide.select(d, c) / wide.select(c, d)
-    scale = wide.select(c + d * ratio, c * ratio + d)
-    return wide.select(a + b * ratio, a * ratio + b) / scale, wide.select(
-        b - a * ratio, b * ratio - a
-    ) / scale
+    divisor = wide.select(c + d * ratio, c * ratio + d)
+    return (wide.select(a + b * ratio, a * ratio + b), wide.select(b - a * ratio, b * ratio - a)), divisor
+
+
+def _quotient(e: Emit, left: Pair, right: Pair) -> Pair:
+    c, d = right
+    e.exit_if(c.eq(0) & d.eq(0) | c.is_nan() | d.is_nan())
+    numerator, divisor = smith_fraction(left, right)
+    return tuple(part / divisor for part in numerator)
 
 
 def _mixed(e: Emit, op: Op, left: Native, right: Native) -> Pair:
@@ -149,11 +154,7 @@ def _negate(e: Emit, operand: Native) -> Pair:
 
 
 def _half_type(node: Node, atom: Number) -> Type | None:
-    if node.attrs["name"] not in ("real", "imag") or atom.kind == "b":
-        return None
-    if atom.kind != "c":
-        return (atom,)
-    return (types.NUMPY_NUMBERS[f"f{atom.bits // 2}"] if atom.char else types.FLOAT,)
+    return (real_type(atom),) if node.attrs["name"] in ("real", "imag") and atom.kind != "b" else None
 
 
 @generic.GETATTR.overload("number -> half", rule=_half_type, effect=Effect.NONE)

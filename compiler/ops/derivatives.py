@@ -97,13 +97,9 @@ Names = str | Op | Sequence[Op]
 
 
 def _names(ops: Names) -> list[str]:
-    return (
-        ops.split()
-        if isinstance(ops, str)
-        else [ops.name]
-        if isinstance(ops, Op)
-        else [op.name for op in ops]
-    )
+    if isinstance(ops, str):
+        return ops.split()
+    return [ops.name] if isinstance(ops, Op) else [op.name for op in ops]
 
 
 def rule(ops: Names, parameters: str = "", **traits: Any) -> Callable[[Write], Write]:

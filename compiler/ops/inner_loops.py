@@ -208,9 +208,11 @@ def call_on_all(
     if e.numpy_errors is NumPyErrors.IGNORED:
         return results
     # Reading the flags costs as much as most loops, and a function of one double shows its errors.
-    suspect = e.constant(BIT, atoms != (types.FLOAT64,) * 2)
-    for parts in results if suspect.name == "0" else ():
-        suspect |= parts[0].is_not_finite()
+    shows_errors = atoms == (types.FLOAT64,) * 2
+    suspect = e.constant(BIT, not shows_errors)
+    if shows_errors:
+        for (result,) in results:
+            suspect |= result.is_not_finite()
     # Clearing is slow and flags are sticky, so clear only to learn whether a raised one is this call's.
     with e.when(suspect), e.when(float_status.read(e).ne(0), rarely=True):
         float_status.clear(e)

@@ -15,7 +15,7 @@ from . import derivatives, library
 from .c_calls import through_c
 from .derivatives import Adjoints, Argument
 from .estimates import power
-from .numbers import REAL, WHOLE, as_exact_float, as_float, as_index, libm, truncated
+from .numbers import REAL, WHOLE, as_exact_float, as_float, as_index, libm, magnitude, truncated
 
 _ONE = """(0.7,), (1.9,), (-0.3,), (0.0,), (-0.0,), (-1.0,), (1.0,), (800.0,), (-800.0,),
 (5e-324,), (1e300,), (inf,), (-inf,), (nan,)"""
@@ -117,15 +117,15 @@ def _atan2(e: Emit, y: Native, x: Native) -> Reg:
 @_function("copysign", "x, y, /").overload(
     f"{REAL}, {REAL} -> float", effect=Effect.NONE, samples=_TWO, cost=40
 )
-def _copysign(e: Emit, magnitude: Native, sign: Native) -> Reg:
-    return e.intrinsic("copysign", as_float(magnitude), as_float(sign))
+def _copysign(e: Emit, number: Native, sign: Native) -> Reg:
+    return e.intrinsic("copysign", as_float(number), as_float(sign))
 
 
 @_function("gcd", "*integers").overload(f"*{WHOLE} -> int", samples=f"{_WHOLES}, (-4,), (12, 18, 8)", cost=60)
 def _gcd(e: Emit, *numbers: Native) -> Reg:
     larger, smaller = e.variable(I64, 0), e.variable(I64)
     for value in [as_index(e, number) for number in numbers]:
-        smaller.store((value < 0).select(-value, value))
+        smaller.store(magnitude(value))
         with e.repeat() as done:
             divisor = smaller.load(I64)
             e.jump_if(divisor.eq(0), done)

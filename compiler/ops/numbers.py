@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from ..ir.op import Op
-from ..ir.types import Number
+from ..ir.types import FLOAT, NUMPY_NUMBERS, Number
 from ..native.builder import F32, F64, I64, I128, Builder, Reg
 from ..native.emit import Emit
 from ..native.values import Native, machine_type
@@ -69,6 +69,18 @@ def is_nonzero(number: Native) -> Reg:
     return first | rest[0] if rest else first
 
 
+def magnitude(integer: Reg) -> Reg:
+    """Of a signed integer. The most negative one stays as it is, which is right if read as unsigned."""
+    return (integer < 0).select(-integer, integer)
+
+
+def real_type(atom: Number) -> Number:
+    """The type of a number's real part."""
+    if atom.kind != "c":
+        return atom
+    return NUMPY_NUMBERS[f"f{atom.bits // 2}"] if atom.char else FLOAT
+
+
 def truncated(e: Emit, value: Reg) -> Reg:
     """`int(value)`, where that fits."""
     e.exit_if(abs(value).compare("uge", 2.0**63), Reason.OVERFLOW)
@@ -122,22 +134,27 @@ def libm(e: Builder, name: str, *operands: Reg) -> Reg:
 def floor_divmod(e: Emit, left: Reg, right: Reg) -> tuple[Reg, Reg]:
     """`divmod` of signed integers or of floats, as both Python and NumPy define it."""
     e.exit_if(right.eq(0))
-    if not left.is_float:
-        if right.name.isdigit() and int(right.name).bit_count() == 1:
-            return left.op("ashr", int(right.name).bit_length() - 1), left & (int(right.name) - 1)
-        overflows = left.eq(-(1 << left.bits - 1)) & right.eq(-1)
-        e.exit_if(overflows, Reason.OVERFLOW)
-        if e.taken is not None:
-            right = (right.eq(0) | overflows).select(1, right)
-        quotient, remainder = left.op("sdiv", right), left.op("srem", right)
-        too_high = remainder.ne(0) & ((remainder ^ right) < 0)
-        return too_high.select(quotient - 1, quotient), too_high.select(remainder + right, remainder)
+    return _float_divmod(e, left, right) if left.is_float else _integer_divmod(e, left, right)
+
+
+def _integer_divmod(e: Emit, left: Reg, right: Reg) -> tuple[Reg, Reg]:
+    if right.name.isdigit() and int(right.name).bit_count() == 1:
+        return left.op("ashr", int(right.name).bit_length() - 1), left & (int(right.name) - 1)
+    overflows = left.eq(-(1 << left.bits - 1)) & right.eq(-1)
+    e.exit_if(overflows, Reason.OVERFLOW)
+    if e.taken is not None:
+        # An arm that is not taken passes its guards, and must not trap.
+        right = (right.eq(0) | overflows).select(1, right)
+    quotient, remainder = left.op("sdiv", right), left.op("srem", right)
+    too_high = remainder.ne(0) & ((remainder ^ right) < 0)
+    return too_high.select(quotient - 1, quotient), too_high.select(remainder + right, remainder)
+
+
+def _float_divmod(e: Emit, left: Reg, right: Reg) -> tuple[Reg, Reg]:
     e.exit_if(left.is_not_finite() | right.is_nan())
+    zero = e.constant(left.type, 0)
     # An angle or a position that is wrapped at each step is seldom out of range.
-    zero, remainder = (
-        e.constant(left.type, 0),
-        e.mended(left, abs(left) >= abs(right), lambda: libm(e, "fmod", left, right)),
-    )
+    remainder = e.mended(left, abs(left) >= abs(right), lambda: libm(e, "fmod", left, right))
     quotient = (left - remainder) / right
     too_high = remainder.ne(0) & ((right < 0) ^ (remainder < 0))
     quotient = too_high.select(quotient - 1, quotient)

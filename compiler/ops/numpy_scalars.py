@@ -16,7 +16,7 @@ from ..native.emit import Emit
 from ..native.values import Native
 from ..reasons import NumPyErrors, Reason
 from . import generic
-from .complexes import Pair, product, rounds_each_product
+from .complexes import Pair, product, rounds_each_product, smith_fraction
 from .estimates import power
 from .numbers import arithmetic, as_wide, checked, converted, floor_divmod, integer_power
 
@@ -29,7 +29,7 @@ _REALS = """(f64(0.1), f64(0.7)), (f32(0.1), 0.7), (f32(0.1), f64(3)), (-7.5, f6
 (f32(3), i64(2**40 + 1)), (f32(3), 2**24 + 1), (f64(-1), inf)"""
 _COMPLEX = """(c128(0.1 + 0.7j), c128(0.3 - 1.9j)), (c64(0.1 + 0.7j), 0.3j), (f64(0.7), 1 - 3j),
 (c128(1j), 0), (0.3, c128(3 + 1j)), (1 - 3j, f64(0.7)), (c128(1e200j), 1e200j)"""
-_SAMPLES = {"i": _INTEGERS, "f": _REALS, "c": _COMPLEX}
+_SAMPLES = {"b": _INTEGERS, "i": _INTEGERS, "u": _INTEGERS, "f": _REALS, "c": _COMPLEX}
 
 
 @cache
@@ -56,9 +56,7 @@ def _operator(op: Op, kinds: str, same_as_an_operand: bool = False) -> Callable[
         return None if same_as_an_operand and result not in atoms else (result,)
 
     def register(formula: Callable[..., Any]) -> None:
-        samples = ", ".join(
-            _SAMPLES.get(kind, _INTEGERS) for kind in kinds.replace("u", "").replace("b", "") or "i"
-        )
+        samples = ", ".join(dict.fromkeys(_SAMPLES[kind] for kind in kinds))
 
         @arithmetic(op, "number, number -> numpy", rule=rule, samples=samples, cost=_COST)
         def emit(e: Emit, *operands: Native) -> Any:
@@ -68,9 +66,9 @@ def _operator(op: Op, kinds: str, same_as_an_operand: bool = False) -> Callable[
     return register
 
 
-def _integer_operator(op: Op, name: str) -> None:
+def _ring_operator(op: Op, name: str) -> None:
     @_operator(op, "iu")
-    def formula(e: Emit, left: Reg, right: Reg) -> Reg:
+    def on_integers(e: Emit, left: Reg, right: Reg) -> Reg:
         if e.numpy_errors is NumPyErrors.IGNORED:
             return left.op(name, right)
         return checked(e, ("s" if e.result.kind == "i" else "u") + name, left, right)
@@ -85,7 +83,7 @@ def _bitwise(op: Op, instruction: str, kinds: str) -> None:
 
 
 for _op, _name in ((generic.ADD, "add"), (generic.SUB, "sub"), (generic.MUL, "mul")):
-    _integer_operator(_op, _name)
+    _ring_operator(_op, _name)
 for _op, _name in ((generic.AND, "and"), (generic.OR, "or"), (generic.XOR, "xor")):
     _bitwise(_op, _name, "biu")
 _bitwise(generic.ADD, "or", "b")
@@ -148,19 +146,11 @@ _operator(generic.MUL, "c", same_as_an_operand=True)(lambda e, left, right: _fin
 
 @_operator(generic.TRUEDIV, "c", same_as_an_operand=True)
 def _divide_complex(e: Emit, left: Pair, right: Pair) -> Pair:
-    (a, b), (c, d) = left, right
-    wide = abs(c) >= abs(d)
-    ratio = wide.select(d, c) / wide.select(c, d)
-    divisor = wide.select(c + d * ratio, d + c * ratio)
+    """NumPy multiplies by the divisor's reciprocal, where CPython divides."""
+    numerator, divisor = smith_fraction(left, right)
     e.exit_if(divisor.is_not_finite(), Reason.WARNING)
-    scale = e.constant(a.type, 1) / divisor
-    return _finite(
-        e,
-        (
-            wide.select(a + b * ratio, a * ratio + b) * scale,
-            wide.select(b - a * ratio, b * ratio - a) * scale,
-        ),
-    )
+    scale = e.constant(divisor.type, 1) / divisor
+    return _finite(e, tuple(part * scale for part in numerator))
 
 
 @cache
@@ -197,14 +187,8 @@ _UNARY = "(i8(-128),), (i64(5),), (u8(3),), (u8(0),), (f32(0.1),), (f64(0),), (c
 def _negate(e: Emit, operand: Native) -> Pair:
     if operand.atom.kind in "fc":
         return tuple(-part for part in operand.parts)
-    return (
-        checked(
-            e,
-            "ssub" if operand.atom.kind == "i" else "usub",
-            e.constant(operand.value.type, 0),
-            operand.value,
-        ),
-    )
+    subtract = "ssub" if operand.atom.kind == "i" else "usub"
+    return (checked(e, subtract, e.constant(operand.value.type, 0), operand.value),)
 
 
 @generic.POS.overload("numpy -> same", rule=_same("iufc"), effect=Effect.NONE, samples=_UNARY, cost=40)

@@ -13,7 +13,7 @@ from ..native.builder import BIT, F64, I32, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from . import derivatives, library
-from .numbers import as_index, converted
+from .numbers import as_index, converted, magnitude
 from .singletons import class_of
 
 ISINSTANCE = library.function("isinstance", "object, classes, /")
@@ -82,18 +82,14 @@ def _is_integer(e: Emit, number: Native) -> Reg:
 _INTEGERS = "(5,), (0,), (-256,), (-2**63,)"
 
 
-def _magnitude(value: Reg) -> Reg:
-    return (value < 0).select(-value, value)
-
-
 @library.function("int.bit_length", "self, /").overload("int -> int", effect=Effect.NONE, samples=_INTEGERS)
 def _bit_length(e: Emit, number: Native) -> Reg:
-    return -e.intrinsic("ctlz", _magnitude(number.value), e.constant(BIT, False)) + 64
+    return -e.intrinsic("ctlz", magnitude(number.value), e.constant(BIT, False)) + 64
 
 
 @library.function("int.bit_count", "self, /").overload("int -> int", effect=Effect.NONE, samples=_INTEGERS)
 def _bit_count(e: Emit, number: Native) -> Reg:
-    return e.intrinsic("ctpop", _magnitude(number.value))
+    return e.intrinsic("ctpop", magnitude(number.value))
 
 
 def plain_classes(node: Node, thing: Atom, classes: Atom) -> Type | None:
