@@ -11,7 +11,7 @@ from typing import Any
 from ..ir import types
 from ..ir.graph import Node
 from ..ir.op import Effect, Op
-from ..ir.types import ANY, FLOAT, FLOAT64, INT, NONE, Array, Atom, Instance, Tuple, Type
+from ..ir.types import FLOAT, FLOAT64, INT, NONE, Array, Atom, Instance, Type
 from ..native import objects
 from ..native.builder import I64, PTR, Reg
 from ..native.emit import Emit
@@ -23,6 +23,7 @@ from .numbers import as_exact_float, as_index, checked
 from .random_patches import is_unpatched, watch_rows
 from .random_streams import Formula
 from .random_twister import NativeTwister, agrees
+from .sequences import any_item_type
 
 _CLASS = random.Random
 types.tracked_classes.add(_CLASS)
@@ -153,12 +154,7 @@ def from_sequence(stream: Any, items: Any) -> Any:
     return items[stream.below(len(items))]
 
 
-def _item_type(node: Node, sequence: Instance) -> Type:
-    known = types.union(*sequence.items) if isinstance(sequence, Tuple) else ()
-    return types.join(known, node.output.hint) or (ANY,)
-
-
-@draws(CHOICE, "list|tuple", _item_type, from_sequence, ("abcde",), ("abcd",), borrows=True, cost=280)
+@draws(CHOICE, "list|tuple", any_item_type, from_sequence, ("abcde",), ("abcd",), borrows=True, cost=280)
 def _choose_item(e: Emit, twister: Native, sequence: Native) -> Native:
     return choose_item(e, twister, sequence, lambda n: objects.sequence_item(sequence, n).load(PTR))
 

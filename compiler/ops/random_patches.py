@@ -6,7 +6,6 @@ The class and its module are ordinary Python objects, so a notebook can patch an
 from __future__ import annotations
 
 import builtins
-import gc
 import itertools
 import math
 import random
@@ -16,9 +15,7 @@ from typing import Any
 
 from ..ir.types import UNBOUND_VALUE
 from ..native import layout
-
-#: A watch row: a holder, a key or offset in it, and the object that must be there.
-Row = tuple[Any, Any, Any]
+from .watch_rows import Row, all_hold, class_dictionary
 
 TWO_PI, NORMAL_RATIO = 2.0 * math.pi, 4 * math.exp(-0.5) / math.sqrt(2.0)
 _CONSTANTS = {"TWOPI": TWO_PI, "NV_MAGICCONST": NORMAL_RATIO, "_ONE": 1}
@@ -54,8 +51,7 @@ def _look_up(name: str, namespaces: list[dict[str, Any]], rows: list[Row]) -> An
 
 
 def _attribute(name: str, rows: list[Row]) -> Any:
-    # Native code needs the real dictionary that is behind a class's read-only view.
-    return _look_up(name, [gc.get_referents(vars(cls))[0] for cls in _CLASS.__mro__[:-1]], rows)
+    return _look_up(name, [class_dictionary(cls) for cls in _CLASS.__mro__[:-1]], rows)
 
 
 def _global(name: str, rows: list[Row]) -> None:
@@ -98,12 +94,6 @@ def _method(name: str, rows: list[Row]) -> None:
             _expect(_attribute(used, rows) is _attribute("__setattr__", rows) is UNBOUND_VALUE)
 
 
-def _holds(holder: Any, key: Any, expected: Any) -> bool:
-    if type(holder) is dict:
-        return holder.get(key, UNBOUND_VALUE) is expected
-    return layout.word_at(id(holder) + key) == id(expected)
-
-
 def is_unpatched(name: str) -> bool:
     if name not in _found:
         rows: list[Row] = []
@@ -114,7 +104,7 @@ def is_unpatched(name: str) -> bool:
         except _PatchedError:
             return False
         _found[name] = rows
-    return all(_holds(*row) for row in _found[name])
+    return all_hold(_found[name])
 
 
 def watch_rows(name: str) -> list[Row]:

@@ -49,9 +49,7 @@ def sampler_address(name: str) -> int:
 def call_shared(b: Builder, write: Callable[..., Reg], result: str, *arguments: Reg) -> Reg:
     """Call the routine that `write` gives the body of. A module has one copy, however many draws use it."""
     name = f"random.{write.__name__.strip('_')}"
-    if name not in b.module.declarations:
-        b.module.declarations[name] = ""
-        routine = Builder(b.module, name, f"internal {result}", [x.type for x in arguments], "noinline")
+    if routine := b.module.local(name, result, *(x.type for x in arguments)):
         routine.end(f"ret {write(routine, *routine.arguments)}")
         routine.close()
     return b.call(name, result, *arguments)

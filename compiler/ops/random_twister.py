@@ -24,16 +24,13 @@ def _state(twister: Reg) -> tuple[Reg, Reg]:
     return twister.offset(random_layout.TWISTER_WORDS), twister.offset(random_layout.TWISTER_POSITION)
 
 
-def _twister_word(b: Builder, twister: Reg) -> Reg:
-    return mersenne.next_word(*_state(twister))
-
-
 def _twister_bits(b: Builder, twister: Reg, count: Reg) -> Reg:
     """From 1 to 64 bits. The low word comes first, and the last word gives its high bits."""
-    low = call_shared(b, _twister_word, I64, twister)
+    state = _state(twister)
+    low = mersenne.next_word(*state)
     with b.when(count <= 32):
         b.end(f"ret {low.op('lshr', -count + 32)}")
-    return call_shared(b, _twister_word, I64, twister).op("lshr", -count + 64).op("shl", 32) | low
+    return mersenne.next_word(*state).op("lshr", -count + 64).op("shl", 32) | low
 
 
 def _twister_below(b: Builder, twister: Reg, limit: Reg) -> Reg:

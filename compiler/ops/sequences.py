@@ -33,6 +33,12 @@ def wrapped_index(e: Emit, index: Native, length: Reg) -> Reg:
     return e.position_in(as_index(e, index), length)
 
 
+def any_item_type(node: Node, sequence: Instance) -> Type:
+    """For an item whose position is not known."""
+    known = types.union(*sequence.items) if isinstance(sequence, Tuple) else ()
+    return types.join(known, node.output.hint) or (ANY,)
+
+
 def _item_type(node: Node, sequence: Instance, index: Atom) -> Type | None:
     if node.attrs.get("as_tuple"):
         return None
@@ -43,8 +49,7 @@ def _item_type(node: Node, sequence: Instance, index: Atom) -> Type | None:
         and -len(sequence.items) <= position < len(sequence.items)
     ):
         return types.join(sequence.items[position], node.output.hint)
-    known = types.union(*sequence.items) if isinstance(sequence, Tuple) else ()
-    return types.join(known, node.output.hint) or (ANY,)
+    return any_item_type(node, sequence)
 
 
 _READING: dict[str, Any] = {"effect": Effect.READS, "borrows": True, "captures": True}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import collections
-import gc
 from collections import Counter
 from functools import partial
 from types import BuiltinFunctionType, FunctionType
@@ -16,12 +15,12 @@ from ...native import layout, objects
 from ...native.builder import I64, PTR
 from ...native.emit import Emit
 from ...native.values import Native
+from ..watch_rows import Row, all_hold, class_dictionary
 
-#: Native code needs the real dictionary that is behind the class's read-only view.
-_MEMBERS: dict[str, Any] = gc.get_referents(vars(Counter))[0]
+_MEMBERS = class_dictionary(Counter)
 _OWN = ("__missing__", "__init__", "__delitem__", "update", "most_common", "total")
 _BUILTINS = ("isinstance", "sorted", "sum", "super")
-_rows: dict[tuple[str, ...], list[tuple[Any, Any, Any]]] = {}
+_rows: dict[tuple[str, ...], list[Row]] = {}
 
 
 def _is_original(method: Any, name: str) -> bool:
@@ -45,12 +44,7 @@ def _is_unpatched(names: tuple[str, ...]) -> bool:
         if not all(type(f) in (type, BuiltinFunctionType) and f.__name__ == name for _, name, f in called):
             return False
         _rows[names] = [*found, *codes, *called, (Counter, tables.TYPE_MRO, Counter.__mro__)]
-    return all(
-        holder.get(key, UNBOUND_VALUE) is expected
-        if type(holder) is dict
-        else layout.word_at(id(holder) + key) == id(expected)
-        for holder, key, expected in _rows[names]
-    )
+    return all_hold(_rows[names])
 
 
 def relying_on(*names: str) -> dict[str, Any]:
