@@ -57,13 +57,13 @@ def _super(e: Emit, cls: Native, thing: Native) -> None:
     """The attribute that follows at once tests the object's class, and an exit there comes back to here."""
 
 
-def _not_callable_so(node: Node, atom: Atom) -> bool | None:
+def _code_verdict(node: Node, atom: Atom) -> bool | None:
     return None if atom in (ANY, (_METHOD if node.attrs["bound"] else _FUNCTION)[0]) else False
 
 
-@HAS_CODE.overload("any -> bool", decide=_not_callable_so, cost=0, **READING)
+@HAS_CODE.overload("any -> bool", decide=_code_verdict, cost=0, **READING)
 def _has_code(e: Emit, callee: Native) -> Reg:
-    if _not_callable_so(e.node, callee.atom) is False:
+    if _code_verdict(e.node, callee.atom) is False:
         return e.constant(BIT, False)
     return runs_code(e, callee.ref)
 
@@ -114,7 +114,7 @@ def _default_of(e: Emit, function: Native) -> Native:
     return e.unbox(objects.tuple_item(defaults, position).load(PTR))
 
 
-def _is_no_sequence(node: Node, right: Atom, cls: Atom) -> list[Type] | None:
+def _unless_it_repeats(node: Node, right: Atom, cls: Atom) -> list[Type] | None:
     repeats = node.attrs["multiplies"] and isinstance(right, Instance) and right.cls in protocols.SEQUENCES
     return None if repeats else []
 
@@ -127,7 +127,7 @@ def _left_goes_first(e: Emit, right: Native, cls: Native) -> None:
             e.exit_if(e.call("PyType_IsSubtype", I32, other, base).ne(0))
 
 
-@GOES_FIRST.overload("any, any -> ", rule=_is_no_sequence, effect=Effect.NONE, cost=0)
+@GOES_FIRST.overload("any, any -> ", rule=_unless_it_repeats, effect=Effect.NONE, cost=0)
 @GOES_SECOND.overload("int|float|complex -> ", effect=Effect.NONE, cost=0)
 def _settled_by_types(e: Emit, *operands: Native) -> None:
     pass

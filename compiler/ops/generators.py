@@ -82,8 +82,8 @@ def machine_function(thing: Any) -> Any:
     """For a machine that can be resumed, the function whose closure has its cells; otherwise None."""
     if type(thing) is not GeneratorType or STATE not in thing.gi_code.co_freevars or not (at := offsets()):
         return None
-    resumable = ctypes.c_int8.from_address(id(thing) + at.state).value < 0
-    return ctypes.py_object.from_address(id(thing) + at.function).value if resumable else None
+    can_resume = ctypes.c_int8.from_address(id(thing) + at.state).value < 0
+    return ctypes.py_object.from_address(id(thing) + at.function).value if can_resume else None
 
 
 def mark_started(generator: Any) -> Any:

@@ -7,7 +7,6 @@ it has looked up the descriptors and the layout.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -27,7 +26,7 @@ from ..native.values import Native
 from ..reasons import Reason
 from .generic import expected
 from .references import as_result, overwrite, store_by_name
-from .scalar_classes import ISINSTANCE, plain_classes
+from .scalar_classes import ISINSTANCE, classes_in, plain_classes
 
 #: (object, class)
 IS_OF_CLASS = Op("object.is_of_class", effect=Effect.READS)
@@ -57,13 +56,13 @@ OBJECT = "unknown|instance"
 READING: dict[str, Any] = {"effect": Effect.READS, "captures": True}
 
 
-def _cannot_be(node: Node, atom: Atom, cls: Atom) -> bool | None:
+def _class_verdict(node: Node, atom: Atom, cls: Atom) -> bool | None:
     return None if atom is ANY or (isinstance(atom, Instance) and atom.cls.__dictoffset__) else False
 
 
-@IS_OF_CLASS.overload("any, any -> bool", decide=_cannot_be, cost=0, **READING)
+@IS_OF_CLASS.overload("any, any -> bool", decide=_class_verdict, cost=0, **READING)
 def _is_of_class(e: Emit, thing: Native, cls: Native) -> Reg:
-    if _cannot_be(e.node, thing.atom, cls.atom) is False:
+    if _class_verdict(e.node, thing.atom, cls.atom) is False:
         return e.constant(BIT, False)
     return objects.class_of(thing.ref).eq(cls.ref)
 
@@ -86,17 +85,17 @@ def _note_insertion(ref: Reg, values: Reg, positions: list[int], count: Reg | No
     counter.store((count + len(positions)).resize(BYTE))
 
 
-def _exit_if_key_was_added(e: Emit, ref: Reg, storage: Storage, name: str) -> None:
+def _name(e: Emit) -> Reg:
+    """The attribute's name. Interning it also fills in its hash."""
+    return e.object(sys.intern(e.node.attrs["name"]))
+
+
+def _exit_if_key_was_added(e: Emit, ref: Reg, storage: Storage) -> None:
     keys = objects.class_of(ref).load(PTR, fields.shared_keys_offset())
     added = keys.load(I64, fields.KEY_COUNT) - storage.known_keys
     with e.when(added.ne(0), rarely=True), e.count(added) as n:
         key = keys.load(PTR, (n + storage.known_keys) * fields.KEY_BYTES + storage.first_key)
-        e.exit_if(key.load(I64, fields.STRING_HASH).eq(_hash_of(e, name)), Reason.TYPE)
-
-
-def _hash_of(e: Emit, name: str) -> Reg:
-    hash(name)
-    return e.object(name).load(I64, fields.STRING_HASH)
+        e.exit_if(key.load(I64, fields.STRING_HASH).eq(_name(e).load(I64, fields.STRING_HASH)), Reason.TYPE)
 
 
 @Routines("instances").define(PTR, PTR, result=PTR)
@@ -130,7 +129,7 @@ def _from_dictionary(b: Builder, dictionary: Reg, name: Reg) -> None:
 
 def _stored(e: Emit, ref: Reg) -> Reg:
     """The instance's own attribute, borrowed, or null."""
-    storage, name = e.node.attrs["_storage"], e.node.attrs["name"]
+    storage = e.node.attrs["_storage"]
     if not storage.in_dictionary:
         return ref.load(PTR, storage.offset) if storage.offset else e.null
     found, done = e.variable(PTR, e.null), e.label()
@@ -139,12 +138,12 @@ def _stored(e: Emit, ref: Reg) -> Reg:
         elsewhere = e.label()
         e.jump_if(~in_use, elsewhere, rarely=True)
         if storage.position is None:
-            _exit_if_key_was_added(e, ref, storage, name)
+            _exit_if_key_was_added(e, ref, storage)
         else:
             found.store(values.load(PTR, storage.position * WORD))
         e.jump(done)
         e.start(elsewhere)
-    found.store(_from_dictionary(e, ref.load(PTR, storage.offset), e.object(sys.intern(name))))
+    found.store(_from_dictionary(e, ref.load(PTR, storage.offset), _name(e)))
     e.start(done)
     return found.load(PTR)
 
@@ -172,15 +171,17 @@ def _store_unless_renewed(e: Emit, value: Native, thing: Native) -> None:
 
 
 def _store(e: Emit, value: Native, thing: Native) -> None:
-    storage, name, done = e.node.attrs["_storage"], e.object(sys.intern(e.node.attrs["name"])), e.label()
+    storage, name, done = e.node.attrs["_storage"], _name(e), e.label()
     if not storage.in_dictionary:
         overwrite(e, thing.ref.offset(storage.offset), value)
         return
     if storage.overflows:
         with e.when(fields.values_of(thing.ref)[1]):
-            _exit_if_key_was_added(e, thing.ref, storage, e.node.attrs["name"])
-            ref, key = e.box(value), e.object(sys.intern(e.node.attrs["name"]))
-            status = e.without_collection(lambda: e.call("PyObject_GenericSetAttr", I32, thing.ref, key, ref))
+            _exit_if_key_was_added(e, thing.ref, storage)
+            ref = e.box(value)
+            status = e.without_collection(
+                lambda: e.call("PyObject_GenericSetAttr", I32, thing.ref, name, ref)
+            )
             objects.decref(ref)
             e.allocated(status.eq(0).select(thing.ref, e.null))
             e.jump(done)
@@ -201,12 +202,7 @@ def _store(e: Emit, value: Native, thing: Native) -> None:
 
 
 def _class_number(e: Emit, cls: Native) -> Reg:
-    found = e.call(
-        "PyDict_GetItem",
-        PTR,
-        cls.ref.load(PTR, fields.TYPE_DICTIONARY),
-        e.object(sys.intern(e.node.attrs["name"])),
-    )
+    found = e.call("PyDict_GetItem", PTR, cls.ref.load(PTR, fields.TYPE_DICTIONARY), _name(e))
     e.exit_if(found.eq(0))
     e.exit_if(objects.class_of(found).ne(e.object(int)) & objects.class_of(found).ne(e.object(float)))
     return found
@@ -221,7 +217,7 @@ def _load_from_class(e: Emit, cls: Native) -> Native:
 def _store_in_class(e: Emit, value: Native, cls: Native) -> None:
     _class_number(e, cls)
     ref = e.box(value)
-    e.call("PyObject_SetAttr", I32, cls.ref, e.object(sys.intern(e.node.attrs["name"])), ref)
+    e.call("PyObject_SetAttr", I32, cls.ref, _name(e), ref)
     objects.decref(ref)
 
 
@@ -275,11 +271,12 @@ def _renew(e: Emit, cls: Native, values: list[Native], otherwise: str) -> None:
 
 def _new_instance(e: Emit, cls: Native, values: list[Native]) -> Reg:
     storages: list[Storage] = e.node.attrs["_storages"]
-    allocate: Callable[[], Reg] = lambda: (  # noqa: E731
-        e.call("PyType_GenericAlloc", PTR, cls.ref, e.constant(I64, len(values)))
-        if e.node.attrs.get("as_tuple")
-        else e.call(e.object(object).load(PTR, fields.TYPE_NEW), PTR, cls.ref, e.object(()), e.null)
-    )
+
+    def allocate() -> Reg:
+        if e.node.attrs.get("as_tuple"):
+            return e.call("PyType_GenericAlloc", PTR, cls.ref, e.constant(I64, len(values)))
+        return e.call(e.object(object).load(PTR, fields.TYPE_NEW), PTR, cls.ref, e.object(()), e.null)
+
     if (husk := e.husks.take(e)) is None:
         made = e.new_container(allocate)
     else:
@@ -288,8 +285,9 @@ def _new_instance(e: Emit, cls: Native, values: list[Native]) -> Reg:
             e.new_container(allocate)
         made = e.slot(e.node.output).load(PTR)
     positions = [storage.position for storage in storages if storage.position is not None]
-    shared, in_use = fields.values_of(made) if positions else (e.null, None)
-    if in_use is not None:
+    shared = e.null
+    if positions:
+        shared, in_use = fields.values_of(made)
         e.exit_if(~in_use)
     for storage, value in zip(storages, values, strict=True):
         if husk is None:
@@ -323,10 +321,7 @@ def _has_instances_of(e: Emit, cls: Native, classes: Native) -> Reg:
 
 
 def _is_among(e: Emit, own: Reg, classes: Native) -> Reg:
-    refs = [classes.ref]
-    if isinstance(classes.atom, types.Tuple):
-        items = (objects.tuple_item(classes.ref, n).load(PTR) for n in range(len(classes.atom.items)))
-        refs = [e.unbox(item, (types.instance(type),)).ref for item in items]
+    refs = classes_in(e, classes)
     found, done = e.variable(BIT, 1), e.label()
     for position, ref in enumerate(refs):
         e.jump_if(own.eq(ref), done)

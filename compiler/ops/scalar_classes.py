@@ -98,6 +98,14 @@ def plain_classes(node: Node, thing: Atom, classes: Atom) -> Type | None:
     return (types.BOOL,) if all(item == (_CLASS,) for item in items) else None
 
 
+def classes_in(e: Emit, classes: Native) -> list[Reg]:
+    """For an operand that `plain_classes` has admitted."""
+    if not isinstance(classes.atom, Tuple):
+        return [classes.ref]
+    items = (objects.tuple_item(classes.ref, n).load(PTR) for n in range(len(classes.atom.items)))
+    return [e.unbox(item, (_CLASS,)).ref for item in items]
+
+
 # Other objects may claim another `__class__`.
 @ISINSTANCE.overload(
     "number|None|array|list|tuple|str|dict|set|bigint, type|sized_tuple -> bool",
@@ -108,10 +116,7 @@ def plain_classes(node: Node, thing: Atom, classes: Atom) -> Type | None:
     cost=40,
 )
 def _isinstance(e: Emit, thing: Native, classes: Native) -> Reg:
-    refs = [classes.ref]
-    if isinstance(classes.atom, Tuple):
-        items = (objects.tuple_item(classes.ref, n).load(PTR) for n in range(len(classes.atom.items)))
-        refs = [e.unbox(item, (_CLASS,)).ref for item in items]
+    refs = classes_in(e, classes)
     address = ctypes.cast(ctypes.pythonapi.PyType_IsSubtype, ctypes.c_void_p).value or 0
     own, found = e.object(class_of(thing.atom)), e.constant(BIT, False)
     for ref in refs:

@@ -1,4 +1,7 @@
-"""Formatting and searching strings through the C API: an f-string of numbers costs no crossing."""
+"""Formatting through the C API, so that an f-string of numbers costs no crossing.
+
+Also `in` for a string or a constant tuple.
+"""
 
 from __future__ import annotations
 

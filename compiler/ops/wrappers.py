@@ -43,13 +43,13 @@ REMEMBER = Op("cache.remember", effect=Effect.WRITES)
 FIND.ignores_types = REMEMBER.ignores_types = True
 
 
-def _is_no_partial(node: Node, atom: Atom) -> bool | None:
+def _partial_verdict(node: Node, atom: Atom) -> bool | None:
     return None if atom in (types.ANY, types.instance(partial)) else False
 
 
-@IS_PARTIAL.overload("any -> bool", decide=_is_no_partial, cost=0, **READING)
+@IS_PARTIAL.overload("any -> bool", decide=_partial_verdict, cost=0, **READING)
 def _is_partial(e: Emit, callee: Native) -> Reg:
-    if _is_no_partial(e.node, callee.atom) is False:
+    if _partial_verdict(e.node, callee.atom) is False:
         return e.constant(BIT, False)
     fits, done, count, names = e.variable(BIT, 0), e.label(), e.node.attrs["count"], e.node.attrs["names"]
     e.jump_if(objects.class_of(callee.ref).ne(e.object(partial)), done)

@@ -22,7 +22,7 @@ from .probing import find_value
 _OWN_KEYS = {types.INT, types.BIGINT, types.STR}
 
 
-def _is_untyped_cache(e: Emit, callee: Native, otherwise: str) -> None:
+def _jump_unless_untyped_cache(e: Emit, callee: Native, otherwise: str) -> None:
     e.jump_if(callee.ref.eq(0), otherwise)
     e.jump_if(objects.class_of(callee.ref).ne(e.object(fields.CacheWrapper)), otherwise)
     e.jump_if(callee.ref.load(I32, fields.TYPED).ne(0), otherwise)
@@ -51,7 +51,7 @@ def _count(wrapper: Reg, offset: int) -> None:
 @FIND.overload("*any -> int", cost=0, **READS)
 def _find(e: Emit, *_: Native) -> Reg:
     (callee, *arguments), found = (e.natives[value] for value in e.node.inputs), e.variable(PTR, e.null)
-    _is_untyped_cache(e, callee, done := e.label())
+    _jump_unless_untyped_cache(e, callee, done := e.label())
     table = callee.ref.load(PTR, fields.TABLE)
     _with_key(e, arguments, lambda key: found.store(find_value(e, table, key)))
     e.start(done)
@@ -84,7 +84,7 @@ def _make_newest(link: Reg, root: Reg) -> None:
 
 @CACHED_FUNCTION.overload(f"{OBJECT} -> Any", borrows=True, cost=0, **READS)
 def _function(e: Emit, callee: Native) -> Native:
-    _is_untyped_cache(e, callee, e.exit_label(Reason.TYPE))
+    _jump_unless_untyped_cache(e, callee, e.exit_label(Reason.TYPE))
     e.exit_if(callee.ref.load(I64, fields.LIMIT).ne(fields.UNBOUNDED), Reason.TYPE)
     return e.unbox(callee.ref.load(PTR, fields.FUNCTION))
 
