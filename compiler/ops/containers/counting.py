@@ -24,7 +24,7 @@ from ..c_calls import call_object, call_recipe, number_from, original
 from ..numbers import as_index
 from ..references import owned
 from . import counters, dicts, keys, plain, rows, whole_dicts
-from .forms import REARRANGES, SCANS, WRITES, gives, is_any, method, succeeded
+from .forms import REARRANGES, SCANS, WRITES, gives, gives_none, is_any, method, succeeded
 from .namespaces import require_unwatched
 from .probing import find_value
 
@@ -35,7 +35,6 @@ _ITEMS = "list|tuple|str|set|frozenset|deque|range|array|dict_keys|dict_values|d
 _COUNTING = ("update", "get", "__setitem__")
 #: Past this size `most_common(n)` is left to its heap.
 _MAX_SORTED = 200
-_NONE = gives(type(None))
 
 
 def _form(op: Op, schema: str, result: type, needs: tuple[str, ...], **traits: Any) -> Any:
@@ -46,16 +45,6 @@ def _form(op: Op, schema: str, result: type, needs: tuple[str, ...], **traits: A
         return gives(result)(node) if fits else None
 
     return op.overload(f"{schema} -> {result.__name__}", rule=rule, **relying, **traits)
-
-
-def _require_countable(e: Emit, table: Reg | None, source: Native) -> None:
-    with rows.row_of(e, source) as row, rows.each(e, row) as item:
-        if table is None:
-            keys.require_plain(e, item)
-        else:
-            address = find_value(e, table, keys.of_object(item))
-            with e.when(address.ne(0)):
-                e.exit_if(~is_any(address.load(PTR), int))
 
 
 @_form(
@@ -69,12 +58,15 @@ def _require_countable(e: Emit, table: Reg | None, source: Native) -> None:
 )
 def _update(e: Emit, counter: Native, source: Native) -> None:
     counters.require_plain_instance(e, counter, calls_method=True)
-    _require_countable(e, counter.ref, source)
+    with rows.row_of(e, source) as row, rows.each(e, row) as item:
+        address = find_value(e, counter.ref, keys.of_object(item))
+        with e.when(address.ne(0)):
+            e.exit_if(~is_any(address.load(PTR), int))
     objects.decref(call_object(e, _COUNT, counter, source, collects=True))
 
 
 def _one_item(node: Node, table: Atom, items: Tuple) -> Type | None:
-    return _NONE(node) if len(items.items) == 1 and keys.could_be_key(*items.items[0]) else None
+    return gives_none(node) if len(items.items) == 1 and keys.could_be_key(*items.items[0]) else None
 
 
 @COUNT.overload("dict, sized_tuple -> None", rule=_one_item, looks_up=(1,), cost=60, **WRITES)
@@ -97,19 +89,23 @@ _NEW = library.function("collections.Counter", "iterable=..., /")
 
 
 @_form(_NEW, "", Counter, ("__new__", "__init__", "update"), cost=900, **SCANS)
+def _new(e: Emit) -> Native:
+    return owned(e, call_object(e, partial(dict.__new__, Counter), collects=True))
+
+
 @_form(_NEW, _ITEMS, Counter, ("__new__", "__init__", *_COUNTING), hands_over=True, cost=1200, **SCANS)
+def _from_items(e: Emit, source: Native) -> Native:
+    keys.require_plain_items(e, source)
+    counter = _new(e)
+    objects.decref(call_object(e, _COUNT, counter, source, collects=True))
+    return counter
+
+
 @_form(_NEW, "dict", Counter, ("__new__", "__init__", "update", "__bool__", "__len__"), cost=1200, **SCANS)
-def _new(e: Emit, source: Native | None = None) -> Native:
-    is_mapping = source is not None and getattr(source.atom, "cls", None) is dict
-    if source is not None and is_mapping:
-        whole_dicts.require_copyable(e, source)
-    elif source is not None:
-        _require_countable(e, None, source)
-    counter = owned(e, call_object(e, partial(dict.__new__, Counter), collects=True))
-    if source is not None and is_mapping:
-        succeeded(e, e.call("PyDict_Update", I32, counter.ref, source.ref))
-    elif source is not None:
-        objects.decref(call_object(e, _COUNT, counter, source, collects=True))
+def _from_counts(e: Emit, source: Native) -> Native:
+    whole_dicts.require_copyable(e, source)
+    counter = _new(e)
+    succeeded(e, e.call("PyDict_Update", I32, counter.ref, source.ref))
     return counter
 
 

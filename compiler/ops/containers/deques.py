@@ -25,6 +25,7 @@ from .forms import (
     WRITES,
     gives,
     gives_item,
+    gives_none,
     gives_nothing,
     method,
     require_quiet_drop,
@@ -36,7 +37,6 @@ _LEFT = tables.DEQUE_LEFT, tables.DEQUE_LEFT_INDEX
 _RIGHT = tables.DEQUE_RIGHT, tables.DEQUE_RIGHT_INDEX
 #: Extending a bounded deque may drop any item, so all are looked at.
 _MAX_LOOKED_THROUGH = 32
-_NONE = gives(type(None))
 
 
 def _item_at(queue: Reg, end: tuple[int, int]) -> Reg:
@@ -91,7 +91,7 @@ def _store(e: Emit, value: Native, queue: Native, index: Native) -> None:
 
 
 @method(deque, "clear").overload(
-    "deque -> None", rule=_NONE, samples="(deque([1, []]),)", cost=30, **REARRANGES
+    "deque -> None", rule=gives_none, samples="(deque([1, []]),)", cost=30, **REARRANGES
 )
 def _clear(e: Emit, queue: Native) -> None:
     e.exit_if(~e.frees_quietly(queue.ref))
@@ -117,7 +117,7 @@ def _count(e: Emit, queue: Native, item: Native) -> Reg:
 
 @method(deque, "remove", "item").overload(
     "deque, any -> None",
-    rule=_NONE,
+    rule=gives_none,
     hands_over=True,
     samples="(deque([1, 2]), 2.0), (deque(), 0)",
     cost=70,
@@ -134,7 +134,7 @@ def _remove(e: Emit, queue: Native, item: Native) -> None:
 def _end(side: str, near: tuple[int, int], far: tuple[int, int]) -> None:
     @method(deque, f"append{side}", "item").overload(
         "deque, any -> None",
-        rule=_NONE,
+        rule=gives_none,
         samples="(deque([[]], 1), 2.5), (deque([], 0), 1.5)",
         cost=30,
         **WRITES,
@@ -160,7 +160,7 @@ def _end(side: str, near: tuple[int, int], far: tuple[int, int]) -> None:
         return item
 
     @method(deque, f"extend{side}", "iterable").overload(
-        "deque, list|tuple|set -> None", rule=_NONE, cost=70, **REARRANGES
+        "deque, list|tuple|set -> None", rule=gives_none, cost=70, **REARRANGES
     )
     def extend(e: Emit, queue: Native, source: Native) -> None:
         limit = queue.ref.load(I64, tables.DEQUE_LIMIT)
@@ -176,7 +176,7 @@ _end("left", _LEFT, _RIGHT)
 
 
 @method(deque, "rotate", "steps=1").overload(
-    "deque, bool|index -> None", rule=_NONE, samples="(deque('abc'), -4)", cost=45, **WRITES
+    "deque, bool|index -> None", rule=gives_none, samples="(deque('abc'), -4)", cost=45, **WRITES
 )
 def _rotate(e: Emit, queue: Native, steps: Native) -> None:
     objects.decref(call_object(e, deque.rotate, queue, steps))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...ir import types
 from ...ir.graph import VARIES, Node
-from ...ir.op import PATTERNS, Op
+from ...ir.op import PATTERNS, Op, Rule
 from ...ir.types import ANY, Atom, Number, Type
 from ...native import container_layout as tables
 from ...native import objects
@@ -23,19 +23,11 @@ from ..builtin_functions import LEN
 from ..references import overwrite
 from ..sequences import FOUND, PRESENT
 from . import counters, iterators, keys
-from .forms import (
-    READS,
-    WRITES,
-    gives,
-    method,
-    require_quiet_drops,
-    succeeded,
-)
-from .keys import Key
+from .forms import READS, WRITES, gives, method, require_quiet_drops, succeeded
+from .keys import Key, keyed
 from .namespaces import require_unwatched
 from .probing import find_value, find_value_again, keep_if_found
 
-Rule = Callable[..., Any]
 _CLASSES = (dict, defaultdict, Counter)
 #: Calling these with no arguments runs no Python code.
 _FACTORIES = (int, float, list, set, dict, bool, str, tuple, deque)
@@ -83,10 +75,6 @@ def table_forms(
 
 def _method(cls: type, name: str, parameters: str) -> Op:
     return library.method(cls, name) or method(cls, name, parameters)
-
-
-def _keyed(rule: Rule, start: int, stop: int | None = None) -> Rule:
-    return lambda node, *atoms: rule(node, *atoms) if keys.could_be_key(*atoms[start:stop]) else None
 
 
 def _find(e: Emit, table: Native, key: Key) -> Reg:
@@ -148,7 +136,7 @@ def _statement(*_: Any) -> list[Type]:
 
 
 _LOAD = "table, *any -> value"
-_LOAD_RULE = _keyed(generic.expected, 1)
+_LOAD_RULE = keyed(generic.expected, 1)
 
 
 @table_forms(
@@ -168,6 +156,13 @@ def _load(e: Emit, table: Native, *key: Native) -> Native:
     return e.unbox(address.load(PTR))
 
 
+def _value_or(e: Emit, table: Native, key: Sequence[Native], fallback: Any) -> Native:
+    address, value = _find(e, table, keys.key_from(e, 1, key)), e.variable(PTR, e.object(fallback))
+    with e.when(address.ne(0)):
+        value.store(address.load(PTR))
+    return e.unbox(value.load(PTR))
+
+
 @table_forms(
     generic.GETITEM,
     _LOAD,
@@ -180,10 +175,7 @@ def _load(e: Emit, table: Native, *key: Native) -> Native:
     **READS,
 )
 def _load_count(e: Emit, table: Native, *key: Native) -> Native:
-    address, count = _find(e, table, keys.key_from(e, 1, key)), e.variable(PTR, e.object(0))
-    with e.when(address.ne(0)):
-        count.store(address.load(PTR))
-    return e.unbox(count.load(PTR))
+    return _value_or(e, table, key, 0)
 
 
 @table_forms(
@@ -215,17 +207,14 @@ def _load_or_make(e: Emit, table: Native, *parts: Native) -> Native:
 
 @PRESENT.overload(
     "defaultdict, *any -> Any",
-    rule=_keyed(lambda *_: (ANY,), 1),
+    rule=keyed(lambda *_: (ANY,), 1),
     looks_up=(1,),
     borrows=True,
     cost=40,
     **READS,
 )
 def _present(e: Emit, table: Native, *key: Native) -> Native:
-    address, value = _find(e, table, keys.key_from(e, 1, key)), e.variable(PTR, e.object(types.UNBOUND_VALUE))
-    with e.when(address.ne(0)):
-        value.store(address.load(PTR))
-    return e.unbox(value.load(PTR))
+    return _value_or(e, table, key, types.UNBOUND_VALUE)
 
 
 @PRESENT.overload("*any -> Any", borrows=True, **READS)
@@ -241,7 +230,7 @@ def _found(e: Emit, value: Native) -> Native:
 @table_forms(
     generic.SETITEM,
     "any, table, *any -> ",
-    _keyed(_statement, 2),
+    keyed(_statement, 2),
     "__setitem__",
     stores_key=2,
     cost=40,
@@ -255,7 +244,7 @@ def _set_item(e: Emit, value: Native, table: Native, *parts: Native) -> None:
 @table_forms(
     generic.DELITEM,
     "table, *any -> ",
-    _keyed(_statement, 1),
+    keyed(_statement, 1),
     only=(dict, defaultdict),
     looks_up=(1,),
     cost=40,
@@ -268,7 +257,7 @@ def _delete_item(e: Emit, table: Native, *key: Native) -> None:
 
 
 def _membership(op: Op, negated: bool) -> None:
-    rule = _keyed(gives(bool), 0, 1)
+    rule = keyed(gives(bool), 0, 1)
 
     @table_forms(op, "any, table -> bool", rule, "__contains__", looks_up=(0,), cost=30, **READS)
     def in_table(e: Emit, key: Native, table: Native) -> Reg:

@@ -46,6 +46,9 @@ def gives(cls: type) -> Callable[..., Type | None]:
     )
 
 
+gives_none = gives(type(None))
+
+
 def gives_nothing(node: Node, *_: Atom) -> list[Type] | None:
     """The type rule of a statement with one index."""
     return [] if container_layout.is_known() and not node.attrs["as_tuple"] else None

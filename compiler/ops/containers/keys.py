@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ...ir import types
 from ...ir.graph import VARIES, Value
+from ...ir.op import Rule
 from ...ir.types import Array, Atom, Instance, Number
 from ...native import container_layout, objects
 from ...native.builder import I64, PTR, Reg
@@ -16,7 +17,7 @@ from ...native.emit import Emit
 from ...native.values import Native
 from .. import generic
 from ..numbers import as_index
-from . import plain
+from . import plain, rows
 
 INTEGER, OBJECT = "i", "o"
 #: One of those two, or a tuple of shapes.
@@ -35,6 +36,11 @@ def could_be_key(*atoms: Atom) -> bool:
     return container_layout.is_known() and not any(
         isinstance(atom, Array) or (isinstance(atom, Instance) and atom.cls in _UNHASHABLE) for atom in atoms
     )
+
+
+def keyed(rule: Rule, start: int, stop: int | None = None) -> Rule:
+    """The rule, unless one of the operands in this span could be no key."""
+    return lambda node, *atoms: rule(node, *atoms) if could_be_key(*atoms[start:stop]) else None
 
 
 def from_value(e: Emit, value: Value, native: Native) -> Key:
@@ -134,3 +140,9 @@ def require_plain(e: Emit, stored: Reg) -> None:
     """Before a stored key is handed to CPython in place of the equal one that found it."""
     with e.when(objects.class_of(stored).ne(e.object(int))):
         e.exit_if(plain.hash_of(e, stored, e.constant(I64, 0)).eq(plain.UNSURE))
+
+
+def require_plain_items(e: Emit, source: Native) -> None:
+    """Before CPython makes keys of all that a container holds. The form needs `hands_over`."""
+    with rows.row_of(e, source) as row, rows.each(e, row) as item:
+        require_plain(e, item)

@@ -30,6 +30,7 @@ from .forms import (
     WRITES,
     gives,
     gives_item,
+    gives_none,
     gives_nothing,
     made,
     method,
@@ -40,7 +41,6 @@ from .forms import (
 )
 from .sorting import sort_by_numbers
 
-_NONE = gives(type(None))
 _ADD_TO, _MULTIPLY_BY = generic.IN_PLACE[ast.Add], generic.IN_PLACE[ast.Mult]
 _SOURCES = (
     "([3, 1.5],), ((2, 1),), ({2: 0, 1: 0},), ('ba',), (range(3, 0, -1),), (deque([2, 1]),), (arange(3),)"
@@ -102,14 +102,14 @@ for _class, _samples in ((list, "([1, 2, 2.0], 2), (['a'], 'b')"), (tuple, "((1,
 
 
 @method(list, "remove", "item").overload(
-    "list, any -> None", rule=_NONE, samples="([1, 2], 2.0), ([1], 2)", cost=70, **REARRANGES
+    "list, any -> None", rule=gives_none, samples="([1, 2], 2.0), ([1], 2)", cost=70, **REARRANGES
 )
 def _remove(e: Emit, items: Native, item: Native) -> None:
     _discard(e, items.ref, _position(e, items, item))
 
 
 @method(list, "insert", "index, item").overload(
-    "list, bool|index, any -> None", rule=_NONE, samples="([1], -5, 2.5)", cost=45, **WRITES
+    "list, bool|index, any -> None", rule=gives_none, samples="([1], -5, 2.5)", cost=45, **WRITES
 )
 def _insert(e: Emit, items: Native, index: Native, item: Native) -> None:
     insert_at(e, items, as_index(e, index), item)
@@ -123,7 +123,7 @@ def insert_at(e: Emit, items: Native, position: Reg, item: Native) -> None:
 
 @method(list, "extend", "iterable").overload(
     f"list, {rows.ITERABLE} -> None",
-    rule=rows.of_rows(_NONE, 1),
+    rule=rows.of_rows(gives_none, 1),
     samples="([1], (2, 3)), ([], 'ab')",
     cost=40,
     **REARRANGES,
@@ -144,13 +144,13 @@ def _add_to(e: Emit, items: Native, source: Native) -> Native:
     return items
 
 
-@method(list, "reverse").overload("list -> None", rule=_NONE, samples="([1, 2],)", cost=25, **REARRANGES)
+@method(list, "reverse").overload("list -> None", rule=gives_none, samples="([1, 2],)", cost=25, **REARRANGES)
 def _reverse(e: Emit, items: Native) -> None:
     e.spend(objects.size_of(items.ref))
     e.call("PyList_Reverse", I32, items.ref)
 
 
-@method(list, "clear").overload("list -> None", rule=_NONE, samples="([1, []],)", cost=25, **REARRANGES)
+@method(list, "clear").overload("list -> None", rule=gives_none, samples="([1, []],)", cost=25, **REARRANGES)
 def _clear(e: Emit, items: Native) -> None:
     row = rows.of_list(items.ref)
     require_quiet_drops(e, *row)
@@ -253,7 +253,7 @@ def _sorted_by(e: Emit, items: Native, key: Native, reverse: Native) -> Native:
 
 @library.function("list.sort", "self, /, *, key=None, reverse=False").overload(
     "list, None, int -> None",
-    rule=_NONE,
+    rule=gives_none,
     hands_over=True,
     samples="([2, 1.5],), ([1, 'a'],)",
     cost=100,

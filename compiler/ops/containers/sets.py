@@ -24,7 +24,7 @@ from ..builtin_functions import FROZENSET, LEN, SET
 from ..c_calls import call_for_number, call_object
 from ..references import owned
 from ..stars import UNION_OF_ALL
-from . import keys, plain, rows
+from . import keys, rows
 from .forms import (
     READS,
     REARRANGES,
@@ -32,6 +32,7 @@ from .forms import (
     WRITES,
     gives,
     gives_item,
+    gives_none,
     is_any,
     made,
     method,
@@ -43,14 +44,7 @@ from .probing import find_member, vacancy_of
 
 ADD = method(set, "add", "item")
 _MEMBERS = "({1, 'a'}, 1.0), ({(1, 2)}, (1, 2)), ({-1}, -2), (set(), None), ({3}, i64(3)), ({2**61 + 4}, 5)"
-
-
-def _keyed(result: Atom) -> Any:
-    def rule(node: Node, *atoms: Atom) -> Type | None:
-        key = atoms[0 if node.op in (generic.IN, generic.NOT_IN) else 1]
-        return (result,) if keys.could_be_key(key) else None
-
-    return rule
+_OF_MEMBER = keys.keyed(gives_none, 1)
 
 
 @SET.overload(" -> set", rule=gives(set), starts_set=True, cost=50, **READS)
@@ -80,7 +74,7 @@ def _truth(e: Emit, members: Native) -> Reg:
 def _membership(op: Op, negated: bool) -> None:
     @op.overload(
         "any, set|frozenset -> bool",
-        rule=_keyed(types.BOOL),
+        rule=keys.keyed(gives(bool), 0, 1),
         looks_up=(0,),
         samples="(1.0, {1}), ('a', {'b'}), ((1, 2), frozenset({(1, 2)})), (-2, {-1})",
         cost=35,
@@ -113,14 +107,14 @@ def add(e: Emit, members: Reg, key: keys.Key) -> None:
         e.start(done)
 
 
-@ADD.overload("set, any -> None", rule=_keyed(types.NONE), stores_key=1, samples=_MEMBERS, cost=45, **WRITES)
+@ADD.overload("set, any -> None", rule=_OF_MEMBER, stores_key=1, samples=_MEMBERS, cost=45, **WRITES)
 def _add(e: Emit, members: Native, item: Native) -> None:
     add(e, members.ref, keys.key_from(e, 1, [item]))
 
 
 def _removal(name: str, must_exist: bool) -> None:
     @method(set, name, "item").overload(
-        "set, any -> None", rule=_keyed(types.NONE), looks_up=(1,), samples=_MEMBERS, cost=45, **WRITES
+        "set, any -> None", rule=_OF_MEMBER, looks_up=(1,), samples=_MEMBERS, cost=45, **WRITES
     )
     def emit(e: Emit, members: Native, item: Native) -> None:
         found = find_member(e, members.ref, keys.key_from(e, 1, [item]))
@@ -160,6 +154,11 @@ def _require_plain_meeting(e: Emit, visitor: Reg, host: Reg) -> None:
         find_member(e, host, keys.of_object(member))
 
 
+def _require_plain_members(e: Emit, members: Reg) -> None:
+    with _each_member(e, members) as member:
+        keys.require_plain(e, member)
+
+
 def _require_plain_pair(
     e: Emit, left: Native, right: Native, adds_left: bool = False, adds_right: bool = False
 ) -> None:
@@ -172,8 +171,7 @@ def _require_plain_pair(
         _require_plain_meeting(e, left.ref, right.ref)
         e.jump(done)
     for members in (left, right):
-        with _each_member(e, members.ref) as member:
-            keys.require_plain(e, member)
+        _require_plain_members(e, members.ref)
     e.start(done)
 
 
@@ -215,7 +213,7 @@ _relation(method(set, "isdisjoint", "other"), set.isdisjoint)
 
 def _narrowing(syntax: type, name: str) -> None:
     @method(set, name, "other").overload(
-        "set, set|frozenset -> None", rule=gives(type(None)), samples="({1, 2}, {2.0})", cost=60, **REARRANGES
+        "set, set|frozenset -> None", rule=gives_none, samples="({1, 2}, {2.0})", cost=60, **REARRANGES
     )
     def emit(e: Emit, members: Native, other: Native) -> None:
         _require_plain_pair(e, members, other)
@@ -238,9 +236,7 @@ _narrowing(ast.Sub, "difference_update")
 _narrowing(ast.BitAnd, "intersection_update")
 
 
-@method(set, "clear").overload(
-    "set -> None", rule=gives(type(None)), samples="({1, 'a'},)", cost=30, **REARRANGES
-)
+@method(set, "clear").overload("set -> None", rule=gives_none, samples="({1, 'a'},)", cost=30, **REARRANGES)
 def _clear(e: Emit, members: Native) -> None:
     e.exit_if(~e.frees_quietly(members.ref))
     e.spend(_length(e, members) * 8)
@@ -259,19 +255,12 @@ def _pop(e: Emit, members: Native) -> Native:
     )
     with e.repeat() as found:
         entry = members.ref.load(PTR, tables.SET_TABLE).offset((position.load(I64) & mask) * (2 * WORD))
-        e.jump_if(entry.load(PTR).ne(0) & entry.load(I64, WORD).ne(plain.UNSURE), found)
+        # A removed member leaves a hash of -1.
+        e.jump_if(entry.load(PTR).ne(0) & entry.load(I64, WORD).ne(-1), found)
         position.store(position.load(I64) + 1)
     member = taken(e, entry.load(PTR))
     objects.decref(e.call("PySet_Pop", PTR, members.ref))
     return member
-
-
-def _require_addable(e: Emit, members: Reg | None, source: Native) -> None:
-    with rows.row_of(e, source) as row, rows.each(e, row) as item:
-        if members is None:
-            keys.require_plain(e, item)
-        else:
-            find_member(e, members, keys.of_object(item))
 
 
 def _conversion(op: Op, cls: type) -> None:
@@ -284,7 +273,7 @@ def _conversion(op: Op, cls: type) -> None:
         **SCANS,
     )
     def emit(e: Emit, source: Native) -> Native:
-        _require_addable(e, None, source)
+        keys.require_plain_items(e, source)
         return owned(e, call_object(e, cls, source, collects=True))
 
 
@@ -301,31 +290,25 @@ def _copy(e: Emit, members: Native) -> Native:
 
 @method(set, "update", "other").overload(
     f"set, {rows.ITERABLE} -> None",
-    rule=rows.of_rows(gives(type(None)), 1),
+    rule=rows.of_rows(gives_none, 1),
     hands_over=True,
     cost=60,
     **REARRANGES,
 )
 def _update(e: Emit, members: Native, source: Native) -> None:
-    _require_addable(e, members.ref, source)
+    with rows.row_of(e, source) as row, rows.each(e, row) as item:
+        find_member(e, members.ref, keys.of_object(item))
     objects.decref(call_object(e, set.update, members, source, collects=True))
 
 
-@UNION_OF_ALL.overload(
-    "set, list|tuple -> set",
-    rule=gives(set),
-    cost=150,
-    **SCANS,
-)
+@UNION_OF_ALL.overload("set, list|tuple -> set", rule=gives(set), cost=150, **SCANS)
 def _union_of_all(e: Emit, members: Native, others: Native) -> Native:
     """CPython copies the first, and adds each of the others that is not that very set."""
-    with _each_member(e, members.ref) as member:
-        keys.require_plain(e, member)
+    _require_plain_members(e, members.ref)
     result = _copy(e, members)
     with rows.each(e, rows.of_sequence(others)) as other, e.when(other.ne(members.ref)):
         with e.when(is_any(other, set, frozenset)):
-            with _each_member(e, other) as member:
-                keys.require_plain(e, member)
+            _require_plain_members(e, other)
             objects.decref(e.allocated(e.call("PyNumber_InPlaceOr", PTR, result.ref, other)))
             e.jump(done := e.label())
         e.exit_if(~is_any(other, list, tuple))

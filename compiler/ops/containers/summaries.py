@@ -1,4 +1,4 @@
-"""`sum`, `min`, `max`, `any` and `all` of a container."""
+"""`sum`, `min`, `max`, `any` and `all` of a container, and `dist`, `fsum` and `prod` from `math`."""
 
 from __future__ import annotations
 
@@ -47,8 +47,8 @@ def _sum_of_ints(e: Emit, row: rows.Row, start: Native, otherwise: str) -> Nativ
     return e.make(INT, result)
 
 
-def _sum_of_floats(e: Emit, row: rows.Row, start: Native, otherwise: str) -> Native:
-    """From 3.12 the error of each addition is carried along, and added at the end."""
+def _sum_of_floats(e: Emit, row: rows.Row, otherwise: str) -> Native:
+    """Starting at zero. From 3.12 the error of each addition is carried along, and added at the end."""
     e.jump_if(row.size.eq(0), otherwise)
     total, error = e.variable(F64, 0.0), e.variable(F64, 0.0)
     with rows.each(e, row) as item:
@@ -95,10 +95,12 @@ def _sum(e: Emit, source: Native, start: Native) -> Native:
     with rows.row_of(e, source) as row:
         for atom in filter(type_.__contains__, quick):
             otherwise = e.label()
-            if atom.char:
-                result.put(_sum_of_numpy(e, row, start, atom, otherwise))
+            if atom is INT:
+                result.put(_sum_of_ints(e, row, start, otherwise))
+            elif atom is FLOAT:
+                result.put(_sum_of_floats(e, row, otherwise))
             else:
-                result.put((_sum_of_ints if atom is INT else _sum_of_floats)(e, row, start, otherwise))
+                result.put(_sum_of_numpy(e, row, start, atom, otherwise))
             e.jump(done)
             e.start(otherwise)
         with rows.each(e, row) as item:

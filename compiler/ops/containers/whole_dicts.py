@@ -7,10 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FunctionType
 
-from ...ir import types
 from ...ir.graph import VARIES, Node
 from ...ir.op import Build, Effect, Op
-from ...ir.types import Atom, Type
 from ...native import container_layout as tables
 from ...native import objects
 from ...native.builder import BIT, BYTE, I32, I64, PTR, Reg
@@ -31,6 +29,7 @@ from .forms import (
     VALUES,
     WRITES,
     gives,
+    gives_none,
     is_any,
     made,
     method,
@@ -173,12 +172,8 @@ _equality(generic.EQ)
 _equality(generic.NE)
 
 
-def _pair_type(node: Node, table: Atom) -> Type | None:
-    return (types.instance(tuple),) if tables.is_known() else None
-
-
 @table_forms(
-    ("popitem", ""), "table -> tuple", _pair_type, samples="({1: 2, 3: 4},), ({},)", cost=50, **WRITES
+    ("popitem", ""), "table -> tuple", gives(tuple), samples="({1: 2, 3: 4},), ({},)", cost=50, **WRITES
 )
 def _pop_item(e: Emit, table: Native) -> Native:
     require_unwatched(e, table.ref)
@@ -188,7 +183,7 @@ def _pop_item(e: Emit, table: Native) -> Native:
 @table_forms(
     ("update", "other"),
     "table, dict -> None",
-    gives(type(None)),
+    gives_none,
     only=(dict, defaultdict),
     cost=80,
     **REARRANGES,
@@ -204,7 +199,7 @@ def _update(e: Emit, table: Native, other: Native) -> None:
     succeeded(e, e.call("PyDict_Update", I32, table.ref, other.ref))
 
 
-@table_forms(("clear", ""), "table -> None", gives(type(None)), samples="({1: []},)", cost=40, **REARRANGES)
+@table_forms(("clear", ""), "table -> None", gives_none, samples="({1: []},)", cost=40, **REARRANGES)
 def _clear(e: Emit, table: Native) -> None:
     require_unwatched(e, table.ref)
     e.exit_if(~e.frees_quietly(table.ref))
