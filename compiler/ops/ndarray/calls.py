@@ -106,7 +106,7 @@ def _calls(
 @_calls(RESHAPE, "array, *any", _NDARRAY.reshape)
 def _reshaped_type(node: Node, array: Array, *_: Atom) -> Type | None:
     """What the views leave over, where NumPy decides between a view and a copy."""
-    if (shape := wanted_shape(node.inputs[1:])) is None:
+    if (shape := wanted_shape(node)) is None:
         return None
     extents = [extent if extent and extent > 0 else None for extent in shape]
     return (as_seen(node, array.but(shape=extents, dense=False, transposed=False, packed=len(shape) == 1)),)
@@ -217,8 +217,9 @@ def _convolve(e: Emit, first: Native, second: Native, mode: Native) -> Native:
     return _result_of(e, Build(_CORE.correlate, [longer, kernel, mode.constant]), first, second)
 
 
+# NumPy multiplies the length by the repetitions in their own type, so a narrow one could wrap.
 @library.function("numpy.tile", "A, reps").overload(
-    "array, index -> array",
+    "array, int|i64 -> array",
     rule=lambda node, array, reps: _vector(array.element) if array.rank == 1 else None,
     effect=Effect.READS,
     samples="(arange(3.0), 2), (arange(3.0), 1), (arange(3.0), -1)",

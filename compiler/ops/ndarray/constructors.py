@@ -82,7 +82,7 @@ def _shaped_type(node: Node, *_: Atom) -> Type | None:
     shape, dtype, order = node.inputs
     if type(order.constant) is not str or order.constant not in ("C", "F"):
         return None
-    return fresh_type(node, dtype_of(dtype, FLOAT64), shape_of(shape), order.constant == "F")
+    return fresh_type(node, dtype_of(dtype, FLOAT64), shape_of(node, shape), order.constant == "F")
 
 
 _SHAPES = "(3,), (0,), (-1,), (100,), ((2, 3),), ((40, 0),), (2**62,)"
@@ -98,7 +98,7 @@ for _name, _make, _cost in (("zeros", _zeros, 200), ("ones", _ones, 1000), ("emp
 
 @library.function("numpy.ndarray", "shape, dtype=None").overload(
     "any, any -> array",
-    rule=lambda node, *_: fresh_type(node, dtype_of(node.inputs[1], FLOAT64), shape_of(node.inputs[0])),
+    rule=lambda node, *_: fresh_type(node, dtype_of(node.inputs[1], FLOAT64), shape_of(node, node.inputs[0])),
     allocates=True,
     cost=180,
 )
@@ -114,7 +114,7 @@ def _fill_element(value: Atom, wanted: Number | None) -> Number | None:
 
 def _full_type(node: Node, shape: Atom, value: Number, dtype: Atom) -> Type | None:
     element = _fill_element(value, dtype_of(node.inputs[2], promoted(None, value)))
-    return fresh_type(node, element, shape_of(node.inputs[0]))
+    return fresh_type(node, element, shape_of(node, node.inputs[0]))
 
 
 @library.function("numpy.full", "shape, fill_value, dtype=None").overload(

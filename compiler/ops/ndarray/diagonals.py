@@ -46,6 +46,12 @@ def _on_diagonal(e: Emit, rows: Reg, columns: Reg, k: Reg, values: Native | None
     return array
 
 
+def _read_k(e: Emit, k: Native) -> Reg:
+    shift = as_index(e, k)
+    e.exit_if((shift + _FURTHEST).compare("ugt", 2 * _FURTHEST))
+    return shift
+
+
 def _span(rows: Reg, columns: Reg, k: Reg) -> tuple[Reg, Reg, Reg]:
     """The first row and column of diagonal `k`, and its length, which may be negative."""
     row, column = (k < 0).select(-k, 0), (k < 0).select(0, k)
@@ -68,8 +74,8 @@ def _eye_type(node: Node, rows: Atom, columns: Atom, k: Atom, dtype: Atom) -> Ty
     cost=1500,
 )
 def _eye(e: Emit, rows: Native, columns: Native, k: Native, dtype: Native) -> Native:
-    e.exit_if((k.value + _FURTHEST).compare("ugt", 2 * _FURTHEST))
-    return _on_diagonal(e, rows.value, (rows if columns.atom is types.NONE else columns).value, k.value)
+    width = rows if columns.atom is types.NONE else columns
+    return _on_diagonal(e, rows.value, width.value, _read_k(e, k))
 
 
 def _identity_type(node: Node, size: Atom, dtype: Atom) -> Type | None:
@@ -189,10 +195,11 @@ def _define_triangle(name: str) -> None:
     )
     def emit(e: Emit, matrix: Native, k: Native) -> Native:
         (rows, columns), itemsize, zero = matrix.shape, matrix.atom.element.itemsize, e.constant(I64, 0)
-        e.exit_if((k.value + _FURTHEST).compare("ugt", 2 * _FURTHEST) | size_of(matrix.shape).eq(0))
+        shift = _read_k(e, k)
+        e.exit_if(size_of(matrix.shape).eq(0))
         result = new_array(e, matrix.shape)
         with e.count(rows) as row:
-            edge = e.intrinsic("smin", e.intrinsic("smax", row + k.value + (name == "tril"), zero), columns)
+            edge = e.intrinsic("smin", e.intrinsic("smax", row + shift + (name == "tril"), zero), columns)
             kept, cleared = [(zero, edge), (edge, columns - edge)][:: 1 if name == "tril" else -1]
             target, source = (address_of(array, [row, kept[0]]) for array in (result, matrix))
             e.move_bytes(target, source, kept[1] * itemsize)

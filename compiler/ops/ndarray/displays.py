@@ -20,7 +20,7 @@ from ...native.values import Merge, Native
 from ...reasons import Reason
 from .. import derivatives, generic, library
 from ..numbers import converted
-from .options import dtype_of
+from .options import dtype_of, is_written_in
 
 ARRAY = library.function("numpy.array", "object, dtype=None")
 ASARRAY, ASANYARRAY, ASCONTIGUOUSARRAY = (
@@ -39,18 +39,6 @@ class Display(NamedTuple):
     items: list[Any]
 
 
-def _is_written_in(user: Node, display: Node) -> bool:
-    """Whether the display is spelt as an operand of `user`, so that nothing else has seen it."""
-    assert user.origin is not None
-    assert display.origin is not None
-    lowered = display.origin.node
-    return (
-        display.origin.context is user.origin.context
-        and not any(value.name for value in lowered.outputs)
-        and any(value.node is lowered for value in user.origin.node.inputs)
-    )
-
-
 def display_of(user: Node | None, thing: Any) -> Display | None:
     """An operand of `user`, taken apart. None if it is ragged or empty. `user` is None for a shared one."""
     if isinstance(thing, Value) and type((thing := thing.current).constant) is tuple:
@@ -58,7 +46,7 @@ def display_of(user: Node | None, thing: Any) -> Display | None:
     if type(thing) is tuple:
         parts = [display_of(None, item) for item in thing]
     elif isinstance(thing, Value) and (made := thing.made_by(generic.TUPLE) or thing.made_by(generic.LIST)):
-        private = user is not None and _is_written_in(user, made)
+        private = user is not None and is_written_in(user, made)
         if not private and made.op is generic.LIST:
             return Display((), [thing])
         parts = [display_of(made if private else None, item) for item in made.inputs]

@@ -17,7 +17,7 @@ from ...native.values import Native
 from .. import generic
 from ..numbers import as_index
 from .lists import copy_items, nested_shape
-from .options import is_index, items_of
+from .options import is_index, is_signed_index, items_in
 from .slices import Slice, Step, parse, sliced_type
 
 INTP = types.INT64
@@ -99,20 +99,17 @@ def _is_key_type(type_: types.Type) -> bool:
     return isinstance(atom, Array) and atom.element.kind in "biu" and atom.element.name != "u64"
 
 
-def key_of(index: Value) -> Key | None:
+def key_of(node: Node, index: Value) -> Key | None:
     if _is_key_type(index.type):
         (atom,) = index.type
         assert isinstance(atom, Array)
         return Key(atom, lambda e: e.natives[index.current])
-    items: Sequence[Value | int] = index.constant if type(index.constant) is tuple else items_of(index) or ()
+    items: Sequence[Value | int] = (
+        index.constant if type(index.constant) is tuple else items_in(node, index) or ()
+    )
     if index.type == (types.LIST,) and not items:
         return Key(_VECTOR, lambda e: _from_list(e, index), is_list=True)
-    signed = (
-        is_index(item) and item.type[0].name[0] == "i"
-        if isinstance(item, Value)
-        else types.atom_of(item) is types.INT
-        for item in items
-    )
+    signed = (is_signed_index(x) if isinstance(x, Value) else types.atom_of(x) is types.INT for x in items)
     if not 0 < len(items) <= types.MAX_TINY_EXTENT or not all(signed):
         return None
     return Key(types.array(INTP, [len(items)]), partial(_as_array, items=items))
@@ -127,10 +124,10 @@ def _entries(node: Node, indices: Sequence[Value]) -> list[Value | Key]:
     if node.attrs["as_tuple"] or not any(
         isinstance(atom, types.Instance) and atom.cls is tuple for atom in indices[0].type
     ):
-        return [key_of(index) or index for index in indices]
+        return [key_of(node, index) or index for index in indices]
     (whole,) = indices
     if (display := whole.made_by(generic.TUPLE)) is not None:
-        return [] if whole.name else [key_of(item) or item for item in display.inputs]
+        return [] if whole.name else [key_of(node, item) or item for item in display.inputs]
     items = whole.type[0].items if len(whole.type) == 1 and isinstance(whole.type[0], types.Tuple) else ()
     atoms = [types.without_shapes(item[0]) for item in items if _is_key_type(item)]
     return [

@@ -25,7 +25,7 @@ from ..numbers import converted
 from . import formulas, operands
 from .gather_plans import Plan, key_of, plan_for, plan_of
 from .operands import element_of
-from .options import axis_of
+from .options import axis_of, is_written_in
 from .selections import OFFSETS, Selection, broadcast_strides, expect_c_order, overlap
 from .slices import Slice
 from .spellings import function_and_method, overload_each
@@ -151,7 +151,7 @@ TAKE = function_and_method("take", "indices, axis=None")
 
 
 def _take_plan(node: Node, array: Array, *_: Atom) -> Plan | None:
-    key, axis = key_of(node.inputs[1]), axis_of(node.inputs[2], array.rank)
+    key, axis = key_of(node, node.inputs[1]), axis_of(node.inputs[2], array.rank)
     if node.inputs[2].constant is None and array.rank == 1:
         axis = 0
     if key is None or key.is_mask or axis is None:
@@ -196,6 +196,12 @@ def _storable(node: Node, plan: Plan, value: Array | Number, array: Array, *_: A
     return [] if fits and array.writeable and len(plan.key_shape) <= 2 and not drops_a_part else None
 
 
+def _stores_a_new_array(node: Node) -> bool:
+    """Whether the value is made for this store, so that it cannot overlap the target."""
+    made = node.inputs[0].node
+    return bool(made and made.overload and made.overload.allocates and is_written_in(node, made))
+
+
 def _cast_copy(e: Emit, value: Native, element: Number) -> Native:
     copy = ndarrays.scratch_array(e, types.array(element, value.atom.shape), value.shape, _BASE)
     term = formulas.cast(Load.of(value), element)
@@ -226,8 +232,7 @@ def _scatter(e: Emit, value: Native, array: Native, *_: Native) -> None:
     _expect_plain_order(e, selection, array)
     casts = is_array and value.atom.element is not array.atom.element
     if is_array:
-        made = e.node.inputs[0].node
-        if e.node.inputs[0].name or made is None or made.overload is None or not made.overload.allocates:
+        if not _stores_a_new_array(e.node):
             e.exit_if(overlap(e, value, array))
         value = _cast_copy(e, value, array.atom.element) if casts else value
         spread = broadcast_strides(e, value, [selection.shape[axis] for axis in plan.order])

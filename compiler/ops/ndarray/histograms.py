@@ -17,7 +17,7 @@ from ...native.values import Native
 from ...native.views import new_view
 from .. import c_calls, library
 from ..numbers import as_index, converted
-from .options import items_of
+from .options import items_in
 from .ranges import LINSPACE, linspace_is_a_view
 
 #: NumPy sums the weights of this many elements at a time.
@@ -27,23 +27,20 @@ _LARGEST, _MAX_BINS = 2.0**52, 1 << 24
 _REALS = (types.INT, types.FLOAT, FLOAT64)
 
 
-def _limits(value: Value) -> list[Value | float] | None:
-    """The two numbers of a `range` argument."""
-    if type(pair := value.constant) is tuple:
+def _limits(node: Node) -> list[Value | float] | None:
+    """The two numbers of the `range` argument."""
+    if type(pair := node.inputs[2].constant) is tuple:
         plain = len(pair) == 2 and all(type(x) in (int, float) and abs(x) < _LARGEST for x in pair)
         return list(pair) if plain else None
-    items = items_of(value) or ()
-    return (
-        list(items)
-        if len(items) == 2 and all(len(x.type) == 1 and x.type[0] in _REALS for x in items)
-        else None
-    )
+    items = items_in(node, node.inputs[2]) or ()
+    plain = len(items) == 2 and all(len(x.type) == 1 and x.type[0] in _REALS for x in items)
+    return list(items) if plain else None
 
 
 def _rule(node: Node, numbers: Array, bins: Atom, limits: Atom, density: Atom, weights: Atom) -> Type | None:
     if any(x.rank != 1 or x.element is not FLOAT64 for x in (numbers, weights) if isinstance(x, Array)):
         return None
-    if limits is not types.NONE and _limits(node.inputs[2]) is None:
+    if limits is not types.NONE and _limits(node) is None:
         return None
     if c_calls.original(LINSPACE) is None or not linspace_is_a_view(node):
         return None
@@ -110,7 +107,7 @@ def _histogram(
     e.settle_flags()
     low, high = [
         converted(e, e.natives[x.current], FLOAT64)[0] if isinstance(x, Value) else e.constant(F64, float(x))
-        for x in _limits(e.node.inputs[2]) or ()
+        for x in _limits(e.node) or ()
     ] or _extremes(e, numbers)
     e.exit_if(~((low < high) & (low > -_LARGEST) & (high < _LARGEST)))
     whole, slots = new_tuple(e)

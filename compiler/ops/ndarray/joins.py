@@ -76,9 +76,8 @@ def _parts(node: Node) -> Sequence[Value]:
 
 def _plan(node: Node, arrange: Arrange) -> tuple[list[Join], Array] | None:
     atoms = _atoms_of(_parts(node))
-    return (
-        _plan_for(node, arrange, atoms) if atoms and all(isinstance(atom, Array) for atom in atoms) else None
-    )
+    plain = atoms and all(isinstance(atom, Array) for atom in atoms)
+    return _plan_for(node, arrange, atoms) if plain else None
 
 
 def _atoms_of(parts: Sequence[Value]) -> list[Any]:
@@ -99,8 +98,13 @@ def _plan_for(node: Node, arrange: Arrange, atoms: Sequence[Array]) -> tuple[lis
             return None
         else:
             shape.append(certain.pop() if certain else None)
-    element = functools.reduce(displays.promoted, (atom.element for atom in atoms))
-    return joins, types.array(element, shape)
+    return joins, types.array(_common_element([atom.element for atom in atoms]), shape)
+
+
+def _common_element(elements: Sequence[Number]) -> Number:
+    """All count at once: in pairs, `i16`, `u16` and `f32` would widen to `f64`. A Python number gives way."""
+    examples = (number.char or number.cls(0) for number in elements)
+    return types.BY_CHAR[sys.modules["numpy"].result_type(*examples).char]
 
 
 def _define(name: str, parameters: str, arrange: Arrange) -> None:
@@ -169,15 +173,10 @@ _JOINERS: dict[str, Arrange] = {
 def _joiner_plan(node: Node) -> tuple[list[Join], Array] | None:
     """A number counts as a vector of one element, and a Python number gives way to the arrays' dtype."""
     name, atoms = library.joiner_name(node.inputs[0].constant), _atoms_of(node.inputs[1:])
-    if not name or not node.attrs["as_tuple"] or not all(isinstance(atom, Array | Number) for atom in atoms):
+    plain = atoms and all(isinstance(atom, Array | Number) for atom in atoms)
+    if not name or not node.attrs["as_tuple"] or not plain:
         return None
-    elements = list(map(operands.element_of, atoms))
-    examples = [number.char or number.cls(0) for number in elements]
-    if (
-        not examples
-        or (element := types.BY_CHAR.get(sys.modules["numpy"].result_type(*examples).char)) is None
-    ):
-        return None
+    element = _common_element(list(map(operands.element_of, atoms)))
     arrays = [x.but(element=element) if isinstance(x, Array) else types.array(element, [1]) for x in atoms]
     return _plan_for(node, _JOINERS[name], arrays)
 

@@ -15,7 +15,7 @@ from ...native.ndarrays import drop_scratch
 from ...native.values import Merge, Native
 from .. import library
 from . import reductions
-from .options import items_of
+from .options import items_in
 from .vectors import is_real_sequence, read_vector, vector_type
 
 _DEFAULTS: dict[str, Any] = {"axis": None, "dtype": None, "out": None, "keepdims": False}
@@ -27,7 +27,7 @@ def _requests(node: Node, function: str) -> dict[Number, reductions.Request]:
     ddof, found = given.get("ddof", 0), {}
     if any(given.get(name, usual) is not usual for name, usual in _DEFAULTS.items()):
         return {}
-    if any(isinstance(atom, Array) for item in items_of(node.inputs[0]) or () for atom in item.type):
+    if any(isinstance(atom, Array) for item in items_in(node, node.inputs[0]) or () for atom in item.type):
         return {}
     for likely in (FLOAT64, INT64) if type(ddof) is int and ddof in (0, 1) else ():
         vector = vector_type(node, node.inputs[0], likely=likely)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from ...ir import types
-from ...ir.graph import VARIES, Value
+from ...ir.graph import VARIES, Node, Value
 from ...ir.types import Array, Number
 from ...native import objects
 from ...native.builder import I64, PTR, Reg
@@ -43,13 +43,51 @@ def ufunc_of(value: Value) -> str:
     return op.name.removeprefix("numpy.") if op and ufuncs.ARITIES.get(op) == 2 else ""
 
 
+def _distinct_axes(given: Sequence[object], rank: int) -> list[int] | None:
+    axes = [axis % rank for axis in given if type(axis) is int and -rank <= axis < rank]
+    return axes if len(set(axes)) == len(given) > 0 else None
+
+
 def axis_of(value: Value, rank: int) -> int | None:
     """A constant axis, counted from the front. None if it is anything else, or out of range."""
-    return value.constant % rank if type(value.constant) is int and -rank <= value.constant < rank else None
+    return axes[0] if (axes := _distinct_axes([value.constant], rank)) else None
+
+
+def axes_of(value: Value, rank: int) -> list[int] | None:
+    """One constant axis or a tuple of different ones, counted from the front."""
+    return _distinct_axes(value.constant if type(value.constant) is tuple else [value.constant], rank)
+
+
+def listed_axes(node: Node, arguments: Sequence[Value], rank: int) -> list[int] | None:
+    """As `axes_of`, where they may also be given in a list or one by one."""
+    if len(arguments) == 1:
+        if (items := items_in(node, arguments[0])) is None:
+            return axes_of(arguments[0], rank)
+        arguments = items
+    return _distinct_axes([argument.constant for argument in arguments], rank)
+
+
+def is_written_in(user: Node, maker: Node) -> bool:
+    """Whether the maker's result is spelt as an operand of `user`, so that nothing else has seen it."""
+    assert user.origin is not None
+    assert maker.origin is not None
+    lowered = maker.origin.node
+    return (
+        maker.origin.context is user.origin.context
+        and not any(value.name for value in lowered.outputs)
+        and any(value.node is lowered for value in user.origin.node.inputs)
+    )
+
+
+def items_in(user: Node, operand: Value) -> Sequence[Value] | None:
+    """The items of a tuple display, or of a list display that nothing else can have changed."""
+    if display := operand.made_by(generic.LIST):
+        return display.inputs if is_written_in(user, display) else None
+    return display.inputs if (display := operand.made_by(generic.TUPLE)) else None
 
 
 def items_of(value: Value) -> Sequence[Value] | None:
-    """The items of a tuple display, or of a list display that nothing else can have changed."""
+    """As `items_in`, but it trusts a list that has no name, though a tuple may have handed that out."""
     display = value.made_by(generic.TUPLE) or (None if value.name else value.made_by(generic.LIST))
     return None if display is None else display.inputs
 
@@ -57,6 +95,10 @@ def items_of(value: Value) -> Sequence[Value] | None:
 def is_index(value: Value) -> bool:
     single = len(value.type) == 1 and isinstance(value.type[0], Number) and value.type[0].kind in "iu"
     return single or set(value.type) == {types.INT, types.INT64}
+
+
+def is_signed_index(value: Value) -> bool:
+    return is_index(value) and all(isinstance(atom, Number) and atom.kind == "i" for atom in value.type)
 
 
 def known_extent(value: Value) -> int | None:
@@ -71,14 +113,20 @@ def known_extent(value: Value) -> int | None:
     return source[0].shape[0] if value.node.op.name == "len" else None
 
 
-def shape_of(value: Value) -> list[int | None] | None:
+def extents_of(values: Sequence[Value]) -> list[int | None] | None:
+    """For a rule: a shape that is given as separate integers."""
+    fits = 0 < len(values) <= types.MAX_RANK and all(map(is_index, values))
+    return list(map(known_extent, values)) if fits else None
+
+
+def shape_of(node: Node, value: Value) -> list[int | None] | None:
     """For a rule: the extents of a `shape` argument, None for each that varies. None if it cannot be read."""
     if type(value.constant) is tuple:
         extents = list(value.constant) if all(type(item) is int for item in value.constant) else None
     elif (owner := _array_behind(value, "shape")) is not None:
         extents = list(owner.shape)
-    elif (items := [value] if is_index(value) else items_of(value)) is not None:
-        extents = list(map(known_extent, items)) if all(map(is_index, items)) else None
+    elif (items := [value] if is_index(value) else items_in(node, value)) is not None:
+        extents = extents_of(items)
     elif len(value.type) == 1 and isinstance(atom := value.type[0], types.Tuple) and not _is_virtual(value):
         extents = [None] * len(atom.items) if set(atom.items) == {(types.INT,)} else None
     else:
@@ -100,15 +148,8 @@ def read_shape(e: Emit, value: Value) -> list[Reg]:
     if _array_behind(value, "shape") is not None:
         assert value.node is not None
         return list(e.natives[value.node.inputs[0].current].shape)
-    if (items := [value] if is_index(value) else items_of(value)) is not None:
+    if (items := [value] if is_index(value) else items_in(e.node, value)) is not None:
         return [as_index(e, e.natives[item.current]) for item in items]
     whole = e.natives[value]
     items_at = (objects.tuple_item(whole.ref, n).load(PTR) for n in range(len(whole.atom.items)))
     return [e.unbox(item, (types.INT,)).value for item in items_at]
-
-
-def axes_of(value: Value, rank: int) -> list[int] | None:
-    """One constant axis or a tuple of different ones, counted from the front."""
-    given = value.constant if type(value.constant) is tuple else (value.constant,)
-    axes = [axis % rank for axis in given if type(axis) is int and -rank <= axis < rank]
-    return axes if len(set(axes)) == len(given) > 0 else None

@@ -17,7 +17,8 @@ from ...native.ndarrays import address_of, is_packed, new_array, size_of
 from ...native.values import Native
 from .. import library
 from ..numbers import as_index, converted
-from .options import is_index, items_of
+from .displays import display_of
+from .options import is_signed_index
 
 #: For each mode: the step through the source, and how far inside the array the source of a margin begins.
 _MIRRORS = {"edge": (0, 0), "symmetric": (-1, 0), "reflect": (-1, 1), "wrap": (1, 0)}
@@ -25,34 +26,27 @@ _MAX_WIDTH = 1 << 30
 Width = int | Value
 
 
-def _nested(width: Any) -> Any:
-    """Lists of widths, or None."""
-    if isinstance(width, Value):
-        if type(width.constant) in (int, tuple):
-            return _nested(width.constant)
-        if is_index(width):
-            return width
-        width = items_of(width) or None
-    if isinstance(width, tuple | list):
-        items = list(map(_nested, width))
-        return None if None in items else items
+def _width(item: Any) -> Width | None:
+    if isinstance(item, Value) and type(item.constant) is not int:
+        return item if is_signed_index(item) else None  # NumPy refuses unsigned ones.
+    width = item.constant if isinstance(item, Value) else item
     return width if type(width) is int and 0 <= width <= _MAX_WIDTH else None
 
 
-def _widths(value: Value, rank: int) -> list[list[Width]] | None:
+def _widths(node: Node, rank: int) -> list[tuple[Width, Width]] | None:
     """Before and after each axis."""
-    if not (given := _nested(value)) and given != 0:
+    display = display_of(node, node.inputs[1])
+    if display is None or len(display.shape) > 2:
         return None
-    rows = given if isinstance(given, list) else [given]
-    rows = rows if all(isinstance(row, list) for row in rows) else [rows]
-    if len(rows) not in (1, rank) or {len(row) for row in rows} not in ({1}, {2}):
+    rows, columns = (1, 1, *display.shape)[-2:]
+    widths = [width for item in display.items if (width := _width(item)) is not None]
+    if rows not in (1, rank) or columns > 2 or len(widths) < len(display.items):
         return None
-    pairs = [[row[0], row[-1]] for row in rows] * (rank // len(rows))
-    return None if any(isinstance(width, list) for pair in pairs for width in pair) else pairs
+    return list(zip(widths[::columns], widths[columns - 1 :: columns], strict=True)) * (rank // rows)
 
 
 def _padded_type(node: Node, array: Array, width: Atom, mode: Atom, *fill: Atom) -> Type | None:
-    widths, name = _widths(node.inputs[1], array.rank), node.inputs[2].constant
+    widths, name = _widths(node, array.rank), node.inputs[2].constant
     if widths is None or array.transposed or not (name == "constant" or (name in _MIRRORS and not fill)):
         return None
     # The constant goes by way of an array of its own, so only a cast that is the same both ways will do.
@@ -86,7 +80,7 @@ def _window(result: Native, corner: Sequence[Reg], axis: int = 0, step: int = 1)
 
 
 def _pad(e: Emit, array: Native, width: Native, mode: Native, *fill: Native) -> Native:
-    given, element, zero = _widths(e.node.inputs[1], array.atom.rank), array.atom.element, e.constant(I64, 0)
+    given, element, zero = _widths(e.node, array.atom.rank), array.atom.element, e.constant(I64, 0)
     assert given is not None
     widths = [(_read(e, before), _read(e, after)) for before, after in given]
     # An array that is packed only in Fortran order gives a result in that order.

@@ -18,8 +18,8 @@ from ...native.views import with_object
 from .. import derivatives, generic, library
 from ..derivatives import Adjoints, Argument
 from ..numbers import as_index
-from .options import axis_of
-from .reshaping import by_method, constant_axes
+from .options import axis_of, listed_axes
+from .reshaping import by_method
 from .slices import Slice, sliced, sliced_type
 from .spellings import function_and_method, overload_each
 
@@ -34,7 +34,9 @@ def _mirror(node: Node, rank: int) -> list[Slice] | None:
     if node.op in _FIXED_FLIPS:
         axes = [_FIXED_FLIPS[node.op]] if _FIXED_FLIPS[node.op] < rank else None
     else:
-        axes = list(range(rank)) if node.inputs[1].constant is None else constant_axes(node.inputs[1:], rank)
+        axes = (
+            list(range(rank)) if node.inputs[1].constant is None else listed_axes(node, node.inputs[1:], rank)
+        )
     return [Slice(step=-1 if axis in axes else None) for axis in range(rank)] if axes else None
 
 
@@ -68,7 +70,7 @@ DIAGONAL = function_and_method("diagonal", "offset=0, axis1=0, axis2=1")
 
 def _diagonal_axes(node: Node, rank: int) -> list[int]:
     """The two axes that it crosses and then the others, or nothing if they are not known."""
-    crossed = constant_axes(node.inputs[2:], rank)
+    crossed = listed_axes(node, node.inputs[2:], rank)
     return [*crossed, *(axis for axis in range(rank) if axis not in crossed)] if crossed else []
 
 

@@ -92,7 +92,7 @@ def _choice_type(
     if not _is_restated(generator.cls, replace, p is not NONE):
         return None
     if sized:
-        return fresh_type(node, element, shape_of(node.inputs[2]))
+        return fresh_type(node, element, shape_of(node, node.inputs[2]))
     return (INT if isinstance(population, Number) else element,)
 
 
@@ -106,7 +106,7 @@ def _hides_base(node: Node) -> bool:
     generator, population, size, replace, p = node.inputs
     if not isinstance(population.type[0], Number):
         return False
-    (owner,), rank = generator.type, len(shape_of(size) or ())
+    (owner,), rank = generator.type, len(shape_of(node, size) or ())
     assert isinstance(owner, Instance)
     return _gives_a_view(owner.cls, rank, replace.constant, p.type != (NONE,))
 

@@ -23,7 +23,7 @@ from ..random_samplers import REAL_NUMBER, SAMPLERS, Sampler
 from ..random_streams import NativeStream, ScratchStream, agrees, draws_alike, is_legacy
 from . import random_normals, random_units
 from .constructors import fresh_type
-from .options import dtype_of, is_index, known_extent, read_shape, shape_of
+from .options import dtype_of, extents_of, read_shape, shape_of
 
 GENERATOR = "RandomState|Generator"
 #: The work of a draw, in additions.
@@ -43,9 +43,8 @@ def _drawn_shape(node: Node, sampler: Sampler, arrays: Sequence[Array]) -> Seque
     if not sizes:
         return max((array.shape for array in arrays), key=len, default=None)
     if "size" in sampler.op.parameters:
-        return shape_of(sizes[0])
-    fits = len(sizes) == len(node.inputs) - 1 <= types.MAX_RANK and all(map(is_index, sizes))
-    return list(map(known_extent, sizes)) if fits else None
+        return shape_of(node, sizes[0])
+    return extents_of(node.inputs[1:])
 
 
 def _read_drawn_shape(e: Emit, sampler: Sampler, arrays: Sequence[Native]) -> Sequence[Reg]:
@@ -228,7 +227,7 @@ def _integers_type(node: Node, generator: Instance, *_: Atom) -> Type | None:
     element = dtype_of(node.inputs[4]) if len(node.inputs) > 4 else INT64
     if element is None or element.kind not in "biu" or not fills_integers(generator.cls, element):
         return None
-    return fresh_type(node, element, shape_of(node.inputs[3]))
+    return fresh_type(node, element, shape_of(node, node.inputs[3]))
 
 
 _INTEGERS: dict[str, Any] = {"rule": _integers_type, "allocates": True, "effect": Effect.WRITES, "cost": 5000}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...ir import types
-from ...ir.graph import Node, Value
+from ...ir.graph import Node
 from ...ir.op import Build, Effect
 from ...ir.types import Array, Atom, Type
 from ...native import ndarrays
@@ -18,9 +18,9 @@ from ...native.emit import Emit
 from ...native.ndarrays import as_seen, is_packed, known, packed_strides, size_of, times, view
 from ...native.values import Native
 from ...native.views import with_object
-from .. import derivatives, generic, library
+from .. import derivatives, library
 from ..derivatives import Adjoints, Argument, NoRule
-from .options import axis_of, is_index, known_extent, read_shape, shape_of
+from .options import axes_of, axis_of, extents_of, listed_axes, read_shape, shape_of
 from .slices import transposed_type
 from .spellings import function_and_method, overload_each
 
@@ -42,11 +42,10 @@ def _in_c_order(array: Array) -> bool:
     return array.packed and not array.transposed
 
 
-def wanted_shape(arguments: Sequence[Value]) -> list[int | None] | None:
-    if len(arguments) == 1:
-        return shape_of(arguments[0])
-    fits = 1 < len(arguments) <= types.MAX_RANK and all(map(is_index, arguments))
-    return list(map(known_extent, arguments)) if fits else None
+def wanted_shape(node: Node) -> list[int | None] | None:
+    """For a `reshape`."""
+    arguments = node.inputs[1:]
+    return shape_of(node, arguments[0]) if len(arguments) == 1 else extents_of(arguments)
 
 
 def _size(shape: Sequence[int | None]) -> int:
@@ -54,7 +53,7 @@ def _size(shape: Sequence[int | None]) -> int:
 
 
 def _reshaped_type(node: Node, array: Array, *_: Atom) -> Type | None:
-    shape = wanted_shape(node.inputs[1:])
+    shape = wanted_shape(node)
     if shape is None or not (array.rank == 1 or _in_c_order(array)):
         return None
     if any(extent is not None and (extent < -1 or not extent) for extent in shape) or shape.count(-1) > 1:
@@ -153,17 +152,6 @@ TRANSPOSE = function_and_method("transpose", "axes=None", "*axes")
 SWAPAXES = function_and_method("swapaxes", "axis1, axis2", "axis1, axis2, /")
 
 
-def constant_axes(arguments: Sequence[Value], rank: int) -> list[int] | None:
-    """Distinct axes, given one by one or as one sequence."""
-    given = [argument.constant for argument in arguments]
-    if len(given) == 1 and type(given[0]) is tuple:
-        given = list(given[0])
-    elif len(given) == 1 and (display := arguments[0].made_by(generic.LIST)) and not arguments[0].name:
-        given = [item.constant for item in display.inputs]
-    axes = [axis % rank for axis in given if type(axis) is int and -rank <= axis < rank]
-    return axes if len(set(axes)) == len(given) else None
-
-
 def _order(node: Node, rank: int) -> list[int] | None:
     """For each axis of the result, the operand's axis."""
     arguments = node.inputs[1:]
@@ -174,7 +162,7 @@ def _order(node: Node, rank: int) -> list[int] | None:
         return [{first: second, second: first}.get(axis, axis) for axis in range(rank)]
     if [argument.constant for argument in arguments] in ([], [None]):
         return list(reversed(range(rank)))
-    order = constant_axes(arguments, rank)
+    order = listed_axes(node, arguments, rank)
     return order if order and len(order) == rank else None
 
 
@@ -215,7 +203,7 @@ SQUEEZE = function_and_method("squeeze", "axis=None")
 def _kept_axes(node: Node, array: Array) -> list[int] | None:
     if node.inputs[1].constant is None:
         return [axis for axis, extent in enumerate(array.shape) if extent != 1]
-    dropped = None if node.inputs[1].made_by(generic.LIST) else constant_axes(node.inputs[1:], array.rank)
+    dropped = axes_of(node.inputs[1], array.rank)
     return dropped and [axis for axis in range(array.rank) if axis not in dropped]
 
 

@@ -91,3 +91,16 @@ def test_clustering_by_masks_is_fully_native():
             centres[j] = members.sum(axis=0) / len(members)
         centres.tolist(), members.tolist(), members.flags"""
     assert_same_as_cpython(source, fully_native=True)
+
+
+def test_an_array_that_a_tuple_holds_can_be_stored_into_itself():
+    source = """
+        import numpy as np
+        def run(a, order):
+            for i in range(9):
+                held = (a + i, i)
+                held[0][order] = held[0]
+                result = held[0].copy()
+            return result
+        run(np.arange(60.0), np.arange(59, -1, -1)).tolist()"""
+    assert_same_as_cpython(source)

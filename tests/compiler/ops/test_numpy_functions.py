@@ -214,3 +214,38 @@ def test_medians_of_unusual_numbers(numbers):
         "def middle(a):\n    for _ in range(3):\n        m = median(a)\n    return m",
         f"middle(array([2.5, 1, 7] * 21)), middle(array([{numbers}] * 21, float))",
     )
+
+
+@pytest.mark.parametrize(
+    ("lists", "use"),
+    [
+        ("[1, 2], [0, 1]", "m[w]"),
+        ("[1, 2], [0, 1]", "np.pad(m, w)"),
+        ("[1, 2],", "np.zeros(*w)"),
+        ("[1, 2],", "m[0].take(*w)"),
+        ("[1, 0],", "m.transpose(*w)"),
+    ],
+)
+def test_a_list_that_was_changed_through_its_tuple_is_read_as_it_is_now(lists, use):
+    source = f"""
+        import numpy as np
+        def run(m):
+            for _ in range(9):
+                w = {lists}
+                for items in w:
+                    items[0], items[1] = items[1], items[0]
+                result = {use}
+            return result
+        run(np.arange(60.0).reshape(6, 10)).tolist()"""
+    assert_same_as_cpython(source)
+
+
+def test_a_join_promotes_all_of_its_dtypes_at_once():
+    row = tuple(numpy.ones(50, char) for char in "hHf")
+    assert_all_native(["numpy.concatenate([a, b, c])", "numpy.vstack((a, b, c))"], row)
+
+
+@pytest.mark.parametrize("count", [True, numpy.uint8(7), numpy.int8(7)], ids=repr)
+def test_a_bool_or_a_narrow_integer_counts_as_it_does_in_numpy(count):
+    expressions = listed("numpy.pad(a, b) | numpy.tile(a[0], b) | numpy.triu(a, b) | numpy.tril(a, b)")
+    run(expressions, [(numpy.arange(180.0).reshape(3, 60), count)] * 2)
