@@ -20,6 +20,7 @@ from ...native.ndarrays import Parts
 from .. import inner_loops
 from ..inner_loops import Signature
 from ..numbers import c_function
+from .probes import have_same_bits, scattered
 
 _EDGES = (0.0, -0.0, 1.5, -1e-40, 3e38, math.inf, -math.inf, math.nan)
 #: Enough for a fused and a plain modulus to differ on a dozen.
@@ -85,7 +86,7 @@ def imitation(signature: Signature) -> Formula | None:
         for is_fused in (False, True):
             formula = partial(general, is_fused=is_fused)
             ours = formula(_OnSamples, *((_Sample(x.real), _Sample(x.imag)) for x in operands))
-            if all(map(_have_same_bits, (part.values for part in ours), (theirs.real, theirs.imag))):
+            if all(map(have_same_bits, (part.values for part in ours), (theirs.real, theirs.imag))):
                 return formula
     return None
 
@@ -94,15 +95,10 @@ def _samples(element: Number, arity: int) -> list[Any]:
     """Some pairs of the edge cases, and then ordinary numbers."""
     numpy = sys.modules["numpy"]
     edges = numpy.array([complex(x, y) for x in _EDGES for y in _EDGES], element.char)
-    reals = numpy.arange(2 * _ORDINARY_SAMPLES) * 0.6180339887498949 % 1.7 - 0.8
+    reals = scattered(2 * _ORDINARY_SAMPLES, 1.7) - 0.8
     ordinary = (reals[::2] + 1j * reals[::-2] / 1.3).astype(element.char)
     pairs = (edges.repeat(3), numpy.tile(edges, 3)), (ordinary, numpy.roll(ordinary, 7) * 1.1)
     return [numpy.concatenate(parts) for parts in zip(*pairs, strict=True)][:arity]
-
-
-def _have_same_bits(ours: Any, theirs: Any) -> bool:
-    counts = (ours == ours) | (theirs == theirs)
-    return bool(ours[counts].tobytes() == theirs[counts].tobytes())
 
 
 class _Sample:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...ir import types
 from ...ir.graph import Node
@@ -21,6 +21,7 @@ from .. import derivatives, generic, library, ufuncs
 from ..derivatives import Adjoints, Argument
 from ..inner_loops import Signature
 from . import formulas, operands, powers, reuse, stores
+from .formulas import Recipe
 from .operands import element_of, long_axes
 
 _OPERATORS = {
@@ -42,25 +43,17 @@ _SEES_REPEATS = ("power", "clip")
 #: Past this stride, as below zero, NumPy's vector routines give way to scalar ones that round differently.
 _MAX_VECTOR_STRIDE = 1 << 20
 _COST = 600
+#: Powers of ten up to this one are exact in any float.
+MAX_DECIMALS = 8
 #: By the bits of a complex number. Two parts below this have a finite sum.
 _HALF_RANGES = {64: 2.0**126, 128: 2.0**1022}
-
-
-class Recipe(NamedTuple):
-    """How an op makes its term from its operands' terms."""
-
-    element: Number
-    #: What each operand that is a Python number becomes.
-    weak_as: Sequence[Number]
-    build: Callable[[Emit, Sequence[Term]], Term]
-    weight: int
 
 
 #: Given the node and its inputs' atoms, without `out`.
 Chooser = Callable[[Node, Sequence[Atom]], "Recipe | None"]
 
 
-def by_ufunc(name: str, atoms: Sequence[Atom]) -> Recipe | None:
+def _by_ufunc(name: str, atoms: Sequence[Atom]) -> Recipe | None:
     signature = formulas.resolve(name, *map(element_of, atoms))
     return signature and Recipe(
         signature.result,
@@ -73,14 +66,14 @@ def by_ufunc(name: str, atoms: Sequence[Atom]) -> Recipe | None:
 def _chooser(name: str, is_operator: bool) -> Chooser:
     def choose(node: Node, atoms: Sequence[Atom]) -> Recipe | None:
         if name == "power" and isinstance(atoms[1], Number):
-            route = powers.route(element_of(atoms[0]), atoms[1], node.inputs[1].constant, is_operator)
-            return route and Recipe(*route)
-        return by_ufunc(name, atoms)
+            return powers.route(element_of(atoms[0]), atoms[1], node.inputs[1].constant, is_operator)
+        return _by_ufunc(name, atoms)
 
     return choose
 
 
-def _suits_loops(node: Node, recipe: Recipe, name: str, atoms: Sequence[Atom]) -> bool:
+def _suits_loops(recipe: Recipe, name: str, atoms: Sequence[Atom]) -> bool:
+    """Whether the operands broadcast, and without any repeat that a borrowed loop would notice."""
     shape = operands.broadcast_shape(atoms)
     if shape is None or name not in _SEES_REPEATS or recipe.weight < CALL_WEIGHT:
         return shape is not None
@@ -100,11 +93,10 @@ def computed(e: Emit, recipe: Recipe, natives: Sequence[Native], onto: Native | 
     term = recipe.build(e, ordered)
     if isinstance(term, Call | Imitation):
         in_memory = [
-            isinstance(x, Load) and operands.is_in_memory(e, v) for x, v in zip(terms, values, strict=True)
+            native if isinstance(operand, Load) and operands.is_in_memory(e, value) else None
+            for operand, value, native in zip(terms, values, natives, strict=True)
         ]
-        _check_route(
-            e, term.signature, [x if real else None for x, real in zip(natives, in_memory, strict=True)], onto
-        )
+        _check_route(e, term.signature, [*in_memory, onto])
         if term.signature.name in _SEES_REPEATS and any(isinstance(x.atom, Array) for x in natives[1:]):
             e.exit_if(size_of(shape).eq(1))
     if isinstance(term, Imitation) and term.signature.name == "multiply":
@@ -120,10 +112,10 @@ def _exit_if_padding_could_warn(e: Emit, factors: Sequence[Native], element: Num
                 e.exit_if(abs(part).resize(F64) > _HALF_RANGES[element.bits])
 
 
-def _check_route(e: Emit, signature: Signature, arrays: Sequence[Native | None], onto: Native | None) -> None:
+def _check_route(e: Emit, signature: Signature, arrays: Sequence[Native | None]) -> None:
     """Leave the region if strides would make NumPy's loop take another route than it does on a buffer."""
     unusual = e.constant(BIT, False)
-    for position, array in enumerate((*arrays, onto) if signature.operands[0].kind in "fc" else ()):
+    for position, array in enumerate(arrays if signature.operands[0].kind in "fc" else ()):
         if array is None:
             continue
         lowest = int(position > 0 and signature.name in _SEES_REPEATS)
@@ -156,7 +148,7 @@ def define_new(
         ):
             return None
         atom = operands.broadcast_type(recipe.element, given)
-        return (atom,) if atom and _suits_loops(node, recipe, name, given) else None
+        return (atom,) if atom and _suits_loops(recipe, name, given) else None
 
     def weight(node: Node) -> int | None:
         recipe = choose(node, operands.atoms_of(node)[:arity])
@@ -197,7 +189,7 @@ def _define_into(op: Op, schema: str, name: str, choose: Chooser, arity: int, ta
             return None
         if not any(isinstance(atom, Array) for atom in atoms[:arity]) or not stores.fits(array, atoms):
             return None
-        return (array,) if _suits_loops(node, recipe, name, atoms) else None
+        return (array,) if _suits_loops(recipe, name, atoms) else None
 
     @op.overload(
         f"{schema} -> array",
@@ -253,7 +245,7 @@ def _where(node: Node, atoms: Sequence[Atom]) -> Recipe | None:
     return Recipe(element, wanted, lambda e, terms: formulas.select(*map(formulas.cast, terms, wanted)), 1)
 
 
-WHERE = OPS.get("numpy.where") or library.function("numpy.where", "condition, x=..., y=..., /")
+WHERE = library.function("numpy.where", "condition, x=..., y=..., /")
 define_new(WHERE, f"{_ANY}, {_ANY}, {_ANY}", "where", _where, 3, "(arange(50) > 9, 1, arange(50.0))", 1200)
 
 
@@ -273,7 +265,7 @@ def _clip(node: Node, atoms: Sequence[Atom]) -> Recipe | None:
     """A missing bound makes it `minimum` or `maximum`."""
     present = [n for n, atom in enumerate(atoms) if atom is not types.NONE]
     name = {(0, 1, 2): "clip", (0, 1): "maximum", (0, 2): "minimum"}.get(tuple(present))
-    recipe = by_ufunc(name, [atoms[n] for n in present]) if name else None
+    recipe = _by_ufunc(name, [atoms[n] for n in present]) if name else None
     return None if recipe is None or may_drop_upper_bound(node, atoms, recipe.element) else recipe
 
 
@@ -293,7 +285,7 @@ for _op in (CLIP, library.function("numpy.ndarray.clip", "self, min=None, max=No
 def _round(node: Node, atoms: Sequence[Atom]) -> Recipe | None:
     """NumPy scales by an exact power of ten, rounds, and scales back."""
     element, decimals = element_of(atoms[0]), node.inputs[1].constant
-    if element.kind != "f" or type(decimals) is not int or abs(decimals) > 8:
+    if element.kind != "f" or type(decimals) is not int or abs(decimals) > MAX_DECIMALS:
         return None
 
     def build(e: Emit, terms: Sequence[Term]) -> Term:
@@ -317,7 +309,7 @@ for _name in ("conj", "conjugate"):
         library.function(f"numpy.ndarray.{_name}", "self, /"),
         "array",
         "conjugate",
-        lambda node, atoms: by_ufunc("conjugate", atoms) if element_of(atoms[0]).kind == "c" else None,
+        lambda node, atoms: _by_ufunc("conjugate", atoms) if element_of(atoms[0]).kind == "c" else None,
         1,
         "(arange(50) * 1j,)",
     )

@@ -6,12 +6,13 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...ir import types
 from ...ir.op import CALL_WEIGHT
 from ...ir.types import FLOAT64, Number
 from ...native.builder import F32, F64, Reg
+from ...native.emit import Emit
 from ...native.fusion.terms import Apply, Call, Formula, Imitation, Term
 from ...native.ndarrays import Parts
 from ...native.values import machine_type
@@ -30,6 +31,16 @@ _SPREADING |= dict.fromkeys(["divide", "sqrt", "square", "negative", "absolute",
 #: In additions.
 _WEIGHTS = {"divide": 4, "reciprocal": 4, "sqrt": 6, "remainder": 8, "floor_divide": 8}
 _COMPLEX_WEIGHTS = {"multiply": 4, "divide": 14, "absolute": 12}
+
+
+class Recipe(NamedTuple):
+    """How an op makes its term from its operands' terms."""
+
+    element: Number
+    #: What each operand that is a Python number becomes.
+    weak_as: Sequence[Number]
+    build: Callable[[Emit, Sequence[Term]], Term]
+    weight: int
 
 
 def apply(element: Number, formula: Callable[..., Reg], *operands: Term, can_refuse: bool = False) -> Term:
@@ -119,12 +130,13 @@ def _unsigned(predicate: str) -> Callable[..., Reg]:
     return lambda e, x, y: x.compare(predicate, y)
 
 
-_PREDICATES = {"less": "ult", "less_equal": "ule", "greater": "ugt", "greater_equal": "uge", "equal": "eq"}
+_PREDICATES = {
+    "less": "ult", "less_equal": "ule", "greater": "ugt", "greater_equal": "uge",
+    "equal": "eq", "not_equal": "ne",
+}  # fmt: skip
 #: What differs from the formulas for scalars, or is missing from them. None stands for NumPy's loop.
 _ON_ARRAYS: dict[tuple[str, str], Callable[..., Reg] | None] = {
-    **{
-        (name, kind): _unsigned(p) for name, p in (_PREDICATES | {"not_equal": "ne"}).items() for kind in "bu"
-    },
+    **{(name, kind): _unsigned(predicate) for name, predicate in _PREDICATES.items() for kind in "bu"},
     **dict.fromkeys([("add", "b"), ("maximum", "b")], lambda e, x, y: x | y),
     **dict.fromkeys([("multiply", "b"), ("minimum", "b")], lambda e, x, y: x & y),
     **dict.fromkeys([("left_shift", "i"), ("left_shift", "u")], _shift("shl")),
@@ -169,11 +181,7 @@ def inline(signature: Signature) -> Formula | None:
 def resolve(name: str, *atoms: Number) -> Signature | None:
     """How NumPy runs a ufunc on arrays of these types or on these Python numbers, if a term can do so too."""
     signature = inner_loops.resolve(name, *atoms)
-    if (
-        signature is None
-        and {atom.kind for atom in atoms} <= set("iu")
-        and name in (*_PREDICATES, "not_equal")
-    ):
+    if signature is None and {atom.kind for atom in atoms} <= set("iu") and name in _PREDICATES:
         # NumPy compares with a Python int of any size. One that does not fit leaves the region.
         element = next(atom for atom in atoms if atom.char)
         signature = inner_loops.resolve(name, *(atom if atom.char else element for atom in atoms))

@@ -15,11 +15,8 @@ from .. import inner_loops, library
 from ..numbers import converted
 from . import reductions  # noqa: F401 - It defines `numpy.sum`.
 from .displays import promoted
-from .elementwise import CLIP, may_drop_upper_bound
+from .elementwise import CLIP, MAX_DECIMALS, may_drop_upper_bound
 from .spellings import overload_each
-
-#: Powers of ten up to this one are exact in any float.
-_MAX_DECIMALS = 8
 
 
 def _clipped_type(node: Node, number: Number, *bounds: Atom) -> Type | None:
@@ -55,7 +52,7 @@ def _clip(e: Emit, number: Native, low: Native, high: Native) -> Reg:
 
 def _rounded_type(node: Node, number: Number, decimals: Atom) -> Type | None:
     places = node.inputs[1].constant
-    return (promoted(None, number),) if type(places) is int and abs(places) <= _MAX_DECIMALS else None
+    return (promoted(None, number),) if type(places) is int and abs(places) <= MAX_DECIMALS else None
 
 
 @overload_each(

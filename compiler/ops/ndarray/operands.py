@@ -115,10 +115,9 @@ def broadcast(
             extent, other = array.shape[axis], shape[axis - array.atom.rank]
             shape[axis - array.atom.rank] = extent if other is None else backlog.equate(other, extent)
     extents, terms = tuple(extent or e.constant(I64, 1) for extent in shape), []
+    long = len(shape) - shape.count(None)
     for value, native, element in zip(values, natives, weak_as, strict=True):
-        repeats = isinstance(native.atom, Array) and len(long_axes(native.atom)) < len(shape) - shape.count(
-            None
-        )
+        repeats = isinstance(native.atom, Array) and len(long_axes(native.atom)) < long
         if repeats and backlog.holds(value):
             backlog.compute()
         terms.append(expression(e, value, native, element).term)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from ...ir.graph import VARIES
@@ -15,14 +15,15 @@ from ...ir.types import Number
 from ...native.emit import Emit
 from ...native.fusion.terms import Call, Scalar, Term
 from .. import inner_loops
+from ..inner_loops import Signature
 from . import formulas
+from .formulas import Recipe
+from .probes import have_same_bits, scattered
 
 _SHORT_CUTS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive", 0: "power"}
 #: `pow` and a plain product differ on about one number in a thousand.
 _PROBES = 20_000
 _MAX_MULTIPLIED = 16
-
-Route = tuple[Number, Sequence[Number], Callable[[Emit, Sequence[Term]], Term], int]
 
 
 @cache
@@ -30,7 +31,7 @@ def _bases(element: Number) -> Any:
     numpy = sys.modules["numpy"]
     if element.kind not in "fc":
         return numpy.arange(-3, 100).astype(element.char)
-    reals = numpy.arange(_PROBES) * 0.6180339887498949 % 7
+    reals = scattered(_PROBES, 7)
     reals[:5] = -0.0, numpy.inf, -numpy.inf, numpy.nan, -1.5
     bases = reals.astype(element.char)
     if element.kind == "c":
@@ -42,7 +43,7 @@ def _bases(element: Number) -> Any:
 
 
 @cache
-def _agrees(name: str, element: Number, exponent: Number, value: Any, is_operator: bool) -> bool:
+def _agrees(name: str, value: Any, element: Number, exponent: Number, is_operator: bool) -> bool:
     """Whether the power is this ufunc of the bases, to the bit."""
     numpy, bases, power = sys.modules["numpy"], _bases(element), exponent.cls(value)
     try:
@@ -51,35 +52,43 @@ def _agrees(name: str, element: Number, exponent: Number, value: Any, is_operato
             ours = inner_loops.ufunc(name)(bases, *{"power": [power], "multiply": [bases]}.get(name, ()))
     except (TypeError, ValueError, OverflowError):
         return False
-    if ours.dtype != theirs.dtype:
-        return False
-    ours, theirs = (result.view(result.real.dtype) for result in (ours, theirs))
-    both_nan = (ours != ours) & (theirs != theirs)
-    return ours[~both_nan].tobytes() == theirs[~both_nan].tobytes()
+    return ours.dtype == theirs.dtype and have_same_bits(*(x.view(x.real.dtype) for x in (ours, theirs)))
 
 
-def route(element: Number, exponent: Number, constant: Any, is_operator: bool) -> Route | None:
+def route(element: Number, exponent: Number, constant: Any, is_operator: bool) -> Recipe | None:
+    """`constant` is the exponent's value, if that is known."""
     if exponent.kind == "b" or (whole := inner_loops.resolve("power", element, exponent)) is None:
         return None
-    name = _SHORT_CUTS.get(constant, "power") if constant is not VARIES else "power"
-    short = formulas.resolve(name, element) if name != "power" else None
-    if short and _agrees(name, element, exponent, constant, is_operator):
-        return short.result, whole.operands, lambda e, x: formulas.ufunc(short, x[:1]), formulas.weight(short)
+    agrees = partial(_agrees, element=element, exponent=exponent, is_operator=is_operator)
+    name = _SHORT_CUTS.get(constant, "power")
+    if name != "power" and (short := formulas.resolve(name, element)) and agrees(name, constant):
+        return _of_base(short, whole)
     # The loop for complex squares rounds a lone number differently, so it is not borrowed.
     product = formulas.resolve("multiply", element, element) if name == "square" else None
-    if product and element.kind == "c" and _agrees("multiply", element, exponent, constant, is_operator):
-        weight = formulas.weight(product)
-        return element, whole.operands, lambda e, x: formulas.ufunc(product, [x[0]] * 2), weight
+    if product and element.kind == "c" and agrees("multiply", constant):
+        return _of_base(product, whole)
     if whole.result.kind in "iu":
         if type(constant) is not int or not 1 <= constant <= _MAX_MULTIPLIED or element is not whole.result:
             return None
-        return element, whole.operands, lambda e, terms: _multiplied(terms[0], constant), constant
+        return Recipe(element, whole.operands, lambda e, terms: _multiplied(terms[0], constant), constant)
     if formulas.resolve("power", element, exponent) is None:
         return None
     possible = [x for x in _SHORT_CUTS if constant in (VARIES, x) and _holds(exponent, x)]
-    unlike = [x for x in possible if is_operator and not _agrees("power", element, exponent, x, True)]
-    if unlike and constant is not VARIES:
-        return None
+    unlike = [x for x in possible if is_operator and not agrees("power", x)]
+    return None if unlike and constant is not VARIES else _by_loop(whole, constant, unlike)
+
+
+def _of_base(short: Signature, whole: Signature) -> Recipe:
+    """A ufunc whose every operand is the base."""
+
+    def build(e: Emit, terms: Sequence[Term]) -> Term:
+        return formulas.ufunc(short, [terms[0]] * len(short.operands))
+
+    return Recipe(short.result, whole.operands, build, formulas.weight(short))
+
+
+def _by_loop(whole: Signature, constant: Any, unlike: Sequence[float]) -> Recipe:
+    """It leaves the region for the exponents on which the operator is `unlike` the loop."""
 
     def build(e: Emit, terms: Sequence[Term]) -> Term:
         assert isinstance(terms[1], Scalar)
@@ -88,7 +97,7 @@ def route(element: Number, exponent: Number, constant: Any, is_operator: bool) -
         term = formulas.ufunc(whole, terms)
         return replace(term, exponent=constant) if isinstance(term, Call) else term
 
-    return whole.result, whole.operands, build, CALL_WEIGHT
+    return Recipe(whole.result, whole.operands, build, CALL_WEIGHT)
 
 
 def _holds(atom: Number, value: float) -> bool:
