@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-
 from ...ir import types
 from ...ir.graph import Node
-from ...ir.op import Build, Effect
+from ...ir.op import Effect
 from ...ir.types import FLOAT64, Array, Atom, Type
 from ...native import objects
 from ...native.builder import BYTE, I64, Reg
@@ -14,16 +12,20 @@ from ...native.emit import Emit
 from ...native.fusion.terms import Expression, Load
 from ...native.ndarrays import address_of, as_seen, elements, known, new_array, size_of, store_elements, view
 from ...native.values import Native
+from ...native.views import with_object
 from .. import derivatives, library
 from ..derivatives import Adjoints, Argument
 from ..numbers import as_index
 from . import reductions, stores
 from .constructors import fresh_type, literal
-from .options import dtype_of, known_extent
+from .options import dtype_of, known_extent, listed_axes
+from .reshaping import by_method
 from .spellings import function_and_method, overload_each
 from .vectors import read_vector, vector_type
 
 DIAG = library.function("numpy.diag", "v, k=0")
+DIAGONAL = function_and_method("diagonal", "offset=0, axis1=0, axis2=1")
+_GRID = "arange(6).reshape(2, 3)"
 #: The furthest diagonal that native code handles, so that nothing overflows.
 _FURTHEST = 2**20
 
@@ -116,7 +118,7 @@ def _matrix(e: Emit, _: Native, k: Native) -> Native:
     return _on_diagonal(e, size, size, k.value, values)
 
 
-def _diagonal_type(node: Node, matrix: Array, k: Atom) -> Type | None:
+def _line_type(node: Node, matrix: Array, k: Atom) -> Type | None:
     if matrix.rank != 2 or _constant_k(node) is None:
         return None
     line = types.array(matrix.element, [None], dense=False, writeable=False, packed=False)
@@ -125,17 +127,51 @@ def _diagonal_type(node: Node, matrix: Array, k: Atom) -> Type | None:
 
 @DIAG.overload(
     "array, int -> view",
-    rule=_diagonal_type,
-    rebuild=lambda node: Build(sys.modules["numpy"].ndarray.diagonal, node.inputs),
+    rule=_line_type,
+    rebuild=by_method("diagonal"),
     whole_array=True,
     samples="(arange(6).reshape(2, 3),), (arange(100.0).reshape(10, 10).T,)",
     cost=900,
 )
-def _diagonal(e: Emit, matrix: Native, k: Native) -> Native:
+def _line(e: Emit, matrix: Native, k: Native) -> Native:
     (rows, columns), (down, across) = matrix.shape, matrix.strides
     row, column, length = _span(rows, columns, k.value)
     e.exit_if(length <= 0)
     return view(e, address_of(matrix, [row, column]), [length], [down + across])
+
+
+def _diagonal_axes(node: Node, rank: int) -> list[int]:
+    """The two axes that it crosses and then the others, or nothing if they are not known."""
+    crossed = listed_axes(node, node.inputs[2:], rank)
+    return [*crossed, *(axis for axis in range(rank) if axis not in crossed)] if crossed else []
+
+
+def _diagonal_type(node: Node, array: Array, *_: Atom) -> Type | None:
+    if not (axes := _diagonal_axes(node, array.rank)):
+        return None
+    rows, columns, *others = (array.shape[axis] for axis in axes)
+    offset, length = node.inputs[1].constant, None
+    if rows and columns and type(offset) is int:
+        length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+    return (types.array(array.element, [*others, length], dense=False, writeable=False, packed=False),)
+
+
+@overload_each(
+    DIAGONAL,
+    "array, index, int, int -> view",
+    rule=_diagonal_type,
+    rebuild=by_method("diagonal"),
+    samples=f"({_GRID},), ({_GRID}, 1), ({_GRID}, -4)",
+    cost=200,
+)
+def _diagonal(e: Emit, array: Native, offset: Native, *_: Native) -> Native:
+    first, second, *others = _diagonal_axes(e.node, array.atom.rank)
+    shape, strides = array.shape, array.strides
+    row, column, length = _span(shape[first], shape[second], _read_k(e, offset))
+    start = array.value.offset((length < 0).select(0, row * strides[first] + column * strides[second]))
+    extents = [*(shape[axis] for axis in others), (length < 0).select(0, length)]
+    steps = [*(strides[axis] for axis in others), strides[first] + strides[second]]
+    return with_object(e, array, view(e, start, extents, steps), read_only=True)
 
 
 def _main_diagonal_type(matrix: Array) -> Array:
@@ -216,6 +252,11 @@ derivatives.flat("eye identity", "numpy")
 @derivatives.rule(DIAG, may_alias=True)
 def _diag_term(g: Argument, out: Argument, v: Argument, k: Argument) -> Adjoints:
     return f"np.diag({g}, {k})" if v.ndim == 1 else derivatives.moved(g, v, f"np.diag({{}}, {k})")
+
+
+@derivatives.rule(DIAGONAL, may_alias=True)
+def _diagonal_term(g: Argument, out: Argument, a: Argument, *options: Argument) -> Adjoints:
+    return derivatives.moved(g, a, f"np.diagonal({{}}, {', '.join(map(format, options))})")
 
 
 @derivatives.rule("numpy.trace numpy.ndarray.trace")

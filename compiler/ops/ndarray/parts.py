@@ -1,4 +1,4 @@
-"""Views of an array's parts: mirror images, diagonals, the halves of complex numbers, and splits."""
+"""Views of an array's parts: mirror images, the halves of complex numbers, and splits."""
 
 from __future__ import annotations
 
@@ -16,14 +16,10 @@ from ...native.ndarrays import as_seen, view
 from ...native.values import Native
 from ...native.views import with_object
 from .. import derivatives, generic, library
-from ..derivatives import Adjoints, Argument
-from ..numbers import as_index
 from .options import axis_of, listed_axes
-from .reshaping import by_method
 from .slices import Slice, sliced, sliced_type
-from .spellings import function_and_method, overload_each
+from .spellings import overload_each
 
-_GRID = "arange(6).reshape(2, 3)"
 _MAX_PARTS = 8
 
 FLIP = library.function("numpy.flip", "m, axis=None")
@@ -58,50 +54,11 @@ def _flip_recipe(node: Node) -> Build:
     "array, *any -> view",
     rule=_flipped_type,
     rebuild=_flip_recipe,
-    samples=f"({_GRID},)",
+    samples="(arange(6).reshape(2, 3),)",
     cost=600,
 )
 def _flip(e: Emit, array: Native, *_: Native) -> Native:
     return with_object(e, array, sliced(e, array, _mirror(e.node, array.atom.rank) or (), e.result))
-
-
-DIAGONAL = function_and_method("diagonal", "offset=0, axis1=0, axis2=1")
-
-
-def _diagonal_axes(node: Node, rank: int) -> list[int]:
-    """The two axes that it crosses and then the others, or nothing if they are not known."""
-    crossed = listed_axes(node, node.inputs[2:], rank)
-    return [*crossed, *(axis for axis in range(rank) if axis not in crossed)] if crossed else []
-
-
-def _diagonal_type(node: Node, array: Array, *_: Atom) -> Type | None:
-    if not (axes := _diagonal_axes(node, array.rank)):
-        return None
-    rows, columns, *others = (array.shape[axis] for axis in axes)
-    offset, length = node.inputs[1].constant, None
-    if rows and columns and type(offset) is int:
-        length = max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
-    return (types.array(array.element, [*others, length], dense=False, writeable=False, packed=False),)
-
-
-@overload_each(
-    DIAGONAL,
-    "array, index, int, int -> view",
-    rule=_diagonal_type,
-    rebuild=by_method("diagonal"),
-    samples=f"({_GRID},), ({_GRID}, 1), ({_GRID}, -4)",
-    cost=200,
-)
-def _diagonal(e: Emit, array: Native, offset: Native, *_: Native) -> Native:
-    first, second, *others = _diagonal_axes(e.node, array.atom.rank)
-    shift, shape, strides = as_index(e, offset), array.shape, array.strides
-    e.exit_if((shift + 2**30).compare("ugt", 2**31))
-    down, right = (shift < 0).select(-shift, 0), (shift > 0).select(shift, 0)
-    length = e.intrinsic("smin", shape[first] - down, shape[second] - right)
-    start = array.value.offset((length < 0).select(0, down * strides[first] + right * strides[second]))
-    extents = [*(shape[axis] for axis in others), (length < 0).select(0, length)]
-    steps = [*(strides[axis] for axis in others), strides[first] + strides[second]]
-    return with_object(e, array, view(e, start, extents, steps), read_only=True)
 
 
 _HALVES = {library.function(f"numpy.{name}", "val"): name for name in ("real", "imag")}
@@ -239,8 +196,3 @@ derivatives.rule(FLIP, may_alias=True)(lambda g, out, m, axis: f"np.flip({g}, {a
 derivatives.rule("numpy.flipud", may_alias=True)(lambda g, *_: f"{g}[::-1]")
 derivatives.rule("numpy.fliplr", may_alias=True)(lambda g, *_: f"{g}[:, ::-1]")
 derivatives.rule("numpy.real", may_alias=True)(lambda g, *_: g.text)
-
-
-@derivatives.rule(DIAGONAL, may_alias=True)
-def _diagonal_term(g: Argument, out: Argument, a: Argument, *options: Argument) -> Adjoints:
-    return derivatives.moved(g, a, f"np.diagonal({{}}, {', '.join(map(format, options))})")
