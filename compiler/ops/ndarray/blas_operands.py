@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -22,6 +21,7 @@ from ...native.ndarrays import (
     drop_scratch,
     is_packed,
     known,
+    magnitude,
     packed_strides,
     scratch_array,
     size_of,
@@ -31,7 +31,7 @@ from ...native.ndarrays import (
 from ...native.routines import module_of
 from ...native.values import Native, machine_type
 from .blas_loops import Strided
-from .displays import as_element, display_of, element_of, native_of, type_of
+from .displays import as_element, display_of, element_of, native_of, promoted, type_of
 
 #: A copy of up to this many bytes lies on the stack.
 _SHORT_COPY = 2048
@@ -80,11 +80,9 @@ def on_arrays(op: Op, count: int, result: str, rule: Rule, **traits: Any) -> Cal
     return register
 
 
-def common_element(*arrays: Array) -> Number | None:
-    dtype = sys.modules["numpy._core._multiarray_umath"].promote_types(
-        arrays[0].element.char, arrays[-1].element.char
-    )
-    return types.BY_CHAR.get(dtype.char)
+def common_element(*arrays: Array) -> Number:
+    """For one array or two."""
+    return promoted(arrays[0].element, arrays[-1].element)
 
 
 def widened(parts: Parts, source: Number, target: Number) -> Parts:
@@ -199,5 +197,5 @@ def _copier(source: Number, target: Number) -> Callable[[], Module]:
 
 def runs_down_columns(matrix: Native) -> Reg:
     """Whether a copy that keeps the order of its axes would be in Fortran order."""
-    down, across = ((stride < 0).select(-stride, stride) for stride in matrix.strides)
+    down, across = map(magnitude, matrix.strides)
     return (down < across) & (matrix.shape[0] > 1) & (matrix.shape[1] > 1)

@@ -13,18 +13,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...ir import types
-from ...ir.graph import Node
+from ...ir.graph import Node, Value
 from ...ir.op import Build, Effect, Op, Rule
 from ...ir.types import FLOAT64, Array, Atom, Number, Type
 from ...native import ndarrays, objects
-from ...native.builder import BIT, PTR, Reg
+from ...native.builder import PTR, Reg
 from ...native.emit import Emit
 from ...native.ndarrays import as_seen
 from ...native.values import Native
 from .. import c_calls, derivatives, library
 from ..derivatives import Adjoints, Argument, NoRule
 from .displays import display_of, promoted, type_of
-from .gather_loops import runs
 from .gather_plans import INTP
 from .gathers import TAKE
 from .operands import like_type
@@ -71,6 +70,12 @@ def spend_on(e: Emit, *natives: Native) -> None:
             e.spend(ndarrays.size_of(native.shape) * _ELEMENT_WORK + _CALL_WORK)
 
 
+def as_arguments(e: Emit, operands: Sequence[Native]) -> list[Native | Value]:
+    """The node's operands, for a `Build`."""
+    pairs = zip(operands, e.node.inputs, strict=True)
+    return [native if isinstance(native.atom, Array) else value for native, value in pairs]
+
+
 def _result_of(e: Emit, recipe: Build, *operands: Native) -> Native:
     return result_from(e, c_calls.call_recipe(e, recipe), *operands)
 
@@ -91,9 +96,7 @@ def _calls(
     """Gives the ops a form that passes their operands to a C function. Decorates its type rule."""
 
     def emit(e: Emit, *operands: Native) -> Native:
-        pairs = zip(operands, e.node.inputs, strict=True)
-        arguments = [native if isinstance(native.atom, Array) else value for native, value in pairs]
-        return _result_of(e, Build(function, arguments), *operands)
+        return _result_of(e, Build(function, as_arguments(e, operands)), *operands)
 
     def register(rule: Rule) -> Rule:
         schema = f"{parameters} -> result"
@@ -235,9 +238,7 @@ def _tile(e: Emit, array: Native, reps: Native) -> Native:
     with e.when(~once):
         rows = Build(_NDARRAY.repeat, [Build(_NDARRAY.reshape, [array, 1, -1]), reps, 0])
         made.store(c_calls.call_recipe(e, Build(_NDARRAY.reshape, [rows, -1])))
-    result = e.unbox(e.own(made.load(PTR)))
-    spend_on(e, result)
-    return result
+    return result_from(e, made.load(PTR))
 
 
 def _sorted_type(node: Node, array: Array, *_: Atom) -> Type | None:
@@ -294,39 +295,7 @@ def _append(e: Emit, *operands: Native) -> Native:
     return _result_of(e, Build(_CORE.concatenate, [Build(None, vectors)]))
 
 
-def _comparable(node: Node, first: Array, second: Array) -> Type | None:
-    alike = first.element is second.element and first.rank == second.rank
-    return (types.BOOL,) if alike and first.element.kind != "c" else None
-
-
-@library.function("numpy.array_equal", "a1, a2").overload(
-    "array, array -> bool",
-    rule=_comparable,
-    effect=Effect.READS,
-    whole_array=True,
-    samples="(arange(3.0), arange(3.0)), (arange(3.0), -arange(3.0))",
-    cost=1500,
-)
-def _array_equal(e: Emit, first: Native, second: Native) -> Reg:
-    equal, element = e.variable(BIT, True), first.atom.element
-    e.settle_flags()
-    for extent, other in zip(first.shape, second.shape, strict=True):
-        equal.store(equal.load(BIT) & extent.eq(other))
-    with (
-        e.when(equal.load(BIT)),
-        runs(e, first.shape, first.strides, second.strides) as run,
-        e.count(run.length) as n,
-    ):
-        (left,), (right,) = (
-            objects.load_number(array.value.offset(offset + n * step), element)
-            for array, offset, step in zip((first, second), run.offsets, run.steps, strict=True)
-        )
-        equal.store(equal.load(BIT) & left.eq(right))
-    e.spend(ndarrays.size_of(first.shape))
-    return equal.load(BIT)
-
-
-derivatives.flat("argsort ndarray.argsort searchsorted ndarray.searchsorted array_equal", "numpy")
+derivatives.flat("argsort ndarray.argsort searchsorted ndarray.searchsorted", "numpy")
 
 
 @derivatives.rule("numpy.repeat numpy.ndarray.repeat")

@@ -1,4 +1,4 @@
-"""`np.isclose` and `np.allclose` on doubles, the usual tests of convergence."""
+"""The usual tests of convergence: `np.isclose` and `np.allclose` on doubles, and `np.array_equal`."""
 
 from __future__ import annotations
 
@@ -8,15 +8,17 @@ from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Effect, Op
 from ...ir.types import FLOAT64, Array, Atom, Type
-from ...native.builder import Reg
+from ...native import objects
+from ...native.builder import BIT, Reg
 from ...native.emit import Emit
 from ...native.fusion.terms import Scalar, Term
 from ...native.fusion.unrolled import evaluate
+from ...native.ndarrays import size_of
 from ...native.values import Native
 from .. import derivatives, library
 from . import elementwise, operands, reductions
-from .elementwise import Recipe
-from .formulas import BOOL, named
+from .formulas import BOOL, Recipe, named
+from .walks import runs
 
 ISCLOSE, ALLCLOSE = (
     library.function(f"numpy.{name}", "a, b, rtol=1e-05, atol=1e-08") for name in ("isclose", "allclose")
@@ -83,4 +85,36 @@ _on_numbers(ISCLOSE, "b8")
 _on_numbers(ALLCLOSE, "bool")
 
 
-derivatives.flat("isclose allclose", "numpy")
+def _comparable(node: Node, first: Array, second: Array) -> Type | None:
+    alike = first.element is second.element and first.rank == second.rank
+    return (types.BOOL,) if alike and first.element.kind != "c" else None
+
+
+@library.function("numpy.array_equal", "a1, a2").overload(
+    "array, array -> bool",
+    rule=_comparable,
+    effect=Effect.READS,
+    whole_array=True,
+    samples="(arange(3.0), arange(3.0)), (arange(3.0), -arange(3.0))",
+    cost=1500,
+)
+def _array_equal(e: Emit, first: Native, second: Native) -> Reg:
+    equal, element = e.variable(BIT, True), first.atom.element
+    e.settle_flags()
+    for extent, other in zip(first.shape, second.shape, strict=True):
+        equal.store(equal.load(BIT) & extent.eq(other))
+    with (
+        e.when(equal.load(BIT)),
+        runs(e, first.shape, first.strides, second.strides) as run,
+        e.count(run.length) as n,
+    ):
+        (left,), (right,) = (
+            objects.load_number(array.value.offset(offset + n * step), element)
+            for array, offset, step in zip((first, second), run.offsets, run.steps, strict=True)
+        )
+        equal.store(equal.load(BIT) & left.eq(right))
+    e.spend(size_of(first.shape))
+    return equal.load(BIT)
+
+
+derivatives.flat("isclose allclose array_equal", "numpy")

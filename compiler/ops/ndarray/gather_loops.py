@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache, partial
-from itertools import pairwise
 from typing import NamedTuple
 
 from ...ir.types import NUMPY_NUMBERS, Number
@@ -13,7 +12,7 @@ from ...native import pool
 from ...native.builder import BIT, I32, I64, PTR, Builder, Module, Reg
 from ...native.fusion import driver
 from ...native.layout import WORD
-from ...native.ndarrays import known, size_of
+from ...native.ndarrays import known
 from ...native.routines import module_of
 from ...native.values import machine_type
 
@@ -28,33 +27,6 @@ _MASK_WEIGHT, _INDEX_WEIGHT = 1, 8
 #: Less than this fits in the cache, and there one thread is quick enough.
 _LEAST_TASKS = 4
 _MASK = NUMPY_NUMBERS["b8"]
-
-
-class Run(NamedTuple):
-    """Elements that are evenly spaced in each of some arrays."""
-
-    length: Reg
-    offsets: list[Reg]
-    steps: list[Reg]
-
-
-@contextmanager
-def runs(b: Builder, shape: Sequence[Reg], *strides: Sequence[Reg]) -> Iterator[Run]:
-    """Loop over arrays of one shape in C order: in a single run if their strides allow, else by rows."""
-    axes, zero = [axis for axis, extent in enumerate(shape) if known(extent) != 1], b.constant(I64, 0)
-    if not axes:
-        yield Run(b.constant(I64, 1), [zero] * len(strides), [zero] * len(strides))
-        return
-    even = b.constant(BIT, True)
-    for outer, inner in pairwise(axes):
-        for own in strides:
-            even &= own[outer].eq(own[inner] * shape[inner])
-    offsets = [zero] * len(strides)
-    with ExitStack() as loops:
-        for axis in axes[:-1]:
-            position = loops.enter_context(b.count(even.select(1, shape[axis])))
-            offsets = [offset + position * own[axis] for offset, own in zip(offsets, strides, strict=True)]
-        yield Run(even.select(size_of(shape), shape[axes[-1]]), offsets, [own[axes[-1]] for own in strides])
 
 
 @cache
@@ -226,76 +198,99 @@ def _prefetched_rows(b: Builder, m: Move) -> Iterator[Reg]:
             yield chosen.load(PTR, n * WORD)
 
 
-def _move(
-    b: Builder, itemsize: int, by_mask: bool, stores: bool, checks: bool, has_rows: bool, *arguments: Reg
-) -> Reg:
-    m, moved = Move(*arguments), b.variable(I64, 0)
+class _Mover:
+    """Writes the loops of one `Move`, and counts the rows that they reach."""
 
-    def copy(own: Reg, other: Reg, count: Reg | None = None) -> None:
-        target, source = (own, other) if stores else (other, own)
-        if count is None:
-            target.store(source.load(f"i{8 * itemsize}", align=1), align=1)
-        else:
-            b.move_bytes(target, source, count * itemsize)
+    def __init__(self, b: Builder, m: Move, itemsize: int, by_mask: bool, stores: bool, checks: bool) -> None:
+        self._b, self._m, self._itemsize = b, m, itemsize
+        self._by_mask, self._stores, self._checks = by_mask, stores, checks
+        self.moved = b.variable(I64, 0)
 
-    @contextmanager
-    def rows(data: Reg, other: Reg, adjacent: Reg | None = None) -> Iterator[tuple[Reg, Reg]]:
-        def next_other(count: int) -> Reg:
-            done = moved.load(I64)
-            moved.store(done + count)
-            return other.offset(done * m.other_stride)
-
-        if not by_mask:
-            with b.count(m.key_count) as n:
-                index = m.keys.load(I64, n * m.key_step, align=1)
-                position = index + (index.op("ashr", 63) & m.extent)
-                if checks:
-                    with b.when(position.compare("uge", m.extent), rarely=True):
-                        b.end("ret i64 -1")
-                yield data.offset(position * m.stride), next_other(1)
-            return
-        if adjacent is None:
-            with _prefetched_rows(b, m) as row:
-                yield row, next_other(1)
-            return
-        with _blocks(b, _MASK, m.keys, m.key_step, m.key_count) as (first, bits):
-            onward = b.label()
-            with b.when(adjacent & bits.eq(-1)):
-                copy(data.offset(first * itemsize), next_other(_BLOCK), b.constant(I64, _BLOCK))
-                b.jump(onward)
-            with _set_bits(b, bits) as n:
-                yield data.offset((first + n) * m.stride), next_other(1)
-            b.start(onward)
-
-    if checks:
-        # The plainest gather waits on memory, and the fewer instructions it has, the more loads overlap.
-        plain = m.width.eq(1) & m.key_step.eq(8) & m.stride.eq(itemsize) & m.other_stride.eq(itemsize)
-        with b.when(plain):
+    def return_if_plain(self) -> None:
+        """The plainest gather waits on memory, and the fewer instructions it has, the more loads overlap."""
+        b, m, itemsize = self._b, self._m, self._itemsize
+        with b.when(m.width.eq(1) & m.key_step.eq(8) & m.stride.eq(itemsize) & m.other_stride.eq(itemsize)):
             general = b.label()
             with b.count(m.key_count) as n:
                 index = m.keys.load(I64, n * 8, align=1)
                 b.jump_if(index.compare("uge", m.extent), general, rarely=True)
-                copy(m.data.offset(index * itemsize), m.other.offset(n * itemsize))
+                self._copy(m.data.offset(index * itemsize), m.other.offset(n * itemsize))
             b.end(f"ret {m.key_count}")
             b.start(general)
-    distance = partial(b.intrinsic, "abs")
-    unwrapped = b.constant(BIT, False)
-    # Where a row's elements lie further apart than the rows do, a column at a time is kinder to the cache.
-    by_columns = (distance(m.step, unwrapped) > distance(m.stride, unwrapped)) & (m.key_count > _SHORT_ROW)
-    with b.when(m.width.eq(1) | by_columns) if has_rows else nullcontext():
-        adjacent = m.stride.eq(itemsize) & m.other_stride.eq(itemsize)
+
+    def by_columns(self) -> None:
+        b, m = self._b, self._m
+        adjacent = m.stride.eq(self._itemsize) & m.other_stride.eq(self._itemsize)
         with b.count(m.width) as column:
-            moved.store(b.constant(I64, 0))
-            starts = m.data.offset(column * m.step), m.other.offset(column * m.other_step)
-            with rows(*starts, adjacent) as (own, other):
-                copy(own, other)
-        if not has_rows:
-            return moved.load(I64)
-        b.end(f"ret {moved.load(I64)}")
-    in_one_piece = m.step.eq(itemsize) & m.other_step.eq(itemsize) & (m.width > _SHORT_ROW)
-    with rows(m.data, m.other) as (own, other):
-        with b.when(in_one_piece):
-            copy(own, other, m.width)
-        with b.count(in_one_piece.select(0, m.width)) as column:
-            copy(own.offset(column * m.step), other.offset(column * m.other_step))
-    return moved.load(I64)
+            self.moved.store(b.constant(I64, 0))
+            data, other = m.data.offset(column * m.step), m.other.offset(column * m.other_step)
+            if self._by_mask:
+                self._masked_column(data, other, adjacent)
+            else:
+                with self._indexed_rows(data) as own:
+                    self._copy(own, self._next_row(other))
+
+    def by_rows(self) -> None:
+        b, m, itemsize = self._b, self._m, self._itemsize
+        in_one_piece = m.step.eq(itemsize) & m.other_step.eq(itemsize) & (m.width > _SHORT_ROW)
+        with _prefetched_rows(b, m) if self._by_mask else self._indexed_rows(m.data) as own:
+            other = self._next_row(m.other)
+            with b.when(in_one_piece):
+                self._copy(own, other, m.width)
+            with b.count(in_one_piece.select(0, m.width)) as column:
+                self._copy(own.offset(column * m.step), other.offset(column * m.other_step))
+
+    def _masked_column(self, data: Reg, other: Reg, adjacent: Reg) -> None:
+        b, m = self._b, self._m
+        with _blocks(b, _MASK, m.keys, m.key_step, m.key_count) as (first, bits):
+            onward = b.label()
+            with b.when(adjacent & bits.eq(-1)):
+                own = data.offset(first * self._itemsize)
+                self._copy(own, self._next_row(other, _BLOCK), b.constant(I64, _BLOCK))
+                b.jump(onward)
+            with _set_bits(b, bits) as n:
+                self._copy(data.offset((first + n) * m.stride), self._next_row(other))
+            b.start(onward)
+
+    @contextmanager
+    def _indexed_rows(self, data: Reg) -> Iterator[Reg]:
+        b, m = self._b, self._m
+        with b.count(m.key_count) as n:
+            index = m.keys.load(I64, n * m.key_step, align=1)
+            position = index + (index.op("ashr", 63) & m.extent)
+            if self._checks:
+                with b.when(position.compare("uge", m.extent), rarely=True):
+                    b.end("ret i64 -1")
+            yield data.offset(position * m.stride)
+
+    def _next_row(self, other: Reg, count: int = 1) -> Reg:
+        done = self.moved.load(I64)
+        self.moved.store(done + count)
+        return other.offset(done * self._m.other_stride)
+
+    def _copy(self, own: Reg, other: Reg, count: Reg | None = None) -> None:
+        target, source = (own, other) if self._stores else (other, own)
+        if count is None:
+            target.store(source.load(f"i{8 * self._itemsize}", align=1), align=1)
+        else:
+            self._b.move_bytes(target, source, count * self._itemsize)
+
+
+def _move(
+    b: Builder, itemsize: int, by_mask: bool, stores: bool, checks: bool, has_rows: bool, *arguments: Reg
+) -> Reg:
+    m = Move(*arguments)
+    mover = _Mover(b, m, itemsize, by_mask, stores, checks)
+    if checks:
+        mover.return_if_plain()
+    if not has_rows:
+        mover.by_columns()
+        return mover.moved.load(I64)
+    # Where a row's elements lie further apart than the rows do, a column at a time is kinder to the cache.
+    across, down = (b.intrinsic("abs", step, b.constant(BIT, False)) for step in (m.step, m.stride))
+    suits_columns = (across > down) & (m.key_count > _SHORT_ROW)
+    with b.when(m.width.eq(1) | suits_columns):
+        mover.by_columns()
+        b.end(f"ret {mover.moved.load(I64)}")
+    mover.by_rows()
+    return mover.moved.load(I64)

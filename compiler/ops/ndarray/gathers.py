@@ -233,7 +233,7 @@ def _scatter(e: Emit, value: Native, array: Native, *_: Native) -> None:
     casts = is_array and value.atom.element is not array.atom.element
     if is_array:
         if not _stores_a_new_array(e.node):
-            e.exit_if(overlap(e, value, array))
+            e.exit_if(overlap(value, array))
         value = _cast_copy(e, value, array.atom.element) if casts else value
         spread = broadcast_strides(e, value, [selection.shape[axis] for axis in plan.order])
         source, strides = value.value, _in_selection_order(plan, spread)
@@ -256,7 +256,7 @@ def _store_in_place(e: Emit, value: Native, selection: Selection) -> None:
         term = Scalar(element, converted(e, value, element))
     if operands.is_in_memory(e, index) and index is not e.node.inputs[1]:
         # NumPy reads such a mask as it stores.
-        e.exit_if(overlap(e, selection.keys[0], view))
+        e.exit_if(overlap(selection.keys[0], view))
     mask = operands.expression(e, index, selection.keys[0]).term
     e.settle_flags()
     kernels.overwrite_where(e, view.shape, Load.of(view), mask, term, view.atom.transposed)
@@ -267,7 +267,7 @@ def _expect_plain_order(e: Emit, selection: Selection, array: Native) -> None:
     plan = selection.plan
     for key in selection.keys:
         if key.atom.element is array.atom.element or not plan.is_tiny:
-            e.exit_if(overlap(e, key, array))
+            e.exit_if(overlap(key, array))
         if not plan.by_mask and (len(plan.keys) > 1 or key.atom.rank > 1):
             expect_c_order(e, key)
             for stride in key.strides:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from contextlib import ExitStack
 
 from ...ir import types
 from ...ir.graph import Node
@@ -18,8 +17,9 @@ from ...native.views import new_view
 from .. import derivatives, library
 from ..numbers import is_nonzero
 from .elementwise import WHERE
-from .gather_loops import count_nonzero, runs, write_positions
+from .gather_loops import count_nonzero, write_positions
 from .spellings import function_and_method, overload_each
+from .walks import each_index, runs
 
 _SAMPLES = "(arange(200) % 3 > 1,), (arange(6.0).reshape(2, 3).T,), (arange(1),)"
 
@@ -71,9 +71,8 @@ def _column(e: Emit, table: Native, column: int, columns: int) -> Native:
 
 
 def _positions_type(node: Node, array: Array) -> Type | None:
-    return (
-        None if array.element.kind == "c" else (types.tuple_of(((_column_type(array.rank),),) * array.rank),)
-    )
+    column = (_column_type(array.rank),)
+    return None if array.element.kind == "c" else (types.tuple_of((column,) * array.rank),)
 
 
 @overload_each(
@@ -88,8 +87,7 @@ def _positions_type(node: Node, array: Array) -> Type | None:
 def _nonzero(e: Emit, array: Native) -> Native:
     rank, zero = array.atom.rank, e.constant(I64, 0)
     table, found = _new_table(e, array, rank), e.variable(I64, 0)
-    with ExitStack() as loops:
-        leading = [loops.enter_context(e.count(extent)) for extent in array.shape[:-1]]
+    with each_index(e, array.shape[:-1]) as leading:
         rows, spacing = table.value.offset(found.load(I64) * (rank * WORD)), e.constant(I64, rank * WORD)
         line = ndarrays.address_of(array, leading), array.strides[-1], array.shape[-1]
         count = write_positions(array.atom.element, *line, zero, rows.offset((rank - 1) * WORD), spacing)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
 from functools import cache
 
 from ...ir import types
@@ -18,6 +17,7 @@ from ...native.values import Native
 from .. import derivatives, library
 from ..derivatives import Adjoints, Argument, NoRule
 from .blas_operands import common_element, on_arrays, require_equal, widened
+from .walks import each_index
 
 _VECTORS = "(arange(3) / 7, arange(3)[::-1]), (arange(3), arange(1, 4))"
 _STACKS = "(arange(120).reshape(20, 2, 3) / 7, arange(120).reshape(2, 20, 3).swapaxes(0, 1) % 9)"
@@ -26,7 +26,7 @@ _STACKS = "(arange(120).reshape(20, 2, 3) / 7, arange(120).reshape(2, 20, 3).swa
 def _real_element(left: Array, right: Array) -> Number | None:
     """NumPy's complex multiplication is fused on some processors, and its bools do not subtract."""
     element = common_element(left, right)
-    return element if element is not None and element.kind in "iuf" else None
+    return element if element.kind in "iuf" else None
 
 
 def _cast(array: Native, numbers: Sequence[Parts], element: Number) -> list[Reg]:
@@ -79,8 +79,7 @@ def _cross(e: Emit, left: Native, right: Native) -> Native:
     counts = [require_equal(e, *pair) for pair in zip(shapes[0], shapes[-1], strict=True)]
     result = new_array(e, [*counts, left.shape[-1]])
     e.settle_flags()
-    with ExitStack() as loops:
-        row = [loops.enter_context(e.count(count)) for count in counts]
+    with each_index(e, counts) as row:
 
         def places(array: Native) -> list[Reg]:
             return [address_of(array, [*row, n] if array.atom.rank > 1 else [n]) for n in range(3)]

@@ -17,13 +17,14 @@ from ...native.emit import Emit
 from ...native.ndarrays import address_of, checked_shape, new_array, size_of
 from ...native.values import Native
 from .. import mersenne
-from ..c_calls import boxed
+from ..c_calls import call_object
 from ..random_integers import INTEGERS, RANDINT, bounds
 from ..random_samplers import REAL_NUMBER, SAMPLERS, Sampler
 from ..random_streams import NativeStream, ScratchStream, agrees, draws_alike, is_legacy
 from . import random_normals, random_units
 from .constructors import fresh_type
 from .options import dtype_of, extents_of, read_shape, shape_of
+from .walks import each_index
 
 GENERATOR = "RandomState|Generator"
 #: The work of a draw, in additions.
@@ -87,13 +88,6 @@ def _array_type(sampler: Sampler, node: Node, generator: Instance, *operands: At
     return fresh_type(node, _element(sampler), shape)
 
 
-def _for_each(e: Emit, shape: Sequence[Reg], body: Callable[[list[Reg]], None], *outer: Reg) -> None:
-    if not shape:
-        return body(list(outer))
-    with e.count(shape[0]) as position:
-        return _for_each(e, shape[1:], body, *outer, position)
-
-
 def _draw_array(sampler: Sampler, e: Emit, generator: Native, *operands: Native) -> Native:
     given = operands[: len(sampler.parameters)]
     arrays = [operand for operand in given if isinstance(operand.atom, Array)]
@@ -110,7 +104,8 @@ def _draw_array(sampler: Sampler, e: Emit, generator: Native, *operands: Native)
     checked = shape[len(shape) - max((array.atom.rank for array in arrays), default=0) :]
     if arrays:
         e.exit_if(size_of(checked).eq(0))
-    _for_each(e, checked, lambda index: sampler.check(e, values_at(index)))
+    with each_index(e, checked) as index:
+        sampler.check(e, values_at(index))
     stream, result = NativeStream(e, generator), new_array(e, shape)
     count = size_of(result.shape)
     rescale = None if result.atom.tiny_size else _fill_with_noise(e, sampler, generator, stream, result)
@@ -119,7 +114,8 @@ def _draw_array(sampler: Sampler, e: Emit, generator: Native, *operands: Native)
         target.store(formula(stream, *values) if rescale is None else rescale(target.load(F64), *values))
 
     if arrays:
-        _for_each(e, result.shape, lambda index: draw_at(address_of(result, index), values_at(index)))
+        with each_index(e, result.shape) as index:
+            draw_at(address_of(result, index), values_at(index))
     elif rescale is None or given:
         values = values_at(())
         with e.count(count) as position:
@@ -157,14 +153,9 @@ def _call_method(sampler: Sampler, e: Emit, generator: Native, *operands: Native
     """NumPy checks and allocates before it draws, so the interpreter can repeat a failed call."""
     sampler.check(e, sampler.read(e, operands))
     shape = checked_shape(e, e.result, _read_drawn_shape(e, sampler, ()))
-    NativeStream(e, generator)
-    count, method = 1 + len(operands), e.object(getattr(generator.atom.cls, sampler.name))
-    arguments = e.variable(PTR, count=count)
-    with boxed(e, generator, *operands) as refs:
-        for position, ref in enumerate(refs):
-            arguments.store(ref, position * layout.WORD)
-        drawn = e.call("PyObject_Vectorcall", PTR, method, arguments, e.constant(I64, count), e.null)
-    strides = e.own(e.allocated(drawn)).load(PTR, layout.ARRAY_STRIDES)
+    NativeStream(e, generator)  # Leaves the region if the generator is in use.
+    drawn = e.own(call_object(e, getattr(generator.atom.cls, sampler.name), generator, *operands))
+    strides = drawn.load(PTR, layout.ARRAY_STRIDES)
     steps = (strides.load(I64, axis * layout.WORD) for axis in range(len(shape)))
     result = e.make(e.result, drawn.load(PTR, layout.ARRAY_DATA), *shape, *steps)
     result.ref = drawn

@@ -43,9 +43,9 @@ def _update_at(e: Emit, _: Native, array: Native, indices: Native, values: Nativ
     element, (count,), (extent,) = array.atom.element, indices.shape, array.shape
     operation, is_vector = _OPERATIONS[ufunc_of(e.node.inputs[0])], isinstance(values.atom, Array)
     e.exit_if(any_outside(indices.value, indices.strides[0], count, extent), Reason.BOUNDS)
-    e.exit_if(overlap(e, array, indices))
+    e.exit_if(overlap(array, indices))
     if is_vector:
-        e.exit_if(values.shape[0].ne(count) | overlap(e, array, values))
+        e.exit_if(values.shape[0].ne(count) | overlap(array, values))
     number = None if is_vector else converted(e, values, element)
     e.settle_flags()
     # A result that may come with a warning undoes the updates before it, and leaves them all to NumPy.

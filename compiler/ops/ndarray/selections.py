@@ -12,10 +12,11 @@ from ...native.ndarrays import known, magnitude, size_of, times
 from ...native.values import Native
 from ...reasons import Reason
 from ..sequences import wrapped_index
-from .gather_loops import Move, any_outside, move_rows, runs
+from .gather_loops import Move, any_outside, move_rows
 from .gather_plans import INTP, LIST_SCRATCH, Plan
 from .masks import count_of
 from .slices import sliced
+from .walks import runs
 
 #: The scratch array that holds the keys as byte offsets.
 OFFSETS = 0
@@ -40,7 +41,9 @@ def expect_c_order(e: Emit, array: Native) -> None:
             )
 
 
-def overlap(e: Emit, first: Native, second: Native) -> Reg:
+def overlap(first: Native, second: Native) -> Reg:
+    """Whether the spans of memory that two arrays lie in have a byte in common."""
+
     def bounds(array: Native) -> tuple[Reg, Reg]:
         low = high = array.value.cast("ptrtoint", I64)
         for extent, stride in zip(array.shape, array.strides, strict=True):

@@ -25,7 +25,7 @@ from ...native.ndarrays import as_seen, size_of
 from ...native.values import Native
 from .. import c_calls, generic, inner_loops, library
 from . import grids, products, reductions, running  # noqa: F401 - Their own forms come first.
-from .calls import result_from
+from .calls import as_arguments, result_from
 from .options import axes_of, dtype_of, ufunc_of
 
 _CORE = sys.modules["numpy._core._multiarray_umath"]
@@ -91,10 +91,7 @@ def _define(
         f"{parameters} -> result", rule=rule, effect=Effect.READS, captures=True, whole_array=True, cost=cost
     )
     def emit(e: Emit, *operands: Native) -> Native:
-        pairs = zip(operands, e.node.inputs, strict=True)
-        recipe = spell(
-            e.node, [native if isinstance(native.atom, Array) else value for native, value in pairs]
-        )
+        recipe = spell(e.node, as_arguments(e, operands))
         assert recipe is not None
         result = _call(e, recipe, *operands)
         return finish(e, operands[0], result) if finish else result
