@@ -9,7 +9,7 @@ from ...ir.types import ANY, BOOL, COMPLEX, FLOAT, INT, Array, Atom, Number, Typ
 from ...native import objects
 from ...native.builder import F64, I64, PTR, Reg
 from ...native.emit import Emit
-from ...native.ndarrays import Parts, address_of, size_of, times
+from ...native.ndarrays import Parts, address_of, new_tuple, size_of, times
 from ...native.values import Native
 from .. import derivatives, generic, library
 from ..derivatives import Adjoints, Argument
@@ -57,10 +57,10 @@ def _rank(e: Emit, operand: Native) -> Reg:
     cost=180,
 )
 def _shape(e: Emit, array: Native) -> Native:
-    made = e.new_container(lambda: e.call("PyTuple_New", PTR, e.constant(I64, array.atom.rank)))
-    for axis, extent in enumerate(array.shape):
-        objects.tuple_item(made, axis).store(e.box(e.make(INT, extent)))
-    return Native((e.result,), {e.result: ()}, made)
+    whole, slots = new_tuple(e)
+    for slot, extent in zip(slots, array.shape, strict=True):
+        slot.store(e.box(e.make(INT, extent)))
+    return whole
 
 
 def _python_number(e: Emit, address: Reg, element: Number) -> Native:

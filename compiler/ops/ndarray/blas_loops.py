@@ -27,17 +27,27 @@ _HASTY = 1 << 12
 _DOT = ctypes.PYFUNCTYPE(None, *[ctypes.c_ssize_t] * 7)
 _PROBE_EXTENT = 19
 _NO_MEMORY = 2
-#: For each generalised ufunc: its module, and its operands' and result's axes by their place in `dimensions`.
-_GUFUNCS: dict[str, tuple[str, list[tuple[int, ...]]]] = {
-    "matmul": ("numpy._core._multiarray_umath", [(0, 1), (1, 2), (0, 2)]),
-    "vecdot": ("numpy._core._multiarray_umath", [(0,), (0,), ()]),
-    "inv": ("numpy.linalg._umath_linalg", [(0, 0), (0, 0)]),
-    "cholesky_lo": ("numpy.linalg._umath_linalg", [(0, 0), (0, 0)]),
-    "cholesky_up": ("numpy.linalg._umath_linalg", [(0, 0), (0, 0)]),
-    "det": ("numpy.linalg._umath_linalg", [(0, 0), ()]),
-    "eigvalsh_lo": ("numpy.linalg._umath_linalg", [(0, 0), (0,)]),
-    "solve": ("numpy.linalg._umath_linalg", [(0, 0), (0, 1), (0, 1)]),
-    "solve1": ("numpy.linalg._umath_linalg", [(0, 0), (0,), (0,)]),
+_CORE, _LINALG = "numpy._core._multiarray_umath", "numpy.linalg._umath_linalg"
+
+
+class _Gufunc(NamedTuple):
+    module: str
+    #: The axes of each operand and of the result, by their place in `dimensions`.
+    axes: list[tuple[int, ...]]
+    #: Whether its result is real even for complex operands.
+    is_real: bool = False
+
+
+_GUFUNCS = {
+    "matmul": _Gufunc(_CORE, [(0, 1), (1, 2), (0, 2)]),
+    "vecdot": _Gufunc(_CORE, [(0,), (0,), ()]),
+    "inv": _Gufunc(_LINALG, [(0, 0), (0, 0)]),
+    "cholesky_lo": _Gufunc(_LINALG, [(0, 0), (0, 0)]),
+    "cholesky_up": _Gufunc(_LINALG, [(0, 0), (0, 0)]),
+    "det": _Gufunc(_LINALG, [(0, 0), ()]),
+    "eigvalsh_lo": _Gufunc(_LINALG, [(0, 0), (0,)], is_real=True),
+    "solve": _Gufunc(_LINALG, [(0, 0), (0, 1), (0, 1)]),
+    "solve1": _Gufunc(_LINALG, [(0, 0), (0,), (0,)]),
 }
 
 
@@ -76,7 +86,7 @@ def _samples(element: Number, shapes: Sequence[tuple[int, ...]]) -> Iterator[Any
 
 
 def _core_function(name: str) -> Any:
-    return vars(sys.modules["numpy._core._multiarray_umath"])[name]
+    return vars(sys.modules[_CORE])[name]
 
 
 def _run(loop: inner_loops.Loop, extents: Sequence[int], arrays: Sequence[Any]) -> bytes:
@@ -92,12 +102,12 @@ def _run(loop: inner_loops.Loop, extents: Sequence[int], arrays: Sequence[Any]) 
 @cache
 def gufunc_loop(name: str, element: Number) -> inner_loops.Loop | None:
     """The loop on this type, if calling it directly agrees with calling the generalised ufunc."""
-    module, axes = _GUFUNCS[name]
+    module, axes, is_real = _GUFUNCS[name]
     function: Any = getattr(sys.modules.get(module), name, None)
     if type(function) is not type(_core_function("add")):
         return None
     layout.check_numpy()
-    result_char = element.char.lower() if name == "eigvalsh_lo" else element.char
+    result_char = element.char.lower() if is_real else element.char
     loop = inner_loops.look_up(function, f"{element.char * (len(axes) - 1)}->{result_char}")
     if loop is None:
         return None
@@ -119,14 +129,8 @@ def dot_goes_as_matmul(element: Number) -> bool:
     with numpy.errstate(all="ignore"):
         for left, right in itertools.product(lefts, rights):
             theirs = dot(left, right)
-            if (
-                _run(
-                    loop,
-                    (*left.shape, right.shape[1]),
-                    [left, right, theirs * 0 if element.kind != "b" else ~theirs],
-                )
-                != theirs.tobytes()
-            ):
+            result = ~theirs if element.kind == "b" else theirs * 0
+            if _run(loop, (*left.shape, right.shape[1]), [left, right, result]) != theirs.tobytes():
                 return False
     return True
 
@@ -138,10 +142,8 @@ def dot_function(element: Number) -> int | None:
         return None
     layout.check_numpy()
     numpy = sys.modules["numpy"]
-    address, (first, second) = (
-        layout.dtype_function(numpy.dtype(element.char), "dot"),
-        _samples(element, [(_PROBE_EXTENT, _PROBE_EXTENT)] * 2),
-    )
+    address = layout.dtype_function(numpy.dtype(element.char), "dot")
+    first, second = _samples(element, [(_PROBE_EXTENT, _PROBE_EXTENT)] * 2)
     result = numpy.zeros(1, element.char)
     with numpy.errstate(all="ignore"):
         for left, right in ((first[0], second[1]), (first[:, 2], second[3]), (first[4, 5:8], second[9, :3])):
@@ -212,7 +214,7 @@ def call_gufunc(
     loop = gufunc_loop(name, element)
     assert loop is not None
     extents: dict[int, Reg] = {}
-    for array, axes in zip(arrays, _GUFUNCS[name][1], strict=True):
+    for array, axes in zip(arrays, _GUFUNCS[name].axes, strict=True):
         extents = dict(zip(axes, array.shape, strict=True)) | extents
     steps = [e.constant(I64, 0)] * len(arrays)
     steps += (

@@ -11,7 +11,7 @@ from ...ir.types import FLOAT64, Array, Atom, Number, Type
 from ...native import objects
 from ...native.builder import BIT, I64, PTR, Builder, Reg
 from ...native.emit import Emit
-from ...native.ndarrays import Parts, as_seen, is_packed, new_array, size_of, store_elements
+from ...native.ndarrays import Parts, as_seen, is_packed, magnitude, new_array, size_of, store_elements
 from ...native.routines import routine
 from ...native.values import Native, payload_types
 from ...reasons import Reason
@@ -138,17 +138,13 @@ def _shape_like(e: Emit, model: Native) -> Sequence[Reg]:
     """The model's shape. Leaves the region unless NumPy would keep the order that its type expects."""
     transposed = model.atom.transposed
     in_order = e.constant(BIT, True)
-    for outer, inner in itertools.pairwise(map(_magnitude, model.strides)):
+    for outer, inner in itertools.pairwise(map(magnitude, model.strides)):
         in_order &= outer < inner if transposed else outer >= inner
     in_order |= is_packed(model, transposed)
     if transposed:
         in_order &= ~is_packed(model) & size_of(model.shape).ne(0)
     e.exit_if(~in_order, Reason.TYPE)
     return model.shape
-
-
-def _magnitude(stride: Reg) -> Reg:
-    return (stride < 0).select(-stride, stride)
 
 
 _MODELS = "(arange(6).reshape(2, 3),), (arange(60.0).reshape(3, 20).T,), (arange(6)[::-2],)"

@@ -17,6 +17,7 @@ from ...native.values import Native
 from .. import generic
 from ..numbers import as_index
 from .lists import copy_items, nested_shape
+from .operands import broadcast_shape
 from .options import is_index, is_signed_index, items_in
 from .slices import Slice, Step, parse, sliced_type
 
@@ -137,14 +138,6 @@ def _entries(node: Node, indices: Sequence[Value]) -> list[Value | Key]:
     ]
 
 
-def _broadcast(shapes: Sequence[Shape]) -> Shape:
-    rank = max(map(len, shapes))
-    columns = [
-        set(column) - {1} for column in zip(*((1,) * (rank - len(s)) + s for s in shapes), strict=True)
-    ]
-    return tuple(max((n for n in column if n), default=None) if column else 1 for column in columns)
-
-
 def plan_for(array: Array, entries: Sequence[Value | Slice | Key]) -> Plan | None:
     keys, marker = [entry for entry in entries if isinstance(entry, Key)], Slice()
     if (
@@ -165,8 +158,9 @@ def plan_for(array: Array, entries: Sequence[Value | Slice | Key]) -> Plan | Non
         n for n, x in enumerate(entries) if isinstance(x, Key) or (isinstance(x, Value) and is_index(x))
     ]
     place = keyed[0] if advanced[-1] - advanced[0] < len(advanced) else 0
-    shape = (None,) if keys[0].is_mask else _broadcast([key.atom.shape for key in keys])
-    plan = Plan(steps, view, keys, keyed, place, shape)
+    if (shape := [None] if keys[0].is_mask else broadcast_shape([key.atom for key in keys])) is None:
+        return None
+    plan = Plan(steps, view, keys, keyed, place, tuple(shape))
     return plan if len(plan.shape) <= types.MAX_RANK else None
 
 

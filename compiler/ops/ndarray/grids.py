@@ -68,14 +68,7 @@ library.function("numpy.ufunc.outer", "self, A, B, /").overload(
 )(lambda e, _, *vectors: _fused_outer(e, ufunc_of(e.node.inputs[0]), *vectors))
 
 
-@on_arrays(
-    OUTER,
-    2,
-    "array",
-    _outer_type,
-    weight=lambda node: 1,
-    cost=2000,
-)
+@on_arrays(OUTER, 2, "array", _outer_type, weight=lambda node: 1, cost=2000)
 def _outer_of_displays(e: Emit, first: Native, second: Native) -> Native:
     product = formulas.named("multiply", _along(first, 0, 2), _along(second, 1, 2))
     return operands.result(e, product, [*first.shape, *second.shape])
@@ -100,7 +93,7 @@ def _grids_type(node: Node, indexing: Atom, *vectors: Array) -> Type | None:
     rule=_grids_type,
     effect=Effect.READS,
     whole_array=True,
-    samples="(arange(3.0), arange(3.0)), (arange(50), arange(50.0))",
+    samples=_SAMPLES,
     cost=12000,
 )
 def _meshgrid(e: Emit, indexing: Native, *vectors: Native) -> Native:

@@ -20,6 +20,7 @@ from ...native.values import Native
 from ...native.views import with_object
 from .. import derivatives, library
 from ..derivatives import Adjoints, Argument, NoRule
+from .operands import long_axes
 from .options import axes_of, axis_of, extents_of, listed_axes, read_shape, shape_of
 from .slices import transposed_type
 from .spellings import function_and_method, overload_each
@@ -202,7 +203,7 @@ SQUEEZE = function_and_method("squeeze", "axis=None")
 
 def _kept_axes(node: Node, array: Array) -> list[int] | None:
     if node.inputs[1].constant is None:
-        return [axis for axis, extent in enumerate(array.shape) if extent != 1]
+        return long_axes(array)
     dropped = axes_of(node.inputs[1], array.rank)
     return dropped and [axis for axis in range(array.rank) if axis not in dropped]
 

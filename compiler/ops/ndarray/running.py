@@ -8,27 +8,22 @@ from typing import Any
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Effect, Op
-from ...ir.types import Type
+from ...ir.types import Array, Type
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
 from ...native.fusion import kernels
 from ...native.fusion.backlog import Backlog
-from ...native.fusion.terms import Load, Scalar
+from ...native.fusion.terms import Apply, Expression, Load, Scalar
 from ...native.fusion.tiles import Order
 from ...native.fusion.unrolled import evaluate
-from ...native.ndarrays import (
-    indices,
-    new_array,
-    packed_strides,
-    size_of,
-    tiny_result,
-)
+from ...native.ndarrays import indices, new_array, packed_strides, size_of, tiny_result
 from ...native.values import Native
 from .. import derivatives, library
 from ..derivatives import Adjoints, Argument
 from . import formulas, operands, options
 from .formulas import cast, named
 from .reductions import BY_UFUNC, SAMPLES, accumulator, with_methods
+from .spellings import function_and_method
 
 _RUNNING = ("add", "multiply", "minimum", "maximum")
 
@@ -70,25 +65,27 @@ def _define_running(op: Op, ufunc: str = "") -> None:
         if e.result.tiny_size:
             return _running_unrolled(e, name, evaluate(e, term, array.atom.shape), along)
         result = new_array(e, [size_of(shape)] if flattens else shape)
-        element = result.atom.element
-        unflattened = e.make(
-            types.array(element, array.atom.shape),
-            result.value,
-            *shape,
-            *packed_strides(shape, element.itemsize),
-        )
-        Backlog.of(e).add(
-            None,
-            unflattened,
-            formulas.apply(element, lambda e, x: x, term) if element.kind != "c" else named("positive", term),
-        )
-        e.catch_up()
-        earlier, rest = Load.of(result), list(result.shape)
-        later = Load(element, result.value.offset(result.strides[along]), earlier.axes)
-        if result.atom.shape[along] != 1:
-            rest[along] = e.intrinsic("smax", rest[along] - 1, e.constant(I64, 0))
-            kernels.store(e, rest, [(later, named(name, earlier, later))], Order.SERIAL)
+        _fill(e, result, Expression(term, shape), array.atom)
+        _run_in_place(e, name, result, along)
         return result
+
+
+def _fill(e: Emit, result: Native, given: Expression, model: Array) -> None:
+    """With the operand's elements in C order, though the result may be flat."""
+    element, (term, shape) = result.atom.element, given
+    strides = packed_strides(shape, element.itemsize)
+    unflattened = e.make(types.array(element, model.shape), result.value, *shape, *strides)
+    # A term is read back from where it was stored, but this memory is about to change. So store a copy.
+    Backlog.of(e).add(None, unflattened, Apply(element, (term,), lambda e, parts: parts))
+    e.catch_up()
+
+
+def _run_in_place(e: Emit, name: str, array: Native, axis: int) -> None:
+    earlier, rest = Load.of(array), list(array.shape)
+    later = Load(array.atom.element, array.value.offset(array.strides[axis]), earlier.axes)
+    if array.atom.shape[axis] != 1:
+        rest[axis] = e.intrinsic("smax", rest[axis] - 1, e.constant(I64, 0))
+        kernels.store(e, rest, [(later, named(name, earlier, later))], Order.SERIAL)
 
 
 def _running_unrolled(e: Emit, name: str, numbers: list[tuple[Reg, ...]], axis: int) -> Native:
@@ -100,8 +97,8 @@ def _running_unrolled(e: Emit, name: str, numbers: list[tuple[Reg, ...]], axis: 
 
 
 for _function, _name in (("cumsum", "add"), ("cumprod", "multiply")):
-    _define_running(library.function(f"numpy.{_function}", "a, axis=None"), _name)
-    _define_running(library.function(f"numpy.ndarray.{_function}", "self, axis=None"), _name)
+    for _op in function_and_method(_function, "axis=None"):
+        _define_running(_op, _name)
 ACCUMULATE = library.function("numpy.ufunc.accumulate", "self, array, /, axis=0")
 _define_running(ACCUMULATE)
 

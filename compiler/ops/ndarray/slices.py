@@ -102,6 +102,13 @@ def _read(e: Emit, bound: Bound) -> Reg:
     return as_index(e, e.natives[bound.current]) if isinstance(bound, Value) else e.constant(I64, bound or 0)
 
 
+def _clamped(e: Emit, bound: Bound, extent: Reg, lowest: Reg, highest: Reg) -> Reg:
+    given = _read(e, bound)
+    return (given < 0).select(
+        e.intrinsic("smax", given + extent, lowest), e.intrinsic("smin", given, highest)
+    )
+
+
 def _run(e: Emit, part: Slice, extent: Reg) -> tuple[Reg, Reg]:
     """The start and length of a slice with no step. Stencils have dozens, so these are kept short."""
     zero, first = e.constant(I64, 0), 0 if part.start is None else part.start
@@ -112,17 +119,10 @@ def _run(e: Emit, part: Slice, extent: Reg) -> tuple[Reg, Reg]:
     ):
         length = Backlog.of(e).trimmed(extent, first - (part.stop or 0))
         return length.eq(0).select(0, first) if first else zero, length
-
-    def clamped(bound: Bound) -> Reg:
-        given = _read(e, bound)
-        return (given < 0).select(
-            e.intrinsic("smax", given + extent, zero), e.intrinsic("smin", given, extent)
-        )
-
-    stop = extent if part.stop is None else clamped(part.stop)
+    stop = extent if part.stop is None else _clamped(e, part.stop, extent, zero, extent)
     if part.start is None:
         return zero, stop
-    start = clamped(part.start)
+    start = _clamped(e, part.start, extent, zero, extent)
     return (stop > start).select(start, 0), e.intrinsic("smax", stop - start, zero)
 
 
@@ -141,12 +141,7 @@ def _range(e: Emit, part: Slice, extent: Reg) -> tuple[Reg, Reg, Reg]:
     lowest, highest = falling.select(-1, 0), falling.select(extent - 1, extent)
 
     def clamped(bound: Bound, default: Reg) -> Reg:
-        if bound is None:
-            return default
-        given = _read(e, bound)
-        return (given < 0).select(
-            e.intrinsic("smax", given + extent, lowest), e.intrinsic("smin", given, highest)
-        )
+        return default if bound is None else _clamped(e, bound, extent, lowest, highest)
 
     start = clamped(part.start, falling.select(highest, lowest))
     stop = clamped(part.stop, falling.select(lowest, highest))
@@ -177,7 +172,7 @@ def sliced(e: Emit, array: Native, steps: Sequence[Step], atom: Array) -> Native
     return view(e, data, shape, strides, atom)
 
 
-def is_shape_fixed(steps: Sequence[Step]) -> bool:
+def _is_shape_fixed(steps: Sequence[Step]) -> bool:
     """Whether the extents that the interpreter saw are likely to stay: not so for `a[:i]` or `a[i:]`."""
     parts = (step for step in steps if isinstance(step, Slice))
     return all(
@@ -204,7 +199,7 @@ def _view_type(node: Node, array: Array, *_: Atom) -> Type | None:
                 for step, n in zip(kept, atom.shape, strict=True)
             ]
         )
-    return (as_seen(node, atom) if is_shape_fixed(steps) else atom,)
+    return (as_seen(node, atom) if _is_shape_fixed(steps) else atom,)
 
 
 def _view_recipe(node: Node) -> Build:
@@ -243,5 +238,5 @@ def _attribute_type(node: Node, array: Array) -> Type | None:
     effect=Effect.NONE,
     cost=80,
 )
-def transpose(e: Emit, array: Native) -> Native:
+def _transpose(e: Emit, array: Native) -> Native:
     return with_object(e, array, view(e, array.value, array.shape[::-1], array.strides[::-1]))
