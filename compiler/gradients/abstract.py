@@ -65,6 +65,14 @@ class Builtin(NamedTuple):
     receiver: Abstract
 
 
+@dataclass(eq=False)
+class View:
+    """What a dict's `keys`, `values` or `items` gives. It shows later changes."""
+
+    name: str
+    holder: Thing
+
+
 class Super(NamedTuple):
     cls: type
     receiver: Abstract

@@ -18,7 +18,6 @@ from .abstract import (
     Method,
     Series,
     Super,
-    Thing,
     constant,
 )
 from .calls import Calls
@@ -125,11 +124,9 @@ class BuiltinCalls(Calls):
 
     def _call_print(self, *values: Abstract, **options: Abstract) -> Abstract:
         given = [
-            *(self.text(self.sequence(x)) for x in values),
+            *(self.text(self.shown(x)) for x in values),
             *(f"{k}={self.text(x)}" for k, x in options.items()),
         ]
-        if any(isinstance(value, Thing) and value.cls is not list for value in values):
-            raise Unsupported("it prints an object")
         return self.add(Role.EFFECT, f"print({', '.join(given)})") or NONE
 
     def _call_numpy_array(self, items: Abstract, /, dtype: Abstract = None) -> Abstract:

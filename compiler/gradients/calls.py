@@ -22,6 +22,7 @@ from .abstract import (
     Items,
     Method,
     Thing,
+    View,
     constant,
 )
 from .definitions import DEFINITIONS
@@ -150,10 +151,7 @@ class Calls(Objects):
             case "list", "copy", [], 0:
                 return self.item(receiver, constant(slice(None)))
             case "dict", "keys" | "values" | "items", [], 0:
-                pairs = [Items((Const(key), self.held(receiver, key))) for key in self.keys(receiver)]
-                return self.series(
-                    Items(tuple(p if name == "items" else p.items[name == "values"] for p in pairs))
-                )
+                return View(name, receiver)
             case "dict", "get", [key, *default], 0:
                 found = self.held(receiver, self.key(key))
                 if isinstance(found, Var) and found.kind.optional:

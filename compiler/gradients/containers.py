@@ -13,7 +13,19 @@ from typing import Any
 import numpy as np
 
 from ..ops import generic
-from .abstract import KEYS, NONE, UNBOUND, Abstract, Const, Items, NeedsUnrolling, Restart, Series, Thing
+from .abstract import (
+    KEYS,
+    NONE,
+    UNBOUND,
+    Abstract,
+    Const,
+    Items,
+    NeedsUnrolling,
+    Restart,
+    Series,
+    Thing,
+    View,
+)
 from .flat import G, Role, Unsupported, Var, join, join_all, list_of
 from .inference import kind_of, literal, variables_in
 from .inputs import MAX_ITEMS
@@ -250,7 +262,9 @@ class Containers(Numerics):
         if isinstance(value, Const) and type(value.value) is range:
             return self.range(*map(Const, (value.value.start, value.value.stop, value.value.step)))
         if isinstance(value, Thing) and value.cls is dict:
-            value = Items(tuple(map(Const, self.keys(value))))
+            value = View("keys", value)
+        if isinstance(value, View):
+            return self._entries(value)
         if not (is_list(value) or isinstance(value, Items)):
             raise Unsupported("it loops over something unusual")
         if is_real_list(held := self.items_of(value)):
@@ -265,6 +279,22 @@ class Containers(Numerics):
             return self.item(now, position)
 
         return Series(Const(len(held.items)), item, is_mixed=True, lists=[value] * is_list(value))
+
+    def _entries(self, view: View) -> Series:
+        keys = self.keys(view.holder)
+
+        def entry(key: Any) -> Abstract:
+            if view.name == "keys":
+                return Const(key)
+            value = self.held(view.holder, key)
+            return value if view.name == "values" else Items((Const(key), value))
+
+        def item(position: Abstract) -> Abstract:
+            if isinstance(position, Const):
+                return entry(keys[position.value])
+            return self.item(Items(tuple(map(entry, keys))), position)
+
+        return Series(Const(len(keys)), item, is_mixed=True)
 
     def integer(self, op: Any, left: Abstract, right: Abstract) -> Abstract:
         """Arithmetic that flattening adds, without the steps that change nothing."""

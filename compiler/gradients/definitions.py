@@ -111,7 +111,9 @@ def _vsplit(ary: Any, indices_or_sections: Any) -> Any:
 
 @_defines("numpy.ndarray.tolist")
 def _tolist(self: Any, /) -> Any:
-    return [_tolist(part) for part in self] if self.ndim else float(self)
+    if self.ndim:
+        return [_tolist(part) for part in self]
+    return float(self) if isinstance(self, np.floating) else self.item()
 
 
 @_defines("numpy.ndarray.fill")

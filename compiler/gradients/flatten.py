@@ -348,9 +348,7 @@ class Flattener(BuiltinCalls):
         return self.set_item(holder, index, *stored) if stored else self.item(holder, index)
 
     def _formatted(self, node: Node, operands: list[Abstract]) -> Abstract:
-        operands = list(map(self.sequence, operands))
-        if any(isinstance(operand, Thing) for operand in operands):
-            raise Unsupported("it formats an object")
+        operands = list(map(self.shown, operands))
         convert: Any = {"s": str, "r": repr, "a": ascii}.get(node.attrs.get("conversion", ""))
         if all(isinstance(operand, Const) for operand in operands) and not convert:
             return self._folded(

@@ -136,6 +136,8 @@ class Numerics(Builder):
         if type(callee) is np.ufunc and len(arguments) > callee.nin:
             arguments, keywords = arguments[:-1], {**keywords, "out": arguments[-1]}
         if not is_none(target := keywords.get("out", Const(None))):
+            if "where" in keywords:
+                raise Unsupported(f"{name} stores to only part of its out")
             rest = {key: value for key, value in keywords.items() if key != "out"}
             return self.overwrite(target, self.apply(name, callee, arguments, rest))
         given = list(map(self.sequence, [*arguments, *keywords.values()]))

@@ -16,7 +16,6 @@ from ..ir.op import Op
 from ..ops import generic
 from . import rules
 from .abstract import (
-    NONE,
     UNBOUND,
     Abstract,
     Builtin,
@@ -83,35 +82,18 @@ class Objects(Containers):
 
     def attribute(self, holder: Abstract, name: str) -> Abstract:
         if isinstance(holder, Const) and type(holder.value) is ModuleType:
-            if is_own(self.namespace) or is_own(vars(holder.value)):
-                return constant(getattr(holder.value, name))
-            getattr(holder.value, name, None)  # Some are imported at their first use.
-            return (
-                self.load_global(vars(holder.value), name)
-                if name in vars(holder.value)
-                else self._lacks(name)
-            )
+            return self._of_module(holder.value, name)
         if isinstance(holder, Const) and type(holder.value) is np.ufunc and name == "at":
             return Const(holder.value.at)
         if isinstance(holder, Const) and isinstance(holder.value, type):
-            found = self.inputs.member(holder.value, name)
-            return (
-                found.args[0]
-                if isinstance(found, partial)
-                else found
-                if _is_abstract(found)
-                else Const(found)
-            )
+            return self._of_class(holder.value, name)
         if isinstance(holder, Super):
-            bases = holder.receiver.cls.__mro__
-            base = next((b for b in bases[bases.index(holder.cls) + 1 :] if name in vars(b)), object)
-            for skipped in bases[bases.index(holder.cls) + 1 : bases.index(base)]:
-                self.inputs.refuse_if(f"{self.inputs.named(name)} in vars({self.inputs.named(skipped)})")
-            return self._from_class(holder.receiver, self.inputs.member(base, name), name)
+            return self._of_super(holder, name)
         if self.is_numeric(holder):
             return self._of_array(holder, name)
         if not self._is_instance(holder):
-            return Builtin(name, holder)
+            is_method = any(callable(getattr(cls, name, None)) for cls in self.classes_of(holder))
+            return Builtin(name, holder) if is_method else self._lacks(name)
         if self.special(holder, "__getattribute__"):
             raise Unsupported("a class has its own __getattribute__")
         found = self.inputs.member(holder.cls, name)
@@ -124,6 +106,32 @@ class Objects(Containers):
                 raise Unsupported("a class has a descriptor")
             return own
         return self._from_class(holder, found, name)
+
+    def _of_module(self, module: ModuleType, name: str) -> Abstract:
+        if is_own(self.namespace) or is_own(vars(module)):
+            return constant(getattr(module, name))
+        getattr(module, name, None)  # Some are imported at their first use.
+        return self.load_global(vars(module), name) if name in vars(module) else self._lacks(name)
+
+    def _of_class(self, cls: type, name: str) -> Abstract:
+        if name in ("__name__", "__qualname__"):
+            return self.inputs.read(f"{self.inputs.named(cls)}.{name}", getattr(cls, name), "name")
+        if (found := self.inputs.member(cls, name)) is UNBOUND:
+            return self._lacks(name)
+        if isinstance(found, partial):
+            return found.args[0]
+        return found if _is_abstract(found) else Const(found)
+
+    def _of_super(self, holder: Super, name: str) -> Abstract:
+        cls = holder.receiver.cls
+        bases = cls.__mro__[cls.__mro__.index(holder.cls) + 1 :]
+        base = next((base for base in bases if name in vars(base)), object)
+        for skipped in bases[: bases.index(base)]:
+            self.inputs.refuse_if(f"{self.inputs.named(name)} in vars({self.inputs.named(skipped)})")
+        found = self.inputs.member(base, name)
+        if type(vars(base).get(name)) is classmethod and isinstance(found, Method):
+            return Method(found.function, Const(cls))  # It was read from `base`, and so is bound to that.
+        return self._from_class(holder.receiver, found, name)
 
     def _lacks(self, name: str) -> Abstract:
         raise Unsupported(f"the attribute {name} is missing or computed")
@@ -242,13 +250,19 @@ class Objects(Containers):
     def contains(self, item: Abstract, holder: Abstract) -> Abstract:
         if isinstance(holder, Thing) and holder.cls is dict:
             return Const(self.key(item) in self.keys(holder))
-        if not isinstance(item, Var):
-            return (
-                self._folded(operator.contains, [self.sequence(holder), self.sequence(item)])
-                if self.known(holder) is not None
-                else NONE
-            )
-        return self.add(Role.COMPUTE, f"{item} in {self.text(self.sequence(holder))}", BOOL)
+        item, holder = self.sequence(item), self.sequence(holder)
+        if not any(variables_in(item)):
+            return self._folded(operator.contains, [Const(self.known(holder)), item])
+        return self.add(Role.COMPUTE, f"{self.text(item)} in {self.text(holder)}", BOOL)
+
+    def shown(self, value: Abstract) -> Abstract:
+        """As `sequence`, for what becomes text. That would show the class which a named tuple has lost."""
+        held = self.items_of(value) if is_list(value) else value
+        if isinstance(held, Thing) or self._is_instance(held):
+            raise Unsupported("it prints or formats an object")
+        for item in held.items if isinstance(held, Items) else ():
+            self.shown(item)
+        return self.sequence(value)
 
     def operator(self, op: Op, operands: list[Abstract]) -> Abstract:
         left, plain = operands[0], generic.PLAIN.get(op, op)
@@ -271,10 +285,11 @@ class Objects(Containers):
         if plain is generic.ADD and len(sequences) == 2 and is_list(left) == is_list(operands[1]):
             items = [*self.spread(left), *self.spread(operands[1])]
             return self.new_list(items) if is_list(left) else Items(tuple(items))
-        operands = list(map(self.sequence, operands))
+        is_formatting = plain is generic.MOD and kind_of(left) == TEXT
+        operands = list(map(self.shown if is_formatting else self.sequence, operands))
         if not any(var for operand in operands for var in variables_in(operand)):
             return self._folded(plain.reference, operands)  # type: ignore[arg-type]
-        if plain is generic.MOD and kind_of(left) == TEXT:
+        if is_formatting:
             return self.add(Role.COMPUTE, " % ".join(map(self.text, operands)), TEXT)
         if plain in (generic.EQ, generic.NE) and not any(
             var.kind.shape for x in operands for var in variables_in(x)

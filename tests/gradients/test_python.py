@@ -473,6 +473,67 @@ def test_a_stencils_adjoint_is_gathered_in_one_pass(notebook, name):
     assert "padded" in notebook.graph("grad(f)(0.7, data)", "python")
 
 
+#: Bodies of `f(k, x)` that would have another value if flattening took an object for something simpler.
+EASILY_MISTAKEN = bodies("""
+# an attribute of a library's object
+return k * x[0] * (2 if x.dtype.names is None and slice(3).start is None else 3)
+
+# the name of a class
+return k * x[0] * (2 if type(Vec(k, k)).__name__ == "Vec" else 3)
+
+# an attribute of a metaclass
+return k * x[0] * (2 if Scaled.__base__ is Vec else 3)
+
+# a class method through super
+return k * x[0] * Grandchild().inherited()
+
+# a value that changes during a loop over items
+d, s = {"a": x[0], "b": x[1]}, 0.0
+for key, value in d.items():
+    s, d["b"] = s + value, value * k
+return s
+
+# a view of a dict that grows
+d = {"a": x[0]}
+values, d["b"] = d.values(), k
+return sum(values) * len(values)
+
+# where with out
+out = np.full(5, 7.0)
+np.floor(data * 9, out=out, where=data > 0.4)
+return k * out @ x
+
+# a list of an array's integers
+return k * x[0] * (2 if isinstance(np.arange(3).tolist()[1], int) else 3)
+
+# a search for a tuple
+return k * x[0] * (2 if (k, 1) in [(x[0], 1), (k, 1)] else 3)
+
+# the text of a named tuple
+return k * x[0] * len(f"{[Pair(1, 2)]}")
+
+# a named tuple after a percent sign
+return k * x[0] * len("%s" % (Pair(1, 2),))
+""")
+FAMILY = """
+class Parent:
+    scale = 2.0
+    @classmethod
+    def unit(cls): return cls.scale
+class Child(Parent):
+    def inherited(self): return super().unit()
+class Grandchild(Child):
+    scale = 5.0
+"""
+
+
+@pytest.mark.parametrize("name", EASILY_MISTAKEN)
+def test_objects_keep_their_meaning(name):
+    notebook = Notebook("interpret")
+    notebook.run(SHARED + FAMILY)
+    assert_gradient(define(notebook, EASILY_MISTAKEN[name]), *ARGUMENTS)
+
+
 @pytest.mark.parametrize("name", ON_TAPE)
 def test_the_tape_agrees_with_finite_differences(notebook, name):
     assert_gradient(define(notebook, ON_TAPE[name]), *ARGUMENTS, second_order=True)
