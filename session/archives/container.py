@@ -117,7 +117,7 @@ def _members(file: IO[bytes]) -> dict[str, bytes]:
         ValueError,
         struct.error,
     ) as error:
-        raise ArchiveError(f"the archive is damaged: {error or 'a member ends early'}") from None
+        raise ArchiveError(f"the archive is damaged: {str(error) or 'a member ends early'}") from None
 
 
 def _check_entries(entries: list[zipfile.ZipInfo], size: int) -> None:
