@@ -211,14 +211,17 @@ class Twin:
             if isinstance(original, list):
                 original[:] = now.values()
                 continue
-            for key in before.keys() - now.keys():
-                (dict.pop if isinstance(original, dict) else object.__delattr__)(original, key)
+            if isinstance(original, dict):
+                original.clear()  # Its order may have changed too.
+            else:
+                for key in before.keys() - now.keys():
+                    object.__delattr__(original, key)
             for key, child in now.items():
                 set_child(original, key, child)
 
 
 def _same_children(one: dict[Any, Any], other: dict[Any, Any]) -> bool:
-    return len(one) == len(other) and all(other.get(key, _ABSENT) is child for key, child in one.items())
+    return list(one) == list(other) and all(other[key] is child for key, child in one.items())
 
 
 def named_parameters(model: Any) -> list[tuple[str, Any]]:
