@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from types import CellType, FunctionType
 from typing import Any
 
-from ..frontend.lower import lower_function
 from ..ir import op as ops
 from ..ir.graph import Graph, Node, Value
 from ..ops import frame, generic, iteration, library
@@ -37,8 +35,6 @@ _ALWAYS_UNROLLED, _MAX_UNROLLED = 4, 64
 #: A list may grow in a loop of this length and stay dissolved.
 _MAX_UNROLLED_FOR_LISTS = 8
 _MAX_NODES = 150_000
-_read: weakref.WeakKeyDictionary[Graph, set[Value]] = weakref.WeakKeyDictionary()
-_comprehensions: weakref.WeakKeyDictionary[Any, Graph] = weakref.WeakKeyDictionary()
 
 
 @dataclass(eq=False)
@@ -56,6 +52,7 @@ class Flattener(BuiltinCalls):
         super().__init__(*details)
         self._frames: list[Frame] = []
         self._nodes = 0
+        self._read: dict[Graph, set[Value]] = {}
 
     def inline(self, function: Function, arguments: list[Abstract], keywords: Keywords) -> Abstract:
         given = [*arguments, *keywords.values()]
@@ -77,8 +74,8 @@ class Flattener(BuiltinCalls):
     def _enter(self, graph: Graph, values: list[Abstract]) -> Abstract:
         if len(self._frames) > _MAX_DEPTH:
             raise Unsupported("it recurses on values that only the running program knows")
-        if graph not in _read:
-            _read[graph] = graph.body.read_values()
+        if graph not in self._read:
+            self._read[graph] = graph.body.read_values()
         site, where, stem = self.site, self.where, self.stem
         self._frames.append(current := Frame(graph, (site,), dict(zip(graph.params, values, strict=True))))
         try:
@@ -124,7 +121,7 @@ class Flattener(BuiltinCalls):
 
     def _hand(self, current: Frame, node: Node, values: list[Value], receivers: list[Value]) -> None:
         for position, (value, receiver) in enumerate(zip(values, receivers, strict=True)):
-            if receiver in _read[current.graph]:
+            if receiver in self._read[current.graph]:
                 self.heap[current, (node, position)] = current.values[value]
 
     def _leave(self, current: Frame, node: Node) -> None:
@@ -366,12 +363,10 @@ class Flattener(BuiltinCalls):
         for expected, operand in zip(found.expected, operands, strict=False):
             if not isinstance(operand, Const) or operand.value is not expected:
                 raise Unsupported("a builtin has been rebound")
-        if found not in _comprehensions:
-            _comprehensions[found] = lower_function(found.scope)
         variables = dict(zip(found.outer.variables, node.locals, strict=True))
         captured = [current.values.get(variables[name], UNBOUND) for name in found.captured]
         return self._enter(
-            _comprehensions[found], [*found.passed(operands[: len(found.operands)]), *captured]
+            self.world.lowered(found.scope), [*found.passed(operands[: len(found.operands)]), *captured]
         )
 
 

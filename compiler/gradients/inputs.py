@@ -13,6 +13,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..frontend.scope import Scope
 from ..fronts import is_front
 from ..ir.graph import Graph
 from ..ir.types import UNBOUND_VALUE
@@ -37,6 +38,9 @@ class World(Protocol):
     """What flattening asks of the session."""
 
     def graph_of(self, function: FunctionType) -> Graph | None: ...
+
+    def lowered(self, scope: Scope) -> Graph:
+        """A comprehension's function. It is the same graph each time."""
 
     def children_of(self, thing: Any) -> dict[Any, Any] | None: ...
 

@@ -45,6 +45,8 @@ class Version:
         self.refusal = refusal
         #: The tables that earlier calls have finished with.
         self.spare: list[Any] = []
+        # The session keeps the sweeps' globals, which have this list, when the version has been dropped.
+        weakref.finalize(self, self.spare.clear)
         self.text, self.functions = sources.define(session, name, text, constants | {"SPARE": self.spare})
         self.check = self.functions.pop("check")
         if not refusal:

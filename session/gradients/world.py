@@ -7,6 +7,8 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from ...compiler.frontend.lower import lower_function
+from ...compiler.frontend.scope import Scope
 from ...compiler.gradients.abstract import Abstract, Const, Items, Method
 from ...compiler.gradients.flat import Role, Unsupported, Var
 from ...compiler.gradients.flatten import Flattener
@@ -31,6 +33,7 @@ class SessionWorld:
         self.session, self.structures = session, structures
         # Flattening starts again when it has learnt something, and must then meet the same nodes.
         self._defined: dict[str, Any] = {}
+        self._lowered: dict[Scope, Graph] = {}
 
     def _inner_gradient(self, text: str, constants: dict[str, Any]) -> FunctionType:
         known = self._defined.get(text)
@@ -43,6 +46,11 @@ class SessionWorld:
     def graph_of(self, function: FunctionType) -> Graph | None:
         definition = sources.definition_of(function, self.session)
         return None if definition is None or definition.obstacle else definition.body.graph
+
+    def lowered(self, scope: Scope) -> Graph:
+        if scope not in self._lowered:
+            self._lowered[scope] = lower_function(scope)
+        return self._lowered[scope]
 
     def part_of(self, argument: int, container: Any) -> Part | None:
         return self.structures[argument].containers.get(id(container))

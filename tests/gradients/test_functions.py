@@ -1,6 +1,7 @@
 """A gradient is an ordinary function: compiled, inlined, shown, differentiated again and kept up to date."""
 
 import ast
+import collections
 import contextlib
 import gc
 import inspect
@@ -8,6 +9,7 @@ import random
 import subprocess
 import sys
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -271,6 +273,35 @@ def test_memory_grows_linearly_with_the_steps():
     one, two, four = map(peak, (3000, 6000, 12000))
     assert four - two == pytest.approx(2 * (two - one), rel=0.2)
     assert four < 12000 * 32
+
+
+@pytest.mark.parametrize("cls", [dict, collections.OrderedDict])
+def test_a_dict_that_is_an_argument_gets_the_functions_removals_and_order(cls):
+    def f(d):
+        d["b"] = d.pop("b")
+        return d.pop("a") * d["b"] if "a" in d else d["b"]
+
+    d = cls(a=1.0, b=2.0, c=3.0)
+    for _ in range(2):
+        cellgraph.grad(f)(d)
+        assert list(d) == ["c", "b"]
+        d["c"] = d.pop("c")
+
+
+def test_the_tables_of_sweeps_that_have_been_dropped_are_freed():
+    def f(x, act):
+        for _ in range(100):
+            x = act(x) * x
+        return x
+
+    gradient = cellgraph.grad(f)
+    gradient(0.5, np.cos)
+    [(table,)] = gradient.shown(None)[0].spare
+    table = weakref.ref(table)
+    for act in (np.sin, np.tan, np.sinh, np.log1p, np.tanh, np.arctan, np.arcsinh, np.square):
+        gradient(0.25, act)
+    gc.collect()
+    assert table() is None
 
 
 def test_the_kernel_does_not_import_gradients():
