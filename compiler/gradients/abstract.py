@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..ir.graph import Graph
 from ..ir.types import UNBOUND_VALUE
-from .flat import Unsupported
+from .flat import Unsupported, Var
 from .parts import Part
 
 #: A `flat.Var`, or one of the classes here.
@@ -128,6 +128,18 @@ def constant(value: Any) -> Abstract:
 
 def is_none(value: Abstract) -> bool:
     return isinstance(value, Const) and value.value is None
+
+
+def is_array(value: Abstract) -> bool:
+    return isinstance(value, Var) and value.kind.is_array
+
+
+def is_real_list(value: Abstract) -> bool:
+    return isinstance(value, Var) and value.kind.is_list
+
+
+def is_list(value: Abstract) -> bool:
+    return is_real_list(value) or (isinstance(value, Thing) and value.cls is list)
 
 
 def is_same(one: Abstract, other: Abstract) -> bool:

@@ -13,8 +13,6 @@ from typing import NamedTuple
 
 from .flat import Block, Branch, Flat, Loop, Merge, Role, Step, Unsupported, Var, substitute
 
-_WRITING = (Role.STORE, Role.ADD)
-
 
 class Point(NamedTuple):
     position: int
@@ -43,7 +41,7 @@ def prune(flat: Flat) -> None:
     pending = list(flat.results)
     for step in flat.body.walk():
         if not isinstance(step, Step):
-            pending += [step.test] if isinstance(step, Branch) else [step.count, step.stop]
+            pending += step.controls
             sources |= {
                 var: [*merge.sources] for merge in step.merges for var in (merge.out, merge.param) if var
             }
@@ -87,12 +85,8 @@ def merge_repeats(flat: Flat, analysis: Analysis) -> None:
                     if first is not step.out:
                         names[step.out.name] = first.name
                         continue
-            for inner in (step,) if isinstance(step, Step) else (x for b in step.blocks for x in b.walk()):
-                if isinstance(inner, Step) and inner.role in _WRITING and inner.base is not None:
-                    stale = analysis.may_share(inner.base)
-                    known = {
-                        text: var for text, var in known.items() if not any(map(stale, flat.read_by(text)))
-                    }
+            for stale in map(analysis.may_share, _written_by(step)):
+                known = {text: var for text, var in known.items() if not any(map(stale, flat.read_by(text)))}
             if not isinstance(step, Step):
                 for inner_block in step.blocks:
                     visit(inner_block, dict(known))
@@ -102,6 +96,12 @@ def merge_repeats(flat: Flat, analysis: Analysis) -> None:
 
     visit(flat.body, {})
     flat.results = [substitute(text, names) for text in flat.results]
+
+
+def _written_by(step: Step | Branch | Loop) -> Iterator[Var]:
+    for inner in Block(steps=[step]).walk():
+        if isinstance(inner, Step) and inner.writes and inner.base is not None:
+            yield inner.base
 
 
 class Analysis:
@@ -117,7 +117,7 @@ class Analysis:
         self._use(flat.results, self._now(flat.body))
         self._writes: defaultdict[tuple[Var, bool], list[Point]] = defaultdict(list)
         for step, point in self.points.items():
-            if step.role in _WRITING and step.base is not None:
+            if step.writes and step.base is not None:
                 self._writes[self._class(step.base), step.base.kind.is_list].append(point)
         self.written_inputs = [var for var in flat.inputs if var.kind.is_array and self.is_ever_written(var)]
         self._varied = _reached(flat.parameters, self._flows)
@@ -164,8 +164,7 @@ class Analysis:
     def _step(self, step: Step, point: Point) -> None:
         self.points[step] = point
         self._use([step.text], point)
-        target = step.base if step.role in _WRITING else step.out
-        if target is None:
+        if (target := step.target) is None:
             return
         self._flows += [(root_of(var), root_of(target)) for var, _ in step.terms]
         if step.role is Role.READ and step.base is not None:
@@ -243,7 +242,7 @@ class Analysis:
         )
 
     def _check_terms(self, step: Step) -> None:
-        target = step.base if step.role in _WRITING else step.out
+        target = step.target
         is_needed = target is not None and (root_of(target) in self.active or not target.kind.is_inexact)
         if is_needed and any(term is None and root_of(var) in self._varied for var, term in step.terms):
             raise Unsupported("it needs a derivative that there is no rule for")
@@ -251,23 +250,21 @@ class Analysis:
     def is_active(self, var: Var | None) -> bool:
         return var is not None and root_of(var) in self.active
 
+    def active_merges(self, step: Branch | Loop) -> list[Merge]:
+        return [merge for merge in step.merges if self.is_active(merge.out) or self.is_active(merge.param)]
+
     def touched_by(self, loop: Loop) -> Iterator[Var]:
         """The variables from outside a loop whose adjoints its backward sweep may change."""
         found: list[Var] = []
         for step in (loop, *loop.blocks[0].walk()):
             if isinstance(step, Step):
-                if self.is_active(step.base if step.role in _WRITING else step.out):
+                if self.is_active(step.target):
                     found += filter(None, (step.base, *(var for var, _ in step.terms)))
             else:
-                merges = (
-                    merge for merge in step.merges if self.is_active(merge.out) or self.is_active(merge.param)
-                )
-                found += (
-                    var
-                    for merge in merges
-                    for text in merge.sources[step is loop :]
-                    for var in self._flat.read_by(text)
-                )
+                for merge in self.active_merges(step):
+                    # What the loop itself starts from is added to outside it.
+                    sources = merge.sources[1:] if step is loop else merge.sources
+                    found += (var for text in sources for var in self._flat.read_by(text))
         for var in dict.fromkeys(map(root_of, found)):
             if var in self.active and loop not in var.block.loops:
                 yield var

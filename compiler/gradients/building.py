@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from .abstract import (
@@ -21,6 +21,7 @@ from .abstract import (
     Series,
     Thing,
     is_none,
+    is_real_list,
     is_same,
 )
 from .flat import (
@@ -36,8 +37,8 @@ from .flat import (
     Step,
     Unsupported,
     Var,
-    join,
     join_all,
+    stem_of,
     tuple_of,
 )
 from .inference import kind_of, variables_in
@@ -141,7 +142,7 @@ class Builder:
         """Note that the lists from these places are real, with such items. Returns whether that is news."""
         if not sites:
             raise Unsupported("it changes a list from outside")
-        kinds: list[Any] = [*map(self.item_kind, items), *filter(None, map(self.real_lists.get, sites))]
+        kinds = [*map(self.item_kind, items), *filter(None, map(self.real_lists.get, sites))]
         kind = join_all(kinds)
         if kinds and kind is None:
             raise Unsupported("a list holds items of different shapes")
@@ -201,7 +202,7 @@ class Builder:
         self._narrow(ends[0][1] | ends[1][1])
 
     def _merged_variable(self, kind: Kind, values: list[Abstract], block: Block) -> Var:
-        stems = (value.name.rpartition("__")[0] for value in values[::-1] if isinstance(value, Var))
+        stems = (stem_of(value.name) for value in values[::-1] if isinstance(value, Var))
         return self.flat.new(next((stem for stem in stems if stem != "t"), ""), kind, block)
 
     def _source(self, value: Abstract, kind: Kind) -> str:
@@ -213,7 +214,7 @@ class Builder:
         """An empty heap is that of a way that has raised."""
         self.heap = {}
         for slot in dict.fromkeys(slot for heap in heaps for slot in heap):
-            if not (isinstance(slot[0], Thing) and slot[0].serial > born):
+            if not _is_newer(slot[0], born):
                 values = [self.held(*slot, heap) if heap else MISSING for heap in heaps]
                 lengths = {len(value.items) for value in values if isinstance(value, Items)}
                 if slot[1] is KEYS and len(lengths) > 1:
@@ -238,8 +239,8 @@ class Builder:
         given = [value for value in present if value is not UNBOUND]
         if any(isinstance(value, Items | Thing) for value in given):
             return self._merged_parts(values, given, heaps, born, make)
-        kinds: list[Any] = [kind_of(value) for value in given if not is_none(value)]
-        kind = reduce(lambda one, other: one and other and join(one, other), kinds) if kinds else None
+        kinds = [kind_of(value) for value in given if not is_none(value)]
+        kind = join_all(kinds)
         if kind is None or (not kind.is_numeric and not any(isinstance(value, Var) for value in given)):
             return Conflict("a variable holds things of different types or ranks")
         lacks = len(kinds) < len(present) or (len(present) < len(values) and not kind.is_number)
@@ -263,7 +264,7 @@ class Builder:
         things = [(x, heap) for x, heap in zip(values, heaps, strict=True) if isinstance(x, Thing)]
         keys = [self.held(thing, KEYS, heap) for thing, heap in things]
         are_lists = all(isinstance(key, Items) for key in keys)
-        has_real = any(isinstance(x, Var) and x.kind.is_list for x in given)
+        has_real = any(map(is_real_list, given))
         if are_lists and things and (has_real or len({len(key.items) for key in keys}) > 1):
             raise NeedsUnrolling([(thing, key) for (thing, _), key in zip(things, keys, strict=True)])
         if len(things) < len(given) or any(thing.cls is not first.cls for thing in given):
@@ -329,7 +330,7 @@ class Builder:
             return made[-1]
 
         self._merge_heaps(heaps, born, make)
-        older = (slot for slot in self.heap if not (isinstance(slot[0], Thing) and slot[0].serial > born))
+        older = (slot for slot in self.heap if not _is_newer(slot[0], born))
         is_alike = all(
             self._is_alike(self.heap[slot], self.held(*slot, heaps[1]), heaps[1]) for slot in older
         )
@@ -349,6 +350,10 @@ class Builder:
                 and all(self._is_alike(self.heap[new, key], self.held(old, key, heap), heap) for key in slots)
             )
         return is_same(new, old)
+
+
+def _is_newer(holder: Any, born: int) -> bool:
+    return isinstance(holder, Thing) and holder.serial > born
 
 
 def _item_at(position: int, value: Items, heap: Heap) -> Abstract:

@@ -19,10 +19,11 @@ from .abstract import (
     Series,
     Super,
     constant,
+    is_list,
+    is_real_list,
 )
 from .calls import Calls
-from .containers import is_list, is_real_list
-from .flat import BOOL, Kind, Role, Unsupported, Var
+from .flat import BOOL, INT, Kind, Role, Unsupported, Var
 from .inference import literal, variables_in
 
 
@@ -49,7 +50,7 @@ class BuiltinCalls(Calls):
         return self.truth(value) if not isinstance(value, Var) else None
 
     def _call__operator_index(self, value: Abstract, /) -> Abstract:
-        return self.add(Role.COMPUTE, f"{self.inputs.named(operator.index)}({self.text(value)})", Kind.of(0))
+        return self.add(Role.COMPUTE, f"{self.inputs.named(operator.index)}({self.text(value)})", INT)
 
     def _call_range(self, *bounds: Abstract) -> Abstract:
         return self.range(*bounds)

@@ -26,13 +26,14 @@ from .abstract import (
     constant,
 )
 from .definitions import DEFINITIONS
-from .flat import Kind, Role, Unsupported, Var
+from .flat import STREAMS, Kind, Role, Unsupported, Var
 from .inlined import INLINED, extended
-from .inputs import STREAM_MAKERS, STREAMS
+from .inputs import STREAM_MAKERS
 from .objects import Keywords, Objects
 
 #: Methods of a random generator that change an operand, or give one of its items.
 _NO_DRAWS = frozenset({"shuffle", "permuted", "choices", "sample", "spawn", "seed", "setstate", "set_state"})
+_OF_STRINGS = ("startswith", "endswith", "lower")
 _PURE = frozenset({"numpy.median", "numpy.percentile", "numpy.quantile", "numpy.logspace", "numpy.geomspace"})
 
 
@@ -102,20 +103,7 @@ class Calls(Objects):
 
     def _construct(self, cls: Any, arguments: list[Abstract], keywords: Keywords) -> Abstract:
         if issubclass(cls, tuple):
-            is_generated = cls.__new__.__code__.co_filename == "<string>" and cls.__init__ is object.__init__
-            fields = {
-                name: constant(value)
-                for name, value in cls._field_defaults.items()
-                if type(value) in (int, float)
-            }
-            given = dict(zip(cls._fields, arguments, strict=False)) | keywords
-            if (
-                not is_generated
-                or len(given) != len(arguments) + len(keywords)
-                or (fields | given).keys() != set(cls._fields)
-            ):
-                raise Unsupported("it makes an unusual named tuple")
-            return Items(tuple((fields | given)[name] for name in cls._fields), cls)
+            return _named_tuple(cls, arguments, keywords)
         if cls is SimpleNamespace and not arguments:
             return self.make(cls, keywords)
         if not protocols.is_ordinary_to_make(cls) or self.inputs.member(cls, "__del__") is not UNBOUND:
@@ -157,10 +145,16 @@ class Calls(Objects):
                 if isinstance(found, Var) and found.kind.optional:
                     raise Unsupported("a key may be missing")
                 return found if found is not UNBOUND else [*default, NONE][0]
-            case "str", _, _, 0 if isinstance(receiver, Const) and name in (
-                "startswith",
-                "endswith",
-                "lower",
-            ):
+            case "str", _, _, 0 if isinstance(receiver, Const) and name in _OF_STRINGS:
                 return self._folded(getattr(receiver.value, name), list(map(self.sequence, arguments)))
         raise Unsupported(f"it calls {cls.__name__}.{name}")
+
+
+def _named_tuple(cls: Any, arguments: list[Abstract], keywords: Keywords) -> Items:
+    is_generated = cls.__new__.__code__.co_filename == "<string>" and cls.__init__ is object.__init__
+    defaults = {name: Const(x) for name, x in cls._field_defaults.items() if type(x) in (int, float)}
+    given = dict(zip(cls._fields, arguments, strict=False)) | keywords
+    fields = defaults | given
+    if not is_generated or len(given) != len(arguments) + len(keywords) or fields.keys() != set(cls._fields):
+        raise Unsupported("it makes an unusual named tuple")
+    return Items(tuple(fields[name] for name in cls._fields), cls)

@@ -25,23 +25,14 @@ from .abstract import (
     Series,
     Thing,
     View,
+    is_array,
+    is_list,
+    is_real_list,
 )
-from .flat import G, Role, Unsupported, Var, join, join_all, list_of
+from .flat import INT, G, Kind, Role, Unsupported, Var, join, join_all, list_of
 from .inference import kind_of, literal, variables_in
 from .inputs import MAX_ITEMS
 from .numerics import Numerics
-
-
-def is_real_list(value: Abstract) -> bool:
-    return isinstance(value, Var) and value.kind.is_list
-
-
-def is_array(value: Abstract) -> bool:
-    return isinstance(value, Var) and value.kind.is_array
-
-
-def is_list(value: Abstract) -> bool:
-    return is_real_list(value) or (isinstance(value, Thing) and value.cls is list)
 
 
 class Containers(Numerics):
@@ -50,7 +41,7 @@ class Containers(Numerics):
 
     def __init__(self, *details: Any) -> None:
         super().__init__(*details)
-        self._sites: dict[Any, set[Any]] = {}
+        self._sites: dict[Kind, set[Any]] = {}
 
     def known(self, value: Abstract) -> Any:
         if any(variables_in(value := self.sequence(value))):
@@ -102,16 +93,12 @@ class Containers(Numerics):
 
     def _admit(self, real: Var, item: Abstract) -> None:
         """Any list of this kind may be the one that is given the item."""
-        if not real.kind.items or join(real.kind.items[0], self.item_kind(item)) != real.kind.items[0]:
-            sites = frozenset(
-                site
-                for kind, sites in self._sites.items()
-                if join(kind, real.kind) == real.kind
-                for site in sites
-            )
-            raise (
-                Restart if self.learn(sites, [item]) else Unsupported("a list holds items of different kinds")
-            )
+        if real.kind.items and join(real.kind.items[0], self.item_kind(item)) == real.kind.items[0]:
+            return
+        alike = (sites for kind, sites in self._sites.items() if join(kind, real.kind) == real.kind)
+        if self.learn(frozenset().union(*alike), [item]):
+            raise Restart
+        raise Unsupported("a list holds items of different kinds")
 
     def items_of(self, value: Abstract) -> Abstract:
         """`Items` or a variable, for a tuple or a list."""
@@ -314,9 +301,7 @@ class Containers(Numerics):
         elif isinstance(step, Const) and step.value == 1:
             length = self.cheap(f"max({self.text(self.integer(generic.SUB, stop, start))}, 0)")
         else:
-            length = self.add(
-                Role.COMPUTE, f"len(range({', '.join(map(self.text, bounds))}))", kind_of(Const(0))
-            )
+            length = self.add(Role.COMPUTE, f"len(range({', '.join(map(self.text, bounds))}))", INT)
         return Series(length, lambda n: self.integer(generic.ADD, start, self.integer(generic.MUL, n, step)))
 
     def spread(self, value: Abstract, count: int | None = None) -> list[Abstract]:

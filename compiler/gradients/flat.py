@@ -7,6 +7,7 @@ is an expression in Python over the graph's variables.
 from __future__ import annotations
 
 import enum
+import random
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,12 +22,17 @@ from ..ir.types import Shape, common_shape
 NAME = re.compile(r"\b([A-Za-z]\w*?__\d+)(_shape)?\b")
 #: In a term, the adjoint that it is computed from.
 G = "g__0"
+STREAMS = (np.random.Generator, np.random.RandomState, random.Random)
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
 def substitute(text: str, meanings: dict[str, str]) -> str:
     """`text` with other expressions for some of its names."""
     return NAME.sub(lambda found: meanings.get(found[0], found[0]), text)
+
+
+def stem_of(name: str) -> str:
+    return name.rpartition("__")[0]
 
 
 class Unsupported(Exception):
@@ -167,6 +173,15 @@ class Step:
     #: The user's line.
     where: str = ""
 
+    @property
+    def writes(self) -> bool:
+        return self.role in (Role.STORE, Role.ADD)
+
+    @property
+    def target(self) -> Var | None:
+        """The variable whose adjoint its terms take to the operands."""
+        return self.base if self.writes else self.out
+
     def rename(self, names: dict[str, str], variables: dict[str, Var]) -> None:
         """For numbers that others now stand for."""
         self.text, self.suffix = substitute(self.text, names), substitute(self.suffix, names)
@@ -223,6 +238,10 @@ class Branch:
     blocks: list[Block] = field(default_factory=list)
     merges: list[Merge] = field(default_factory=list)
 
+    @property
+    def controls(self) -> list[str]:
+        return [self.test]
+
     def rename(self, names: dict[str, str]) -> None:
         self.test = substitute(self.test, names)
         for merge in self.merges:
@@ -240,6 +259,10 @@ class Loop:
     stop: str = ""
     #: The lists whose lengths `count` was taken from.
     measured: list[Var] = field(default_factory=list)
+
+    @property
+    def controls(self) -> list[str]:
+        return [self.count, self.stop]
 
     def rename(self, names: dict[str, str]) -> None:
         self.count, self.stop = substitute(self.count, names), substitute(self.stop, names)

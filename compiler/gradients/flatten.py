@@ -40,8 +40,8 @@ _MAX_NODES = 150_000
 @dataclass(eq=False)
 class Frame:
     graph: Graph
-    #: The calls that led here.
-    calls: tuple[Node, ...]
+    #: The site of the call that led here.
+    caller: Any
     values: dict[Value, Abstract] = field(default_factory=dict)
     #: For each loop that is under way, what gives its next item; None where it has ended.
     steps: dict[Value, Callable[[], Abstract] | None] = field(default_factory=dict)
@@ -77,7 +77,7 @@ class Flattener(BuiltinCalls):
         if graph not in self._read:
             self._read[graph] = graph.body.read_values()
         site, where, stem = self.site, self.where, self.stem
-        self._frames.append(current := Frame(graph, (site,), dict(zip(graph.params, values, strict=True))))
+        self._frames.append(current := Frame(graph, site, dict(zip(graph.params, values, strict=True))))
         try:
             self._run(current, graph.body.nodes, 0)
         finally:
@@ -111,7 +111,7 @@ class Flattener(BuiltinCalls):
         if self._nodes > _MAX_NODES:
             raise Unsupported("it is too long")
         self.namespace = current.graph.scope.namespace
-        self.site, self.stem = (node, current.calls), node.outputs[0].name if node.outputs else ""
+        self.site, self.stem = (node, current.caller), node.outputs[0].name if node.outputs else ""
         if not is_own(current.graph.scope.namespace):
             self.where = f"{current.graph.scope.cell()}, line {node.range.line}"
 
@@ -162,14 +162,14 @@ class Flattener(BuiltinCalls):
         self._hand(current, node, node.inputs, body.params)
         self.jump(CONTINUING)
 
-        def iteration(item: Callable[[], Abstract] | None) -> None:
+        def round_with(item: Callable[[], Abstract] | None) -> None:
             self._take(current, node, body.params)
             current.steps[source] = item
             self._run(current, body.nodes, 0)
 
         def once(first: int, counter: Var) -> None:
             position = self.integer(generic.ADD, counter, Const(first))
-            iteration(None if series is None else partial(series.item, position))
+            round_with(None if series is None else partial(series.item, position))
 
         def looped(first: int) -> None:
             def whole() -> None:
@@ -183,7 +183,7 @@ class Flattener(BuiltinCalls):
         def unrolled(count: int) -> None:
             assert series is not None
             for position in range(count):
-                self.when(CONTINUING, partial(iteration, partial(series.item, Const(position))))
+                self.when(CONTINUING, partial(round_with, partial(series.item, Const(position))))
 
         count = series.length.value if series and isinstance(series.length, Const) else None
         if count is None or series is None:
@@ -199,7 +199,7 @@ class Flattener(BuiltinCalls):
             ]
             if any(len(self.items_of(held).items) != count for held in lists):
                 raise Unsupported("a list changes its length while a loop goes through it")
-            self.when(CONTINUING, partial(iteration, None))
+            self.when(CONTINUING, partial(round_with, None))
         self.when(BREAKING, lambda: None)
 
     def _first_that_works(self, count: int, *ways: Callable[[], Any]) -> None:
@@ -212,14 +212,17 @@ class Flattener(BuiltinCalls):
                 return
             except Unsupported as error:
                 failure = error
-                if (
-                    isinstance(error, NeedsUnrolling)
-                    and count > _MAX_UNROLLED_FOR_LISTS
-                    and _are_numeric(self, error)
-                ):
+                is_long = count > _MAX_UNROLLED_FOR_LISTS
+                if isinstance(error, NeedsUnrolling) and is_long and self._can_be_real(error.lists):
                     raise self.make_real(error.lists) from None
             del self.block.steps[length:]
         raise failure
+
+    def _can_be_real(self, lists: list[tuple[Thing, Items]]) -> bool:
+        try:
+            return all(self.item_kind(item) for _, held in lists for item in held.items)
+        except Unsupported:
+            return False
 
     def _node(self, current: Frame, node: Node, operands: list[Abstract]) -> list[Abstract]:
         op, attrs = node.op, node.attrs
@@ -368,10 +371,3 @@ class Flattener(BuiltinCalls):
         return self._enter(
             self.world.lowered(found.scope), [*found.passed(operands[: len(found.operands)]), *captured]
         )
-
-
-def _are_numeric(flattener: Flattener, error: NeedsUnrolling) -> bool:
-    try:
-        return all(flattener.item_kind(item) for _, held in error.lists for item in held.items)
-    except Unsupported:
-        return False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import random
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ import numpy as np
 
 from ..ir.types import Shape
 from .abstract import Abstract, Const, Items, is_none
-from .flat import Kind, Unsupported, Var, join, join_all
+from .flat import STREAMS, Kind, Unsupported, Var, join, join_all
 
 #: What an unknown extent or integer is tried as. Both divide in many ways.
 _GUESSES = (12, 24)
@@ -53,6 +52,10 @@ def quietly() -> Iterator[None]:
         filters.remove(_QUIET)
 
 
+def is_draw(name: str) -> bool:
+    return "random" in name.lower()
+
+
 def kind_of(value: Abstract) -> Kind | None:
     if isinstance(value, Const):
         return Kind(frozenset({type(value.value)}))
@@ -77,7 +80,7 @@ def _example(kind: Kind, cls: Any, guess: int, is_tiny: bool = False) -> Any:
             if kind.is_inexact and shape[-2:-1] == shape[-1:] != []
             else array
         )
-    if cls in (np.random.Generator, np.random.RandomState, random.Random):
+    if cls in STREAMS:
         return np.random.default_rng(0) if cls is np.random.Generator else cls(0)
     if not kind.is_number:
         raise Unsupported(f"it computes with a {cls.__name__}")
@@ -119,16 +122,9 @@ def _tried(
     joined = join_all(kinds)
     if joined is None and kinds and all(kind.is_array and kind.shape == kinds[0].shape for kind in kinds):
         # A variable that starts as the integer 0 makes an array of integers in its first round at most.
-        return (
-            replace(kinds[0], dtype=np.result_type(*(kind.dtype for kind in kinds)))
-            if _widens(kinds)
-            else None
-        )
+        if {str(kind.dtype) for kind in kinds} <= {"float32", "float64", "int64"}:
+            return replace(kinds[0], dtype=np.result_type(*(kind.dtype for kind in kinds)))
     return joined
-
-
-def _widens(kinds: list[Kind]) -> bool:
-    return {str(kind.dtype) for kind in kinds} <= {"float32", "float64", "int64"}
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:
@@ -152,8 +148,7 @@ def general(
 ) -> Kind:
     """`options` are those of the operands whose values may decide the result's shape."""
     word, chosen = name.rpartition(".")[2], [var for option in options for var in variables_in(option)]
-    is_draw = "andom" in name
-    if chosen and word not in _TAKE_INTEGERS and not is_draw:
+    if chosen and word not in _TAKE_INTEGERS and not is_draw(name):
         raise Unsupported(f"{name} has an option that varies")
     shapes = [var.kind.shape for operand in operands for var in variables_in(operand)]
     is_known = not any(None in shape for shape in shapes) and not any(var.kind.is_whole for var in chosen)

@@ -21,11 +21,10 @@ from ..ops import derivatives
 from ..passes.link import contents_of
 from ..protocols import member
 from . import rules
-from .abstract import KEYS, UNBOUND, Abstract, Builtin, Const, Function, Items, Method, Thing
-from .flat import Flat, Kind, Unsupported, Var, list_of, substitute
+from .abstract import KEYS, UNBOUND, Abstract, Builtin, Const, Function, Items, Method, Thing, constant
+from .flat import STREAMS, Flat, Kind, Unsupported, Var, list_of, substitute
 from .parts import Part, slot_names
 
-STREAMS = (np.random.Generator, np.random.RandomState, random.Random)
 STREAM_MAKERS = (np.random.default_rng, np.random.RandomState, random.Random)
 #: A longer list from outside is looped over, and its items must be alike.
 MAX_ITEMS = 32
@@ -66,6 +65,13 @@ def is_like(thing: Any, kind: Kind) -> bool:
     if type(thing) is list and not kind.items[0].shape and np.ndarray not in kind.items[0].classes:
         return set(map(type, thing)) <= kind.items[0].classes
     return type(thing) is not list or all(is_like(item, kind.items[0]) for item in thing)
+
+
+def _table_of(thing: Thing) -> str:
+    """An expression for the dict that has its items or attributes, if there is one."""
+    if thing.cls is dict:
+        return thing.path
+    return f"{thing.path}.__dict__" if hasattr(thing.real, "__dict__") else ""
 
 
 class Inputs:
@@ -141,9 +147,8 @@ class Inputs:
             raise Unsupported("it reads a name that has no value")
         if derivatives.pullback_of(real) is not None:
             raise Unsupported("it calls a function that has a derivative of its own")
-        if real is None or real is ... or cls is bool or isinstance(real, type | ModuleType | np.dtype):
-            return self._pinned(var, real)
-        if real is np.random.default_rng:
+        is_unique = real is None or real is ... or real is np.random.default_rng
+        if is_unique or cls is bool or isinstance(real, type | ModuleType | np.dtype):
             return self._pinned(var, real)
         if cls in (MethodType, BuiltinFunctionType) and type(real.__self__) in STREAMS:
             self.refuse_if(f"type({var}) is not {self.named(cls)} or {var}.__name__ != {real.__name__!r}")
@@ -161,11 +166,7 @@ class Inputs:
             if cls is str and self._varies(var, "", real):
                 return self._input(var, real)
             self.refuse_if(f"{var} != {self.named(real)}")
-            return (
-                Const(real)
-                if cls is not slice
-                else Items(tuple(map(Const, (real.start, real.stop, real.step))), slice)
-            )
+            return constant(real)
         if isinstance(real, tuple) and (len(real) <= MAX_ITEMS or part):
             self.refuse_if(f"len({var}) != {len(real)}")
             return Items(tuple(self._child(var.name, real, n, argument, part) for n in range(len(real))), cls)
@@ -273,15 +274,7 @@ class Inputs:
             return self._items(thing)
         keys = real if thing.cls is dict else self._world.children_of(real) or {}
         if key is KEYS:
-            if not all(type(name) in (str, int) for name in keys):
-                raise Unsupported("a dict has keys that are no strings or integers")
-            has_slots = thing.cls is not dict and list(keys) != list(getattr(real, "__dict__", ()))
-            if thing.cls is dict or hasattr(real, "__dict__"):
-                table = thing.path if thing.cls is dict else f"{thing.path}.__dict__"
-                self.refuse_if(f"tuple({table}) != {self.named(tuple(vars(real) if has_slots else keys))}")
-            if has_slots and any(name not in keys for name in slot_names(thing.cls)):
-                raise Unsupported("an object has a slot with no value")
-            return Const(tuple(keys))
+            return self._keys(thing, tuple(keys))
         if (
             key in ("inf", "pi", "e")
             and (real is vars(np) or real is vars(math))
@@ -291,9 +284,19 @@ class Inputs:
             return Const(real[key])
         if key in keys:
             return self._child(thing.path, real, key, thing.argument, thing.part)
-        if thing.cls is dict or hasattr(real, "__dict__"):
-            self.refuse_if(f"{self.named(key)} in {thing.path}{'' if thing.cls is dict else '.__dict__'}")
+        if table := _table_of(thing):
+            self.refuse_if(f"{self.named(key)} in {table}")
         return UNBOUND
+
+    def _keys(self, thing: Thing, keys: tuple[Any, ...]) -> Const:
+        if not all(type(name) in (str, int) for name in keys):
+            raise Unsupported("a dict has keys that are no strings or integers")
+        in_table = keys if thing.cls is dict else tuple(getattr(thing.real, "__dict__", ()))
+        if table := _table_of(thing):
+            self.refuse_if(f"tuple({table}) != {self.named(in_table)}")
+        if keys != in_table and any(name not in keys for name in slot_names(thing.cls)):
+            raise Unsupported("an object has a slot with no value")
+        return Const(keys)
 
     def _items(self, thing: Thing) -> Abstract:
         real, var = thing.real, self._handles[thing]

@@ -48,6 +48,11 @@ class Line:
             yield from line.walk()
 
 
+def listed(texts: Iterable[str]) -> str:
+    """The inside of a tuple of any length."""
+    return "".join(f"{text}, " for text in texts)
+
+
 def head(text: str, body: list[Line]) -> Line:
     return Line(text, changes=(ANYTHING,), body=body)
 

@@ -15,7 +15,7 @@ from ..ir.types import Shape
 from ..ops import generic, library
 from ..ops.derivatives import FLAT, Argument, Derivative, NoRule, summed_to
 from . import inference, rules
-from .abstract import KEYS, Abstract, Const, Items, Thing, constant, is_none
+from .abstract import KEYS, NONE, Abstract, Const, Items, Thing, constant, is_array, is_none, is_real_list
 from .building import Builder
 from .flat import INT, G, Kind, Role, Unsupported, Var
 from .inference import kind_of, literal, variables_in
@@ -41,11 +41,10 @@ class Numerics(Builder):
     def as_array(self, value: Abstract, dtype: Abstract = None) -> Abstract:
         """The array that a list or tuple stands for."""
         value, options = self.sequence(value), [] if dtype is None or is_none(dtype) else [dtype]
-        is_real_list = isinstance(value, Var) and value.kind.is_list
-        if not is_real_list and not isinstance(value, Items):
+        if not is_real_list(value) and not isinstance(value, Items):
             return value
         text = f"np.array({', '.join(map(self.text, [value, *options]))})"
-        if not is_real_list:
+        if isinstance(value, Items):
             kind = inference.general("numpy.array", np.array, [value, *options], options)
             terms: list[Any] = [(leaf, f"{G}[{', '.join(map(str, at))}]") for at, leaf in _leaves(value, ())]
             return self.add(Role.COMPUTE, text, kind, terms=_real_only(terms, kind))
@@ -132,10 +131,10 @@ class Numerics(Builder):
         self, name: str, callee: Any, arguments: list[Abstract], keywords: dict[str, Abstract]
     ) -> Abstract:
         """A library function that changes nothing, or a draw. A string for `callee` names a method."""
-        rule, is_draw = rules.rule_for(name), "andom" in name
+        rule = rules.rule_for(name)
         if type(callee) is np.ufunc and len(arguments) > callee.nin:
             arguments, keywords = arguments[:-1], {**keywords, "out": arguments[-1]}
-        if not is_none(target := keywords.get("out", Const(None))):
+        if not is_none(target := keywords.get("out", NONE)):
             if "where" in keywords:
                 raise Unsupported(f"{name} stores to only part of its out")
             rest = {key: value for key, value in keywords.items() if key != "out"}
@@ -165,27 +164,17 @@ class Numerics(Builder):
         else:
             first_option = max(arrays, name in rules.JOINING, 2 * (name in _BINARY_FLAT))
             kind = inference.general(name, call, given, (operands or given)[first_option:])
-        texts = [
-            *map(self.text, given[:count]),
-            *(f"{k}={self.text(x)}" for k, x in zip(keywords, given[count:], strict=True)),
-        ]
-        head = f"{_atom(texts.pop(0))}.{callee}" if isinstance(callee, str) else self.inputs.named(callee)
-        may_alias = (rule is not None and rule.may_alias) or "copy" in keywords or name == "numpy.einsum"
-        shares = [
-            var
-            for value in given[: 99 if name == "numpy.einsum" else 1]
-            for var in variables_in(value)
-            if var.kind.is_array
-        ]
         if not all(part.is_numeric for part in kind.items or [kind]):
             raise Unsupported(f"{name} gives neither a number nor an array")
-        out = self.add(
-            Role.EFFECT if is_draw else Role.COMPUTE,
-            f"{head}({', '.join(texts)})",
-            kind,
-            shares=shares * may_alias,
-        )
+        role = Role.EFFECT if inference.is_draw(name) else Role.COMPUTE
+        text = self._spelled_call(callee, given[:count], dict(zip(keywords, given[count:], strict=True)))
+        out = self.add(role, text, kind, shares=_may_be_viewed(name, rule, given, "copy" in keywords))
         return self.unpacked(self._with_terms(out, rule, operands, given))
+
+    def _spelled_call(self, callee: Any, arguments: list[Abstract], keywords: dict[str, Abstract]) -> str:
+        texts = [*map(self.text, arguments), *(f"{key}={self.text(x)}" for key, x in keywords.items())]
+        head = f"{_atom(texts.pop(0))}.{callee}" if isinstance(callee, str) else self.inputs.named(callee)
+        return f"{head}({', '.join(texts)})"
 
     def _arranged(
         self, rule: Derivative, callee: Any, given: list[Abstract], keywords: dict[str, Any]
@@ -238,7 +227,7 @@ class Numerics(Builder):
             for x in (index.items if is_tuple else [index])
         ]
         shape, is_fancy = inference.indexed(array.kind.shape, parts)
-        repeats = any(isinstance(x, Var) and x.kind.is_array and x.kind.letters != {"b"} for x in parts)
+        repeats = any(is_array(x) and x.kind.letters != {"b"} for x in parts)
         if not shape and any(isinstance(x, Const) and x.value is ... for x in parts):
             raise Unsupported("it makes a view with no axes")
         return f"[{', '.join(map(self.index_text, parts)) or '()'}]", shape, is_fancy, repeats
@@ -303,7 +292,7 @@ class Numerics(Builder):
         self._change(Role.ADD, text, array, region, value, suffix=suffix)
 
     def _writable(self, array: Abstract) -> Var:
-        if not isinstance(array, Var) or not array.kind.is_array:
+        if not is_array(array):
             raise Unsupported("it writes to something that is no array with axes")
         return array
 
@@ -343,6 +332,13 @@ _BINARY_FLAT = frozenset(
 ) | {"adjoint.rounding_error"}
 
 
+def _may_be_viewed(name: str, rule: Derivative | None, given: list[Abstract], has_copy: bool) -> list[Var]:
+    """The operands whose memory a call's result may share. `has_copy` says that it was given `copy=`."""
+    if name != "numpy.einsum":
+        given = given[:1] if has_copy or (rule is not None and rule.may_alias) else []
+    return [var for value in given for var in variables_in(value) if var.kind.is_array]
+
+
 def _atom(text: str) -> str:
     return f"({text})" if text[0].isdigit() else text
 
@@ -357,13 +353,9 @@ def _leaves(value: Abstract, at: tuple[int, ...]) -> Any:
 
 def _real_only(terms: list[tuple[Var, str | None]], result: Kind) -> list[tuple[Var, str | None]]:
     """Integers have no adjoints, and no rule holds for complex numbers or for a store to integers."""
+    is_real = result.is_inexact and result.letters <= set("fiub")
     return [
-        (
-            var,
-            term
-            if result.letters <= set("fiub") and result.is_inexact and "c" not in var.kind.letters
-            else None,
-        )
+        (var, term if is_real and "c" not in var.kind.letters else None)
         for var, term in terms
         if var.kind.is_inexact
     ]

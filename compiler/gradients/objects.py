@@ -27,9 +27,11 @@ from .abstract import (
     Super,
     Thing,
     constant,
+    is_array,
+    is_list,
     is_none,
 )
-from .containers import Containers, is_array, is_list
+from .containers import Containers
 from .flat import BOOL, TEXT, Role, Unsupported, Var
 from .inference import kind_of, variables_in
 from .inlined import extended

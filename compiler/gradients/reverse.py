@@ -13,8 +13,8 @@ from ..parsing import parse
 from . import tidying
 from .analysis import Analysis, merge_repeats, prune, root_of
 from .batching import Batch
-from .flat import INT, NAME, Block, Branch, Flat, G, Loop, Merge, Role, Step, Unsupported, Var
-from .lines import ANYTHING, Line, assignment, function_text, head, nested
+from .flat import INT, NAME, Block, Branch, Flat, G, Loop, Merge, Role, Step, Unsupported, Var, stem_of
+from .lines import ANYTHING, Line, assignment, function_text, head, listed, nested
 from .saving import Saving, dims_of
 from .splitting import split_short_adjoints
 
@@ -55,7 +55,7 @@ def reverse(flat: Flat, is_differentiated: bool = False) -> Sweeps:
     backward = _Backward(flat, analysis, saving, is_differentiated)
     seeds, reversed_body = backward.run()
     body = _Forward(saving, backward.trips).block(flat.body)
-    ending = Line(f"return ({''.join(f'{x}, ' for x in (*flat.results, *saving.passed))})")
+    ending = Line(f"return ({listed([*flat.results, *saving.passed])})")
     body = nested([*saving.preamble, *body, ending])
     reversed_body = nested(tidying.drop_copies(reversed_body, _is_fresh))
     if not is_differentiated:
@@ -84,13 +84,11 @@ class _Forward:
                 lines += self._step(step)
             else:
                 lines += self._branch(step) if isinstance(step, Branch) else self._loop(step)
-        return lines + [Line(line.text, line.target, line.changes) for line in self._saving.endings[block]]
+        return lines + self._saving.endings[block]
 
     def _step(self, step: Step) -> list[Line]:
-        saving, changes = (
-            self._saving,
-            () if step.role in (Role.COMPUTE, Role.VIEW, Role.READ) else (ANYTHING,),
-        )
+        saving = self._saving
+        changes = (ANYTHING,) if step.writes or step.role is Role.EFFECT else ()
         line = Line(step.text, step.out.name if step.out else "", changes, where=step.where)
         before, after = (
             [saving.copying(*pair) for pair in side[step].items()] for side in (saving.before, saving.after)
@@ -159,7 +157,7 @@ class _Backward:
             self._hand(source, _Adjoint(seeds[-1]))
         self._steps(flat.body)
         gradients = [self._owned(var) for var in flat.parameters]
-        self._lines.append(Line(f"return ({''.join(f'{name}, ' for name in gradients)})"))
+        self._lines.append(Line(f"return ({listed(gradients)})"))
         return seeds, self._saving.loads(flat.body) + self._lines
 
     def name(self, stem: str) -> str:
@@ -167,7 +165,7 @@ class _Backward:
         return f"{stem}__0{self._count}"
 
     def _name_for(self, var: Var) -> str:
-        self.owners[name := self.name(f"d_{var.name.rpartition('__')[0]}")] = var
+        self.owners[name := self.name(f"d_{stem_of(var.name)}")] = var
         return name
 
     def _assign(self, var: Var | None, text: str) -> str:
@@ -198,12 +196,8 @@ class _Backward:
         if root_of(var) is not var:
             self._add_to_part(var, "", term)
         elif old is None:
-            self._adjoints[var] = _Adjoint(
-                term
-                if NAME.fullmatch(term) and term not in self._flat.variables
-                else self._assign(var, term),
-                is_owned,
-            )
+            is_adjoint = NAME.fullmatch(term) and term not in self._flat.variables
+            self._adjoints[var] = _Adjoint(term if is_adjoint else self._assign(var, term), is_owned)
         elif old.is_pinned:
             # Native code would compute `+=` aside, and then copy it.
             self._change(old.name, f"{old.name} = {old.name} + ({term})")
@@ -233,7 +227,7 @@ class _Backward:
                 self._step(step)
 
     def _step(self, step: Step) -> None:
-        if step.role in (Role.STORE, Role.ADD):
+        if step.writes:
             g = self._before_store(step)
         else:
             g = self._adjoints.pop(step.out, None) if step.out and step.role is not Role.VIEW else None
@@ -346,9 +340,8 @@ class _Backward:
         self._lines = outer + (_choice(self._saving.available(branch.test), *arms) if any(arms) else [])
 
     def _loop(self, loop: Loop) -> None:
-        analysis, block = self._analysis, loop.blocks[0]
-        merges = [m for m in loop.merges if analysis.is_active(m.out) or analysis.is_active(m.param)]
-        touched = list(analysis.touched_by(loop))
+        block, merges = loop.blocks[0], self._analysis.active_merges(loop)
+        touched = list(self._analysis.touched_by(loop))
         if not touched and not merges:
             return
         pinned = [var for var in touched if var not in self._adjoints or not self._adjoints[var].is_pinned]

@@ -15,9 +15,8 @@ import numpy as np
 from ..ir.op import OPS, Op
 from ..ops import generic, library, load_array_ops
 from ..ops.derivatives import DERIVATIVES, Argument, Derivative
-from . import adjoints, hosted_rules
+from . import adjoints, hosted_rules  # noqa: F401
 
-__all__ = ["hosted_rules"]
 load_array_ops()
 
 #: The globals of a rule's terms.

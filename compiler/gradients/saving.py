@@ -16,7 +16,7 @@ import numpy as np
 
 from ..ir.types import MAX_KNOWN_EXTENT, MAX_TINY
 from .analysis import Analysis
-from .flat import INT, NAME, Block, Branch, Flat, Kind, Loop, Role, Step, Unsupported, Var
+from .flat import INT, NAME, Block, Branch, Flat, Kind, Loop, Role, Step, Unsupported, Var, stem_of
 from .lines import Line, head
 
 _DOUBLES = frozenset({float, np.float64})
@@ -41,6 +41,8 @@ class Saving:
         self._needed: defaultdict[Block, dict[Var, None]] = defaultdict(dict)
         self._shapes: dict[Var, Var] = {}
         self._tables: dict[Loop, _Tables] = {}
+        #: For a value that a table of numbers holds: its place there, and the line that stores it.
+        self._stores: dict[Var, tuple[str, Line]] = {}
         #: The copies to take before a step, and after it.
         self.before: defaultdict[Step, dict[Var, Var]] = defaultdict(dict)
         self.after: defaultdict[Step, dict[Var, Var]] = defaultdict(dict)
@@ -56,10 +58,10 @@ class Saving:
     def available(self, text: str, step: Step | None = None) -> str:
         """`text` for the backward sweep. Its arrays are as `step` saw them, or only their sizes count."""
 
-        def name(found: object) -> str:
-            whole, stem, is_shape = found.group(0, 1, 2)  # type: ignore[attr-defined]
+        def name(found: re.Match[str]) -> str:
+            whole, stem, is_shape = found.group(0, 1, 2)
             if (var := self._flat.variables.get(stem)) is None:
-                return str(whole)
+                return whole
             var = self._shape_of(var) if is_shape else self._as_seen_by(var, step) if step else var
             self._needed[var.block][var] = None
             return var.name
@@ -89,16 +91,15 @@ class Saving:
         copies = (self.after if var is step.out else self.before)[step]
         if var not in copies:
             kind = Kind(var.kind.classes, var.kind.dtype, var.kind.shape)
-            copies[var] = self._flat.new(f"old_{var.name.rpartition('__')[0]}", kind, point.block)
+            copies[var] = self._flat.new(f"old_{stem_of(var.name)}", kind, point.block)
         return copies[var]
 
     def copying(self, source: Var, copy: Var) -> Line:
         """A copy that has a table goes straight there."""
-        if stores := [
-            line for line in self.endings[copy.block] if line.text.endswith(f"] = {copy}") and line.where
-        ]:
-            self.endings[copy.block].remove(stores[0])
-            return Line(stores[0].text.removesuffix(copy.name) + source.name, changes=stores[0].changes)
+        if copy in self._stores:
+            place, store = self._stores[copy]
+            self.endings[copy.block].remove(store)
+            return Line(f"{place} = {source}", changes=store.changes)
         return Line(f"{source}.copy()", copy.name, changes=(copy.name,))
 
     def loads(self, block: Block) -> list[Line]:
@@ -174,21 +175,22 @@ class Saving:
         if loop not in self._tables:
             is_outermost = len(loop.blocks[0].loops) == 1
             self._tables[loop] = _Tables(loop.counter.name if is_outermost else self._table("row"))
-        tables, kind, stem = self._tables[loop], var.kind, var.name.rpartition("__")[0]
+        tables, kind = self._tables[loop], var.kind
         if kind.is_number and not kind.optional and "c" not in kind.letters:
             table = tables.numbers = tables.numbers or self._table("numbers")
             place, tables.columns = f"{table}[{tables.row}, {tables.columns}]", tables.columns + 1
             tables.arrays[table] = (tables.columns,), "float64"
             read = f"{place} != 0" if kind.letters == {"b"} else place if kind.is_inexact else f"int({place})"
         else:
-            table = self._table(f"all_{stem}")
+            table = self._table(f"all_{stem_of(var.name)}")
             place = read = f"{table}[{tables.row}]"
             if kind.is_array and None not in kind.shape and not kind.optional:
                 tables.arrays[table] = kind.shape, kind.dtype.name  # type: ignore[assignment]
             else:
                 self.preamble.append(Line(f"{table} = {{}}", changes=(table,)))
-        copies = table in tables.arrays
-        self.endings[var.block].append(Line(f"{place} = {var}", changes=(table,), where="copies" * copies))
+        self.endings[var.block].append(store := Line(f"{place} = {var}", changes=(table,)))
+        if table in tables.arrays:
+            self._stores[var] = place, store
         return read
 
     def row_of(self, loop: Loop) -> str:
@@ -207,7 +209,8 @@ class Saving:
         is_sure = not any(
             isinstance(block.owner, Branch) and block.loops for block in loop.blocks[0].outwards()
         )
-        places: tuple[list[Line], list[Line]] = [], []
+        is_counted = bool(loop.count) and not loop.stop
+        before, top = list[Line](), list[Line]()
         for table, (shape, dtype) in tables.arrays.items():
             empty = partial(_empty_table, shape, dtype)
             self.tables.append(table)
@@ -216,18 +219,13 @@ class Saving:
                 continue
             self.empty_tables.append(empty(str(_least_rows(shape))))
             if is_regular and not row:
-                rows, lines, new = loop.count, places[0], None
+                rows, longer = loop.count, empty(loop.count)
             else:
-                is_counted = bool(loop.count) and not loop.stop
                 rows = f"{tables.row} + {loop.count if is_counted else 1}"
-                lines, new = (
-                    places[not is_counted],
-                    f"np.concatenate(({table}, {empty(f'{rows} + {_LEAST_GROWTH}')}))",
-                )
-            lines.append(
-                head(f"if len({table}) < {rows}", [Line(f"{table} = {new or empty(rows)}", changes=(table,))])
-            )
-        return places
+                longer = f"np.concatenate(({table}, {empty(f'{rows} + {_LEAST_GROWTH}')}))"
+            growth = head(f"if len({table}) < {rows}", [Line(f"{table} = {longer}", changes=(table,))])
+            (before if is_counted else top).append(growth)
+        return before, top
 
 
 def _least_rows(shape: tuple[int, ...]) -> int:

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable
 
 from ..parsing import parse
-from .flat import NAME, Var
+from .flat import NAME, Var, stem_of
 from .lines import Line
 
 _LONGEST = 8
@@ -23,7 +23,7 @@ def split_short_adjoints(lines: list[Line], owners: dict[str, Var], name: Callab
     looped = (line for loop in every if loop.is_loop for line in loop.walk())
     stored = {found[1]: None for line in looped if (found := _ELEMENT_STORE.match(line.text))}
     elements = {
-        adjoint: [name(f"{adjoint.rpartition('__')[0]}{n}") for n in range(length)]
+        adjoint: [name(f"{stem_of(adjoint)}{n}") for n in range(length)]
         for adjoint in stored
         if adjoint in owners
         and (length := _short_length(owners[adjoint]))

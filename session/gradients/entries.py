@@ -11,6 +11,7 @@ from ...compiler.gradients.abstract import Abstract, Const
 from ...compiler.gradients.flat import Flat, Unsupported, Var
 from ...compiler.gradients.flatten import Flattener
 from ...compiler.gradients.inputs import Inputs
+from ...compiler.gradients.lines import listed
 from ...compiler.gradients.parts import Part
 from ...compiler.gradients.reverse import Sweeps
 from . import structure, trees
@@ -58,10 +59,6 @@ class Transformation(NamedTuple):
         return self.kind in ("jacobian", "hessian")
 
 
-def listed(names: Sequence[str]) -> str:
-    return "".join(f"{name}, " for name in names)
-
-
 def function_text(name: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
     return "\n    ".join([f"def {name}({', '.join(parameters)}):", *lines]) + "\n"
 
@@ -73,7 +70,7 @@ def check(inputs: Inputs, ending: list[str]) -> str:
 
 
 def _display(inputs: Inputs, cls: type, parts: dict[Any, str]) -> str:
-    items = "".join(f"{text}, " for text in parts.values())
+    items = listed(parts.values())
     if issubclass(cls, tuple):
         return f"({items})" if cls is tuple else f"tuple.__new__({inputs.named(cls)}, ({items}))"
     table = f"{{{', '.join(f'{inputs.named(key)}: {text}' for key, text in parts.items())}}}"
@@ -114,7 +111,7 @@ def around_result(
         return leaf(value)
     if depth > 16:
         raise Unsupported("the result holds itself")
-    if not any(trees.leaves(flattener, value, "", set())):
+    if not trees.has_leaves(flattener, value):
         return "None"
     parts = trees.children(flattener, value) or {}
     return _display(
@@ -157,10 +154,8 @@ def _like(inputs: Inputs, parameter: Var, g: str) -> str:
 
 def swept(inputs: Inputs, flat: Flat, sweeps: Sweeps, outputs: list[Abstract]) -> list[str]:
     """Sets each `result`, and its `block` for each parameter. An array takes a sweep for each element."""
-    results, rows = (
-        list(map(result, range(len(outputs)))),
-        [f"row__00{n}" for n in range(len(flat.parameters))],
-    )
+    results = list(map(result, range(len(outputs))))
+    rows = [f"row__00{n}" for n in range(len(flat.parameters))]
     given = listed([*sweeps.tables, *(var.name for var in flat.inputs)])
     lines = [f"({listed([*results, *sweeps.passed])}) = forward({given})"]
     is_array = [isinstance(output, Var) and output.kind.is_array for output in outputs]

@@ -151,9 +151,9 @@ class Gradient(SelfTaping, Front):
                 )
         return structures
 
-    def _answer(self, call: Any, structures: list[Structure]) -> Any:
+    def _answer(self, call: TapedCall, structures: list[Structure]) -> Any:
         result, parameters = call.result, [leaf.thing for whole in structures for leaf in whole.leaves]
-        call.check([result])
+        call.check_result()
 
         def arranged(leaves: list[Any]) -> Any:
             remaining = iter(leaves)
@@ -177,7 +177,7 @@ class Gradient(SelfTaping, Front):
         return gradient if self.kind == "grad" else (result, gradient)
 
 
-def _blocks(call: Any, results: list[Any], position: int, parameters: list[Any]) -> list[Any]:
+def _blocks(call: TapedCall, results: list[Any], position: int, parameters: list[Any]) -> list[Any]:
     """One sweep for each element of one result."""
     result, rows = results[position], []
     for index in np.ndindex(np.shape(result)):

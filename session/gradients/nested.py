@@ -9,13 +9,13 @@ from types import FunctionType
 from typing import Any
 
 from ...compiler.gradients.abstract import NONE, Abstract, Const, Function, Items, Method, Thing
-from ...compiler.gradients.flat import Block, Flat, Loop, Step, Unsupported, Var
+from ...compiler.gradients.flat import STREAMS, Block, Flat, Step, Unsupported, Var
 from ...compiler.gradients.flatten import Flattener
 from ...compiler.gradients.inference import kind_of
-from ...compiler.gradients.inputs import STREAMS
+from ...compiler.gradients.lines import listed
 from ...compiler.gradients.reverse import reverse
 from . import entries, trees
-from .entries import Transformation, listed
+from .entries import Transformation
 
 #: Given some text and its constants, it gives the function `gradient` in that.
 Define = Callable[[str, dict[str, Any]], FunctionType]
@@ -38,30 +38,25 @@ def differentiate(
         raise Unsupported("argnums does not fit a call")
     body, given = Block(parent=flattener.block), dict[Var, Abstract]()
     for n in positions:
-        arguments[n] = trees.mapped(
-            flattener,
-            arguments[n],
-            partial(_parameter, flattener, body, given),
-            partial(_inert, flattener),
-            {},
-        )
-        if not any(trees.leaves(flattener, arguments[n], "", set())):
+        parameter = partial(_parameter, flattener, body, given)
+        arguments[n] = trees.mapped(flattener, arguments[n], parameter, partial(_inert, flattener))
+        if not trees.has_leaves(flattener, arguments[n]):
             raise Unsupported("an argument has no floats")
     result, parameters = _result(flattener, body, function, arguments, keywords), list(given)
     outputs: list[Abstract] = []
     if transformation.is_jacobian:
-        trees.mapped(flattener, result, lambda leaf: outputs.append(leaf) or leaf, _none, {})  # type: ignore[func-returns-value]
+        trees.mapped(flattener, result, lambda leaf: outputs.append(leaf) or leaf, _none)  # type: ignore[func-returns-value]
     outputs = outputs or [entries.scalar(NONE if transformation.is_jacobian else result)]
     flat = _detached(flattener.flat, body, given, list(map(flattener.text, outputs)))
     value, *rows = _swept(define, flattener, flat, outputs, list(given.values())).items
 
     def arranged(row: Items) -> Abstract:
         blocks = dict(zip(parameters, row.items, strict=True))
-        wholes = [trees.mapped(flattener, arguments[n], blocks.__getitem__, _none, {}) for n in positions]
+        wholes = [trees.mapped(flattener, arguments[n], blocks.__getitem__, _none) for n in positions]
         return Items(tuple(wholes)) if transformation.has_several else wholes[0]
 
     if transformation.is_jacobian:
-        return trees.mapped(flattener, result, lambda _: arranged(rows.pop(0)), _none, {})
+        return trees.mapped(flattener, result, lambda _: arranged(rows.pop(0)), _none)
     return arranged(rows[0]) if transformation.kind == "grad" else Items((value, arranged(rows[0])))
 
 
@@ -123,7 +118,7 @@ def _detached(outer: Flat, body: Block, given: dict[Var, Abstract], results: lis
         if isinstance(step, Step):
             texts += [step.text, step.suffix]
         else:
-            texts += [step.count, step.stop] if isinstance(step, Loop) else [step.test]
+            texts += step.controls
             texts += [source for merge in step.merges for source in merge.sources]
     for var in dict.fromkeys(var for text in texts for var in outer.read_by(text)):
         if body not in var.block.outwards():
@@ -134,10 +129,8 @@ def _detached(outer: Flat, body: Block, given: dict[Var, Abstract], results: lis
     for step in body.walk():
         if isinstance(step, Step):
             step.rename({}, flat.variables)
-            step.base, step.shares = (
-                step.base and inputs.get(step.base, step.base),
-                [inputs.get(x, x) for x in step.shares],
-            )
+            step.base = step.base and inputs.get(step.base, step.base)
+            step.shares = [inputs.get(var, var) for var in step.shares]
     flat.inputs = list(given)
     return flat
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler.gradients.inputs import STREAMS
+from ...compiler.gradients.flat import STREAMS
 from ...compiler.gradients.parts import is_parameter
 from ..codegen import descendants
 from ..errors import NotDifferentiableError

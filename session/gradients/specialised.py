@@ -16,11 +16,12 @@ from ...compiler.fronts import behind
 from ...compiler.gradients.abstract import Abstract, NeedsUnrolling, Restart
 from ...compiler.gradients.flat import Flat, Kind, Step, Unsupported
 from ...compiler.gradients.flatten import Flattener
+from ...compiler.gradients.lines import listed
 from ...compiler.gradients.reverse import reverse
 from ..jitted import Jitted
 from ..session import Session
 from . import entries, sources, trees
-from .entries import Transformation, listed
+from .entries import Transformation
 from .tape import SelfTaping
 from .world import SessionWorld
 
@@ -139,13 +140,8 @@ class Writer:
                 continue
             except Unsupported as error:
                 refusal = f"{error} ({flattener.where})" if flattener.where else str(error)
-            except (RecursionError, SyntaxError, MemoryError) as error:
-                if isinstance(error, SyntaxError) and "too many" not in str(error):
-                    refusal = self._failed(error)
-                else:
-                    refusal = "it is nested too deeply"
             except Exception as error:
-                refusal = self._failed(error)
+                refusal = "it is nested too deeply" if _is_too_deep(error) else self._failed(error)
             break
         if flattener.inputs.is_widened:
             return self.version(name, None)
@@ -223,6 +219,11 @@ class Writer:
                 entries.BIND.format(inputs=given),
             ]
         )
+
+
+def _is_too_deep(error: Exception) -> bool:
+    is_syntax = isinstance(error, SyntaxError) and "too many" in str(error)
+    return is_syntax or isinstance(error, RecursionError | MemoryError)
 
 
 def _keep_pages(flat: Flat) -> None:

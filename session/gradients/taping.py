@@ -69,9 +69,9 @@ class TapedCall:
             reason = f"changes {what}, which it also reaches by another name; pass a copy"
             self._tape.refuse(self._name, reason)
 
-    def check(self, results: Sequence[Any]) -> None:
-        """Raise the reason why one of these is no real number, if the tape knows it."""
-        for error in filter(None, map(self._tape.loss_of, results)):
+    def check_result(self) -> None:
+        """Raise the reason why it is no real number, if the tape knows it."""
+        if (error := self._tape.loss_of(self.result)) is not None:
             raise error
 
     def pull(self, results: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler.gradients.abstract import KEYS, Abstract, Const, Items, Thing
+from ...compiler.gradients.abstract import KEYS, Abstract, Const, Items, Thing, is_real_list
 from ...compiler.gradients.flat import Unsupported, Var
 from ...compiler.gradients.flatten import Flattener
 from . import structure
@@ -18,7 +18,7 @@ def children(flattener: Flattener, value: Abstract) -> dict[Any, Abstract] | Non
         is_open = value.cls is dict or structure.is_plain_class(value.cls)
         return {key: flattener.held(value, key) for key in flattener.keys(value)} if is_open else None
     held = flattener.items_of(flattener.usable(value))
-    if isinstance(held, Var) and held.kind.is_list:
+    if is_real_list(held):
         raise Unsupported("it takes apart a list whose length varies")
     return dict(enumerate(held.items)) if isinstance(held, Items) else None
 
@@ -34,48 +34,56 @@ def is_leaf(value: Abstract) -> bool:
     return True
 
 
-def leaves(
-    flattener: Flattener, value: Abstract, name: str, seen: set[Thing]
-) -> Iterator[tuple[str, Abstract]]:
-    if is_leaf(value):
-        yield name.removeprefix("."), value
-    elif not isinstance(value, Thing) or value not in seen:
-        seen |= {value} if isinstance(value, Thing) else set()
+def leaves(flattener: Flattener, whole: Abstract) -> Iterator[tuple[str, Abstract]]:
+    """As `named_parameters`."""
+    seen: set[Thing] = set()
+
+    def visit(value: Abstract, name: str) -> Iterator[tuple[str, Abstract]]:
+        if is_leaf(value):
+            yield name.removeprefix("."), value
+            return
+        if isinstance(value, Thing):
+            if value in seen:
+                return
+            seen.add(value)
         for key, child in (children(flattener, value) or {}).items():
             fields = getattr(value.cls, "_fields", None)
             step = f"[{key!r}]" if value.cls in (list, tuple, dict) else f".{fields[key] if fields else key}"
-            yield from leaves(flattener, child, name + step, seen)
+            yield from visit(child, name + step)
+
+    return visit(whole, "")
+
+
+def has_leaves(flattener: Flattener, value: Abstract) -> bool:
+    return any(leaves(flattener, value))
 
 
 def mapped(
-    flattener: Flattener,
-    value: Abstract,
-    leaf: Callable[[Any], Any],
-    other: Callable[[Any], Any],
-    made: dict[Any, Any],
+    flattener: Flattener, whole: Abstract, leaf: Callable[[Any], Any], other: Callable[[Any], Any]
 ) -> Abstract:
     """As `Structure.around`."""
-    if is_leaf(value):
-        return leaf(value)
-    if not any(leaves(flattener, value, "", set())):
-        return other(value)
-    if value in made:
-        if made[value] is None:
-            raise Unsupported("an argument holds itself")
-        return made[value]
-    made[value] = None
-    parts = {
-        key: mapped(flattener, child, leaf, other, made)
-        for key, child in (children(flattener, value) or {}).items()
-    }
-    if isinstance(value, Items):
-        del made[value]
-        return Items(tuple(parts.values()), value.cls)
-    made[value] = flattener.make(
-        value.cls, {KEYS: Items(tuple(parts.values()))} if value.cls is list else parts
-    )
-    flattener.frozen |= {made[value]}
-    return made[value]
+    made: dict[Abstract, Thing | None] = {}
+
+    def visit(value: Abstract) -> Abstract:
+        if is_leaf(value):
+            return leaf(value)
+        if not has_leaves(flattener, value):
+            return other(value)
+        if value in made:
+            if made[value] is None:
+                raise Unsupported("an argument holds itself")
+            return made[value]
+        made[value] = None
+        parts = {key: visit(child) for key, child in (children(flattener, value) or {}).items()}
+        if isinstance(value, Items):
+            del made[value]
+            return Items(tuple(parts.values()), value.cls)
+        contents = {KEYS: Items(tuple(parts.values()))} if value.cls is list else parts
+        made[value] = thing = flattener.make(value.cls, contents)
+        flattener.frozen |= {thing}
+        return thing
+
+    return visit(whole)
 
 
 def read_whole(flattener: Flattener, value: Abstract, seen: set[Thing]) -> None:

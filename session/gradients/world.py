@@ -38,9 +38,8 @@ class SessionWorld:
     def _inner_gradient(self, text: str, constants: dict[str, Any]) -> FunctionType:
         known = self._defined.get(text)
         if known is None or any(known.__globals__.get(name, x) is not x for name, x in constants.items()):
-            self._defined[text] = sources.define(self.session, "an inner gradient", text, constants)[1][
-                "gradient"
-            ]
+            _, functions = sources.define(self.session, "an inner gradient", text, constants)
+            self._defined[text] = functions["gradient"]
         return self._defined[text]
 
     def graph_of(self, function: FunctionType) -> Graph | None:
@@ -93,13 +92,11 @@ def _stopped(flattener: Flattener, value: Abstract) -> Abstract:
         text = f"{flattener.inputs.named(stop_gradient)}({leaf})" if flattener.block.is_inner else leaf.name
         return flattener.add(Role.COMPUTE, text, leaf.kind, shares=[leaf] * leaf.kind.is_array, is_cut=True)
 
-    return trees.mapped(flattener, value, cut, lambda other: other, {})
+    return trees.mapped(flattener, value, cut, lambda other: other)
 
 
 def _named(flattener: Flattener, model: Abstract) -> Abstract:
-    return flattener.new_list(
-        [Items((Const(name), leaf)) for name, leaf in trees.leaves(flattener, model, "", set())]
-    )
+    return flattener.new_list([Items((Const(name), leaf)) for name, leaf in trees.leaves(flattener, model)])
 
 
 _INTRINSICS = ((stop_gradient, _stopped), (structure.named_parameters, _named))
