@@ -18,6 +18,7 @@ from .flat import STREAMS, Kind, Unsupported, Var, join, join_all
 #: What an unknown extent or integer is tried as. Both divide in many ways.
 _GUESSES = (12, 24)
 _MAX_COMBINATIONS = 64
+_WIDENED = ("float32", "float64", "int64")
 
 
 def _words(text: str) -> frozenset[str]:
@@ -120,11 +121,12 @@ def _tried(
         except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError):
             continue
     joined = join_all(kinds)
-    if joined is None and kinds and all(kind.is_array and kind.shape == kinds[0].shape for kind in kinds):
-        # A variable that starts as the integer 0 makes an array of integers in its first round at most.
-        if {str(kind.dtype) for kind in kinds} <= {"float32", "float64", "int64"}:
-            return replace(kinds[0], dtype=np.result_type(*(kind.dtype for kind in kinds)))
-    return joined
+    if joined is not None or not kinds:
+        return joined
+    # A variable that starts as the integer 0 makes an array of integers in its first round at most.
+    if all(kind.is_array and kind.shape == kinds[0].shape and str(kind.dtype) in _WIDENED for kind in kinds):
+        return replace(kinds[0], dtype=np.result_type(*(kind.dtype for kind in kinds)))
+    return None
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:

@@ -227,7 +227,7 @@ class Numerics(Builder):
             for x in (index.items if is_tuple else [index])
         ]
         shape, is_fancy = inference.indexed(array.kind.shape, parts)
-        repeats = any(is_array(x) and x.kind.letters != {"b"} for x in parts)
+        repeats = any(isinstance(x, Var) and x.kind.is_array and x.kind.letters != {"b"} for x in parts)
         if not shape and any(isinstance(x, Const) and x.value is ... for x in parts):
             raise Unsupported("it makes a view with no axes")
         return f"[{', '.join(map(self.index_text, parts)) or '()'}]", shape, is_fancy, repeats

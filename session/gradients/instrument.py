@@ -118,7 +118,7 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> Any:
-        return self._runtime("joined", node, "", *map(self.visit, node.values))
+        return self._runtime("joined", node, ast.Tuple(list(map(self.visit, node.values)), ast.Load()))
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
         spec = self.visit(node.format_spec) if node.format_spec else ""

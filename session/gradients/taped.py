@@ -50,20 +50,9 @@ _PASSIVE = frozenset(
     collections.deque.pop collections.deque.popleft itertools.repeat _heapq.heappush _heapq.heappop
     time.perf_counter time.time""".split()  # noqa: SIM905
 )
-#: These do the same, once the arguments at these positions are iterated under the tapes.
-_ITERATING = {
-    **dict.fromkeys(("list", "tuple", "set", "frozenset", "sorted", "enumerate", "iter", "next"), slice(1)),
-    **dict.fromkeys(("collections.deque", "list.extend", "collections.deque.extend"), slice(1)),
-    **{
-        f"itertools.{name}": slice(1)
-        for name in ("islice", "cycle", "pairwise", "combinations", "permutations")
-    },
-    **dict.fromkeys(("zip", "itertools.chain", "itertools.product", "itertools.zip_longest"), slice(None)),
-    **dict.fromkeys(("map", "filter"), slice(1, None)),
-    "_functools.reduce": slice(1, 2),
-}
-_CALLING = ("map", "filter", "_functools.reduce")
-_SAFE_ITERABLES = (list, tuple, dict, range, str, set, frozenset, deque)
+#: For a builtin's name, what is called with it and its arguments. `taped_builtins.py` adds them.
+STAND_INS: dict[str, Callable[..., Any]] = {}
+SAFE_ITERABLES = (list, tuple, dict, range, str, set, frozenset, deque)
 
 
 def link(callee: Any) -> Any:
@@ -96,9 +85,8 @@ def link(callee: Any) -> Any:
     if type(callee) is partial:
         return partial(link(callee.func), *callee.args, **callee.keywords)
     if isinstance(callee, type) and member(type(callee), "__call__") is vars(type)["__call__"]:
-        if _is_open(member(callee, "__init__")) or _is_open(
-            getattr(member(callee, "__new__"), "__func__", None)
-        ):
+        new = getattr(member(callee, "__new__"), "__func__", None)
+        if _is_open(member(callee, "__init__")) or _is_open(new):
             return partial(_construct, callee)
     elif _is_open(method := behind(member(type(callee), "__call__"))):
         return MethodType(link(method), callee)
@@ -122,16 +110,14 @@ def _is_open(thing: Any) -> bool:
     return sources.definition_of(thing, RECORDING.tapes[-1].session) is not None
 
 
-def rewritten(function: FunctionType) -> FunctionType | None:
+def _rewritten_copy(function: FunctionType) -> FunctionType | None:
     if (definition := sources.definition_of(function, RECORDING.tapes[-1].session)) is None:
         return None
     if definition not in _codes:
         _codes[definition] = code = taped_code(definition, sys.modules[__name__])
         _rewritten.update({id(inner): inner for inner in descendants([code])})
-    code, cells = (
-        _codes[definition],
-        dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)),
-    )
+    code = _codes[definition]
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     closure = tuple(cells[name] for name in code.co_freevars)
     copy = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
     copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
@@ -141,16 +127,14 @@ def rewritten(function: FunctionType) -> FunctionType | None:
 def _function(function: FunctionType) -> Any:
     if function.__code__ in _UNTAPED or function.__globals__ is globals():
         return function
-    return None if function.__code__.co_flags & _AWAITS else rewritten(function)
+    return None if function.__code__.co_flags & _AWAITS else _rewritten_copy(function)
 
 
 def _library(name: str, callee: Any, receiver: tuple[Any, ...]) -> Any:
     if name in _PASSIVE:
         return callee
-    if name in _SPECIAL:
-        return partial(_SPECIAL[name], callee)
-    if name in _ITERATING:
-        return partial(_iterating, name, callee)
+    if name in STAND_INS:
+        return partial(STAND_INS[name], callee)
     if name in DEFINITIONS:
         return partial(_defined, name, callee, receiver)
     if (derivative := rules.rule_for(name)) is not None:
@@ -160,27 +144,13 @@ def _library(name: str, callee: Any, receiver: tuple[Any, ...]) -> Any:
     return None
 
 
-def _iterating(name: str, callee: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    given = list(arguments)
-    given[_ITERATING[name]] = map(iterate, given[_ITERATING[name]])
-    if name in _CALLING and given and given[0] is not None:
-        given[0] = partial(_call, given[0])
-    if name == "iter" and len(given) == 2:
-        given[0] = partial(_call, arguments[0])
-    return callee(*given, **keywords)
-
-
-def _call(callee: Any, /, *arguments: Any) -> Any:
-    return link(callee)(*arguments)
-
-
 def _defined(name: str, callee: Any, receiver: tuple[Any, ...], /, *arguments: Any, **keywords: Any) -> Any:
     operands = [*receiver, *arguments, *keywords.values()]
     if recorder.is_plain(operands) and not recorder.affected(operands):
         return callee(*arguments, **keywords)
     if not rules.accepts(DEFINITIONS[name], len(operands), tuple(keywords)):
         return opaque.call(name, "has no derivative with these arguments", callee, *arguments, **keywords)
-    return rewritten(DEFINITIONS[name])(*receiver, *arguments, **keywords)  # type: ignore[misc]
+    return _rewritten_copy(DEFINITIONS[name])(*receiver, *arguments, **keywords)  # type: ignore[misc]
 
 
 def _construct(cls: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -194,7 +164,7 @@ def _construct(cls: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return thing
 
 
-def _method(thing: Any, name: str) -> Any:
+def users_method(thing: Any, name: str) -> Any:
     """The user's own special method, bound and linked; otherwise None."""
     found = UNBOUND_VALUE if type(thing).__flags__ & IMMUTABLE_CLASS else member(type(thing), name)
     return MethodType(link(found), thing) if _is_open(found) else None
@@ -232,7 +202,7 @@ def _by_methods(op: Any, left: Any, right: Any) -> Any:
         order.sort(key=lambda pair: pair[0] == 0 and not pair[1].startswith("__i"))
     for position, name in order:
         thing = operands[position]
-        if (method := _method(thing, name)) is not None:
+        if (method := users_method(thing, name)) is not None:
             if (result := method(operands[1 - position])) is not NotImplemented:
                 return result
         elif member(type(thing), name) is not UNBOUND_VALUE and not _declines(thing, operands[1 - position]):
@@ -257,7 +227,7 @@ def in_place(name: str, left: Any, right: Any) -> Any:
     if type(left) is list and not isinstance(right, np.ndarray | np.generic):
         return op.reference(left, iterate(right))
     special = f"__{name.removeprefix('py.')}__"
-    if (method := _method(left, special)) and (result := method(right)) is not NotImplemented:
+    if (method := users_method(left, special)) and (result := method(right)) is not NotImplemented:
         return result
     if method is None and member(type(left), special) is not UNBOUND_VALUE:
         return opaque.call(name, recorder.no_rule_for(left, right), op.reference, left, right)
@@ -269,7 +239,7 @@ _UNARY = {generic.NEG.name: "__neg__", generic.POS.name: "__pos__", generic.INVE
 
 def unary(name: str, operand: Any) -> Any:
     reference: Any = OPS[name].reference
-    if (method := _method(operand, _UNARY[name])) is not None:
+    if (method := users_method(operand, _UNARY[name])) is not None:
         return method()
     if type(operand) not in NUMERIC or not recorder.is_plain(operand):
         return opaque.call(name, recorder.no_rule_for(operand), reference, operand)
@@ -285,7 +255,7 @@ def item(holder: Any, key: Any) -> Any:
         return holder[key]
     if (cls is np.ndarray or isinstance(holder, np.floating)) and holder.dtype.kind != "O":
         return recorder.item(holder, key)
-    if (method := _method(holder, "__getitem__")) is not None:
+    if (method := users_method(holder, "__getitem__")) is not None:
         return method(key)
     # A table that a parameter is looked up in may hold what an earlier call computed from it.
     if isinstance(holder, list | tuple) or (
@@ -293,11 +263,11 @@ def item(holder: Any, key: Any) -> Any:
     ):
         return holder[key]
     if isinstance(holder, dict) and key in holder:
-        return _looked_up(holder[key])
+        return looked_up(holder[key])
     return opaque.call("py.getitem", recorder.no_rule_for(holder), operator.getitem, holder, key)
 
 
-def _looked_up(found: Any) -> Any:
+def looked_up(found: Any) -> Any:
     for tape in RECORDING.tapes:
         error = tape.blame("py.getitem", "has no derivative by its key")
         for thing in opaque.reach(found).values():
@@ -309,7 +279,7 @@ def _looked_up(found: Any) -> Any:
 def set_item(holder: Any, key: Any, value: Any) -> None:
     if type(holder) is np.ndarray and recorder.is_plain([holder, value]):
         recorder.store(holder, key, value)
-    elif (method := _method(holder, "__setitem__")) is not None:
+    elif (method := users_method(holder, "__setitem__")) is not None:
         method(key, value)
     elif isinstance(holder, list | dict | deque):
         holder[key] = iterate(value) if isinstance(key, slice) else value
@@ -334,7 +304,7 @@ def attribute(holder: Any, name: str) -> Any:
     if cls.__flags__ & IMMUTABLE_CLASS:
         return getattr(holder, name)
     try:
-        hook = _method(holder, "__getattribute__")
+        hook = users_method(holder, "__getattribute__")
         return hook(name) if hook else _plain_attribute(holder, name)
     except AttributeError:
         if (fallback := member(cls, "__getattr__")) is UNBOUND_VALUE:
@@ -367,15 +337,8 @@ def _of_number(number: Any, name: str) -> Any:
     return number if name != "imag" and type(number) is not np.ndarray and name != "base" else value
 
 
-def _as_integer_ratio(callee: Any, *given: Any) -> Any:
-    """Unlike other integers these hold all of the float, and a tape cannot follow them."""
-    for tape in recorder.affected(given or [callee.__self__]):
-        tape.refuse("float.as_integer_ratio")
-    return callee(*given)
-
-
 def set_attribute(holder: Any, name: str, value: Any) -> None:
-    if (method := _method(holder, "__setattr__")) is not None:
+    if (method := users_method(holder, "__setattr__")) is not None:
         method(name, value)
     elif isinstance(holder, np.ndarray):
         for tape in recorder.affected([holder, value]):
@@ -446,26 +409,26 @@ def iterate(things: Any, pattern: Pattern = None) -> Any:
     if pattern is not None:
         return map(_unpacked, iterate(things), itertools.repeat(pattern))
     cls = type(things)
-    if cls in _SAFE_ITERABLES or not RECORDING.tapes:
+    if cls in SAFE_ITERABLES or not RECORDING.tapes:
         return things
     if cls is np.ndarray and things.ndim and things.dtype.kind != "O":
         return recorder.rows(things) if things.ndim == 1 and things.dtype.kind in "fc" else things
-    if (method := _method(things, "__iter__")) is not None:
+    if (method := users_method(things, "__iter__")) is not None:
         iterator = method()
-        return _stepped(step) if (step := _method(iterator, "__next__")) else iterate(iterator)
+        return _stepped(step) if (step := users_method(iterator, "__next__")) else iterate(iterator)
     if member(cls, "__iter__") is UNBOUND_VALUE:
-        return _indexed(things) if _method(things, "__getitem__") else things
+        return _indexed(things) if users_method(things, "__getitem__") else things
     if cls is GeneratorType and (id(things.gi_code) in _rewritten or things.gi_code.co_filename == __file__):
         return things
     is_builtin = cls.__module__ in ("builtins", "itertools", "collections", "_collections")
-    if isinstance(things, _SAFE_ITERABLES) or (
+    if isinstance(things, SAFE_ITERABLES) or (
         is_builtin and cls is not GeneratorType and cls is not memoryview
     ):
         return things
     if not recorder.affected(list(opaque.reach(things).values())) and cls is not GeneratorType:
         return things
     name = things.__qualname__ if cls is GeneratorType else cls.__name__
-    reason = "has no derivative" + ", since it was started outside the gradient" * (cls is GeneratorType)
+    reason = NO_RULE + ", since it was started outside the gradient" * (cls is GeneratorType)
     return _stepped(partial(opaque.call, name, reason, next, opaque.call(name, reason, iter, things)))
 
 
@@ -505,9 +468,10 @@ def for_each(value: Any, patterns: tuple[Pattern, ...]) -> list[Any]:
 
 def matched(subject: Any) -> Any:
     """A class pattern would run a property where no tape sees it."""
-    classes = {type(x) for x in opaque.reach(subject).values() if sources.is_users_class(type(x))}
+    reached = list(opaque.reach(subject).values())
+    classes = {type(x) for x in reached if sources.is_users_class(type(x))}
     if any(isinstance(found, property) for cls in classes for b in cls.__mro__ for found in vars(b).values()):
-        for tape in recorder.affected(list(opaque.reach(subject).values())):
+        for tape in recorder.affected(reached):
             tape.refuse("match", "has no derivative on an object with properties")
     return subject
 
@@ -517,71 +481,5 @@ def formatted(value: Any, conversion: int, spec: str) -> str:
     return opaque.call("py.format", NO_RULE, format, opaque.call("py.format", NO_RULE, convert, value), spec)
 
 
-def joined(separator: str, *parts: str) -> str:
-    return opaque.call("py.format", NO_RULE, separator.join, parts)
-
-
-def _extreme(callee: Any, *arguments: Any, **keywords: Any) -> Any:
-    return (
-        callee(iterate(arguments[0]), **keywords) if len(arguments) == 1 else callee(*arguments, **keywords)
-    )
-
-
-def _reversed(callee: Any, things: Any) -> Any:
-    if type(things) is np.ndarray:
-        return iter(iterate(things[::-1]))
-    if isinstance(things, _SAFE_ITERABLES) or type(things).__module__ == "builtins":
-        return callee(things)
-    method = _method(things, "__reversed__")
-    return method() if method else (item(things, n) for n in range(len(things) - 1, -1, -1))
-
-
-def _getattr(callee: Any, holder: Any, name: str, *default: Any) -> Any:
-    try:
-        return attribute(holder, name)
-    except AttributeError:
-        if not default:
-            raise
-    return default[0]
-
-
-def _accumulate(callee: Any, iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
-    return callee(iterate(iterable), partial(_call, func or operator.add), initial=initial)
-
-
-def _conversion(special: str, callee: Any, *arguments: Any) -> Any:
-    if len(arguments) == 1 and (method := _method(arguments[0], special)) is not None:
-        return method()
-    if arguments and isinstance(arguments[0], str):
-        return opaque.call(callee.__name__, NO_RULE, callee, *arguments)
-    return recorder.apply(derivatives.DERIVATIVES[callee.__name__], callee, (), *arguments)
-
-
-def _get(callee: Any, *arguments: Any) -> Any:
-    found, key = callee(*arguments), arguments[not hasattr(callee, "__self__")]
-    return _looked_up(found) if recorder.affected([key]) and found is not arguments[-1] else found
-
-
-def _evaluate(callee: Any, *arguments: Any, **keywords: Any) -> Any:
-    tape = RECORDING.tapes[-1]
-    tape.refusal = tape.blame(callee.__name__, "has no derivative; define a function instead")
-    raise tape.refusal
-
-
-_SPECIAL: dict[str, Callable[..., Any]] = {
-    "min": _extreme,
-    "max": _extreme,
-    "reversed": _reversed,
-    "getattr": _getattr,
-    "setattr": lambda callee, *arguments: set_attribute(*arguments),
-    "abs": partial(_conversion, "__abs__"),
-    "float": partial(_conversion, "__float__"),
-    **dict.fromkeys(("dict.get", "dict.pop", "dict.setdefault"), _get),
-    **dict.fromkeys(("float.as_integer_ratio", "numpy.ndarray.as_integer_ratio"), _as_integer_ratio),
-    "eval": _evaluate,
-    "exec": _evaluate,
-    "itertools.accumulate": _accumulate,
-    "_operator.getitem": lambda callee, *arguments: item(*arguments),
-    "_operator.setitem": lambda callee, *arguments: set_item(*arguments),
-    "numpy.add.at": lambda callee, *arguments: recorder.scatter(*arguments),
-}
+def joined(parts: tuple[str, ...]) -> str:
+    return opaque.call("py.format", NO_RULE, "".join, parts)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...compiler.gradients.parts import Part
 from ..session import Session
-from . import backward, memory
+from . import backward, memory, taped_builtins  # noqa: F401
 from .shadows import Shadows
 from .structure import Structure, Twin
 from .tape import RECORDING, Tape, recording
