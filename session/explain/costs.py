@@ -12,9 +12,9 @@ from ..session import Session
 from ..stacks import Stack, Stop
 from .charge import Charge
 from .libraries import in_compiled_library, in_library
-from .passages import Passage, Passages, quote
+from .passages import Passage, Passages, contains, origin_of, quote
 from .verdicts import Verdict, function_verdict, loop_verdict
-from .wording import NO_FORM, NO_SOURCE, Cause, host_cause, origin_of
+from .wording import NO_FORM, NO_SOURCE, Cause, host_cause
 
 _TAPING = Cause(
     "a gradient was taken on a tape, in Python, since its function could not be transformed",
@@ -108,7 +108,7 @@ class Auditor:
             ]
             if crossing is not None:
                 text, advice, _ = host_cause(crossing, self._passages)
-                verdict = Verdict(Cause(f"native code waited for Python: {text}", advice), 2)
+                verdict = Verdict(Cause(f"native code waited for Python: {text}", advice))
                 places.append(_Place(passage, crossing.range.line, "", verdict))
             elif passage.function is not None and not stop.is_stand_in:
                 verdict = self._once(function_verdict, passage)
@@ -127,8 +127,8 @@ class Auditor:
         return self._verdicts[subject]
 
     def _crossing_at(self, passage: Passage, at: SourceRange) -> Node | None:
-        own = [node for node in self._crossings if self._passages.of_origin(origin_of(node)) is passage]
-        around = (node for node in own if node.range[:2] <= at[:2] and at[2:] <= node.range[2:])
+        own = [node for node in self._crossings if self._passages.of_node(node) is passage]
+        around = (node for node in own if contains(node.range, at))
         return min(around, key=lambda node: node.range != at, default=None)
 
     def _outside_loops(self, passage: Passage, statement: ast.stmt, hindrance: str) -> Charge | None:

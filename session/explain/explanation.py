@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...compiler.ir import types
 from ...compiler.ir.graph import Node
@@ -23,9 +23,12 @@ from .costs import Auditor
 from .habits import slow_habits
 from .libraries import borrowed_routines
 from .lines import Line, Lines
-from .passages import Passage, Passages, Text
+from .passages import Passage, Passages, Text, origin_of
 from .verdicts import ADVICE
-from .wording import Cause, exit_cause, origin_of, recompile_cause
+from .wording import Cause, exit_cause, recompile_cause
+
+if TYPE_CHECKING:
+    from ...compiler.native.emit import Exit
 
 #: Findings under this share of the time are left to the listing, as are those past this many.
 _LEAST_SHARE, _MAX_FINDINGS = 0.02, 6
@@ -187,6 +190,9 @@ class _Gatherer:
             self._borrowed[charge] = self._borrowed.get(charge, 0.0) + share * tally.seconds
         if tally.seconds > tiering.HOT_SECONDS:
             self._add_habits(region, tally.seconds)
+        self._add_exits(region, exits, tally.seconds_lost)
+
+    def _add_exits(self, region: Region, exits: dict[Exit, int], seconds_lost: float) -> None:
         causes = Counter[tuple[Passage, int, Cause]]()
         for left, count in exits.items():
             cause = exit_cause(left, self.passages, region.changed_names)
@@ -194,7 +200,7 @@ class _Gatherer:
         for (inner, line, cause), count in causes.items():
             told = cause._replace(text=f"left native code {_times(count)}: {cause.text}")
             self.lines.at(inner, line).causes[told] = None
-            self._exits.append(Finding(tally.seconds_lost * count / causes.total(), inner.where(line), told))
+            self._exits.append(Finding(seconds_lost * count / causes.total(), inner.where(line), told))
 
     def _add_habits(self, region: Region, seconds: float) -> None:
         """Only the region is timed, so one is given that time only if nothing else in it is bulky."""
@@ -202,7 +208,7 @@ class _Gatherer:
             origin_of(node) for node in region.program.graph.body.walk() if node.is_bulky and node.origin
         }
         for node, cause in slow_habits(region.program, self.passages):
-            passage, line = self.passages.of_origin(origin_of(node)), node.range.line
+            passage, line = self.passages.of_node(node), node.range.line
             if cause not in (causes := self.lines.at(passage, line).causes):
                 causes[cause] = None
                 told = cause._replace(text=f"the loop is native, but {cause.text}")
@@ -248,8 +254,7 @@ class _Gatherer:
     def _details(self, obstacles: Iterable[tuple[Node, Cause]]) -> list[str]:
         chosen = [pair for pair in obstacles if not pair[1].is_secondary] or list(obstacles)
         details = dict.fromkeys(
-            f"{cause.text} ({self.passages.of_origin(origin_of(node)).where(node.range.line)})"
-            for node, cause in chosen
+            f"{cause.text} ({self.passages.of_node(node).where(node.range.line)})" for node, cause in chosen
         )
         return list(details)[:_MAX_DETAILS]
 
@@ -311,16 +316,8 @@ class _Gatherer:
             typed = ", ".join(f"{name}: {types.show(type_)}" for name, type_ in line.types.items())
             # A reason that goes on holding is given once.
             repeats = line.mark == "plain" and line.notes == previous
-            rows.append(
-                Row(
-                    number,
-                    text.lines[number - 1],
-                    line.mark,
-                    line.seconds,
-                    typed,
-                    [] if repeats else line.notes,
-                )
-            )
+            notes = [] if repeats else line.notes
+            rows.append(Row(number, text.lines[number - 1], line.mark, line.seconds, typed, notes))
             previous = line.notes if line.mark else previous
         return Listing(title, rows)
 

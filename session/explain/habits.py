@@ -9,9 +9,8 @@ from ...compiler.ir import types
 from ...compiler.ir.graph import Node
 from ...compiler.ops import generic
 from ...compiler.passes.pipeline import Program
-from .passages import Passages, quote
-from .spelling import spelled
-from .wording import Cause, origin_of
+from .passages import Passages, origin_of, quote, spelled
+from .wording import Cause
 
 _SEARCHES = frozenset({"list.index", "list.count", "list.remove"})
 _JOINS = frozenset(f"numpy.{name}" for name in ("append", "concatenate", "vstack", "hstack", "column_stack"))
@@ -31,7 +30,7 @@ def slow_habits(program: Program, passages: Passages) -> Iterator[tuple[Node, Ca
     nodes = [node for node in program.graph.body.walk() if node.origin and not node.blocks]
     costliest = costliest_step(program)
     for node in nodes:
-        passage, at = passages.of_origin(origin_of(node)), origin_of(node).node.range
+        passage, at = passages.of_node(node), origin_of(node).node.range
         if node is costliest and _searches(node):
             yield node, Cause(f"{passage.quote(at)} searches a list item by item", _SEARCH_ADVICE)
         elif _joins(node) and passage.loops_around(at) and (name := _regrown(passage.around(at))):

@@ -18,29 +18,13 @@ from ..report import contexts_of
 from ..stacks import Stop
 from .charge import Charge
 from .habits import measured_seconds
-from .passages import Passage, Passages, quote
-from .wording import Cause, origin_of
+from .passages import Passage, Passages, origin_of, quote
+from .wording import Cause
 
 #: No call in an iteration this short can be told from the code around it.
 _BRIEF_ITERATION_SECONDS = 100e-6
 _BRIEF_LIBRARIES = frozenset({"math", "cmath", "operator", "random"})
-_BRIEF_CALLEES = frozenset(
-    {
-        "abs",
-        "add",
-        "append",
-        "float",
-        "get",
-        "int",
-        "isinstance",
-        "len",
-        "max",
-        "min",
-        "pop",
-        "range",
-        "round",
-    }
-)
+_BRIEF_CALLEES = "abs add append float get int isinstance len max min pop range round".split()  # noqa: SIM905
 _OPERATORS = ("BINARY_", "COMPARE_OP", "CONTAINS_OP", "STORE_SUBSCR", "STORE_SLICE", "UNARY_")
 _LIBRARY_ADVICE = "cellgraph does not compile libraries. Fewer calls, or calls on less data, are what helps."
 _ADVICE_IN_LOOPS = {
@@ -68,7 +52,7 @@ def borrowed_routines(program: Program, passages: Passages) -> Iterator[tuple[Ch
         context, lowered = origin_of(node)
         runs = context.profile.counts.get(lowered, 0) if context.profile else 0
         if runs and measured_seconds(node) > runs * _BRIEF_ITERATION_SECONDS:
-            passage = passages.of_origin(origin_of(node))
+            passage = passages.of_node(node)
             text = f"{passage.quote(lowered.range)} ran inside BLAS, which native code calls too"
             charge = Charge("library", passage, lowered.range.line, Cause(text, _LIBRARY_ADVICE), True)
             yield charge, measured_seconds(node) / in_all

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...compiler.frontend.scope import bound_names, in_frame, statements_of
 from ...compiler.ir import op as ops
 from ...compiler.ir import types
-from ...compiler.ir.context import Body, Context
+from ...compiler.ir.context import Context
 from ...compiler.ir.graph import Node, Value
 from ..hot_spot import HotSpot
 from ..region import Region
 from ..report import contexts_of
 from ..session import Session
-from .passages import Passage, Passages, Text
-from .verdicts import Verdict, function_verdict, loop_verdict, spot_verdict
-from .wording import Cause, host_cause, origin_of
+from .passages import Passage, Passages, Text, origin_of
+from .verdicts import Verdict, Weight, function_verdict, loop_verdict, spot_verdict
+from .wording import Cause, host_cause, with_callers
 
 #: Where a line has several, the last of these wins. "plain" is on the host, and outside any region.
 _MARKS = ("", "plain", "native", "inlined", "fused", "host")
-OUTSIDE_LOOPS = "outside any loop"
+_OUTSIDE_LOOPS = "outside any loop"
+_ONLY_CONTROL = (ast.Pass, ast.Break, ast.Continue, ast.Return, ast.Try, ast.While)
 _BOOKKEEPING = (ops.CHECKPOINT, ops.EXIT, ops.RECHECK, ops.UNREACHABLE, ops.CONST, *ops.TERMINATORS)
 
 
@@ -41,7 +42,7 @@ class Line:
     def notes(self) -> list[str]:
         known = self.causes | (self.obstacles if self.mark == "plain" else {})
         causes = [cause.text for cause in known if not cause.is_secondary] or [c.text for c in known][:1]
-        holds = self.verdict and self.mark == "plain" and not (causes and self.verdict == OUTSIDE_LOOPS)
+        holds = self.verdict and self.mark == "plain" and not (causes and self.verdict == _OUTSIDE_LOOPS)
         return [self.verdict] * bool(holds) + [*self.inlined, *causes]
 
 
@@ -72,28 +73,29 @@ class Lines:
         definition = passage.definition if passage.function is not None else None
         if definition and (definition.known_calls or definition.is_too_long):
             verdict = function_verdict(self._session, self._passages, passage)
-            if verdict.weight == 2 and not (definition.known_calls and definition.known_calls.regions):
+            if verdict.weight is Weight.DECIDED and not (
+                definition.known_calls and definition.known_calls.regions
+            ):
                 self._judge(passage, passage.trees[0].lineno, verdict)
-        self._judge_statements(passage, passage.trees)
+        self._judge_statements(passage)
         for spot in list(self._session.examined):
             if spot.kind == "statements" and spot.definition is passage.definition and spot.verdict:
                 self._judge(passage, spot.line, spot_verdict(self._session, self._passages, spot))
 
-    def _judge_statements(self, passage: Passage, trees: list[ast.stmt]) -> None:
-        nodes: list[Any] = list(in_frame(trees))
+    def _judge_statements(self, passage: Passage) -> None:
+        nodes: list[Any] = list(in_frame(passage.trees))
         for loop in [node for node in nodes if passage.is_loop(node)][::-1]:
             self._judge(passage, loop.lineno, loop_verdict(self._session, self._passages, passage, loop))
-        for tree in filter(_does_work, trees):
+        for tree in filter(_does_work, passage.trees):
             if not (line := self.at(passage, tree.lineno)).verdict:
-                line.verdict = self._hindrance or OUTSIDE_LOOPS
+                line.verdict = self._hindrance or _OUTSIDE_LOOPS
 
     def _judge(self, passage: Passage, line: int, verdict: Verdict) -> None:
         self.at(passage, line).verdict = self._hindrance or verdict.cause.text
         for node, cause in verdict.obstacles:
-            self.at(self._passages.of_origin(origin_of(node)), node.range.line).obstacles[cause] = None
+            self.at(self._passages.of_node(node), node.range.line).obstacles[cause] = None
         if verdict.obstacles:
-            context = origin_of(verdict.obstacles[0][0]).context
-            self._add_types([context, *(call.context for call in context.callers())], as_seen=True)
+            self._add_types(with_callers(origin_of(verdict.obstacles[0][0]).context), as_seen=True)
 
     def _mark(self, passage: Passage, line: int, mark: str) -> None:
         self.include(passage)
@@ -107,7 +109,8 @@ class Lines:
         contexts = [
             context
             for context in contexts_of(program)
-            if within is None or within in map(passages.of_body, _bodies(context))
+            if within is None
+            or any(passages.of_body(outer.body) is within for outer in with_callers(context))
         ]
         for context in contexts:
             passage = passages.of_body(context.body)
@@ -134,16 +137,14 @@ class Lines:
 
     def _settle(self, passage: Passage, tree: ast.stmt) -> None:
         """For a statement inside a region that no node stands for."""
-        if isinstance(
-            tree, ast.Pass | ast.Break | ast.Continue | ast.Return | ast.Try | ast.While
-        ) or _is_literal(tree):
+        if isinstance(tree, _ONLY_CONTROL) or _is_literal(tree):
             self._mark(passage, tree.lineno, "native")
         line = self.at(passage, tree.lineno)
         if line.mark == "plain":
             line.verdict = "it had not run when the code around it was compiled"
 
     def _add_node(self, node: Node) -> None:
-        passage, line = self._passages.of_origin(origin_of(node)), origin_of(node).node.range.line
+        passage, line = self._passages.of_node(node), origin_of(node).node.range.line
         if node.host:
             self.at(passage, line).causes[host_cause(node, self._passages)] = None
             whole = node.attrs.get("_tree")
@@ -157,16 +158,14 @@ class Lines:
     def _add_types(self, contexts: Iterable[Context], as_seen: bool) -> None:
         """Those that native code holds, or those that the interpreter saw."""
         for context in contexts:
-            passage, seen = (
-                self._passages.of_body(context.body),
-                context.profile.types if context.profile else {},
-            )
+            passage = self._passages.of_body(context.body)
+            seen = context.profile.types if context.profile else {}
             self.include(passage)
             graph, named = context.body.graph, list[tuple[Value, int]]()
             if passage.function is not None and graph.scope.function is passage.function:
                 plain = set(graph.scope.parameters).intersection(graph.scope.plain)
                 named += ((param, passage.function.lineno) for param in graph.params if param.name in plain)
-            for node in context.body.graph.body.walk():
+            for node in graph.body.walk():
                 statement, _ = self._spans.get((passage, node.range.line), (None, None))
                 if statement is not None and not node.blocks:
                     named += ((v, statement.lineno) for v in node.outputs if v.name in _assigned(statement))
@@ -181,11 +180,6 @@ class Lines:
                 if type_ := tuple(a for a in type_ if a not in (types.ANY, types.KEPT, types.UNBOUND)):
                     known = self.at(passage, line).types
                     known[value.name] = types.join(known.get(value.name, ()), type_)
-
-
-def _bodies(context: Context) -> Iterator[Body]:
-    yield context.body
-    yield from (call.context.body for call in context.callers())
 
 
 def _is_literal(tree: ast.stmt) -> bool:

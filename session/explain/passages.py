@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 from ...compiler.frontend.comprehensions import OUTSIDE, Comprehension
 from ...compiler.frontend.scope import COMPREHENSIONS, Loop, all_arguments, bound_names, statements_of
 from ...compiler.ir.context import Body
-from ...compiler.ir.graph import Origin, SourceRange
+from ...compiler.ir.graph import Node, Origin, SourceRange
 from ...compiler.passes.link import UNKNOWN
 from ..definition import Definition
 from ..journal import TIMEIT_FILE, WRAPPING_MAGICS, Quotation, Statement
@@ -23,7 +23,6 @@ from ..session import Session
 from ..sites import LoopSite
 from ..stacks import Stop
 from ..stretch_marks import top_level_statements
-from .spelling import spelled
 
 _QUOTE_LENGTH = 44
 #: What IPython makes of a magic.
@@ -38,6 +37,18 @@ class Text(NamedTuple):
     lines: tuple[str, ...]
 
 
+def origin_of(node: Node) -> Origin:
+    assert node.origin is not None
+    return node.origin
+
+
+def spelled(tree: ast.AST) -> str:
+    try:
+        return ast.unparse(tree)
+    except RecursionError:
+        return "…"  # CPython compiles deeper nests than it can unparse.
+
+
 def _as_typed(line: str) -> str:
     line = line.rstrip()
     if found := _MAGIC.search(line):
@@ -49,8 +60,7 @@ def _as_typed(line: str) -> str:
     return line
 
 
-def _contains(tree: Any, at: SourceRange) -> bool:
-    whole = SourceRange.of(tree)
+def contains(whole: SourceRange, at: SourceRange) -> bool:
     return whole[:2] <= at[:2] and at[2:] <= whole[2:]
 
 
@@ -134,7 +144,8 @@ class Passage:
 
     def around(self, at: SourceRange) -> list[Any]:
         """The syntax that contains a range, innermost first."""
-        return [node for node in self._nodes[::-1] if _contains(node, self._placed(at))]
+        at = self._placed(at)
+        return [node for node in self._nodes[::-1] if contains(SourceRange.of(node), at)]
 
     def _placed(self, at: SourceRange) -> SourceRange:
         """What the consumer of a generator expression does has no columns of its own."""
@@ -159,7 +170,11 @@ class Passage:
     def loops_around(self, at: SourceRange) -> list[Any]:
         """Statements and comprehensions, innermost first."""
         loops = filter(self.is_loop, self.around(at))
-        return [loop for loop in loops if not (isinstance(loop, ast.For) and _contains(loop.iter, at))]
+        return [
+            loop
+            for loop in loops
+            if not (isinstance(loop, ast.For) and contains(SourceRange.of(loop.iter), at))
+        ]
 
     def site_of(self, loop: Any) -> LoopSite | None:
         if found := self.comprehensions.get(SourceRange.of(loop)):
@@ -212,7 +227,7 @@ def quote(tree: Any) -> str:
 class Passages:
     """Makes each passage once. `statements` are those of the cell in question, which is called `cell`."""
 
-    def __init__(self, session: Session, statements: Sequence[Statement] = (), cell: str = "") -> None:
+    def __init__(self, session: Session, statements: Sequence[Statement], cell: str) -> None:
         self._session, self._cell, self._statements = session, cell, statements
         self._made: dict[Any, Passage] = {}
         self._by_file: dict[str, list[Definition]] = {}
@@ -245,6 +260,9 @@ class Passages:
 
     def of_origin(self, origin: Origin) -> Passage:
         return self.of_body(origin.context.body)
+
+    def of_node(self, node: Node) -> Passage:
+        return self.of_origin(origin_of(node))
 
     def of_stop(self, stop: Stop, started: int) -> Passage | None:
         """`started` is how many of the cell's statements had begun."""

@@ -36,13 +36,9 @@ def _cost(seconds: float) -> str:
 def _duration(seconds: float) -> str:
     if seconds >= 0.9995:
         return f"{seconds:.2f} s" if seconds < 100 else f"{seconds:.0f} s"
-    return (
-        f"{seconds * 1e3:.0f} ms"
-        if seconds >= 0.00995
-        else f"{seconds * 1e3:.2g} ms"
-        if seconds >= 1e-4
-        else "<0.1 ms"
-    )
+    if seconds >= 0.00995:
+        return f"{seconds * 1e3:.0f} ms"
+    return f"{seconds * 1e3:.2g} ms" if seconds >= 1e-4 else "<0.1 ms"
 
 
 def _headline(explanation: Explanation) -> str:

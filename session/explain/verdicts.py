@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import enum
 import inspect
 from typing import Any, NamedTuple
 
@@ -13,15 +14,16 @@ from ..definition import Definition
 from ..hot_spot import HotSpot
 from ..session import Session
 from .habits import costliest_step, measured_seconds, slow_habits
-from .passages import Passage, Passages
-from .wording import Cause, host_cause, origin_of, recompile_cause, stale_cause
+from .passages import Passage, Passages, origin_of
+from .wording import Cause, host_cause, recompile_cause, stale_cause
 
 _TOO_LITTLE = "too little of its work would be native"
 _NO_FASTER = "its time goes inside operations that compiling would not speed up"
+_TOO_SHORT = "each run of it is too short"
 _UNSETTLED = "its types or paths kept changing"
 #: By the first words of a verdict.
 ADVICE = {
-    "each run of it is too short": "It becomes native if a loop around it does.",
+    _TOO_SHORT: "It becomes native if a loop around it does.",
     "it yields or awaits": "Move the work between two yields into a plain function.",
     "it is a generator or coroutine": "Move the work between two yields into a plain function.",
     "it uses its own frame": "Move the loop into a function that does not.",
@@ -33,15 +35,23 @@ ADVICE = {
 }
 
 
+class Weight(enum.IntEnum):
+    """Of the verdicts on the places around a sample, the heaviest is given."""
+
+    UNKNOWN = 0
+    TOO_SHORT = 1
+    #: The session decided about it, or could not.
+    DECIDED = 2
+
+
 class Verdict(NamedTuple):
     cause: Cause
-    #: 2 if the session decided about it or could not, 1 if it was too short, 0 if nothing is known.
-    weight: int
+    weight: Weight = Weight.DECIDED
     #: The host nodes that the decision rested on, costliest first.
     obstacles: tuple[tuple[Node, Cause], ...] = ()
 
 
-def _plain(text: str, weight: int = 2) -> Verdict:
+def _plain(text: str, weight: Weight = Weight.DECIDED) -> Verdict:
     advice = next((advice for start, advice in ADVICE.items() if text.startswith(start)), "")
     return Verdict(Cause(text, advice), weight)
 
@@ -56,24 +66,31 @@ def loop_verdict(session: Session, passages: Passages, passage: Passage, loop: A
         return verdict._replace(cause=verdict.cause._replace(text=text))
     if not isinstance(loop, Loop):
         if SourceRange.of(loop) in passage.comprehensions:
-            return _plain("it had too few items, or items from something whose length is not known", 1)
+            return _plain(
+                "it had too few items, or items from something whose length is not known", Weight.TOO_SHORT
+            )
         return Verdict(
-            Cause("this kind of comprehension is not compiled", "A `for` loop in its place may be."), 1
+            Cause("this kind of comprehension is not compiled", "A `for` loop in its place may be."),
+            Weight.TOO_SHORT,
         )
     if obstacle := needs_real_frame([loop], passage.function is not None):
         return _plain(obstacle)
     if loops_over_set_display(loop):
-        return Verdict(Cause("it loops over a set display", "Loop over a tuple."), 2)
+        return Verdict(Cause("it loops over a set display", "Loop over a tuple."))
     if any(isinstance(node, ast.ClassDef) for node in passage.around(SourceRange.of(loop))):
-        return Verdict(Cause("it is in the body of a class", "Move it into a function."), 2)
+        return Verdict(Cause("it is in the body of a class", "Move it into a function."))
     if passage.function is None:
         if passage.definition is not None and isinstance(passage.definition.statement, ast.Interactive):
             return _plain("IPython is set to display the value of each expression in it")
         if passage.is_brief:
-            return _plain("it had not run for long enough to repay compiling", 1)
-        return _plain("it was not watched", 0)
+            return _plain("it had not run for long enough to repay compiling", Weight.TOO_SHORT)
+        return _plain("it was not watched", Weight.UNKNOWN)
     calls = function_verdict(session, passages, passage)
-    return calls if calls.weight else _plain("no call of its function was seen from a watched cell", 0)
+    return (
+        calls
+        if calls.weight
+        else _plain("no call of its function was seen from a watched cell", Weight.UNKNOWN)
+    )
 
 
 def function_verdict(session: Session, passages: Passages, passage: Passage) -> Verdict:
@@ -86,13 +103,15 @@ def function_verdict(session: Session, passages: Passages, passage: Passage) -> 
         if passage.definition.is_light_recursion:
             text = "it is a generator that calls itself, and does little between those calls"
             advice = "A recursion that returns its results, or appends them to a list, can be native."
-        return Verdict(Cause(text, advice), 1)
+        return Verdict(Cause(text, advice), Weight.TOO_SHORT)
     if passage.definition.obstacle:
         return _plain(passage.definition.obstacle)
     if passage.definition.is_too_long:
         return _plain(limits.TOO_LONG)
     if (spot := passage.definition.known_calls) is None:
-        return _plain("it is compiled only as part of a hot loop, or once its own calls prove costly", 0)
+        return _plain(
+            "it is compiled only as part of a hot loop, or once its own calls prove costly", Weight.UNKNOWN
+        )
     return spot_verdict(session, passages, spot)
 
 
@@ -110,19 +129,19 @@ def spot_verdict(session: Session, passages: Passages, spot: HotSpot) -> Verdict
     again = [attempt for attempt in spot.attempts if attempt.succeeded and attempt.earlier]
     if spot.verdict == _UNSETTLED and again:
         text, advice, _ = recompile_cause(again[-1], passages)
-        return Verdict(Cause(f"it had to be compiled again too often, last because {text}", advice), 2)
+        return Verdict(Cause(f"it had to be compiled again too often, last because {text}", advice))
     if spot.verdict:
-        is_short = spot.verdict.startswith("each run of it is too short")
-        return _plain(spot.verdict, 1 if is_short else 2)._replace(obstacles=_obstacles(passages, spot))
+        weight = Weight.TOO_SHORT if spot.verdict.startswith(_TOO_SHORT) else Weight.DECIDED
+        return _plain(spot.verdict, weight)._replace(obstacles=_obstacles(passages, spot))
     if spot.regions:
         return _plain(_despite_regions(session, spot))
     if spot.held_back:
         return _plain(spot.held_back)
     if getattr(spot, "is_armed", False):
-        return _plain("its calls had been noticed, but its native code was not ready", 1)
+        return _plain("its calls had been noticed, but its native code was not ready", Weight.TOO_SHORT)
     if spot.kind == "loop" and not spot.runs:
-        return _plain("it was not seen to run for long", 0)
-    return _plain("it had not run for long enough to repay compiling", 1)
+        return _plain("it was not seen to run for long", Weight.UNKNOWN)
+    return _plain("it had not run for long enough to repay compiling", Weight.TOO_SHORT)
 
 
 def _despite_regions(session: Session, spot: HotSpot) -> str:
@@ -131,25 +150,26 @@ def _despite_regions(session: Session, spot: HotSpot) -> str:
         return f"its native code is out of date ({stale}), and it has not run long enough since to repay more"
     if not newest.entries:
         return "its native code was not ready in time"
-    return "it had no native code yet for these values" + ", or the run was too short to enter it" * (
-        spot.kind == "loop"
-    )
+    text = "it had no native code yet for these values"
+    return f"{text}, or the run was too short to enter it" if spot.kind == "loop" else text
 
 
 def _refusal(passages: Passages, spot: HotSpot) -> Verdict:
     assert spot.considered is not None
     if obstacles := _obstacles(passages, spot):
-        return Verdict(Cause(_TOO_LITTLE, obstacles[0][1].advice), 2, obstacles)
+        return Verdict(Cause(_TOO_LITTLE, obstacles[0][1].advice), obstacles=obstacles)
     if habits := tuple(slow_habits(spot.considered, passages)):
-        return Verdict(Cause(_NO_FASTER, habits[0][1].advice), 2, habits)
+        return Verdict(Cause(_NO_FASTER, habits[0][1].advice), obstacles=habits)
     if spot.kind == "loop" and tiering.share_saved(spot.considered, spot.seconds_per_iteration) > 0.5:
         return _plain("too little of it was left to repay compiling")
     if spot.kind == "function":
         return _plain("each call does too little to repay entering native code")
     if (step := costliest_step(spot.considered)) is None:
         return _plain(_NO_FASTER)
-    source = passages.of_origin(origin_of(step)).quote(origin_of(step).node.range)
-    return Verdict(Cause(_NO_FASTER), 2, ((step, Cause(f"{source} took longest when it was profiled")),))
+    source = passages.of_node(step).quote(origin_of(step).node.range)
+    return Verdict(
+        Cause(_NO_FASTER), obstacles=((step, Cause(f"{source} took longest when it was profiled")),)
+    )
 
 
 def _obstacles(passages: Passages, spot: HotSpot) -> tuple[tuple[Node, Cause], ...]:

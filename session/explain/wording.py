@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...compiler.frontend.scope import Scope
 from ...compiler.ir import types
-from ...compiler.ir.context import Body, Pinned, Place
+from ...compiler.ir.context import Body, Context, Pinned, Place
 from ...compiler.ir.graph import VARIES, Node, Origin, Value
 from ...compiler.ir.op import NARROW
 from ...compiler.ops import frame, generic, iteration, library
@@ -18,7 +18,7 @@ from ...compiler.passes.inline import MAX_NODES
 from ...compiler.passes.link import OPTIONS, UNKNOWN
 from ...compiler.reasons import Reason
 from ..plans import LinkedBody
-from .passages import Passage, Passages, quote
+from .passages import Passage, Passages, origin_of, quote
 
 if TYPE_CHECKING:
     from ...compiler.native.emit import Exit
@@ -61,9 +61,8 @@ _EXIT_ADVICE = {
 }
 
 
-def origin_of(node: Node) -> Origin:
-    assert node.origin is not None
-    return node.origin
+def with_callers(context: Context) -> list[Context]:
+    return [context, *(call.context for call in context.callers())]
 
 
 def _result(origin: Origin, passage: Passage) -> str:
@@ -77,14 +76,7 @@ def host_cause(node: Node, passages: Passages) -> Cause:
     passage, lowered = passages.of_origin(origin), origin.node
     tree = passage.at(lowered.range)
     if node.op is frame.OPAQUE:
-        is_whole = any(at == lowered.range for at, _ in origin.context.body.graph.scope.whole)
-        if is_whole and isinstance(node.attrs["_tree"], ast.Try):
-            text = (
-                f"{quote(node.attrs['_tree'])} runs in Python as a whole, since exceptions in it are common"
-            )
-            return Cause(text, "Test for the usual failure first, as with `in` or `dict.get`.")
-        kind = _SYNTAX.get(type(node.attrs["_tree"]).__name__, "statement")
-        return Cause(f"{quote(node.attrs['_tree'])} runs in Python as a whole: such a {kind} is not compiled")
+        return _opaque_cause(node)
     if node.host == Reason.OVERFLOW.value:
         return Cause(f"{_result(origin, passage)} outgrew 64 bits", _BIG_INTEGERS)
     if node.op is generic.CALL and isinstance(tree, ast.Call):
@@ -106,6 +98,15 @@ def host_cause(node: Node, passages: Passages) -> Cause:
         return Cause(f"stepping through {quote(tree)} has no native form", is_secondary=follows)
     is_minor = follows or node.op is generic.GETATTR
     return Cause(f"{quote(tree)} has no native form" + f" for ({operands})" * bool(operands), "", is_minor)
+
+
+def _opaque_cause(node: Node) -> Cause:
+    (context, lowered), tree = origin_of(node), node.attrs["_tree"]
+    text = f"{quote(tree)} runs in Python as a whole"
+    if isinstance(tree, ast.Try) and any(at == lowered.range for at, _ in context.body.graph.scope.whole):
+        advice = "Test for the usual failure first, as with `in` or `dict.get`."
+        return Cause(f"{text}, since exceptions in it are common", advice)
+    return Cause(f"{text}: such a {_SYNTAX.get(type(tree).__name__, 'statement')} is not compiled")
 
 
 def _comes_from_host(value: Value, user: Node) -> bool:
@@ -140,8 +141,7 @@ def _call_cause(node: Node, tree: ast.Call, passage: Passage) -> Cause:
         )
     if definition.obstacle:
         return Cause(f"{name} is not inlined: {definition.obstacle}")
-    bodies = [context.body, *(call.context.body for call in context.callers())]
-    if definition.scope in [body.graph.scope for body in bodies]:
+    if definition.scope in [outer.body.graph.scope for outer in with_callers(context)]:
         return Cause(f"{name} is not inlined: it is recursive")
     if definition.is_too_long or len(definition.body.order) > MAX_NODES // 2:
         return Cause(f"{name} is not inlined: it is too long")
@@ -192,10 +192,8 @@ def recompile_cause(attempt: Attempt, passages: Passages) -> Cause:
         return Cause(_listed(changes))
     if exits := Counter({left: n for left, n in attempt.exits.items() if left.reason.is_early}):
         ((left, _),) = exits.most_common(1)
-        cause, where = (
-            exit_cause(left, passages),
-            passages.of_origin(left.origin).where(left.origin.node.range.line),
-        )
+        cause = exit_cause(left, passages)
+        where = passages.of_origin(left.origin).where(left.origin.node.range.line)
         return Cause(f"{cause.text} ({where})", cause.advice)
     if changes := [text for before, now in pairs if (text := _value_change(before, now, new.graph.scope))]:
         return Cause(_listed(changes))
