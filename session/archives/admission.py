@@ -86,7 +86,7 @@ class Admission(ast.NodeTransformer):
         uses = list(detached.global_uses(plain))
         self._globals, self._stored = {name for name, _ in uses}, {name for name, stores in uses if stores}
         self._locals, self._tested = detached.local_names(plain), set[ast.AST]()
-        self._receiver, self._uses_receiver = self._fixed_receiver(), False
+        self._has_fixed_receiver, self._uses_receiver = self._is_receiver_fixed(), False
         self._check_names()
         self.generic_visit(function)
         if self._uses_receiver and isinstance(function, ast.FunctionDef):
@@ -96,15 +96,12 @@ class Admission(ast.NodeTransformer):
 
     def compile(self, filename: str, qualname: str) -> tuple[CodeType, ast.Module]:
         code, tree = detached.compile_alone(self._function, self._free, filename, qualname)
-        if (
-            {name for name, _ in detached.global_uses(code)}
-            - {guards.OF_OBJECT, guards.OF_CLASS}
-            - self._globals
-        ):
+        used = {name for name, _ in detached.global_uses(code)}
+        if used - {guards.OF_OBJECT, guards.OF_CLASS} - self._globals:
             _refuse("it uses a global that was not checked", self._function)
         return code, tree
 
-    def _fixed_receiver(self) -> bool:
+    def _is_receiver_fixed(self) -> bool:
         """Whether `self` is a parameter that nothing rebinds, so that one test on entry serves."""
         function = self._function
         first = [argument.arg for argument in (*function.args.posonlyargs, *function.args.args)][:1]
@@ -227,7 +224,7 @@ class Admission(ast.NodeTransformer):
         return node
 
     def _own(self, holder: ast.expr) -> ast.expr:
-        if self._receiver and isinstance(holder, ast.Name) and holder.id == "self":
+        if self._has_fixed_receiver and isinstance(holder, ast.Name) and holder.id == "self":
             self._uses_receiver = True
             return holder
         return self._guarded(self.visit(holder), guards.OF_OBJECT)

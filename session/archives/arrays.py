@@ -66,8 +66,10 @@ def sharing_memory(arrays: list[Array]) -> Iterator[list[Array]]:
         if group and low >= end:
             yield group
             group = []
-        group, end = [*group, array], max(high, end)
-    yield from [group] * bool(group)
+        group.append(array)
+        end = max(high, end)
+    if group:
+        yield group
 
 
 def span_of(group: list[Array]) -> tuple[int, int]:

@@ -31,7 +31,7 @@ from .admission import Admission, Refusal
 from .records import DATACLASS_OPTIONS, FIELD_OPTIONS, is_inline, key_size
 
 Record = dict[str, Any]
-_SEQUENCES: dict[type, str] = {list: "list", tuple: "tuple", set: "set", frozenset: "frozenset"}
+_SEQUENCES = (list, tuple, set, frozenset)
 _MAPPINGS = (dict, OrderedDict, Counter, defaultdict)
 #: These bases give a class no behaviour that its instances need.
 _MARKERS = (object, tuple, abc.ABC, typing.Generic, guards.Archived)
@@ -122,7 +122,7 @@ class Writer:
             return {"kind": "library", "name": path}
         if cls in _SEQUENCES:
             listed = self._keys if cls in (set, frozenset) else self._items
-            return {"kind": _SEQUENCES[cls], "items": listed(thing)}
+            return {"kind": cls.__name__, "items": listed(thing)}
         if cls in _MAPPINGS:
             more = {"factory": self._part(thing.default_factory, "the factory")} if cls is defaultdict else {}
             return {
@@ -254,8 +254,8 @@ class Writer:
         fields: Iterable[str] = ()
         if tuple in cls.__bases__:
             defaults = self._items(cls.__new__.__defaults__ or ())
-            record["named_tuple"], fields = {"fields": cls._fields, "defaults": defaults}, cls._fields
-            fields = (*fields, "_fields", "_field_defaults")
+            record["named_tuple"] = {"fields": cls._fields, "defaults": defaults}
+            fields = (*cls._fields, "_fields", "_field_defaults")
         elif "__dataclass_fields__" in members:
             record["dataclass"] = self._dataclass(cls)
             fields = [field["name"] for field in record["dataclass"]["fields"]]
@@ -301,19 +301,7 @@ class Writer:
             self._refuse(f"the function {name}{_place_of(function)} has the attribute {own[0]}")
         tree = _without_annotations(detached.stripped(definition.scope.function))
         guards.remove(tree)
-        try:
-            admission = Admission(copy.deepcopy(tree), code.co_freevars, function.__globals__)
-        except Refusal as refusal:
-            self._where = f"{name} ({definition.cell}, line {refusal.line})"
-            self._refuse(refusal.reason)
-        for method, line in admission.guarded_calls.items():
-            self._methods.setdefault(method, f"{name} ({definition.cell}, line {line})")
-        nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute))
-        self._own_names.update(node.attr for node in nodes if isinstance(node.ctx, ast.Store))
-        for (_, key), (namespace, line) in admission.needs.items():
-            self._global(
-                namespace, key, f"the global {key}, which {name} uses ({definition.cell}, line {line})"
-            )
+        self._admit(function, tree, definition.cell)
         self._where = f"{name}{_place_of(function)}"
         defaults = self._defaults(function, tree)
         text = ast.unparse(tree) + "\n"
@@ -329,6 +317,21 @@ class Writer:
             "closure": {key: self._part(cell, f"the variable {key}") for key, cell in cells},
             "defaults": defaults,
         }
+
+    def _admit(self, function: FunctionType, tree: Function, cell: str) -> None:
+        """Check its code, and save the globals that this names."""
+        name = function.__qualname__
+        try:
+            admission = Admission(copy.deepcopy(tree), function.__code__.co_freevars, function.__globals__)
+        except Refusal as refusal:
+            self._where = f"{name} ({cell}, line {refusal.line})"
+            self._refuse(refusal.reason)
+        for method, line in admission.guarded_calls.items():
+            self._methods.setdefault(method, f"{name} ({cell}, line {line})")
+        nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+        self._own_names.update(node.attr for node in nodes if isinstance(node.ctx, ast.Store))
+        for (_, key), (namespace, line) in admission.needs.items():
+            self._global(namespace, key, f"the global {key}, which {name} uses ({cell}, line {line})")
 
     def _defaults(self, function: FunctionType, tree: Function) -> Record:
         """Plain ones are written into the text. The others are `...` there, and are given back."""

@@ -225,9 +225,9 @@ class Mirrors:
         return mirror
 
     def fill(self, mirror: Any, parts: dict[Any, Any]) -> None:
-        store: Any = type(mirror).__setitem__ if is_a(mirror, list | deque | dict) else None
+        target: Any = mirror if is_a(mirror, list | deque | dict) else vars(mirror)
         for key, part in parts.items():
-            store(mirror, key, part) if store else vars(mirror).update({key: part})
+            target[key] = part
         self._first[id(mirror)] = parts
 
     def _is_changed(self, mirror: Any) -> bool:

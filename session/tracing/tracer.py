@@ -28,6 +28,11 @@ class Source(enum.IntEnum):
     DATA = 1
     DATA_AND_ITS_SIZE = 2
 
+    @property
+    def of_size(self) -> Source:
+        """What the value's size depends on."""
+        return Source(max(self - 1, 0))
+
 
 NUMBERS = (bool, int, float, complex, np.number, np.bool)
 STREAMS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
@@ -73,6 +78,10 @@ def _is_in_operator() -> bool:
     return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "BINARY_OP"
 
 
+def _joint_source(operands: list[Tracer]) -> Source:
+    return max((x._origin() for x in operands), default=Source.SHAPES)
+
+
 def _attempt(recording: Recording, code: str, operands: list[Tracer], perform: Callable[[], Any]) -> Any:
     try:
         return perform()
@@ -90,7 +99,7 @@ def _result(
     """Adds the step, and gives what the user's code gets for its result."""
     mark = recording.trace.new_mark()
     if source is None:
-        source = max((x._origin() for x in operands), default=Source.SHAPES)
+        source = _joint_source(operands)
     memories = {id(memory) for part in leaves(found) if (memory := _memory(part)) is not None}
     if viewed := [x for x in operands if id(_memory(x._value)) in memories]:
         recording.trace.owners[mark] = tuple(dict.fromkeys(owner for x in viewed for owner in x._owners()))
@@ -175,9 +184,9 @@ def is_random(function: Any) -> bool:
 
 
 def _source_of(function: Any, arguments: list[Any], operands: list[Tracer]) -> Source:
-    source = max((x._origin() for x in operands), default=Source.SHAPES)
+    source = _joint_source(operands)
     if any(function is known for known in _OF_SHAPES):
-        return Source(max(source - 1, 0))
+        return source.of_size
     name = getattr(function, "__name__", "")
     if source and (name in _SIZED_BY_DATA or (function is np.where and len(arguments) == 1)):
         return Source.DATA_AND_ITS_SIZE
@@ -203,13 +212,11 @@ class Tracer(Marked):
     _source: Source
 
     def __init__(self, recording: Recording, value: Any, mark: str, source: Source) -> None:
-        for name, part in {
-            "_recording": recording,
-            "_value": value,
-            "_mark": mark,
-            "_source": source,
-        }.items():
-            object.__setattr__(self, name, part)
+        assign = partial(object.__setattr__, self)
+        assign("_recording", recording)
+        assign("_value", value)
+        assign("_mark", mark)
+        assign("_source", source)
 
     def _owners(self) -> tuple[str, ...]:
         return self._recording.trace.owners.get(self._mark, (self._mark,))
@@ -217,9 +224,6 @@ class Tracer(Marked):
     def _origin(self) -> Source:
         is_written = not self._recording.written.isdisjoint(self._owners())
         return max(self._source, Source.DATA) if is_written else self._source
-
-    def _size_source(self) -> Source:
-        return Source(max(self._source - 1, 0))
 
     def _assume(self, failure: str, what: str, by_data: Any = False) -> None:
         if self._recording.is_open:
@@ -259,7 +263,7 @@ class Tracer(Marked):
             scalar = found.type if found == np.dtype(found.type) else found
             self._assume(f"{code} != {recording.reference(scalar)}", "dtype")
             return found
-        part = partial(_result, recording, operands=[], source=self._size_source())
+        part = partial(_result, recording, operands=[], source=self._source.of_size)
         if name == "size":
             return part(Step(code, is_optional=True), found)
         self._assume(f"{self._mark}.ndim != {value.ndim}", "number of dimensions")
@@ -379,7 +383,7 @@ class Tracer(Marked):
             self._assume_class()
         found = len(self._value)
         self._assume(
-            f"{self._recording.reference(len)}({self._mark}) != {found}", "length", self._size_source()
+            f"{self._recording.reference(len)}({self._mark}) != {found}", "length", self._source.of_size
         )
         return found
 

@@ -91,7 +91,7 @@ def find_call(
     session: Session, text: str, variables: Mapping[str, Any] | None = None
 ) -> tuple[FunctionType, list[Any], Arguments | None]:
     """`text` names a function, or is a call whose arguments are evaluated but which is not made."""
-    _check(session, "round2")
+    _check_supported(session)
     tree = parse_request(session, text)
     if not isinstance(tree, ast.Call):
         return *find_function(session, tree, variables), None
@@ -102,7 +102,8 @@ def find_call(
 def function_sections(
     session: Session, function: FunctionType, receiver: list[Any], arguments: Arguments | None, stage: str
 ) -> list[Section]:
-    _check(session, stage)
+    check_stage(stage)
+    _check_supported(session)
     sweeps: list[_Subject] = []
     if is_gradient(function):
         session = cast("Any", function).session
@@ -139,7 +140,8 @@ def cell_sections(
     stage: str,
 ) -> list[Section]:
     """A cell that has run, given as the trees that were compiled for it and the code that each became."""
-    _check(session, stage)
+    check_stage(stage)
+    _check_supported(session)
     trees = [statement for _, tree in pieces for statement in top_level_statements(tree)]
     codes = {id(const): const for code, _ in pieces for const in code.co_consts if type(const) is CodeType}
     definitions = map(session.module.definition_of, descendants(list(codes.values())))
@@ -176,8 +178,7 @@ def cell_sections(
     return _partitioned(session, partitions, stage)
 
 
-def _check(session: Session, stage: str) -> None:
-    check_stage(stage)
+def _check_supported(session: Session) -> None:
     if session.unsupported:
         raise CannotShow(f"nothing is compiled on this Python: {session.unsupported}")
 
@@ -234,13 +235,8 @@ def _partitions(session: Session, subject: _Subject) -> list[_Partition]:
         title += ", for arguments of unknown type"
     if verdict := next((spot.verdict for spot in subject.spots if spot.verdict), ""):
         title += f"; it runs as bytecode because {verdict}"
-    return [
-        _Partition(
-            title,
-            round_two(subject.body, session.live(subject.arguments, subject.body.graph.scope), None),
-            None,
-        )
-    ]
+    live = session.live(subject.arguments, subject.body.graph.scope)
+    return [_Partition(title, round_two(subject.body, live, None), None)]
 
 
 def _partitioned(session: Session, partitions: list[_Partition], stage: str) -> list[Section]:
