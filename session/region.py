@@ -18,7 +18,7 @@ from ..compiler.native import functools_layout, jit, layout
 from ..compiler.native.emit import EXIT_BITS, Exit
 from ..compiler.native.lockstep.gang import UnsuitedError
 from ..compiler.native.region import Translation, translate
-from ..compiler.native.teams import batch, privacy
+from ..compiler.native.teams import batch, privacy, record
 from ..compiler.native.teams.team import Team
 from ..compiler.native.whole_calls import translate_with_calls
 from ..compiler.ops import iteration, library
@@ -145,7 +145,7 @@ class Region:
         library = jit.load_exports(module)
         privacy.count_bystanders()
         team.library = library, module.objects
-        team.account.run, team.account.insists = library[batch.RUN], insists
+        team.account.run, team.account.insists = library[record.RUN], insists
         for other in self.teams:
             other.account.missed = 0  # This one may leave them little to do.
 

@@ -115,7 +115,7 @@ class Translator:
             writes = node.effect >= Effect.WRITES
             if not (node.overload and node.overload.fuses) and (writes or self._reads_backlog(node)):
                 e.catch_up()
-            if _divides(node):
+            if self._divides(node):
                 self._settle()
             e.unlocking.before_node(node)
             if self._disturbs_tables(node):
@@ -126,6 +126,10 @@ class Translator:
                 e.searches.forget(node)
             if not e.reachable:
                 break
+
+    def _divides(self, node: Node) -> bool:
+        """Whether no work may be put off past it."""
+        return bool(node.host or node.blocks) or node.op in ops.TERMINATORS or node.op is ops.CHECKPOINT
 
     def _disturbs_tables(self, node: Node) -> bool:
         """Whether, besides any write of its own, it may free a dict or let other code change one."""
@@ -159,11 +163,11 @@ class Translator:
         # A branch's result may be a constant, which no batch holds.
         for value in (value for node in stretch.nodes if node.blocks for value in node.outputs):
             if value.constant is not VARIES:
-                self._natives[value] = objects.constant(e, value.constant, value.type[0])
+                self._natives[value] = objects.constant_of(e, value)
         e.landing = landing
         for checkpoint in [node for node in stretch.nodes if node.op is ops.CHECKPOINT][-1:]:
             self.boundary.checkpoint(checkpoint)
-        if not any(map(_divides, stretch.nodes)):
+        if not any(map(self._divides, stretch.nodes)):
             e.backlog = backlog  # It may lie in the middle of a fused expression.
         return stretch.nodes
 
@@ -185,7 +189,7 @@ class Translator:
         return any(map(backlog.holds, ingredients(node.inputs)))
 
     def _constant(self, node: Node) -> None:
-        self._natives[node.output] = objects.constant(self.e, node.output.constant, node.output.type[0])
+        self._natives[node.output] = objects.constant_of(self.e, node.output)
 
     def _native(self, node: Node) -> None:
         e = self.e
@@ -311,7 +315,7 @@ class Translator:
         if isinstance(helper, Sweep):
             test = helper.plan.test
         if plan := self._team_plans.get(node):
-            self._teams[plan.test], test = Team(e, self.graph, self.ownership, plan), None
+            self._teams[plan.outline.test], test = Team(e, self.graph, self.ownership, plan), None
         if test is None:
             self._polls[body.nodes[0]] = weight
         elif not _is_short(test):
@@ -349,7 +353,7 @@ class Translator:
         e = self.e
         position, length = (self._natives[value].value for value in node.inputs)
         if team := self._teams.get(node):
-            team.at_head(e, position, length, partial(self._go_to, team.plan.loop, node.inputs[0]))
+            team.at_head(e, position, length, partial(self._go_to, team.plan.outline.loop))
         if lookahead := self._lookaheads.get(node):
             lookahead.at_head(position, length, self._junctions[lookahead.plan.loop, True].label)
         if (strip := self._strips.get(node)) is None:
@@ -364,11 +368,12 @@ class Translator:
         self._natives[node.output] = e.make(types.BOOL, inside)
         return None
 
-    def _go_to(self, loop: Node, counter: Value, position: Reg) -> None:
+    def _go_to(self, loop: Node, changed: dict[Value, Native]) -> None:
         for forget in self.boundary.forgetters:
             forget()
         head = self._junctions[loop, True]
-        head.merges[loop.blocks[0].params.index(counter)].put(self.e.make(types.INT, position))
+        for param, native in changed.items():
+            head.merges[loop.blocks[0].params.index(param)].put(native)
         self.e.jump(head.label)
 
     def _checkpoint(self, node: Node) -> None:
@@ -437,8 +442,3 @@ _WRITERS: dict[ops.Op, Callable[[Translator, Node], None]] = {
     iteration.BEFORE: Translator._before,
     **dict.fromkeys((ops.YIELD, ops.CONTINUE, ops.BREAK, ops.RETURN), Translator._jump),
 }
-
-
-def _divides(node: Node) -> bool:
-    """Whether no work may be put off past it."""
-    return bool(node.host or node.blocks) or node.op in ops.TERMINATORS or node.op is ops.CHECKPOINT

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..ir.graph import Graph, Node, Origin, Value, owner_of
-from ..ir.op import CHECKPOINT, RETURN, TERMINATORS, Effect, fused
+from ..ir.op import CHECKPOINT, RETURN, TERMINATORS, Effect
 from ..ir.types import Array
 from ..ops import generic
 from .fuse import all_stretches, is_elementwise
@@ -39,7 +39,7 @@ def drop_backups(graph: Graph, warnings_are_inert: bool) -> bool:
                 checkpoint, since = node, []
                 continue
             if checkpoint is not None and (_is_overwrite(node) or _is_update(node)):
-                terms = [term for term in since if term.build is not None and term.build.function is fused]
+                terms = [term for term in since if term.is_fused]
                 is_useful = _leads_straight_to(checkpoint, node) if _is_update(node) else bool(terms)
                 if is_useful and (may_rely or not terms) and _leaves_target_unread(node, terms, since):
                     node.attrs["_is_update" if _is_update(node) else "_needs_no_backup"] = True
@@ -143,12 +143,18 @@ def _is_in_statement(node: Node, statement: Origin) -> bool:
     return any(part and whole and whole[:2] <= part[:2] and part[2:] <= whole[2:] for part in ranges)
 
 
+def is_copy(node: Node) -> bool:
+    """Of an array that is not tiny."""
+    if node.op.name not in _COPIES or node.overload is None:
+        return False
+    return not any(atom.tiny_size for atom in node.output.type if isinstance(atom, Array))
+
+
 def _node_after_copy(stretch: list[Node]) -> Node | None:
     """`old = u.copy()`, and then a store into `u`."""
     store, found = stretch[-1], None
     for position, node in enumerate(stretch if _is_overwrite(store) else ()):
-        is_copy = node.op.name in _COPIES and node.overload is not None and bool(node.output.name)
-        if is_copy and not any(atom.tiny_size for atom in node.output.type if isinstance(atom, Array)):
+        if is_copy(node) and node.output.name:
             found = next(filter(_can_resume, stretch[position + 1 :]), None)
     return found
 

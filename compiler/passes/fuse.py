@@ -18,7 +18,8 @@ def fuse(graph: Graph) -> None:
     if any(node.is_whole_array for node in graph.body.walk()):
         users = users_of(graph)
         for stretch in all_stretches(graph):
-            _fuse_within(stretch, users)
+            for node in fusible(stretch, users):
+                node.build = Build(fused, node.inputs)
 
 
 def users_of(graph: Graph) -> dict[Value, list[Node]]:
@@ -43,18 +44,22 @@ def _stretches_of(block: Block) -> list[list[Node]]:
     return stretches
 
 
-def _fuse_within(stretch: list[Node], users: dict[Value, list[Node]]) -> None:
+def fusible(stretch: list[Node], users: dict[Value, list[Node]]) -> list[Node]:
+    """Those of its nodes that are not fused yet, and can be."""
     members = {node for node in stretch if node.overload and node.overload.fuses}
     positions = ((node, node.overload.stores_into) for node in members if node.overload)
     targets = {node.inputs[position] for node, position in positions if position is not None}
     terms: dict[Value, set[Value]] = {}
     for node in stretch:
-        if not is_elementwise(node) or node.output in targets:
+        if not (node.is_fused or is_elementwise(node)) or node.output in targets:
             continue
         uses = users.get(node.output, [])
         own = {node.output}.union(*(terms.get(value, {value}) for value in node.inputs))
-        if uses and members.issuperset(uses) and len(own) < MAX_TERMS and _is_worth_fusing(node, own, uses):
-            node.build, terms[node.output] = Build(fused, node.inputs), own
+        makers = [value.node for value in own if value is node.output or value in terms]
+        is_private = bool(uses) and members.issuperset(uses)
+        if node.is_fused or (is_private and len(own) < MAX_TERMS and _is_worth_fusing(node, makers, uses)):
+            terms[node.output] = own
+    return [node for node in stretch if node.build is None and not terms.keys().isdisjoint(node.outputs)]
 
 
 def is_elementwise(node: Node) -> bool:
@@ -62,9 +67,8 @@ def is_elementwise(node: Node) -> bool:
     return isinstance(atom, Array) and not atom.tiny_size and node.build is None and _gives_term(node)
 
 
-def _is_worth_fusing(node: Node, own: set[Value], uses: list[Node]) -> bool:
+def _is_worth_fusing(node: Node, makers: list[Node | None], uses: list[Node]) -> bool:
     """A kernel repeats its terms along the axes that they lack, and each kernel has its own copy of them."""
-    makers = [value.node for value in own if value is node.output or (value.node and value.node.build)]
     weight = sum(made.overload.weight(made) or 0 for made in makers if made and made.overload)
     if weight <= 2:
         return True

@@ -52,7 +52,24 @@ _STORES = [
     "d = $X$ + 1\nd[2] = 0\nd *= 2\nout[i] = d.sum()",
 ]
 _OTHERS = ["x = $N$", "y = x", "y = i", "d = $X$", "x = 0\nfor j in range(i % 4):\n    x += $N$"]
-_SPOILERS = ["x = x + 1", "log.append(i)", "if i == 21:\n    break", "v = $R$", "a[k, 0] = i"]
+_RUNNING = [
+    *("total += $N$", "total = total * 0.5 - $N$", "total = max(total, abs($N$))", "count = count * 9 + i"),
+    *(
+        "if abs(x) > abs(total):\n    total, count = x, i",
+        "count += 1",
+        "total = total / (i - 17)",
+        "total = w",
+    ),
+    "x = $N$\nif abs(x) < abs(total):\n    total = x\nelse:\n    count += 1",
+]
+_SPOILERS = [
+    "x = x + 1",
+    "out[i] = total",
+    "log.append(i)",
+    "if i == 21:\n    break",
+    "v = $R$",
+    "a[k, 0] = i",
+]
 _HEADS = [
     *["i in range(n)"] * 4,
     *("i in range(k + 1, n)", "i in range(n - 2, 0, -1)", "i in range(1, n, 2)", "i in range(-9, 20)"),
@@ -71,7 +88,7 @@ class RowLoops:
         roll = self.random.random()
         if roll < 0.15:
             return self._fill(_SPOILERS if roll < 0.05 else ["if $T$:\n    continue"])
-        plain = self._fill(_OTHERS if self.random.random() < 0.6 else _STORES)
+        plain = self._fill(self.random.choice([_OTHERS, _OTHERS, _STORES, _RUNNING, _RUNNING]))
         return self._fill(["if $T$:\n"]) + indented(plain) if roll < 0.45 else plain
 
     def _data(self, dtype):
@@ -86,14 +103,17 @@ class RowLoops:
         return Bytecode("\n".join([*lines, "order, w, box = np.arange(30) * 13 % 30, 2.5, Box(a, c)"]))
 
     def session(self):
-        body = [self._statement() for _ in range(self.random.randint(0, 2))]
-        body.insert(self.random.randint(0, len(body)), self._fill(_STORES))
+        body = [self._statement() for _ in range(self.random.randint(0, 3))]
+        body.insert(
+            self.random.randint(0, len(body)), self._fill(_STORES if self.random.random() < 0.8 else _RUNNING)
+        )
         inner = f"for {self._fill(_HEADS)}:\n" + indented("\n".join(body))
         run = f"x, y, j, d, v, n = 0.5, 1.5, 0, None, b[3], {self.random.choice([29] * 7 + [32])}\n"
-        run += "for k in range(2, 5):\n" + indented(inner + "\nlog.append((x, y, i, j))")
+        outer = f"total, count = {self.random.choice([0, 9.5])}, 0\n{inner}"
+        run += "for k in range(2, 5):\n" + indented(outer + "\nlog.append((x, y, i, j, total, count))")
         cells = [Bytecode(_PRELUDE), _HELPERS]
         if self.random.random() < 0.6:
-            cells.append("def main(a, b, c, out):\n" + logged(run, "(x, y, i, j, d, v)"))
+            cells.append("def main(a, b, c, out):\n" + logged(run, "(x, y, i, j, d, v, total, count)"))
             run = "main(a, b, c, out)"
         dtype = self.random.choice(_DTYPES)
         return [*cells, self._data(dtype), run, self._data(dtype), run]

@@ -8,12 +8,13 @@ from .array_programs import ArrayPrograms
 from .loop_nests import LoopNests
 from .row_loops import RowLoops
 from .templates import filled, indented, logged
+from .time_steps import TimeSteps
 
 _ITERATIONS = 16
 #: One session in this many gets optimised code, which takes several times as long to make.
 POLISHED = 8
-#: One session in so many has loops that suit a team.
-_ROWS = 23
+#: One session in so many has loops that suit a team, and one has a time loop that suits a sprint.
+_ROWS, _STEPS = 23, 29
 #: One in this many also draws on the rarer ops.
 _RARE = 3
 #: And one in this many is whole-array code.
@@ -24,6 +25,8 @@ def session(seed):
     """Only optimised code has lanes, so some of those sessions have the loops that suit them."""
     if seed % _ROWS == _ROWS - 1:
         return RowLoops(seed).session()
+    if seed % _STEPS == _STEPS - 1:
+        return TimeSteps(seed).session()
     is_nest, has_arrays = seed % (4 * POLISHED) == 0, seed % _ARRAYS == 0
     return (LoopNests if is_nest else ArrayPrograms if has_arrays else Writer)(seed).session()
 

@@ -25,7 +25,8 @@ SHOW = Bytecode("print(whole.tolist(), b.tolist(), out.tolist(), [globals().get(
 
 
 def iterations_of(notebook):
-    return sum(team.account.iterations for region in notebook.regions for team in region.teams)
+    teams = (team for region in notebook.regions for team in region.teams if not team.plan.is_sprint)
+    return sum(team.account.iterations for team in teams)
 
 
 def in_teams(*cells):
@@ -95,6 +96,28 @@ def test_a_variable_keeps_the_last_value_that_any_iteration_gave_it():
         in_teams("x = y = 0\n" + loop("if i < 3 or i == 30:\n  y = i * 2\n x = out[i] = np.sum(a[i] * 2)"))
         > 15
     )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x += np.sum(a[i] * b[i])",
+        "d = a[i] - b[:, i]\n x = x * 0.5 + np.sum(d * d)\n out[i] = d.max()",
+        "x = max(x, np.sum(a[i] * b[i]))",
+        "if (d := np.sum(a[i] * b[i])) > x:\n  x, y = d, i",
+        "if np.sum(a[i] * b[i]) < 0:\n  continue\n y += 1\n x -= np.sum(a[i] / 3)",
+        "b[i] *= 2\n y = y * 5 + int(np.sum(a[i] * 2) > 0) + 1",
+        "b[i] *= 2\n x = (x + np.sum(b[i] * 1e280)) * 9",
+        "b[i] *= 2\n x += np.sum(a[i] * 2)\n y = 7 // (y - 29) * 0 + y + 1",
+    ],
+)
+def test_running_results_keep_their_order_and_their_failures(body):
+    assert in_teams("x = y = 0\n" + loop(body)) > 8
+
+
+def test_a_running_result_keeps_the_identity_of_a_number_that_it_was_given():
+    cell = "x, d = 0.0, float('1e9')\n" + loop("x = d if i == 30 else max(x, np.sum(a[i] * b[i]))")
+    assert in_teams(cell, "print(x is d)") > 8
 
 
 @pytest.mark.parametrize("threads", [1, 5])

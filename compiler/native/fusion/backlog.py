@@ -31,6 +31,8 @@ class Backlog:
         #: The arrays that will never exist.
         self.fused: dict[Value, Expression] = {}
         self._pending: dict[Value | None, _Pending] = {}
+        #: In a sprint: the stores that wait to share a kernel with a later one.
+        self._stores: list[tuple[Native, Term]] = []
         #: For an extent, another that has been checked to equal it.
         self._equals: dict[str, Reg] = {}
         self._checked: set[tuple[str, ...]] = set()
@@ -58,6 +60,19 @@ class Backlog:
         self._pending[value] = _Pending(array, term, self._e.node)
         if len(walk(pending.term for pending in self._pending.values())) > _MAX_TERMS:
             self.compute()
+
+    def add_store(self, target: Native, term: Term) -> None:
+        """Until `store_all`, nothing may read the target."""
+        self._stores.append((target, term))
+
+    def store_all(self) -> None:
+        stores, self._stores = self._stores, []
+        first = stores[0][0]
+        for target, _ in stores[1:]:
+            for extents in zip(first.shape, target.shape, strict=True):
+                self.equate(*extents)
+        outputs = [(Load.of(target), term.current) for target, term in stores]
+        kernels.overwrite_all(self._e, first.shape, outputs, first.atom.transposed)
 
     def equate(self, first: Reg, second: Reg) -> Reg:
         """Leave the region unless two extents are the same."""

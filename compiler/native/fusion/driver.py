@@ -50,10 +50,8 @@ def fill(b: Builder, job: Reg, buffer: Reg) -> Reg:
 
 
 def define(module: Module, name: str, parameters: Sequence[str], write: Callable[..., Reg]) -> None:
-    module.declarations[name] = ""
-    b = Builder(module, name, I64, parameters)
-    b.end(f"ret {write(b, *b.arguments)}")
-    b.close()
+    """A function that returns the word that `write` gives."""
+    module.define(name, I64, parameters, lambda b, *arguments: b.end(f"ret {write(b, *arguments)}"))
 
 
 def call(b: Builder, name: str, *arguments: Reg) -> Reg:

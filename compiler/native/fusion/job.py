@@ -37,6 +37,10 @@ BUFFERED_BLOCK, PLAIN_BLOCK = 512, 1 << 14
 ALIGNED_ROW = 96
 
 
+def number_offset(operands: int, number: int) -> int:
+    return OPERANDS + operands * OPERAND_BYTES + number * NUMBER_BYTES
+
+
 class Trait(enum.IntFlag):
     """What spares a job some reading of the floating-point flags."""
 

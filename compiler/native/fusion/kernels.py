@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ...ir.graph import Node
 from ...ir.op import CALL_WEIGHT
@@ -13,7 +14,7 @@ from ..builder import BIT, I64, PTR, Reg
 from ..emit import Emit
 from ..layout import WORD
 from ..ndarrays import Stride, known, packed_strides, size_of
-from . import driver, folds, leaves, overwrite
+from . import driver, folds, leaves, overwrite, trailing
 from . import job as fields
 from .job import Trait
 from .overwrite import Way
@@ -39,6 +40,12 @@ from .tiles import Order, Plan, Step, Watch, write_tile
 _ACCESS_WEIGHT, _WEIGHTS = 2, {Apply: 1, Imitation: 8, Call: CALL_WEIGHT}
 
 
+class _Job(NamedTuple):
+    address: Reg
+    size: int
+    operands: list[Load]
+
+
 def store(
     e: Emit,
     shape: Sequence[Reg],
@@ -49,8 +56,8 @@ def store(
 ) -> None:
     """Compute each term into its target. If one fails, the region is left with the targets partly written."""
     failures = _failures(e) if any(can_fail(term) for _, term in outputs) else 0
-    job, _ = _describe(e, shape, outputs, order, transposed, failures, _watch_for(shape, outputs, failures))
-    status = driver.run(e, job)
+    job = _describe(e, shape, outputs, order, transposed, failures, _watch_for(shape, outputs, failures))
+    status = driver.run(e, job.address)
     if failures:
         _check(e, status, blamed, failures)
 
@@ -67,7 +74,16 @@ def overwrite_with(e: Emit, shape: Sequence[Reg], target: Load, term: Term, tran
     is_free = isinstance(term, Load | Scalar) or (is_watched and way is Way.PLAIN)
     watch = Watch.FAULTS if way is Way.UPDATE else _watch_for(shape, outputs, failures)
     order = Order.FREE if is_free else Order.ONCE
-    _overwrite(e, *_describe(e, shape, outputs, order, transposed, failures, watch), failures, way)
+    _overwrite(e, _describe(e, shape, outputs, order, transposed, failures, watch), failures, way)
+
+
+def overwrite_all(
+    e: Emit, shape: Sequence[Reg], outputs: Sequence[tuple[Load, Term]], transposed: bool
+) -> None:
+    """Store terms that may read any of their targets. If one fails, the targets are left spoilt."""
+    failures = _failures(e) if any(_may_leave(e, term) for _, term in outputs) else 0
+    job = _describe(e, shape, outputs, Order.ONCE, transposed, failures, Watch.NOTHING)
+    _check(e, trailing.run(e, job.address, _itemsizes(e, job), len(outputs), job.size), None, failures)
 
 
 def overwrite_where(
@@ -81,23 +97,24 @@ def overwrite_where(
 
     if _may_leave(e, mask) or _may_leave(e, term):
         store(e, shape, outputs(False), Order.FREE, transposed)
-    _overwrite(
-        e, *_describe(e, shape, outputs(True), Order.ONCE, transposed, 0, Watch.NOTHING), 0, Way.MASKED
-    )
+    _overwrite(e, _describe(e, shape, outputs(True), Order.ONCE, transposed, 0, Watch.NOTHING), 0, Way.MASKED)
 
 
 def _may_leave(e: Emit, term: Term) -> bool:
     return can_refuse(term) or (can_fail(term) and e.numpy_errors is not NumPyErrors.IGNORED)
 
 
-def _overwrite(e: Emit, job: Reg, operands: Sequence[Load], failures: int, way: Way) -> None:
-    sizes = e.workspace("itemsizes", len(operands) // WORD + 1)
-    listed = ", ".join(f"i8 {operand.element.itemsize}" for operand in operands)
-    sizes.store(Reg(e, f"[{len(operands)} x i8]", f"[{listed}]"))
+def _itemsizes(e: Emit, job: _Job) -> Reg:
+    sizes = e.workspace("itemsizes", len(job.operands) // WORD + 1)
+    listed = ", ".join(f"i8 {operand.element.itemsize}" for operand in job.operands)
+    sizes.store(Reg(e, f"[{len(job.operands)} x i8]", f"[{listed}]"))
+    return sizes
+
+
+def _overwrite(e: Emit, job: _Job, failures: int, way: Way) -> None:
+    details = _itemsizes(e, job), e.constant(I64, failures), e.constant(I64, way)
     scratch = e.spares, objects.dtype_object(e, NUMPY_NUMBERS["u8"])
-    status = overwrite.run(
-        e, overwrite.Request(job, sizes, e.constant(I64, failures), e.constant(I64, way), *scratch)
-    )
+    status = overwrite.run(e, overwrite.Request(job.address, *details, *scratch))
     if way is Way.UPDATE:
         with e.when((status & failures).ne(0) & (status & fields.UPDATED).ne(0), rarely=True):
             e.exit_with(Reason.UPDATED, status.op("lshr", fields.FAULT_SHIFT))
@@ -157,7 +174,7 @@ def _describe_rows(e: Emit, rows: Expression, watch: Watch) -> tuple[Reg, Reg]:
     term = rows.term.current
     strides = packed_strides(rows.shape, term.element.itemsize)
     buffer = Load(term.element, e.null, tuple(Axis(stride, expects_unit=True) for stride in strides))
-    job, _ = _describe(e, rows.shape, [(buffer, term)], Order.FREE, False, _failures(e), watch)
+    job = _describe(e, rows.shape, [(buffer, term)], Order.FREE, False, _failures(e), watch).address
     if watch is Watch.NOTHING and isinstance(term, Load):
         return job, _packed_data(e, term, rows.shape, strides)
     return job, e.null
@@ -189,8 +206,7 @@ def _describe(
     transposed: bool,
     failures: int,
     watch: Watch,
-) -> tuple[Reg, list[Load]]:
-    """The job, and its operands."""
+) -> _Job:
     roots = [term.current for _, term in outputs]
     terms, long = walk(roots), [n for n, extent in enumerate(shape) if known(extent) != 1] or [0]
     inner_first = long if transposed else long[::-1]
@@ -201,8 +217,8 @@ def _describe(
             positions[term] = seen.setdefault(_key(term), len(operands))
             operands += [term] * (positions[term] == len(operands))
     numbers = [term for term in terms if isinstance(term, Scalar)]
-    first_number = fields.OPERANDS + len(operands) * fields.OPERAND_BYTES
-    job = e.workspace("job", (first_number + len(numbers) * fields.NUMBER_BYTES) // WORD)
+    size = fields.number_offset(len(operands), len(numbers))
+    job = e.workspace("job", size // WORD)
     steps, rolls = [], []
     for n, operand in enumerate(operands):
         axes = [operand.padded(len(shape))[axis] for axis in inner_first] + [Axis()] * (len(long) == 1)
@@ -213,7 +229,7 @@ def _describe(
             rolls += [e.constant(I64, n), e.constant(I64, position), axis.shift] if axis.shift else []
         steps.append(_step(e, axes[0], extents[0], operand.element.itemsize))
     for n, number in enumerate(numbers):
-        objects.store_number(job.offset(first_number + n * fields.NUMBER_BYTES), number.parts)
+        objects.store_number(job.offset(fields.number_offset(len(operands), n)), number.parts)
     tile = write_tile(e.module, Plan(roots, positions, steps, numbers, order, watch))
     calls = any(isinstance(term, Call) for term in terms)
     weight = _ACCESS_WEIGHT * len(operands) + sum(_WEIGHTS.get(type(term), 0) for term in terms)
@@ -229,11 +245,12 @@ def _describe(
         Reg(e, f"<{len(header)} x i64>", f"<{', '.join(f'i64 {n}' for n in header)}>"), fields.LIMIT, WORD
     )
     job.store(Reg(e, PTR, f"@{tile}"), fields.TILE)
-    _store_all(job.offset(fields.EXTENTS), extents)
+    for n, extent in enumerate(extents):
+        driver.extent_of(job, n).store(extent)
     if rolls:
-        job.store(_store_all(e.variable(I64, count=len(rolls)), rolls), fields.ROLLS)
+        job.store(e.row_of(rolls), fields.ROLLS)
     e.spend(size_of(extents))
-    return job, operands
+    return _Job(job, size, operands)
 
 
 def _traits(root: Term, order: Order, failures: int, watch: Watch) -> int:
@@ -241,12 +258,6 @@ def _traits(root: Term, order: Order, failures: int, watch: Watch) -> int:
         return int(Trait.UNWATCHED)
     is_candid = watch in (Watch.FINITE, Watch.FAULTS) and shows_flags(root)
     return Trait.REPEATABLE * (order is Order.FREE) | Trait.CANDID * is_candid
-
-
-def _store_all(address: Reg, words: Sequence[Reg]) -> Reg:
-    for n, word in enumerate(words):
-        address.store(word, n * WORD)
-    return address
 
 
 def _step(e: Emit, axis: Axis, extent: Reg, itemsize: int) -> Step:

@@ -72,7 +72,7 @@ def _routines() -> Module:
     for name, write in ((_NAME, _overwrite), ("in_general", _in_general)):
         define(module, name, [PTR, PTR, I64, I64, PTR, PTR], write)
     define(module, "copy", [PTR, PTR, I64, I64], _copy)
-    define(module, "copy_line", [PTR, I64, PTR, I64, I64, I64], _copy_line)
+    define(module, "copy_line", [PTR, I64, PTR, I64, I64, I64], copy_line)
     return module
 
 
@@ -311,7 +311,7 @@ def _copy(b: Builder, job: Reg, addresses: Reg, rows: Reg, columns: Reg) -> Reg:
     return b.constant(I64, 0)
 
 
-def _copy_line(
+def copy_line(
     b: Builder, target: Reg, step: Reg, source: Reg, source_step: Reg, count: Reg, itemsize: Reg
 ) -> Reg:
     with b.when(step.eq(itemsize) & source_step.eq(itemsize)):

@@ -210,8 +210,7 @@ class _Writer:
         return _Place(self._addresses.load(PTR, n * WORD), strides.load(I64, WORD), step, stride)
 
     def _number(self, term: Scalar) -> Reg:
-        numbers = job.OPERANDS + len(self._plan.steps) * job.OPERAND_BYTES
-        return self._job.offset(numbers + self._plan.numbers.index(term) * job.NUMBER_BYTES)
+        return self._job.offset(job.number_offset(len(self._plan.steps), self._plan.numbers.index(term)))
 
     def _call(self, call: Call) -> None:
         b = self._b

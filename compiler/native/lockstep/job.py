@@ -34,13 +34,13 @@ def inputs_of(plan: Plan, nodes: Iterable[Node], passes_on: bool) -> list[Value]
 class Job:
     def __init__(self, fields: int) -> None:
         """So many words come before the values."""
-        self._fields, self._size = fields, fields * WORD
+        self._fields, self.size = fields, fields * WORD
         #: Each value as the region has it, and for each of its registers where it goes unless it is a number.
         self._inputs: dict[Value, tuple[Native, list[int | None]]] = {}
 
     def add_word(self) -> int:
-        self._size += WORD
-        return self._size - WORD
+        self.size += WORD
+        return self.size - WORD
 
     def expect(self, b: Builder, natives: dict[Value, Native], values: Iterable[Value]) -> None:
         """A value that is not among `natives` yet must be when the job is sent."""
@@ -60,11 +60,11 @@ class Job:
         gang.natives |= {value: converted(own, gang.uniform) for value, own in self.received(job).items()}
 
     def allocate(self, b: Builder, zeroed: int | None = None) -> Reg:
-        return b.variable_from_start(self._size // WORD, self._fields if zeroed is None else zeroed)
+        return b.variable_from_start(self.size // WORD, self._fields if zeroed is None else zeroed)
 
-    def send(self, job: Reg, natives: dict[Value, Native]) -> None:
-        for value, (_, offsets) in self._inputs.items():
-            for reg, offset in zip(_registers(natives[value]), offsets, strict=True):
+    def send(self, job: Reg, natives: dict[Value, Native], only: Value | None = None) -> None:
+        for value in [only] if only else self._inputs:
+            for reg, offset in zip(_registers(natives[value]), self._inputs[value][1], strict=True):
                 if offset is not None:
                     job.store(reg, offset)
 

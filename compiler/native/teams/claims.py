@@ -12,8 +12,7 @@ from ..emit import Emit
 from ..layout import WORD
 from ..lockstep.memory import are_apart, span
 from ..ndarrays import may_coincide
-from .footprints import Footprint, Run
-from .plan import Plan
+from .footprints import Footprint, Footprints, Run
 
 #: With a batch of at most so many iterations too, no index can wrap around.
 LARGEST_PACE = 1 << 24
@@ -22,9 +21,9 @@ LARGEST_PACE = 1 << 24
 class Claim:
     """One array's footprints, for `count` iterations from position `first`."""
 
-    def __init__(self, e: Emit, plan: Plan, root: Value, first: Reg, count: Reg) -> None:
-        self._e, self._plan, self.array = e, plan, e.natives[root]
-        self._footprint: Footprint = plan.footprints.written[root]
+    def __init__(self, e: Emit, footprints: Footprints, root: Value, first: Reg, count: Reg) -> None:
+        self._e, self._footprints, self.array = e, footprints, e.natives[root]
+        self._footprint: Footprint = footprints.written[root]
         axis, shape, strides = self._footprint.axis, self.array.shape, self.array.strides
         start = self._index_at(self._footprint.index, first)
         self._pace = self._index_at(self._footprint.index, first + 1) - start
@@ -47,9 +46,9 @@ class Claim:
         return (self._bytes + (WORD - 1)) & -WORD
 
     def _index_at(self, index: Value, position: Reg) -> Reg:
-        if index is self._plan.footprints.counter:
+        if index is self._footprints.counter:
             return position
-        if self._plan.steady.has(index):
+        if self._footprints.steady.has(index):
             return self._e.natives[index].value
         assert index.node is not None
         op, (left, right, *rest) = index.node.op, (self._index_at(v, position) for v in index.node.inputs)
@@ -110,17 +109,17 @@ class Claim:
 
 
 class Claims:
-    """Those of all the arrays. The backup of one iteration starts with a word for the caller."""
+    """Those of all the arrays. The backup of one iteration starts with `head` bytes for the caller."""
 
-    def __init__(self, e: Emit, plan: Plan, first: Reg, count: Reg) -> None:
-        self._e, self._plan = e, plan
-        self._claims = [Claim(e, plan, root, first, count) for root in plan.footprints.written]
+    def __init__(self, e: Emit, footprints: Footprints, head: int, first: Reg, count: Reg) -> None:
+        self._e, self._read = e, footprints.read
+        self._claims = [Claim(e, footprints, root, first, count) for root in footprints.written]
         rooms = (claim.room for claim in self._claims)
-        *self._offsets, self.room = itertools.accumulate(rooms, initial=e.constant(I64, WORD))
+        *self._offsets, self.room = itertools.accumulate(rooms, initial=e.constant(I64, head))
 
     def are_sound(self) -> Reg:
         holds = self._e.constant(BIT, True)
-        spans = [span(self._e.natives[root]) for root in self._plan.footprints.read]
+        spans = [span(self._e.natives[root]) for root in self._read]
         for claim in self._claims:
             own = span(claim.array)
             holds &= claim.is_sound()

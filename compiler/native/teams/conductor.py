@@ -7,7 +7,7 @@ keeps losing rests, for twice as long each time.
 from __future__ import annotations
 
 from .. import gil, pool
-from ..builder import I64, PTR, Builder, Reg
+from ..builder import I64, PTR, Builder, Reg, least, most
 from ..routines import Routines
 from . import privacy, record
 from .record import Account
@@ -18,6 +18,8 @@ _LEAST_PROBE = 2000
 _LEAST_WORK = 30_000
 #: A batch aims at the first. It takes up to the second, on each thread, to have enough iterations for each.
 _USUAL_WORK, _MOST_WORK, _ITERATIONS_PER_THREAD = 2_000_000, 8_000_000, 16
+#: A sprint's backups, and the iteration that it does twice, cost as much as two or three iterations.
+_LEAST_SPRINT, _USUAL_SPRINT, _MOST_SPRINT_WORK = 12, 100, 80_000_000
 #: The batches for which a pace is believed.
 _TRUST = 8
 _MOST_CREDIT, _MOST_DEBT = 2_000_000, 100_000
@@ -27,17 +29,9 @@ _INSISTENT_BATCH = 48
 _routines = Routines("team")
 
 
-def _least(first: Reg, second: Reg | int) -> Reg:
-    return (first < second).select(first, second)
-
-
-def _most(first: Reg, second: Reg | int) -> Reg:
-    return (first > second).select(first, second)
-
-
 def _come_back(job: Reg, iterations: Reg, position: Reg) -> None:
     """Return, so that the region goes on from `position` and asks again after so many iterations."""
-    job.store(_most(iterations, 1) - 1, record.COUNTDOWN)
+    job.store(most(iterations, 1) - 1, record.COUNTDOWN)
     job.builder.end(f"ret {position}")
 
 
@@ -48,26 +42,27 @@ def conduct(b: Builder, job: Reg, account: Reg, position: Reg, length: Reg) -> N
     with b.when(account.load(I64, Account.insists.offset).ne(0)):
         with b.when((left < record.LEAST_BATCH) | account.load(PTR, Account.run.offset).eq(0)):
             _come_back(job, left + 1, position)
-        _finish(job, position, _run(job, account, position, _least(left, _INSISTENT_BATCH)))
+        _finish(job, position, _run(job, account, position, least(left, _INSISTENT_BATCH)))
     now, threads = gil.nanoseconds(b), pool.width(b)
     _keep_pace(job, now, position, left)
     pace = job.load(I64, record.PACE)
 
     def rest(time: Reg) -> None:
         job.store(zero, record.TRUST)
-        _come_back(job, time.op("udiv", _most(pace, 100)), position)
+        _come_back(job, time.op("udiv", most(pace, 100)), position)
 
     with b.when((wait := account.load(I64, Account.not_before.offset) - now) > 0):
         rest(wait)
     with b.when(job.load(I64, record.TRUST) <= 0):
-        _start_probe(job, now, position, _least(b.constant(I64, 1), left))
-    is_unfit = (_least(length, 1 << 30) * pace < _LEAST_WORK) | (pace * record.LEAST_BATCH > _MOST_WORK * 2)
-    with b.when(is_unfit | (threads < 2) | (length < record.LEAST_BATCH)):
+        _start_probe(job, now, position, least(b.constant(I64, 1), left))
+    is_sprint = account.load(I64, Account.is_sprint.offset).ne(0)
+    fewest = is_sprint.select(_LEAST_SPRINT, record.LEAST_BATCH)
+    size = is_sprint.select(_sprint_size(pace), _batch_size(pace, threads))
+    with b.when((least(length, 1 << 30) * pace < _LEAST_WORK) | (least(length, size) < fewest)):
         account.store(now + _LEAST_PAUSE, Account.not_before.offset)
         rest(b.constant(I64, _LEAST_PAUSE))
-    fitting = _least(threads * _ITERATIONS_PER_THREAD, (threads * _MOST_WORK).op("udiv", pace))
-    count = _least(left, _most(b.constant(I64, _USUAL_WORK).op("udiv", pace), fitting))
-    with b.when((count < record.LEAST_BATCH) | (count * pace < _LEAST_WORK)):
+    count = least(left, size)
+    with b.when((count < fewest) | (count * pace < _LEAST_WORK)):
         _come_back(job, left + 1, position)
     job.store(job.load(I64, record.TRUST) - 1, record.TRUST)
     with b.when(account.load(PTR, Account.run.offset).eq(0)):
@@ -76,6 +71,20 @@ def conduct(b: Builder, job: Reg, account: Reg, position: Reg, length: Reg) -> N
     reached = _run(job, account, position, count)
     _judge(account, (reached - position) * pace, now)
     _finish(job, position, reached)
+
+
+def _fitting(time: Reg | int, pace: Reg) -> Reg:
+    return (time if isinstance(time, Reg) else pace.builder.constant(I64, time)).op("udiv", pace)
+
+
+def _batch_size(pace: Reg, threads: Reg) -> Reg:
+    enough = least(threads * _ITERATIONS_PER_THREAD, _fitting(threads * _MOST_WORK, pace))
+    is_fit = (threads > 1) & (pace * record.LEAST_BATCH <= _MOST_WORK * 2)
+    return is_fit.select(most(_fitting(_USUAL_WORK, pace), enough), 0)
+
+
+def _sprint_size(pace: Reg) -> Reg:
+    return most(_fitting(_USUAL_WORK, pace), least(_fitting(_MOST_SPRINT_WORK, pace), _USUAL_SPRINT))
 
 
 def _add(account: Reg, field: int, amount: Reg) -> None:
@@ -96,9 +105,9 @@ def _keep_pace(job: Reg, now: Reg, position: Reg, left: Reg) -> None:
     with b.when(since.ne(0) & (timed > 0)):
         # A loop's first iteration finds the caches cold.
         is_first = timed.eq(1) & job.load(I64, record.PACE).eq(0) & (now - since < _LEAST_WORK)
-        job.store(_least((now - since).op("udiv", timed) + 1, 1 << 30), record.PACE)
+        job.store(least((now - since).op("udiv", timed) + 1, 1 << 30), record.PACE)
         with b.when(((now - since < _LEAST_PROBE) | is_first) & (left > 0)):
-            _start_probe(job, now, position, _least(timed * (now - since < _LEAST_PROBE).select(4, 1), left))
+            _start_probe(job, now, position, least(timed * (now - since < _LEAST_PROBE).select(4, 1), left))
         job.store(b.constant(I64, _TRUST), record.TRUST)
 
 
@@ -114,15 +123,15 @@ def _run(job: Reg, account: Reg, position: Reg, count: Reg) -> Reg:
 
 def _judge(account: Reg, forecast: Reg, started: Reg) -> None:
     b = account.builder
-    now, pause = gil.nanoseconds(b), _most(account.load(I64, Account.pause.offset), _LEAST_PAUSE)
-    balance = _least(account.load(I64, Account.balance.offset) + forecast - (now - started), _MOST_CREDIT)
+    now, pause = gil.nanoseconds(b), most(account.load(I64, Account.pause.offset), _LEAST_PAUSE)
+    balance = least(account.load(I64, Account.balance.offset) + forecast - (now - started), _MOST_CREDIT)
     account.store(balance, Account.balance.offset)
     with b.when(balance.eq(_MOST_CREDIT)):
         account.store(b.constant(I64, 0), Account.pause.offset)
     with b.when(balance < -_MOST_DEBT):
         account.store(b.constant(I64, 0), Account.balance.offset)
         account.store(now + pause - balance * 8, Account.not_before.offset)
-        account.store(_least(pause * 2, _MOST_PAUSE), Account.pause.offset)
+        account.store(least(pause * 2, _MOST_PAUSE), Account.pause.offset)
 
 
 def _finish(job: Reg, position: Reg, reached: Reg) -> None:
@@ -132,6 +141,6 @@ def _finish(job: Reg, position: Reg, reached: Reg) -> None:
         job.store(b.constant(I64, 0), record.SETBACK)
         # The region passes its loop's head once more before the first of these.
         _come_back(job, job.load(I64, record.DONE) - reached + 1, reached)
-    setback = _least(job.load(I64, record.SETBACK) * 2 + 1, 1 << 30)
+    setback = least(job.load(I64, record.SETBACK) * 2 + 1, 1 << 30)
     job.store(setback, record.SETBACK)
     _come_back(job, job.load(I64, record.DONE) - position + setback, position)

@@ -17,7 +17,8 @@ from ...ops import arrays, frame, generic, iteration
 from ...ops.builtin_functions import LEN
 from ...ops.refinement import REFINE
 from ..lockstep.plan import is_array
-from .steady import Steady, is_integer
+from .outline import Outline, target_position
+from .steady import is_integer
 
 _MEASURES = (arrays.EXTENT, LEN, iteration.LENGTH, frame.VIRTUAL)
 
@@ -59,19 +60,23 @@ class Footprint:
     visits: list[dict[int, Value | Run]] = field(default_factory=list)
 
 
-def target_of(store: Node) -> Value | None:
-    """The array that a node writes into, if it does so by subscript or by operator."""
-    is_store = store.op is generic.SETITEM or store.op in generic.PLAIN
-    target = store.inputs[store.op is generic.SETITEM] if is_store else None
-    return target if target and len(target.type) == 1 and is_array(target) else None
+def is_measure(node: Node) -> bool:
+    """Whether it looks at no element of an array."""
+    return node.op in _MEASURES or (node.op is generic.GETATTR and not any(map(is_array, node.outputs)))
 
 
-def _arrays_in(values: list[Value]) -> Iterator[Value]:
+def makes_arrays(node: Node) -> bool:
+    """Whether its results share no memory with any other."""
+    overloads = (form.overload for form in node.forms.values())
+    return all(o.whole_array and not o.borrows and not o.rebuild for o in overloads)
+
+
+def arrays_in(values: list[Value]) -> Iterator[Value]:
     for value in values:
         if is_array(value):
             yield value
         elif value.node and value.is_virtual:
-            yield from _arrays_in([part.current for part in value.node.inputs])
+            yield from arrays_in([part.current for part in value.node.inputs])
 
 
 def _subscripts(indices: list[Value], rank: int) -> tuple[Subscript, ...]:
@@ -94,13 +99,13 @@ def _is_same(first: Subscript, second: Subscript) -> bool:
 
 
 class Footprints:
-    def __init__(self, nodes: list[Node], counter: Value, steady: Steady) -> None:
-        self.counter, self._steady = counter, steady
+    def __init__(self, outline: Outline) -> None:
+        self.counter, self.steady = outline.counter, outline.steady
         #: Where each view lies. An array that the iteration has made has None, and one of two has no entry.
         self._views: dict[Value, Access | None] = {}
         self._reads, self._stores = list[Access](), list[Access]()
-        for node in nodes:
-            if node not in steady.nodes:
+        for node in outline.walk():
+            if node not in self.steady.nodes:
                 self._note(node)
         roots = dict.fromkeys(store.root for store in self._stores)
         self.written = {root: self._footprint(root) for root in roots}
@@ -118,24 +123,24 @@ class Footprints:
                 yield from (part for part in parts if isinstance(part, Value))
 
     def _terms(self, index: Value) -> Iterator[Value]:
-        if self._steady.has(index):
+        if self.steady.has(index):
             yield index
         elif index is not self.counter and index.node:
             yield from (term for operand in index.node.inputs for term in self._terms(operand))
 
     def _place_of(self, array: Value) -> Access | None:
-        if not self._steady.has(array):
+        if not self.steady.has(array):
             return self._views.get(array)
         if len(array.type) > 1:
             raise DependenceError
-        return Access(self._steady.first_like(array), ())
+        return Access(self.steady.first_like(array), ())
 
     def _note(self, node: Node) -> None:
-        is_measure = node.op is generic.GETATTR and not any(map(is_array, node.outputs))
-        if node.op in _MEASURES or is_measure:
+        if is_measure(node):
             return
         is_subscript = node.op in (generic.GETITEM, generic.SETITEM, iteration.AT)
-        position = int(node.op is generic.SETITEM)
+        is_store = bool(node.forms) and node.effect >= ops.Effect.WRITES
+        position = target_position(node) if is_store else 0
         first = node.inputs[position] if node.inputs and is_array(node.inputs[position]) else None
         place = self._place_of(first) if first else None
         if first and place and is_subscript:
@@ -146,20 +151,19 @@ class Footprints:
             self._views[node.output] = place and place._replace(is_open=place.is_open and is_subscript)
         elif place:
             self._reads.append(place)
-        if node.forms and node.effect >= ops.Effect.WRITES:
+        if is_store:
             if place:
                 self._stores.append(place)
             elif first not in self._views:
                 raise DependenceError
         others = [value for n, value in enumerate(node.inputs) if n != position or not first]
-        self._reads += filter(None, map(self._place_of, _arrays_in(others)))
+        self._reads += filter(None, map(self._place_of, arrays_in(others)))
         self._note_results(node, is_view and first is not None)
 
     def _note_results(self, node: Node, is_view: bool) -> None:
         if is_view or node.blocks or not any(map(is_array, node.outputs)):
             return
-        overloads = [form.overload for form in node.forms.values()]
-        if not all(o.whole_array and not o.borrows and not o.rebuild for o in overloads):
+        if not makes_arrays(node):
             raise DependenceError  # It could be any array.
         self._views |= dict.fromkeys(node.outputs)
 
@@ -177,14 +181,14 @@ class Footprints:
             return index is self.counter
         if node.op not in (iteration.RANGE_AT, generic.ADD, generic.SUB, generic.MUL):
             return False
-        moving = [value for value in node.inputs if not (is_integer(value) and self._steady.admit(value))]
+        moving = [value for value in node.inputs if not (is_integer(value) and self.steady.admit(value))]
         return len(moving) == 1 and self._moves_evenly(moving[0])
 
     def _is_steady(self, subscript: Subscript) -> bool:
         if not isinstance(subscript, Run):
-            return subscript is not None and self._steady.admit(subscript)
+            return subscript is not None and self.steady.admit(subscript)
         bounds = [bound for bound in subscript if isinstance(bound, Value)]
-        return subscript != Run(None, None) and all(is_integer(v) and self._steady.admit(v) for v in bounds)
+        return subscript != Run(None, None) and all(is_integer(v) and self.steady.admit(v) for v in bounds)
 
     def _footprint(self, root: Value) -> Footprint:
         first, *others = (store for store in self._stores if store.root is root)
@@ -195,7 +199,7 @@ class Footprints:
         }
         if (axis := next((n for n, index in shared.items() if self._moves_evenly(index)), None)) is None:
             raise DependenceError
-        fixed = {n: index for n, index in shared.items() if self._steady.admit(index)}
+        fixed = {n: index for n, index in shared.items() if self.steady.admit(index)}
         footprint = Footprint(axis, shared[axis], fixed)
         for read in self._reads:
             if read.root is root and read.along(axis) is not footprint.index:

@@ -1,23 +1,20 @@
-"""Writes one iteration for a thread that may not touch Python. Where a region would exit, it gives up."""
+"""Writes code for a thread that may not touch Python. Where a region would exit, it gives up."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 from ...ir.graph import Node, Value
 from ...ir.types import Array
 from ...reasons import Reason
-from ..boundary import Boundary
-from ..builder import BYTE, I64, PTR, Builder, Module, Reg
-from ..emit import FUEL, Emit, Header, Landing
+from ..builder import BIT, BYTE, I64, PTR, Builder, Module, Reg
+from ..emit import Emit, Header, Landing
 from ..layout import WORD
 from ..lockstep.gang import Natives, UnsuitedError
 from ..ndarrays import size_of
-from ..region import Translator
 from ..unlocking import WITHOUT_PYTHON, Unlocking
-from ..values import Native, payload_types
-from .plan import BOOKKEEPING
+from ..values import Native
 from .team import Team
 
 #: The functions that it may call, by the start of their names.
@@ -26,8 +23,8 @@ _ALLOWED = (
     *("dot.", "gufunc.", "dtype.", "cellgraph.share_gather", "cellgraph.count.", "cellgraph.outside"),
     *("cellgraph.pool.", "malloc", "free", "clock_gettime"),
 )
-#: A larger array would be better served by threads of its own.
-_LARGEST_BYTES = 1 << 24
+#: In a team, a larger array would be better served by threads of its own. A sprint has too few iterations.
+_LARGEST_BYTES = 1 << 26
 
 
 class _Locked(Unlocking):
@@ -45,7 +42,7 @@ class Member(Emit):
         self.natives, self.unlocking = Natives(self), _Locked(self)
         self.slots, self.slot_count, self.recycles = {}, 0, False
         self.natives.update(team.job.received(self.arguments[0]))
-        self.abandon, self.landing = self.label(), Landing(team.plan.loop, "")
+        self.abandon, self.landing = self.label(), Landing(team.plan.outline.loop, "")
         self._buffers: list[Reg] = []
 
     def exit_label(self, reason: Reason, node: Node | None = None) -> str:
@@ -110,59 +107,13 @@ class Member(Emit):
             self.jump_if(held.load(PTR).eq(0), self.abandon)
         return held.load(PTR)
 
+    def has_borrowed(self, carried: dict[Value, Native], given: dict[Value, Native]) -> Reg:
+        """Whether a variable has come to hold an object, to which the region would have no reference."""
+        found = self.constant(BIT, False)
+        for variable, native in carried.items():
+            found |= native.ref.ne(0) & native.ref.ne(given[variable].ref)
+        return found
+
     def free_buffers(self) -> None:
         for held in self._buffers:
             self.call("free", "void", held.load(PTR))
-
-
-class _NoEdges:
-    """What the translator gets in place of a `Boundary`."""
-
-    def __init__(self, e: Member) -> None:
-        self.e, self.landings, self.forgetters = e, list[Landing](), list[Callable[[], None]]()
-
-    def checkpoint(self, node: Node) -> None:
-        pass
-
-
-class Iteration(Translator):
-    e: Member
-
-    def __init__(self, e: Member, team: Team, is_called_off: Callable[[], Reg]) -> None:
-        super().__init__(team.graph, team.ownership, cast("Boundary", _NoEdges(e)), forms_teams=False)
-        self._plan, self._is_called_off = team.plan, is_called_off
-
-    def run(self, position: Reg, weight: int) -> Reg:
-        """Gives a word with a bit for each variable that it assigned."""
-        e, plan = self.e, self._plan
-        counter, params = plan.test.inputs[0], plan.loop.blocks[0].params
-        e.natives[counter] = e.make(counter.type[0], position)
-        # No object lies at this address. It stands for whatever an earlier iteration left.
-        mark = e.constant(I64, 1).cast("inttoptr", PTR)
-        for variable in plan.variables:
-            payloads = {atom: tuple(map(e.zero, payload_types(atom))) for atom in variable.type}
-            tag = e.constant(BYTE, 0) if len(variable.type) > 1 else None
-            e.natives[variable] = Native(variable.type, payloads, mark, tag)
-        self.burn(weight)
-        end = self._junction(plan.loop, params, head=True)
-        self._nodes(plan.nodes)
-        e.start(end.label)
-        assigned = e.constant(I64, 0)
-        for bit, variable in enumerate(plan.variables):
-            ref = end.merges[params.index(variable)].get().ref
-            assigned |= ref.ne(mark).select(1 << bit, 0)
-        return assigned
-
-    def write(self, node: Node) -> None:
-        is_idle = node.op in BOOKKEEPING and node not in self._polls
-        if not is_idle and node not in self._plan.steady.nodes:
-            super().write(node)
-
-    def _checkpoint(self, node: Node) -> None:
-        self.burn(self._polls[node])
-
-    def _poll(self, fuel: Reg) -> None:
-        e = self.e
-        with e.when(fuel < 0, rarely=True):
-            e.fuel.store(e.constant(I64, FUEL))
-            e.jump_if(self._is_called_off(), e.abandon)

@@ -14,12 +14,7 @@ from ...native.fusion import kernels
 from ...native.fusion.backlog import Backlog
 from ...native.fusion.terms import Load, Scalar, Term
 from ...native.fusion.unrolled import evaluate
-from ...native.ndarrays import (
-    known,
-    may_coincide,
-    stack_array,
-    store_elements,
-)
+from ...native.ndarrays import known, may_coincide, stack_array, store_elements
 from ...native.values import Native
 from .. import generic, library
 from ..numbers import converted
@@ -49,6 +44,11 @@ def store(e: Emit, target: Native, term: Term, value: Value | None = None) -> No
         numbers = evaluate(e, term, atom.shape)
         e.catch_up()
         store_elements(e, target, numbers)
+    elif "_in_phase" in e.node.attrs:
+        backlog.add_store(target, term)
+        if "_ends_phase" in e.node.attrs:
+            e.catch_up()
+            backlog.store_all()
     else:
         e.catch_up()
         kernels.overwrite_with(e, target.shape, Load.of(target), term.current, atom.transposed)
@@ -103,6 +103,7 @@ def assign(e: Emit, target: Native, value: Value, native: Native) -> None:
     are_vectors = all(x.atom.rank == 1 and x.atom.dense and not x.atom.tiny_size for x in (target, native))
     if (
         are_vectors
+        and "_in_phase" not in e.node.attrs
         and operands.is_in_memory(e, value)
         and isinstance(term, Load)
         and term.data is native.value
@@ -146,7 +147,20 @@ def _sliced_type(array: Array, steps: Sequence[slices.Step], value: Atom) -> Arr
     )
 
 
-def _puts_back_a_view(node: Node) -> bool:
+def target_type(store: Node) -> Array | None:
+    """What an elementwise store writes: its operand, or a slice of that. None for any other node."""
+    form = store.overload
+    if form is None or not form.fuses or form.stores_into is None:
+        return None
+    atom = store.inputs[form.stores_into].type[0]
+    assert isinstance(atom, Array)
+    if store.op is not generic.SETITEM:
+        return atom
+    steps = slices.parse(store.inputs[2:], atom.rank) if form.emit is _store_slice else None
+    return None if steps is None else _sliced_type(atom, steps, store.inputs[0].type[0])
+
+
+def puts_back_a_view(node: Node) -> bool:
     """`a[i:j] += x` ends by storing the slice into itself."""
     value, *place = (value.current for value in node.inputs)
     while (maker := value.node) and maker.overload and maker.overload.returns is not None:
@@ -171,7 +185,7 @@ def _puts_back_a_view(node: Node) -> bool:
 def _store_slice(e: Emit, value: Native, array: Native, *_: Native) -> None:
     steps = slices.parse(e.node.inputs[2:], array.atom.rank)
     assert steps is not None
-    if _puts_back_a_view(e.node):
+    if puts_back_a_view(e.node):
         return
     atom = _sliced_type(array.atom, steps, value.atom)
     assert atom is not None
