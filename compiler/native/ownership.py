@@ -21,6 +21,11 @@ def is_fresh(node: Node) -> bool:
     return bool(node.host or node.forms) and not any(form.overload.borrows for form in node.forms.values())
 
 
+def is_made_once(node: Node) -> bool:
+    """Whether all who share its virtual result must be given one object, which its recipe makes."""
+    return "_frozen" in node.attrs or "_is_one_object" in node.attrs
+
+
 def _variables_at_returns(graph: Graph) -> list[dict[Value, tuple[int, int]]]:
     """For each inlined call, innermost first, the position of each value's last variable."""
     contexts = dict.fromkeys(node.origin.context for node in graph.body.walk() if node.origin)
@@ -47,7 +52,7 @@ class Ownership:
         tiny = [
             node.output
             for node in graph.body.walk()
-            if node.build and (node.build.function in _ONE_OF_A_KIND or "_frozen" in node.attrs)
+            if node.build and (node.build.function in _ONE_OF_A_KIND or is_made_once(node))
         ]
         #: Further slots, for the objects that an exit makes of arrays on the stack and of instances.
         self.homes = {value: index for index, value in enumerate(tiny, len(self.slots))}

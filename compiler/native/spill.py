@@ -14,6 +14,7 @@ from ..ir.types import ANY, Array, Number
 from . import objects, runtime
 from .builder import F64, I32, I64, Builder, Reg
 from .layout import BYTES_DATA, WORD
+from .ownership import is_made_once
 from .runtime import Step
 from .values import Native
 
@@ -91,7 +92,7 @@ class Spill:
             self.step(Step.CONSTANT, self._b.module.position_of(value.constant))
         elif value in self._made:
             self.step(Step.RECALL, self._homes[value])
-        elif value in self._homes and value.node is not None and "_frozen" in value.node.attrs:
+        elif value in self._homes and value.node is not None and is_made_once(value.node):
             self.push(value.node.build)
             self._keep(value)
         elif value in self._homes:

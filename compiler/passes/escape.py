@@ -21,41 +21,44 @@ _MAX_TRANSIENT = 12
 
 def mark_virtual(graph: Graph) -> None:
     users = graph.body.users()
-
-    def takes_apart(overload: Overload, user: Node, made: Node) -> bool:
-        positions = [n for n, value in enumerate(user.inputs) if value is made.output]
-        unshared = len(users[made.output]) == 1 and not made.output.name
-        is_key = set(positions) <= set(overload.looks_up) or (positions == [overload.stores_key] and unshared)
-        return is_key and _is_key_display(made)
-
-    def needs_object(user: Node, made: Node) -> bool:
-        if user.build is not None or user.op is CHECKPOINT:
-            return False
-        if user.host:
-            return made.op not in _INTERCHANGEABLE or isinstance(made.output.type[0], Array)
-        if made.op is generic.SLICE and _is_view(user):
-            return False
-        overloads = [form.overload for form in user.forms.values()]
-        return not overloads or any(
-            (o.captures and not takes_apart(o, user, made))
-            or o.rebuild
-            or (o.returns is not None and user.outputs)
-            for o in overloads
-        )
-
     nodes = list(graph.body.walk())
     # A real array is cheaper than a copy at each crossing.
     shown = shown_to_host(nodes)
     for node in reversed(nodes):
         rebuild = next((form.overload.rebuild for form in node.forms.values()), None)
-        if rebuild and not any(needs_object(user, node) for user in users.get(node.output, ())):
+        if rebuild and not any(needs_object(user, node, users) for user in users.get(node.output, ())):
             has_state = node.op in _WITH_STATE or "_frozen" in node.attrs
             is_shown = has_state and node.output in ingredients(shown)
             node.build = None if is_shown else rebuild(node)
     on_host = set(ingredients(shown))
     for node in filter(_makes_tiny_array, nodes):
-        if node.output not in on_host and not any(needs_object(u, node) for u in users.get(node.output, ())):
+        if node.output not in on_host and not any(
+            needs_object(u, node, users) for u in users.get(node.output, ())
+        ):
             node.build = Build(on_stack, ())
+
+
+def _takes_apart(overload: Overload, user: Node, made: Node, users: dict[Value, list[Node]]) -> bool:
+    positions = [n for n, value in enumerate(user.inputs) if value is made.output]
+    unshared = len(users[made.output]) == 1 and not made.output.name
+    is_key = set(positions) <= set(overload.looks_up) or (positions == [overload.stores_key] and unshared)
+    return is_key and _is_key_display(made)
+
+
+def needs_object(user: Node, made: Node, users: dict[Value, list[Node]]) -> bool:
+    if user.build is not None or user.op is CHECKPOINT:
+        return False
+    if user.host:
+        return made.op not in _INTERCHANGEABLE or isinstance(made.output.type[0], Array)
+    if made.op is generic.SLICE and _is_view(user):
+        return False
+    overloads = [form.overload for form in user.forms.values()]
+    return not overloads or any(
+        (o.captures and not _takes_apart(o, user, made, users))
+        or o.rebuild
+        or (o.returns is not None and user.outputs)
+        for o in overloads
+    )
 
 
 def mark_transient(graph: Graph) -> None:
