@@ -74,7 +74,7 @@ class Activation:
 
     def run(self, seconds_ahead: float, at_start: bool) -> Outcome:
         """An outcome of `CONTINUE` gives the loop back to bytecode. The user's errors come as `HostError`."""
-        _nesting.spots.append(self._spot)
+        _nesting.spots += [self._spot]  # A signal could come after a call, before the `try`.
         try:
             frames.write_variables(self._frame, dict.fromkeys(self._bound_variables()))
             outcome = self._run(seconds_ahead, at_start)

@@ -115,9 +115,6 @@ class Resumption:
         stack, error, self._error = calls.pop(), self._error, None
         interpreter = Interpreter(stack, base, self._body_of, False)
         try:
-            if error is not None and len(stack[0].node.locals) < len(stack[0].body.graph.scope.variables):
-                frames.keep_users_frames(error, stack[0].body.graph.scope.namespace)
-                raise HostError(error, None)  # Its frame was not complete yet.
             outcome = interpreter.run() if error is None else interpreter.throw(error)
         finally:
             self.steps += interpreter.steps
@@ -132,20 +129,11 @@ class Resumption:
     def _finish_inner(self, calls: list[list[Frame]], misses: int) -> Any:
         """The `misses` that wait below would each have had a cache's own call under way."""
         base, in_c = frames.base_below(sys._getframe()), functools_layout.c_calls_field()
-        with frames.extra_depth():
-            levels, c_levels = (misses * cost for cost in functools_layout.cost_of_a_level())
-            in_c.value -= c_levels
-            try:
-                return self.finish(calls, base._replace(depth=base.depth + levels))
-            except HostError as failure:
-                error = failure.error
-            finally:
-                in_c.value += c_levels
-        context = error.__context__
+        levels, c_levels = (misses * cost for cost in functools_layout.cost_of_a_level())
+        in_c.value -= c_levels
         try:
-            raise error
-        except BaseException:
-            frames.set_context(error, context)
-            raise
+            return frames.with_extra_depth(self.finish, calls, base._replace(depth=base.depth + levels))
+        except HostError as failure:
+            return frames.reraise(failure.error)
         finally:
-            del error, context
+            in_c.value += c_levels

@@ -184,24 +184,35 @@ class CallSpot(HotSpot):
     def _attend(
         self, function: FunctionType, operands: tuple[Any, ...], keywords: Any, is_deep: bool
     ) -> Answer:
-        base, session = frames.base_below(sys._getframe()), self.session
-        session.sleepers.add(self)
-        with frames.extra_depth():
-            if is_deep or not session.is_active or session.mode == "interpret":
-                self.sleep("its calls nest too deeply" if is_deep else self.verdict)
-            if session.mode == "auto" and not self._trial.is_over:
-                self._try_against_bytecode()
-            if not self.is_open or session.module.definition_of(function) is not self.definition:
-                redirection.restore(function)
-            elif self._is_for_loops:
-                self._count_call_for_loops()
-            elif session.lowers(self):
-                try:
-                    if (result := self._call(function, operands, keywords, base)) is not None:
-                        return result
-                except HostError as failure:
-                    return failure.error
-        return session.copy_to_call(function, self.definition)
+        base = frames.base_below(sys._getframe())
+        self.session.sleepers.add(self)
+        try:
+            answer = frames.with_extra_depth(self._answer, function, operands, keywords, is_deep, base)
+        except HostError as failure:
+            return failure.error
+        return self.session.copy_to_call(function, self.definition) if answer is None else answer
+
+    def _answer(
+        self,
+        function: FunctionType,
+        operands: tuple[Any, ...],
+        keywords: Any,
+        is_deep: bool,
+        base: frames.Base,
+    ) -> Answer | None:
+        """None leaves the call to bytecode."""
+        session = self.session
+        if is_deep or not session.is_active or session.mode == "interpret":
+            self.sleep("its calls nest too deeply" if is_deep else self.verdict)
+        if session.mode == "auto" and not self._trial.is_over:
+            self._try_against_bytecode()
+        if not self.is_open or session.module.definition_of(function) is not self.definition:
+            redirection.restore(function)
+        elif self._is_for_loops:
+            self._count_call_for_loops()
+        elif session.lowers(self):
+            return self._call(function, operands, keywords, base)
+        return None
 
     def _try_against_bytecode(self) -> None:
         regions = cast("list[CallRegion]", self.regions)
@@ -306,11 +317,10 @@ class CallSpot(HotSpot):
 
     def _finish(self, region: CallRegion, reports: list[Any], watch: list[Any], *depths: int) -> Answer:
         base = frames.base_below(sys._getframe())
-        with frames.extra_depth():
-            try:
-                return self._resume(region, reports, watch, depths, base)
-            except HostError as failure:
-                return failure.error
+        try:
+            return frames.with_extra_depth(self._resume, region, reports, watch, depths, base)
+        except HostError as failure:
+            return failure.error
 
     def _resume(
         self,

@@ -19,8 +19,8 @@ from ..compiler.ir.graph import SourceRange
 from ..compiler.parsing import parse
 
 # The user has seen these when the cell was compiled. `catch_warnings` would do, but it makes Python
-# forget which warnings it has already shown.
-_QUIET: Any = [("ignore", None, category, None, 0) for category in (SyntaxWarning, DeprecationWarning)]
+# forget which warnings it has already shown. It is one entry, so that no signal can leave a part behind.
+_QUIET = ("ignore", None, (SyntaxWarning, DeprecationWarning), None, 0)
 #: In source text this letter stands for the dot that starts a hidden variable's name.
 _DOT = "\u141f"
 _LEADS_TO_WORK = frozenset(
@@ -33,12 +33,11 @@ _LEADS_TO_WORK = frozenset(
 @contextmanager
 def quietly() -> Iterator[None]:
     filters: Any = warnings.filters
-    filters[:0] = _QUIET
+    filters[:0] = [_QUIET]
     try:
         yield
     finally:
-        for entry in _QUIET:
-            filters.remove(entry)
+        filters.remove(_QUIET)
 
 
 class Splicer:

@@ -155,20 +155,6 @@ class ComprehensionSite:
 
     @property
     def result(self) -> Any:
-        return partial(_delivered, CHANNEL.stack.pop())
-
-
-def _delivered(outcome: list[Any]) -> Any:
-    result, error, _ = outcome
-    if error is None:
-        return result
-    outcome.clear()
-    traceback, context = error.__traceback__, error.__context__
-    try:
-        raise error
-    except BaseException:
-        # A bare `raise` does not put this frame back in the traceback.
-        frames.set_traceback(error, traceback)
-        frames.set_context(error, context)
-        del error
-        raise
+        """A builtin that gives it or raises, and so adds no frame."""
+        result, error, _ = CHANNEL.stack.pop()
+        return [result].pop if error is None else partial(frames.reraise, error)

@@ -13,13 +13,15 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from types import FrameType, FunctionType, TracebackType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .. import compiler
 from ..compiler.frontend.scope import Scope
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.native import layout
 from .errors import CompileError
+
+T = TypeVar("T")
 
 _OWN_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (compiler.__file__, __file__))
 _HEADROOM, _EXTRA_DEPTH = 250, 500
@@ -28,6 +30,10 @@ _BUILTINS_COUNT = sys.version_info < (3, 12)
 # An exception's class may have its own `__setattr__`, as a frozen dataclass does.
 set_traceback = vars(BaseException)["__traceback__"].__set__
 set_context = vars(BaseException)["__context__"].__set__
+_FINISHED = (_ for _ in "")
+_FINISHED.close()
+#: Unlike `raise`, throwing into a finished generator leaves the error's `__context__` alone.
+reraise = _FINISHED.throw
 _VARIABLES_ARE_LENT = sys.version_info >= (3, 14)
 _LOCALS_ARE_A_COPY = sys.version_info < (3, 13)
 if _LOCALS_ARE_A_COPY:
@@ -80,7 +86,7 @@ class Base(NamedTuple):
 
 
 class _Lent(threading.local):
-    """How many levels `extra_depth` has added. A signal handler or finalizer may come in while it has."""
+    """The levels that `with_extra_depth` has added. A signal handler or finalizer may come in meanwhile."""
 
     levels = 0
 
@@ -98,17 +104,19 @@ def base_below(frame: FrameType) -> Base:
     return Base(layout.frame_data(frame.f_back), depth)
 
 
-class extra_depth:  # noqa: N801 - It is used as a function.
-    """Lets the session's own code run however near the limit the user's is."""
+def with_extra_depth(function: Callable[..., T], *arguments: Any) -> T:
+    """Lets the session's own code run however near the limit the user's is.
 
-    def __enter__(self) -> None:
-        self._remaining, self._added = layout.remaining_calls_field(), _EXTRA_DEPTH - _lent.levels
-        self._remaining.value += self._added
-        _lent.levels += self._added
-
-    def __exit__(self, *_: object) -> None:
-        self._remaining.value -= self._added
-        _lent.levels -= self._added
+    A context manager would not do, since a signal can come as its `__exit__` starts.
+    """
+    remaining, added = layout.remaining_calls_field(), _EXTRA_DEPTH - _lent.levels
+    try:
+        remaining.value += added
+        _lent.levels += added
+        return function(*arguments)
+    finally:
+        remaining.value -= added
+        _lent.levels -= added
 
 
 def call_above(base: Base, function: Callable[..., Any], arguments: Sequence[Any] = ()) -> Any:

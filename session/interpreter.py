@@ -76,7 +76,7 @@ class Interpreter:
             COUNTERS["interpreted_nodes"] += self.steps
 
     def _run(self) -> Outcome:
-        stack = self._stack
+        stack, depths = self._stack, (len(CHANNEL.stack), len(CHANNEL.records))
         try:
             while self._outcome is None:
                 frame = stack[-1]
@@ -91,6 +91,8 @@ class Interpreter:
             interruption = error
         else:
             return self._outcome
+        # It may have come on the way to a stand-in, or back from one.
+        del CHANNEL.stack[depths[0] :], CHANNEL.records[depths[1] :]
         return self._throw(interruption)
 
     def throw(self, error: BaseException) -> Outcome:
@@ -102,6 +104,9 @@ class Interpreter:
     def _throw(self, error: BaseException) -> Any:
         frames.keep_users_frames(error, self._stack[0].body.graph.scope.namespace)
         while len(self._stack[-1].node.locals) < len(self._stack[-1].body.graph.scope.variables):
+            # The frame is not complete yet, so the error is its caller's.
+            if len(self._stack) == 1:
+                raise HostError(error, None)
             self._stack.pop()
         # CPython takes a signal at a loop's jump back, never between two operators.
         self._stack[-1].node = self._stack[-1].body.at_loop_line(self._stack[-1].node)

@@ -159,15 +159,6 @@ def _examined(definition: Definition, arguments: list[Any], base: frames.Base) -
     try:
         result = Resumption(session.body_to_interpret, None).finish([[frame]], base)
     except HostError as failure:
-        error = failure.error
-    else:
-        strictness.check(round_two(body, session.live(arguments, definition.scope), profile, whole_call=True))
-        return result
-    context = error.__context__
-    try:
-        raise error
-    except BaseException:
-        frames.set_context(error, context)
-        raise
-    finally:
-        del error, context
+        return frames.reraise(failure.error)
+    strictness.check(round_two(body, session.live(arguments, definition.scope), profile, whole_call=True))
+    return result

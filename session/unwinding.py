@@ -41,11 +41,6 @@ class _Entered:
         self.__exit__ = method
 
 
-#: Unlike `raise`, throwing into a finished generator leaves the error's `__context__` alone.
-_FINISHED = (_ for _ in "")
-_FINISHED.close()
-
-
 def unwind(error: BaseException, stack: list[Frame], depths: tuple[int, ...]) -> bool:
     """After a stand-in raised, given the lengths of the channel's lists beforehand.
 
@@ -113,7 +108,7 @@ def _move_to_clauses(frame: Frame, variables: list[Any], at: SourceRange, error:
     assert cover is not None
     node = frame.body.at_clauses(cover, at)
     given = [*variables, *(values[cell] for cell in cover.node.locals[len(variables) :])]
-    given += [*(_Entered(values[method]) for method in cover.exit), partial(_FINISHED.throw, error)]
+    given += [*(_Entered(values[method]) for method in cover.exit), partial(frames.reraise, error)]
     kept = {value: values[value] for value in frame.body.liveness.needed_after(cover.node)}
     frame.node, frame.values = node, kept | dict(zip((*node.locals, *node.inputs), given, strict=True))
     if frame.profile is not None:

@@ -5,14 +5,16 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from fractions import Fraction
 
 import pytest
 
 from cellgraph.compiler.native import layout
-from cellgraph.session import redirection, report, tiering
+from cellgraph.session import codegen, crossing, plans, redirection, report, tiering
 from cellgraph.session.background import BACKGROUND
 from cellgraph.session.region import Region
+from cellgraph.session.stand_ins import CHANNEL
 from support import Notebook, assert_same_as_cpython
 
 POLYNOMIAL = """
@@ -273,6 +275,64 @@ def test_a_signal_gets_in_while_only_c_and_native_code_run():
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert ending == "KeyboardInterrupt() at [('<cell 3>', '<module>', 1)]"
+
+
+def test_an_interrupt_may_come_before_the_frame_of_a_call_is_complete(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    notebook = Notebook()
+    notebook.run(POLYNOMIAL)
+    monkeypatch.setattr(plans, "shortcut_for", interrupted)
+    ending = notebook.observe("[*map(polynomial, range(9))]")[-1]
+    assert ending == "KeyboardInterrupt() at [('<cell 2>', '<module>', 1)]"
+
+
+def test_an_interrupt_leaves_nothing_on_the_channel(monkeypatch):
+    def interrupted(*details):
+        CHANNEL.stack += arrange(*details)
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    notebook, arrange = Notebook("interpret"), crossing.arrange
+    monkeypatch.setattr(crossing, "arrange", interrupted)
+    assert notebook.observe("for i in range(9):\n    repr(i)")[-1].startswith("KeyboardInterrupt")
+    assert CHANNEL.stack == []
+
+
+def interrupt_at_many_points(work):
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for round_ in range(3000):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 1e-6 * (20 + round_ % 97))
+                work()
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            except KeyboardInterrupt:
+                pass
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+
+
+def test_interrupts_leave_the_recursion_limit_as_it_was(monkeypatch):
+    notebook = Notebook()
+    notebook.run(POLYNOMIAL + "[*map(polynomial, range(9))]")
+    spot, before = notebook.session.call_spot(notebook["polynomial"]), layout.calls_remaining()
+    monkeypatch.setattr(spot, "_call", lambda *_: (0,))
+    interrupt_at_many_points(lambda: [*map(notebook["polynomial"], [Fraction(1, 2)] * 20)])
+    assert layout.calls_remaining() == before
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_interrupts_leave_the_filters_of_warnings_as_they_were():
+    def compile_often():
+        for _ in range(100):
+            with codegen.quietly():
+                pass
+
+    before = list(warnings.filters)
+    interrupt_at_many_points(compile_often)
+    assert warnings.filters == before
 
 
 def test_recursion_through_the_host_goes_back_to_bytecode_when_it_is_deep():
