@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 
 #: Each region under way holds some of the C stack, so deeper recursion carries on in bytecode.
 MAX_NESTING = 12
-#: The interpreter profiles two iterations, or one that is long, and more until it has run this many nodes.
+#: The interpreter profiles two iterations, or one that is long or mostly the host's, and more
+#: until it has run this many nodes.
 _PROFILED_NODES = 400
 _MAX_SHARED_GENERATORS = 4
 
@@ -176,7 +177,8 @@ class Activation:
         seconds = self._session.ledger.clock() - started
         if spot.regions:
             spot.seconds_unmatched += seconds
-        is_long = min(seconds, spot.seconds_per_iteration) > tiering.LONG_ITERATION_SECONDS
+        pace = min(seconds, spot.seconds_per_iteration)
+        is_long = pace > tiering.LONG_ITERATION_SECONDS or tiering.waits_for_host(profile, pace)
         limit = 0 if is_long else _PROFILED_NODES
         while outcome.ending is Ending.CONTINUE and not profile.skipped:
             if COUNTERS["interpreted_nodes"] - first >= limit:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ..compiler.ir.context import Context, Profile
 from ..compiler.ir.graph import Block, Node, Origin
 from ..compiler.ir.op import CONST, IF, LOOP, fused
+from ..compiler.ir.types import Array
 from ..compiler.native import jit, pool
 from ..compiler.ops import callees, frame, generators
 from ..compiler.ops.self_calls import SELF_CALL
@@ -61,6 +62,8 @@ _PATIENCE_PER_NODE = 0.3e-3
 #: About a tenth of what a draft costs. Under so many nodes, a second try is as cheap a way to learn.
 _EXPLORING_PER_NODE, _LEAST_EXPLORED_NODES = 0.1e-3, 150
 _KERNEL_BOUND_SECONDS = 300e-6
+#: Hundreds of times what bytecode takes for a node that works on scalars.
+_SLOW_NODE_SECONDS = 20e-6
 _CALL_NANOSECONDS = 50
 _OPERAND_NANOSECONDS = 8
 #: The most that a function which NumPy writes in Python is taken to spend outside its loops.
@@ -107,6 +110,13 @@ def exploring_seconds(profile: Profile) -> float:
     if len(nodes) < _LEAST_EXPLORED_NODES or not any(_is_untried(*pair) for pair in arms):
         return 0.0
     return len(nodes) * _EXPLORING_PER_NODE
+
+
+def waits_for_host(profile: Profile, seconds_per_iteration: float) -> bool:
+    """Whether a loop's time goes in a few slow operations, and not on arrays or in the user's functions."""
+    if profile.callees or seconds_per_iteration < len(profile.counts) * _SLOW_NODE_SECONDS:
+        return False
+    return not any(isinstance(atom, Array) for seen in list(profile.types.values()) for atom in seen)
 
 
 def region_price(program: Program, round_two_seconds: float) -> float:
