@@ -14,6 +14,7 @@ from ..session.journal import TIMEIT_FILE, WRAPPING_MAGICS, CellRun, Quotation
 from ..session.session import Session
 
 _TIMED_FILES = ("<timed ", TIMEIT_FILE)
+_MAGIC_METHODS = frozenset(("run_line_magic", "run_cell_magic"))
 
 
 @dataclass
@@ -56,14 +57,14 @@ class CellLog:
     def record(self, code: CodeType, tree: ast.mod) -> None:
         journal = self._session.journal
         if not code.co_filename.startswith(_TIMED_FILES):
-            call = _wrapping_magic(tree)
+            call = None if _MAGIC_METHODS.isdisjoint(code.co_names) else _wrapping_magic(tree)
             self._magic = (code.co_filename, call) if call else None
             if call:
                 return
         elif self._magic is not None:
             known = journal.run.statements[-1].definition
             journal.quotations[known.statement if known else tree] = _quotation(*self._magic)
-        if self._is_silent:
+        if journal.forget_if_surplus(tree) or self._is_silent:
             return
         if self._is_new or self.last is None:
             self.last, self._is_new = Cell(self.name, journal.run), False
@@ -73,21 +74,16 @@ class CellLog:
 def is_inside_another_cell() -> bool:
     """As under `%%capture`. The stack knows, whereas the shell's events do not always come in pairs."""
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code is not InteractiveShell.run_code.__code__:
+    run_code = InteractiveShell.run_code.__code__
+    while frame is not None and frame.f_code is not run_code:
         frame = frame.f_back
     return frame is not None
 
 
 def _wrapping_magic(tree: ast.mod) -> ast.Call | None:
     match getattr(tree, "body", None):
-        case [
-            ast.Expr(
-                ast.Call(
-                    ast.Attribute(attr="run_line_magic" | "run_cell_magic"), [ast.Constant(name), *_]
-                ) as call
-            )
-        ] if name in WRAPPING_MAGICS:
-            return call
+        case [ast.Expr(ast.Call(ast.Attribute(attr=method), [ast.Constant(name), *_]) as call)]:
+            return call if method in _MAGIC_METHODS and name in WRAPPING_MAGICS else None
     return None
 
 

@@ -24,16 +24,23 @@ TIMEIT_FILE = "<magic-timeit>"
 WRAPPING_MAGICS = ("explain", "graph", "time", "timeit", "capture")
 #: The different stacks that are remembered from earlier cells.
 _MAX_STACKS = 4000
+#: A cell may run any number of others, as `%run` does. Past this many statements, it keeps of theirs only
+#: those with a definition, since syntax trees are large and the collector would search them all.
+_KEPT_STATEMENTS = 100
 
 
 @dataclass(slots=True)
 class Statement:
     filename: str
     tree: ast.mod
-    #: None if it has no loop, call or definition.
+    #: None if it defines nothing, and has no loop or call that is worth watching.
     definition: Definition | None = None
-    #: Whether it is a loop that could not take long enough to be worth watching.
+    #: Whether it could not take long enough to be worth watching.
     is_brief: bool = False
+
+
+#: Keeps the place of a statement, since samples know the others by their positions.
+_FORGOTTEN = Statement("", ast.Module([], []))
 
 
 class Quotation(NamedTuple):
@@ -128,6 +135,16 @@ class Journal:
     def note_statement(self, filename: str, tree: ast.mod) -> Statement:
         self.run.statements.append(statement := Statement(filename, tree))
         return statement
+
+    def forget_if_surplus(self, tree: ast.mod) -> bool:
+        """Returns whether it has forgotten the latest statement, which `tree` was compiled for."""
+        statements = self.run.statements
+        if len(statements) <= _KEPT_STATEMENTS or (latest := statements[-1]).tree is not tree:
+            return False
+        if latest.definition is not None or latest.filename == statements[0].filename:
+            return False
+        statements[-1] = _FORGOTTEN
+        return True
 
     def note_sample(self, stack: Stack, seconds: float) -> None:
         if self.run.ended is not None:

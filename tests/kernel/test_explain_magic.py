@@ -37,6 +37,24 @@ def test_a_magic_is_listed_as_it_was_typed(kernel, line):
     assert marks(kernel) == found
 
 
+def test_a_cell_that_runs_many_others_keeps_few_of_their_trees(kernel):
+    kernel.run(SPIN)
+    kernel.run(
+        """
+        import ast, gc
+        for n in range(1000):
+            get_ipython().run_cell(f"x = +{n}")
+        get_ipython().run_cell("y = spin(50)")
+        kept = sum(type(thing) is ast.UnaryOp for thing in gc.get_objects())
+        """
+    )
+    codes = [code for _, _, code in marks(kernel)]
+    assert "y = spin(50)" in codes
+    assert any(code.startswith("kept = ") for code in codes)
+    assert kernel.run("%graph --stage lowered").shown
+    assert int(kernel.run("kept").result) < 500
+
+
 def test_a_profiler_is_named_as_the_cause(kernel):
     kernel.run(SPIN + "\n%config CellGraph.mode = 'auto'")
     kernel.run("%prun -q spin(2_000_000)")
