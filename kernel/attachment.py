@@ -116,7 +116,7 @@ class CellGraph(Configurable):
         class Compiler(stock):  # type: ignore[valid-type, misc]
             def __call__(self, source: Any, filename: str, symbol: str, **options: Any) -> CodeType:
                 try:
-                    if scripts.namespace is not None and type(source) is bytes:
+                    if type(source) is bytes and scripts.namespace is not None:
                         return scripts.prepare(compile(source, filename, symbol, dont_inherit=True), source)
                     code = super().__call__(source, filename, symbol, **options)
                 except Exception as error:

@@ -22,29 +22,34 @@ _REPEATS = frozenset(
     for name, code in dis.opmap.items()
     if name in ("GET_ITER", "MAKE_FUNCTION", "IMPORT_NAME") or "BACKWARD" in name
 )
-_SIMPLE = (type(None), int, str, BuiltinFunctionType)
+_STRAIGHT = bytes(code for code in range(256) if code not in _REPEATS)
+_SIMPLE = frozenset(map(id, (type(None), bool, int, float, str, BuiltinFunctionType)))
 _LIBRARIES = ("math", "cmath", "random", "numpy", "matplotlib.pyplot")
 
 
-def _trip_count(loop: ast.For, namespace: dict[str, Any]) -> int | None:
-    match loop.iter:
-        case ast.Call(ast.Name("range"), [*bounds], []) if "range" not in namespace:
-            given: list[Any] = [
-                namespace.get(bound.id) if isinstance(bound, ast.Name) else getattr(bound, "value", None)
-                for bound in bounds
-            ]
-            if 0 < len(given) < 3 and all(type(bound) is int for bound in given):
-                return given[-1] - given[0] * (len(given) - 1)
-    return None
+def _trip_count(items: ast.expr, namespace: dict[str, Any]) -> int | None:
+    if type(items) is not ast.Call or getattr(items.func, "id", "") != "range" or items.keywords:
+        return None
+    if "range" in namespace or vars(builtins).get("range") is not range or not 0 < len(items.args) < 3:
+        return None
+    count = 0
+    for bound in items.args:
+        value = namespace.get(bound.id) if type(bound) is ast.Name else getattr(bound, "value", None)
+        if type(value) is not int:
+            return None
+        count = value - count  # The stop, less any start.
+    return count
 
 
 def _is_simple(thing: Any) -> bool:
     cls = type(thing)
+    if id(cls) in _SIMPLE:
+        return True
     if cls is ModuleType:
         return vars(thing).get("__name__") in _LIBRARIES
     if cls is array_class():
         return bool(thing.size < _MAX_ELEMENTS and not thing.dtype.hasobject)
-    return any(cls is simple for simple in _SIMPLE) or isinstance(atom_of(thing, 0), Number)
+    return cls is not FunctionType and isinstance(atom_of(thing, 0), Number)
 
 
 def _size(code: CodeType, namespace: dict[str, Any], allowed: float, callers: tuple[CodeType, ...]) -> float:
@@ -66,21 +71,24 @@ def _size(code: CodeType, namespace: dict[str, Any], allowed: float, callers: tu
     return size
 
 
-def is_brief_loop(tree: ast.mod, code: CodeType, namespace: dict[str, Any]) -> bool:
-    loop = tree.body[0] if isinstance(tree, ast.Module) and len(tree.body) == 1 else None
-    if not isinstance(loop, ast.For) or (count := _trip_count(loop, namespace)) is None:
-        return False
-    # Its own `GET_ITER` and backward jump.
-    if sum(map(_REPEATS.__contains__, code.co_code[::2])) > 2 or vars(builtins).get("range") is not range:
+def _is_brief_loop(loop: ast.For, code: CodeType, namespace: dict[str, Any]) -> bool:
+    count = _trip_count(loop.iter, namespace)
+    # Two are its own `GET_ITER` and backward jump.
+    if count is None or len(code.co_code[::2].translate(None, _STRAIGHT)) > 2:
         return False
     allowed = _MAX_WORK / max(count, 200)
     return _size(code, namespace, allowed, ()) <= allowed
 
 
-def has_only_simple_names(tree: ast.mod, code: CodeType, namespace: dict[str, Any], ours: set[str]) -> bool:
-    """For one statement with no loop. `ours` has the names of the functions and methods of cells."""
-    body = getattr(tree, "body", None)
-    is_lone = type(body) is not list or (len(body) == 1 and not hasattr(body[0], "body"))
-    if not is_lone or not _REPEATS.isdisjoint(code.co_code[::2]) or not ours.isdisjoint(code.co_names):
+def is_brief(tree: ast.mod, code: CodeType, namespace: dict[str, Any], ours: set[str]) -> bool:
+    """`ours` has the names of the functions and methods of cells."""
+    if type(body := getattr(tree, "body", None)) is list:
+        if len(body) != 1:
+            return False
+        if type(body[0]) is ast.For and type(tree) is ast.Module:
+            return _is_brief_loop(body[0], code, namespace)
+        if "body" in body[0]._fields:
+            return False
+    if not _REPEATS.isdisjoint(code.co_code[::2]) or not ours.isdisjoint(code.co_names):
         return False
     return all(map(_is_simple, map(namespace.get, code.co_names)))

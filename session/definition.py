@@ -51,13 +51,26 @@ class Definition:
 
     _hands_over = False
 
+    #: How many cells have defined a function of its name, up to its own. Zero if no cell defined it.
+    version = 0
+    #: `calls`, if anything has asked for that.
+    known_calls: CallSpot | None = None
     #: Its own part of the session's count.
     loops_watched = 0
     #: A generator takes its names from its function, but a new machine from its code.
     is_renamed = False
+    #: A stretch does all of its work, on arrays so large that the interpreter had better call it.
+    is_fused_whole = False
+    #: A whole file under `%run`, whose calls are looked at before its imports have run.
+    is_script = False
 
     def __init__(
-        self, session: Session, code: CodeType, statement: ast.mod, namespace: dict[str, Any] | None = None
+        self,
+        session: Session,
+        code: CodeType,
+        statement: ast.mod,
+        namespace: dict[str, Any] | None = None,
+        cell: str = "",
     ) -> None:
         self.session, self.statement = session, statement
         #: Its globals.
@@ -65,24 +78,26 @@ class Definition:
         self.code = weakref.ref(code)
         self.qualname, self.filename = code.co_qualname, code.co_filename
         #: The cell that last ran it. The file name cannot tell later: all `%time` cells share one.
-        self.cell = session.describe_cell(self.filename)
+        self.cell = cell or session.describe_cell(self.filename)
         self.is_function = is_function_code(code)
-        self.may_hold_work = may_hold_work(code)
-        self.is_long_and_straight = len(code.co_code) > _MAX_STRAIGHT_BYTES and not has_loop(code)
-        #: How many cells have defined a function of its name, up to its own. Zero if no cell defined it.
-        self.version = 0
         self.sites: dict[Any, Any] = {}
         self.copies: dict[bool, CodeType | None] = {}
         #: For a statement, by how it was compiled: its latest copy, which may serve when its cell runs again.
         self.instrumented: dict[tuple[str, int], tuple[Instrumenter, CodeType]] = {}
-        #: The function that `%timeit` wraps its statement in.
-        self.is_timeit = (self.filename, self.qualname) == (TIMEIT_FILE, "inner")
-        #: `calls`, if anything has asked for that.
-        self.known_calls: CallSpot | None = None
-        #: A stretch does all of its work, on arrays so large that the interpreter had better call it.
-        self.is_fused_whole = False
-        #: A whole file under `%run`, whose calls are looked at before its imports have run.
-        self.is_script = False
+
+    @property
+    def is_timeit(self) -> bool:
+        """Whether it is the function that `%timeit` wraps its statement in."""
+        return (self.filename, self.qualname) == (TIMEIT_FILE, "inner")
+
+    @cached_property
+    def may_hold_work(self) -> bool:
+        return (code := self.code()) is not None and may_hold_work(code)
+
+    @cached_property
+    def is_long_and_straight(self) -> bool:
+        code = self.code()
+        return code is not None and len(code.co_code) > _MAX_STRAIGHT_BYTES and not has_loop(code)
 
     @cached_property
     def scope(self) -> Scope:
@@ -265,9 +280,9 @@ class WrittenDefinition(Definition):
         self.scope, self.session, self.namespace = scope, session, scope.namespace
         self.statement, self.code = ast.Module(statements_of(scope.function), []), lambda: None  # type: ignore[assignment]
         self.qualname, self.filename, self.obstacle = scope.qualname, scope.filename, ""
-        self.version, self.sites, self.copies, self.known_calls = 0, {}, {}, None
+        self.sites, self.copies = {}, {}
         self.is_function = self.may_hold_work = True
-        self.is_timeit = self.is_script = self.is_fused_whole = self.is_long_and_straight = False
+        self.is_long_and_straight = False
 
     @property
     def cell(self) -> str:  # type: ignore[override]

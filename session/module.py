@@ -9,7 +9,7 @@ import gc
 import os
 import threading
 import weakref
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Iterable
 from functools import partial
 from types import CodeType, FunctionType
@@ -51,7 +51,7 @@ class SessionModule:
         self._dead: list[Definition | None] = []
         #: Subshells run cells at once.
         self._lock = threading.RLock()
-        self._versions: Counter[str] = Counter()
+        self._versions: dict[str, int] = {}
         #: The names of all functions so far, by which a call of a method is guessed to be ours.
         self.function_names: set[str] = set()
         #: Whether any code so far names a way of telling a machine from a generator.
@@ -70,17 +70,18 @@ class SessionModule:
         If it has been seen before, that earlier code comes back.
         """
         key = code.co_filename, code, id(script)
+        cell = (self._session.describe_cell if script is None else os.path.basename)(code.co_filename)
         with self._lock:
             if (known := self._recent.pop(key, None)) is None:
-                known = code, Definition(self._session, code, tree, script)
+                known = code, Definition(self._session, code, tree, script, cell)
                 known[1].is_script = script is not None
                 for inner in filter(is_function_code, descendants(code.co_consts)):
-                    self._versions[inner.co_qualname] += 1
-                    self._add_function(inner, tree, script).version = self._versions[inner.co_qualname]
-            name = self._session.describe_cell if script is None else os.path.basename
-            functions = map(self.definition_of, descendants(known[0].co_consts))
-            for definition in filter(None, (known[1], *functions)):
-                definition.cell = name(code.co_filename)
+                    self._versions[inner.co_qualname] = version = self._versions.get(inner.co_qualname, 0) + 1
+                    self._add_function(inner, tree, script, cell).version = version
+            else:
+                functions = map(self.definition_of, descendants(known[0].co_consts))
+                for definition in filter(None, (known[1], *functions)):
+                    definition.cell = cell
             self._recent[key] = known
             if len(self._recent) > REMEMBERED_STATEMENTS:
                 self._dead.append(self._recent.popitem(last=False)[1][1])
@@ -101,12 +102,12 @@ class SessionModule:
                     definition.release()
 
     def _add_function(
-        self, code: CodeType, statement: ast.mod, namespace: dict[str, Any] | None = None
+        self, code: CodeType, statement: ast.mod, namespace: dict[str, Any] | None, cell: str
     ) -> Definition:
         address, table, dead = id(code), self._by_code, self._dead
-        definition = table[address] = Definition(self._session, code, statement, namespace)
+        definition = table[address] = Definition(self._session, code, statement, namespace, cell)
         # No bytecode runs as the code dies, since an interrupt there would leave its address in the table.
-        burial = map(dead.append, map(table.pop, [address], [None]))
+        burial = map(dead.append, map(table.pop, (address,), (None,)))
         definition.code = weakref.ref(code, partial(next, burial))
         self.function_names.add(code.co_name)
         self.note_names(code)
@@ -128,18 +129,12 @@ class SessionModule:
             thing.definition = thing.definition or kind(self._session, thing.scope)
             return cast("Definition", thing.definition)
         if type(thing) is FunctionType and thing.__code__.co_filename == lazy_calls.FILENAME:
-            self._link_lazy_library()
+            with self._lock:
+                self.add_functions(*lazy_calls.library(), "Python's library")
         elif self.is_unread(thing):
             with self._lock:
                 self._adopt(thing.__code__, thing.__globals__)
         return self.definition_of(thing)
-
-    def _link_lazy_library(self) -> None:
-        code, tree, namespace = lazy_calls.library()
-        with self._lock:
-            for inner in filter(is_function_code, descendants(code.co_consts)):
-                if id(inner) not in self._by_code:
-                    self._add_function(inner, tree, namespace).cell = "Python's library"
 
     def is_unread(self, thing: Any) -> bool:
         """Whether it is a function from outside the cells whose source may yet be found."""
@@ -167,7 +162,7 @@ class SessionModule:
         """Register a function that no cell defined, and those inside it."""
         for inner in filter(is_function_code, descendants([code])):
             if id(inner) not in self._by_code:
-                self._add_function(inner, tree, namespace).cell = cell
+                self._add_function(inner, tree, namespace, cell)
 
     def scope_of(self, thing: Any) -> Scope | None:
         definition = self.find(thing)

@@ -26,7 +26,7 @@ from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
 from . import file_source, frames, limits, progress, redirection, switching
 from .background import BACKGROUND
-from .brief_statements import has_only_simple_names, is_brief_loop
+from .brief_statements import is_brief
 from .call_site import CallSite, is_under_way
 from .call_spot import CallSpot
 from .callee_guess import may_call_users
@@ -51,6 +51,7 @@ from .stretch_marks import StretchMarker, is_worth_marking
 from .tiering import NEGLIGIBLE_SECONDS, least_elements
 
 _MONITORING = getattr(sys, "monitoring", None)
+_DEFINITIONS = frozenset((ast.FunctionDef, ast.ClassDef))
 SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
@@ -88,18 +89,11 @@ class Session:
 
     @property
     def is_active(self) -> bool:
-        if self.mode == "off" or self.unsupported or is_being_traced() or self.is_debugging():
-            return False
-        if THREAD.has_small_stack:
-            return False
-        found = self.namespace.get("__builtins__", builtins)
-        return found is builtins or found is vars(builtins)
+        return not self.hindrance
 
     @property
     def hindrance(self) -> str:
-        """Why it is not active."""
-        if self.is_active:
-            return ""
+        """Why it is not active; empty if it is."""
         if self.mode == "off":
             return "the mode was off"
         if self.unsupported:
@@ -108,7 +102,10 @@ class Session:
             return "a debugger, profiler or tracer was active"
         if THREAD.has_small_stack:
             return "its thread had a stack of under 512 kB"
-        return "the notebook had replaced `__builtins__`"
+        found = self.namespace.get("__builtins__", builtins)
+        if found is not builtins and found is not vars(builtins):
+            return "the notebook had replaced `__builtins__`"
+        return ""
 
     def safepoint(self) -> bool:
         """Running this lets signal handlers and other threads in. Returns whether native code must stop."""
@@ -124,10 +121,10 @@ class Session:
         self.handovers.begin_cell()
         self.ledger.begin_cell()
         self.expects_arrays = False
-        for site in list(self.sleepers):
+        for site in redirection.members(self.sleepers):
             site.wake()
         self.sleepers.clear()
-        self.journal.begin_cell(self.examined, self.hindrance)
+        self.journal.begin_cell(redirection.members(self.examined), self.hindrance)
         if self.mode == "auto" and not self.unsupported:
             SAMPLER.start(self)
 
@@ -137,17 +134,17 @@ class Session:
         self.journal.end_cell()
         collector.collect_if_overdue()
         redirection.polish()
-        may_need_ops = self.module.function_names or array_ops_are_awaited()
-        if self.mode == "auto" and may_need_ops and (names := awaited_modules()):
+        names = awaited_modules() if self.mode == "auto" else []
+        if names and (self.module.function_names or array_ops_are_awaited()):
             # They would be a fifth of the wait for the first region.
             BACKGROUND.submit(partial(_prepare, jit.import_ahead, names), urgent=False)
-        if any(region.teams for spot in list(self.examined) for region in spot.regions):
+        regions = [(spot, region) for spot in redirection.members(self.examined) for region in spot.regions]
+        if any(region.teams for _, region in regions):
             privacy.count_bystanders()
-        for spot in list(self.examined):
-            for region in spot.regions:
-                if region.is_draft and region.seconds > NEGLIGIBLE_SECONDS:
-                    spot.polish(region, urgent=False)
-                spot.order_team(region, urgent=False)
+        for spot, region in regions:
+            if region.is_draft and region.seconds > NEGLIGIBLE_SECONDS:
+                spot.polish(region, urgent=False)
+            spot.order_team(region, urgent=False)
 
     def prepare(self, code: CodeType, tree: ast.mod, mode: str, flags: int = 0) -> CodeType:
         """The code to run in place of `code`, which CPython compiled from `tree`."""
@@ -155,16 +152,13 @@ class Session:
         if self.unsupported or type(self.namespace) is not dict:
             return code
         self.module.note_names(code)
-        if _only_defines(tree):
+        if type(tree) is ast.Module and _DEFINITIONS.issuperset(map(type, tree.body)):
             code, noted.definition = self.module.add_statement(code, tree)
             return code
-        if self.mode == "auto":
-            noted.is_brief = is_brief_loop(tree, code, self.namespace)
-            if noted.is_brief or has_only_simple_names(
-                tree, code, self.namespace, self.module.function_names
-            ):
-                self.expects_arrays |= array_class() is not None and not MAKERS.isdisjoint(code.co_names)
-                return code
+        if self.mode == "auto" and is_brief(tree, code, self.namespace, self.module.function_names):
+            noted.is_brief = True
+            self.expects_arrays |= not MAKERS.isdisjoint(code.co_names) and array_class() is not None
+            return code
         has_stretches = self._has_stretches(code, tree)
         if not has_stretches and not may_hold_work(code):
             return code
@@ -409,12 +403,6 @@ def start_llvm_ahead() -> None:
 def _prepare(step: Callable[..., None], *arguments: Any) -> None:
     with suppress(Exception):  # The first compilation will meet it again, and record it.
         step(*arguments)
-
-
-def _only_defines(tree: ast.mod) -> bool:
-    return type(tree) is ast.Module and all(
-        type(part) in (ast.FunctionDef, ast.ClassDef) for part in tree.body
-    )
 
 
 def _is_timeit_loop(definition: Definition, tree: Loop) -> bool:
