@@ -213,9 +213,7 @@ class Activation:
         return bool(converted)
 
     def _interpret_from_head(self, profile: Profile | None) -> Outcome:
-        graph = self._spot.body.graph
-        values = dict(zip(graph.params, self.arguments, strict=True))
-        self._stack = [Frame(self._spot.body, graph.body.nodes[0], values, profile)]
+        self._stack = [Frame.at_start(self._spot.body, self.arguments, profile)]
         self.arguments.clear()
         return self._interpret()
 
@@ -237,6 +235,19 @@ class Activation:
             region.superseded.value = True
         return self._session.safepoint() or (region.program.lacks_backups and not warnings_are_inert())
 
+    def _account(self, region: Region, started: float, managed: float) -> float:
+        """For a run that has just ended, given the clock and the ledger at its start. Returns the clock."""
+        ledger, returned = self._session.ledger, time.perf_counter()
+        COUNTERS["native_entries"] += 1
+        region.entries += 1
+        region.seconds += returned - started - (ledger.managed - managed)
+        ledger.managed = managed + returned - started
+        if region.is_draft and region.seconds > region.patience:
+            self._spot.polish(region, urgent=True)
+        if region.teams:
+            self._spot.order_team(region, urgent=True)
+        return returned
+
     def _enter(self, region: Region) -> Outcome | None:
         """Run native code, and then the interpreter from where that left off. None if it does not fit."""
         if region.function is None or (resolved := region.resolve(self._live())) is None:
@@ -244,9 +255,9 @@ class Activation:
         (inputs, watch), count, report = resolved, len(self.arguments), list[Any]()
         # From here `inputs` has the only references, which native code takes over.
         self.arguments, source = inputs, region.unparked(inputs, count)
-        stack, records, ledger = CHANNEL.stack, CHANNEL.records, self._session.ledger
+        stack, records = CHANNEL.stack, CHANNEL.records
         depths = len(stack), len(records)
-        started, managed, error = time.perf_counter(), ledger.managed, None
+        started, managed, error = time.perf_counter(), self._session.ledger.managed, None
         # Only a `for` loop has a position, by which its pace can be told.
         is_brief = self._spot.seconds_per_iteration < tiering.BRIEF_ITEM_SECONDS
         may_lose = region.crosses or (region.has_recursive_generator and is_brief)
@@ -272,15 +283,7 @@ class Activation:
                 self.arguments = state.arguments
             else:
                 self._stack = state
-            COUNTERS["native_entries"] += 1
-            returned = time.perf_counter()
-            region.entries += 1
-            region.seconds += returned - started - (ledger.managed - managed)
-            ledger.managed = managed + returned - started
-            if region.is_draft and region.seconds > region.patience:
-                self._spot.polish(region, urgent=True)
-            if region.teams:
-                self._spot.order_team(region, urgent=True)
+            returned = self._account(region, started, managed)
             if left is None:
                 assert error is not None
                 raise host_failure(error, self._spot.body, depths)

@@ -25,10 +25,10 @@ from .background import BACKGROUND
 from .call_region import CallRegion, Resumption
 from .call_trial import Trial
 from .counters import COUNTERS
+from .dispatch import bind_arguments
 from .entry_plans import is_same_plan, plan_for
 from .generator_errors import as_cpython_raises
 from .hot_spot import HotSpot
-from .interpreter import bind_arguments
 from .outcomes import Frame, HostError
 from .plans import LinkedBody
 from .region import Region

@@ -1,4 +1,4 @@
-"""Which of the user's functions the interpreter enters for a node, and what it does with an odd result."""
+"""Which of the user's functions the interpreter enters for a node, how, and what follows an odd result."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from ..compiler import protocols
 from ..compiler.fronts import behind
 from ..compiler.ir.context import Manner
 from ..compiler.ir.graph import Node
-from ..compiler.ir.types import UNBOUND_VALUE
-from ..compiler.ops import generic
+from ..compiler.ir.types import IMMUTABLE_CLASS, UNBOUND_VALUE
+from ..compiler.ops import generic, library
 from ..compiler.protocols import Role, member
+from .plans import LinkedBody
 
 
 class Target(NamedTuple):
@@ -94,6 +95,32 @@ def _accessor(node: Node, cls: type, arguments: list[Any]) -> Target | None:
     return Target(found.fget if reads else found.fset, arguments, Manner.IMPLICIT)
 
 
+def bind_arguments(
+    body: LinkedBody, operands: list[Any], keywords: Sequence[str], collects: bool = False
+) -> list[Any] | None:
+    """The arguments of a function's graph; None where CPython is to complain, or as `library.bind` says."""
+    function, *given = operands
+    code = function.__code__
+    if not keywords and len(given) == code.co_argcount and len(body.graph.params) == len(given):
+        return given
+    binding = library.bind(body.graph.scope.function.args, len(given), keywords, collects)
+    defaults: dict[Any, Any] = dict(enumerate(function.__defaults__ or (), -len(function.__defaults__ or ())))
+    defaults |= function.__kwdefaults__ or {}
+    if binding is None or any(
+        isinstance(source, library.Default) and source.key not in defaults for source in binding
+    ):
+        return None
+
+    def argument(source: library.Source) -> Any:
+        if isinstance(source, library.Default):
+            return defaults[source.key]
+        if isinstance(source, dict):
+            return {name: given[position] for name, position in source.items()}
+        return given[source] if isinstance(source, int) else tuple(given[n] for n in source)
+
+    return [*map(argument, binding), *(function.__closure__ or ())]
+
+
 def is_final(manner: Manner, result: Any) -> bool:
     """Whether a method's result is the node's as it stands."""
     if manner is Manner.TRUTH:
@@ -137,5 +164,5 @@ def _other_methods(node: Node, operands: Sequence[Any]) -> Iterator[Callable[[],
 def _inert(thing: Any) -> Any:
     """An object with no operators, whose class CPython's messages name as they would this one's."""
     cls = type(thing)
-    builtin = cls.__flags__ & 1 << 8 and cls.__module__ != "builtins"
+    builtin = cls.__flags__ & IMMUTABLE_CLASS and cls.__module__ != "builtins"
     return type(f"{cls.__module__}.{cls.__name__}" if builtin else cls.__name__, (), {})()

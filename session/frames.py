@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from types import FrameType, FunctionType, TracebackType
+from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any, NamedTuple, TypeVar
 
 from .. import compiler
@@ -147,6 +147,16 @@ def entries(traceback: TracebackType | None) -> Iterator[TracebackType]:
         traceback = traceback.tb_next
 
 
+def position_of(code: CodeType, offset: int) -> tuple[int | None, ...]:
+    """As `co_positions` has it: both lines, then both columns."""
+    return next(itertools.islice(code.co_positions(), offset // 2, None))
+
+
+def had_started(entry: TracebackType) -> bool:
+    """A signal may come as a frame starts, before a stand-in has taken its variables."""
+    return entry.tb_frame.f_code.co_code[entry.tb_lasti] != dis.opmap["RESUME"]
+
+
 def is_ours(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_OWN_FOLDERS)
 
@@ -193,9 +203,7 @@ def is_own_fault(error: BaseException) -> bool:
 def variables_at_failure(error: BaseException, scope: Scope) -> list[Any] | None:
     """The plain variables in the outermost stand-in that `error` passed, if it had taken them."""
     entry = next((entry for entry in entries(error.__traceback__) if not is_ours(entry.tb_frame)), None)
-    if entry is None or entry.tb_frame.f_code.co_qualname != scope.qualname:
-        return None
-    if entry.tb_frame.f_code.co_code[entry.tb_lasti] == dis.opmap["RESUME"]:
+    if entry is None or entry.tb_frame.f_code.co_qualname != scope.qualname or not had_started(entry):
         return None
     return read_variables(entry.tb_frame, scope.plain)
 
@@ -206,7 +214,7 @@ def return_to_real_frame(error: BaseException, frame: FrameType) -> None:
     if entry is None or entry.tb_frame.f_code.co_qualname != frame.f_code.co_qualname:
         return
     stand_in, real = entry.tb_frame.f_code, frame.f_code
-    position = next(itertools.islice(stand_in.co_positions(), entry.tb_lasti // 2, None))
+    position = position_of(stand_in, entry.tb_lasti)
     # The frame's own instruction for the same syntax lets the traceback underline it.
     offsets = [
         2 * n for n, other in enumerate(real.co_positions()) if other == position and real.co_code[2 * n]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import itertools
 from collections import Counter
 from collections.abc import Iterator
 from types import TracebackType
@@ -22,8 +21,7 @@ def _stands_for_generator(entry: TracebackType) -> bool:
 
 
 def _is_consumers_step(entry: TracebackType) -> bool:
-    position = next(itertools.islice(entry.tb_frame.f_code.co_positions(), entry.tb_lasti // 2, None))
-    return position[2:] == OUTSIDE
+    return frames.position_of(entry.tb_frame.f_code, entry.tb_lasti)[2:] == OUTSIDE
 
 
 def _chained(entries: list[TracebackType]) -> TracebackType | None:

@@ -7,6 +7,7 @@ acts on whatever a region did to end it.
 from __future__ import annotations
 
 import ast
+import operator
 from typing import Any, Literal, Protocol
 
 from ..compiler.frontend.comprehensions import Comprehension
@@ -83,7 +84,7 @@ class Instrumenter:
         """The node itself if nothing in it is of interest."""
         if isinstance(node, list):
             items = [self.rewrite(item, guarding) for item in node]
-            return node if all(map(lambda new, old: new is old, items, node)) else items
+            return node if all(map(operator.is_, items, node)) else items
         if not isinstance(node, ast.AST) or isinstance(node, _OTHER_FRAMES + _LEAVES):
             return self.given.get(node, node) if isinstance(node, ast.AST) else node
         if node in self.given:

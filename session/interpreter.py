@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from operator import length_hint
-from types import CellType, FunctionType, GeneratorType
+from types import CellType, FunctionType
 from typing import Any
 
 from ..compiler import protocols
@@ -21,13 +21,11 @@ from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import Build
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import frame as frame_ops
-from ..compiler.ops import generators, generic, iteration, library, protection, stars
+from ..compiler.ops import generators, generic, iteration, protection, stars
 from ..compiler.ops.frame import Ending
 from ..compiler.passes import recursion
 from ..compiler.passes.inline import MAX_DEPTH
-from ..compiler.passes.link import contents_of
-from ..compiler.passes.wrapped_calls import hints_of
-from . import crossing, dispatch, frames, lazy_calls, progress, routes, unwinding, updates
+from . import crossing, dispatch, frames, lazy_calls, profiling, progress, routes, unwinding, updates
 from .counters import COUNTERS
 from .definition import Definition
 from .foresight import foreseen_profile
@@ -45,7 +43,6 @@ _DEEPEST = 32
 _SECONDS_PER_NODE = 15e-9
 _SIZED: list[Any] = [set(), {}, {0: 0}.values(), {0: 0}.items(), "", deque()]
 _SIZED_ITERATORS = [type(iter(sample)) for sample in _SIZED]
-_TAKING = (generic.CALL, generic.GETITEM)
 
 
 class Interpreter:
@@ -64,7 +61,7 @@ class Interpreter:
         self._iterations: dict[Node, int] = {}
         self._outcome: Outcome | None = None
         for frame in stack:
-            _note_unseen(frame)
+            profiling.note_unseen(frame)
 
     def run(self) -> Outcome:
         """Run to the outermost graph's end or its loop's head. The user's errors come as `HostError`."""
@@ -131,13 +128,13 @@ class Interpreter:
                 if count == 1:
                     self._discovery = self.steps
                 if frame.node.op in protocols.DISPATCHING:
-                    _note_receiver(frame, profile)
+                    profiling.note_receiver(frame, profile)
             if (shortcut := plan.shortcut) is not None:
                 values[plan.result] = shortcut(values)
                 if values[plan.result] is DECLINED:
                     return plan
                 if profile is not None:
-                    _note_types(frame)
+                    profiling.note_types(frame)
                 edge = plan.edges[0]
             elif frame.node.op is ops.IF:
                 edge = plan.edges[0 if values[plan.operands[0]] else 1]
@@ -156,7 +153,7 @@ class Interpreter:
                 position += 1  # noqa: SIM113 - Several times quicker than `zip` or `enumerate` for so few.
             results.clear()
             if frame.profile is not None:
-                _note_types(frame)
+                profiling.note_types(frame)
         frame.node = edge.following
         for value in edge.dead:
             values.pop(value, None)
@@ -280,7 +277,7 @@ class Interpreter:
                 cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
                 arguments = [cells[name] for name in body.graph.scope.free]
                 return self._push(frame, body, arguments, Manner.IMPLICIT, recursive)
-        _note_ordinary(frame, generator or source)
+        profiling.note_ordinary(frame, generator or source)
         return self._go(frame, plan.edges[0], [self._host("op", [generator or source])])
 
     def _is_under_way(self, body: LinkedBody) -> bool:
@@ -377,14 +374,14 @@ class Interpreter:
             return False
         operands = [*map(frame.values.__getitem__, plan.operands)]
         if stars.has_stars(keywords := node.attrs.get("keywords", ())):
-            if (spread := _note_spread(frame, stars.spread(operands, keywords))) is None:
+            if (spread := profiling.note_spread(frame, stars.spread(operands, keywords))) is None:
                 return False
             operands, keywords, _ = spread
         if not self._is_patient:
             return False
         if node.op is generic.CALL and not keywords and type(operands[0]) is not FunctionType:
             if operands[0] is next and len(operands) > 1:
-                _note_ordinary(frame, operands[1])
+                profiling.note_ordinary(frame, operands[1])
             consumers = node.attrs.get("_consumers")
             callees = consumers and [frame.values[value] for value in consumers]
             operands[0] = lazy_calls.restatement(operands, callees) or operands[0]
@@ -392,7 +389,9 @@ class Interpreter:
         if not target or (body := self._body_of(target.function)) is None:
             return False
         recursive = self._follows_recursion(frame, body, target.manner)
-        arguments = bind_arguments(body, [target.function, *target.arguments], target.keywords, collects=True)
+        arguments = dispatch.bind_arguments(
+            body, [target.function, *target.arguments], target.keywords, collects=True
+        )
         if arguments is None or (target.manner is Manner.INITIALISER and not body.can_initialise):
             return False
         if not recursive and self._is_under_way(body):
@@ -419,8 +418,7 @@ class Interpreter:
             frame.profile, frame.node, body
         )
         if profile is not None:
-            _note(profile, values, body.graph.params)
-            _note_contents(profile, body, values)
+            profiling.note_entry(profile, body, values)
         self._stack.append(Frame(body, body.graph.body.nodes[0], values, profile, manner))
 
     def _return(self, frame: Frame, plan: Plan) -> None:
@@ -460,93 +458,12 @@ def _are_finite(things: list[Any]) -> bool:
     return numbers and bool(things) and all(map(cmath.isfinite, things))
 
 
-def _note_types(frame: Frame) -> None:
-    assert frame.profile is not None
-    if not frame.node.blocks and frame.node.op not in (ops.CONST, iteration.STEP):
-        _note(frame.profile, frame.values, frame.node.outputs)
-
-
-def _note_unseen(frame: Frame) -> None:
-    """Native code may have got a result, by an op with an effect, that the interpreter never gets itself."""
-    if (profile := frame.profile) is not None:
-        unseen = (value for value in frame.values if value not in profile.types)
-        results = [value for value in unseen if value.node is not None and value.node.op in _TAKING]
-        _note(profile, frame.values, results)
-
-
-def _note(profile: Profile, values: dict[Value, Any], chosen: list[Value]) -> None:
-    for value in chosen:
-        profile.types[value] = types.join(profile.types.get(value, ()), (types.atom_of(values[value]),))
-
-
-def _note_ordinary(frame: Frame, thing: Any) -> None:
-    if frame.profile is not None and type(thing) is GeneratorType and not generators.machine_function(thing):
-        frame.profile.ordinary.add(id(thing))
-
-
-def _note_contents(profile: Profile, body: LinkedBody, values: dict[Value, Any]) -> None:
-    for value, cell in values.items():
-        thing = contents_of(cell) if type(cell) is CellType else None
-        if thing is not None and thing is not UNBOUND_VALUE:
-            held = profile.contents.setdefault(value.name, {})
-            held[body] = types.join(held.get(body, ()), (types.atom_of(thing),))
-
-
-def _note_spread(frame: Frame, spread: stars.Spread | None) -> stars.Spread | None:
-    if frame.profile is not None:
-        seen, shape = frame.profile.spreads.setdefault(frame.node, {}), spread and spread.shape
-        found = [(types.atom_of(operand),) for operand in spread.operands] if spread else []
-        seen[shape] = list(map(types.join, seen.get(shape, found), found))
-    return spread
-
-
-def _note_receiver(frame: Frame, profile: Profile) -> None:
-    node = frame.node
-    operands = [frame.values[value] for value in node.inputs]
-    if node.op is generic.GETITEM and protocols.has_python_factory(operands[0]):
-        profile.with_factories.add(node)
-    if receiver := protocols.receiver_of(node.op, operands):
-        seen = profile.receivers.setdefault(node, {})
-        seen[receiver] = seen.pop(receiver, 0) + 1
-        if receiver.role is protocols.Role.PARTIAL:
-            found = hints_of(frame.values[node.inputs[0]])
-            profile.held[node, receiver] = list(
-                map(types.join, profile.held.get((node, receiver), found), found)
-            )
-
-
 def _make(function: Any, arguments: Sequence[Any]) -> Any:
     return _plain_make(function, [_make(*item) if type(item) is Build else item for item in arguments])
 
 
 def _plain_make(function: Any, arguments: Sequence[Any]) -> Any:
     return tuple(arguments) if function is None else function(*arguments)
-
-
-def bind_arguments(
-    body: LinkedBody, operands: list[Any], keywords: Sequence[str], collects: bool = False
-) -> list[Any] | None:
-    """The arguments of a function's graph; None where CPython is to complain, or as `library.bind` says."""
-    function, *given = operands
-    code = function.__code__
-    if not keywords and len(given) == code.co_argcount and len(body.graph.params) == len(given):
-        return given
-    binding = library.bind(body.graph.scope.function.args, len(given), keywords, collects)
-    defaults: dict[Any, Any] = dict(enumerate(function.__defaults__ or (), -len(function.__defaults__ or ())))
-    defaults |= function.__kwdefaults__ or {}
-    if binding is None or any(
-        isinstance(source, library.Default) and source.key not in defaults for source in binding
-    ):
-        return None
-
-    def argument(source: library.Source) -> Any:
-        if isinstance(source, library.Default):
-            return defaults[source.key]
-        if isinstance(source, dict):
-            return {name: given[position] for name, position in source.items()}
-        return given[source] if isinstance(source, int) else tuple(given[n] for n in source)
-
-    return [*map(argument, binding), *(function.__closure__ or ())]
 
 
 #: What to do where there is no shortcut, or it declines. Any other op runs in a stand-in.

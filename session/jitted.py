@@ -17,8 +17,8 @@ from . import frames, scripts, strictness
 from .call_region import Resumption
 from .counters import COUNTERS
 from .definition import Definition
+from .dispatch import bind_arguments
 from .errors import CompileError
-from .interpreter import bind_arguments
 from .outcomes import Frame, HostError
 from .redirection import REDIRECTED
 from .session import Session

@@ -6,7 +6,6 @@ import ast
 import builtins
 import copy
 import gc
-import itertools
 import sys
 import weakref
 from collections.abc import Iterable
@@ -125,8 +124,8 @@ class LinkedMachine:
         """The yield that it is at, and the iterators of the loops around that."""
         if not running.gi_suspended:
             return {generators.STATE: 0}
-        positions, yields = running.gi_code.co_positions(), self.machine.yields
-        line, end_line, column, end = next(itertools.islice(positions, running.gi_frame.f_lasti // 2, None))
+        yields = self.machine.yields
+        line, end_line, column, end = frames.position_of(running.gi_code, running.gi_frame.f_lasti)
         places = [SourceRange.of(found) for found in yields]
         if (at := places[0] if len(places) == 1 else (line, column, end_line, end)) not in places:
             return None

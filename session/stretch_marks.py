@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import itertools
+import operator
 import sys
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
@@ -92,7 +93,7 @@ class StretchMarker:
         for simple, group in itertools.groupby(pairs, lambda pair: self._is_simple(pair[0])):
             trees, copies = map(list, zip(*group, strict=True))
             marked += self._run(trees, copies, shown) if simple else map(self._compound, trees, copies)
-        unchanged = len(marked) == len(rewritten) and all(map(lambda new, old: new is old, marked, rewritten))
+        unchanged = len(marked) == len(rewritten) and all(map(operator.is_, marked, rewritten))
         return rewritten if unchanged else marked
 
     def _is_simple(self, tree: ast.AST) -> bool:

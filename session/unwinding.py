@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import itertools
 from collections.abc import Iterator
 from functools import partial
@@ -89,7 +88,7 @@ def _variables(entries: list[TracebackType], scopes: list[Scope], untaken: list[
     """The plain variables of the last scope. They are in its stand-in, or else still on the channel."""
     if scopes[-1].function is None:
         return []
-    started = [e for e in entries if e.tb_frame.f_code.co_code[e.tb_lasti] != dis.opmap["RESUME"]]
+    started = list(filter(frames.had_started, entries))
     if len(started) == len(scopes):
         return frames.read_variables(started[-1].tb_frame, scopes[-1].plain)
     waiting = sum(scope.function is not None for scope in scopes[len(started) :])
@@ -98,8 +97,7 @@ def _variables(entries: list[TracebackType], scopes: list[Scope], untaken: list[
 
 
 def _position(entry: TracebackType) -> SourceRange | None:
-    positions = entry.tb_frame.f_code.co_positions()
-    line, end_line, column, end_column = next(itertools.islice(positions, entry.tb_lasti // 2, None))
+    line, end_line, column, end_column = frames.position_of(entry.tb_frame.f_code, entry.tb_lasti)
     return SourceRange(line, column or 0, end_line or line, end_column or 0) if line else None
 
 
