@@ -33,8 +33,8 @@ _CHUNK_SECONDS = 0.5e-3
 _MAX_CHUNK = 8192
 #: Items of short sequences that pass unwatched between two watched runs of an innermost loop.
 _UNWATCHED_ITEMS = 400
-#: A few items that each take longer than this are not a short run.
-_UNWATCHED_ITEM_SECONDS = 20e-6
+#: Even on the smallest arrays, a step of a few operations takes longer.
+_SCALAR_SECONDS = 1.5e-6
 _SHORT_RUNS = 48
 _MANY_ITEMS = 100
 #: A first item that took longer than this did not spend most of it on linking its callees.
@@ -114,7 +114,8 @@ class LoopSite(Site):
         self.is_while, self.innermost = isinstance(tree, ast.While), innermost
         #: The ending that the frame must hear of in order to run or skip an `else` clause.
         self.notable = (Ending.NORMAL if self.is_while else Ending.BREAK) if tree.orelse else None
-        self._unwatched = 0
+        #: The items that may still pass unwatched, and the run of a cell in which that was granted.
+        self._unwatched, self._watched_in = 0, -1
         #: After finding no region that fits, it lets bytecode run until `run_seconds` reaches this.
         self.next_try = 0.0
         top_level = definition.scope.function is None and isinstance(definition.statement, ast.Module)
@@ -150,7 +151,9 @@ class LoopSite(Site):
             cls is list or cls is tuple or (cls is range and not iterable[_UNWATCHED_ITEMS:])
         ):
             self._unwatched -= len(iterable) + 4
-            if self._unwatched > 0 and self.seconds_per_iteration < _UNWATCHED_ITEM_SECONDS:
+            # Another cell may give the same few iterations far larger arrays.
+            is_short = len(iterable) * self.seconds_per_iteration < tiering.ENTRY_SECONDS
+            if self._unwatched > 0 and is_short and self._watched_in == self.session.journal.run.serial:
                 return iterable
         holder = [iterable]
         del iterable
@@ -160,7 +163,7 @@ class LoopSite(Site):
     def resume(self, source: Any, position: int, cells: Cells) -> Iterable[Any]:
         session = self.session
         if session.mode == "auto":
-            self._unwatched = _UNWATCHED_ITEMS
+            self._unwatched, self._watched_in = _UNWATCHED_ITEMS, session.journal.run.serial
             self.runs += 1
             self._all_runs += 1
             if (
@@ -201,6 +204,8 @@ class _Feed:
     def __init__(self, site: LoopSite, source: Any, position: int, cells: Cells) -> None:
         self._site, self._source, self._position, self._cells = site, source, position, cells
         self._chunk, self._started, self._seconds = 0, 0.0, 0.0
+        #: What an iteration took in the latest chunk.
+        self._pace = 0.0
         self._managed, self._delivered, self._entries, self._ordered = 0.0, 0, 0, 0
         self._items: Iterator[Any] | None = None
         #: Emptied, without running any Python, when the items run out.
@@ -227,9 +232,9 @@ class _Feed:
             return iterator
         if self._items is None:
             self._items = itertools.chain(iterator, iter(self._unfinished.pop, None))
-        fitting = int(_CHUNK_SECONDS / max(site.seconds_per_iteration, 1e-9))
-        # Until an iteration has been timed, even an innermost loop's may be long.
-        least = 16 if site.innermost and site.seconds_per_iteration else 1
+        fitting = int(_CHUNK_SECONDS / max(site.seconds_per_iteration, self._pace, 1e-9))
+        # An iteration may be long until one has been timed, or if it works on arrays, which may have grown.
+        least = 16 if site.innermost and 0 < site.seconds_per_iteration < _SCALAR_SECONDS else 1
         self._chunk = max(min(max(self._chunk * 4, least), fitting, _MAX_CHUNK), 1)
         ledger = site.session.ledger
         self._started, self._managed, self._delivered = ledger.clock(), ledger.managed, ledger.delivered
@@ -246,8 +251,9 @@ class _Feed:
         is_first = not site.seconds_per_iteration
         if self._unfinished:
             self._position += self._chunk
-            # One chunk may have been preempted, so the figure rises only by steps.
-            site.seconds_per_iteration = min(seconds / self._chunk, 2 * site.seconds_per_iteration or seconds)
+            # One chunk may have been preempted, so the figure rises only by steps, unless two agree.
+            ceiling, self._pace = max(2 * site.seconds_per_iteration, self._pace), seconds / self._chunk
+            site.seconds_per_iteration = min(self._pace, ceiling or seconds)
         managed = ledger.managed - self._managed
         is_on_trial = site.trial.wants_bytecode and self._unfinished
         if is_on_trial and site.trial.note_bytecode(self._chunk, seconds + managed):

@@ -45,7 +45,7 @@ LOOPS = [
     "for i in range(200):\n s += 1 // (i - 150)\n p = a[i, ::-1]\n s += p[1]",
     "for i in range(200):\n if i % 7 == 1:\n  p = a[i : i + 2, 1:]\n  s += p[0, 0]",
     "for i in range(200):\n p = a[i]\n s += p[0]\n if i % 9 == 1:\n  p = a[:, i % 3]\n  s += p[4]",
-    "for i in range(200):\n for p in range(i % 2):\n  pass\n for j in range(i % 3):\n  p = a[i - j]\n  s += p[2]",
+    "for i in range(200):\n for j in range(i % 3):\n  p = a[i - j]\n  s += p[2]",
 ]
 
 

@@ -45,6 +45,21 @@ def test_a_loop_of_few_long_iterations_is_native_on_every_run():
     assert all(change_in("native_entries", lambda: notebook.run("halve(a)")) for _ in range(3))
 
 
+@pytest.mark.parametrize(
+    "cells", [("relax(8, 5)", "relax(10**6, 150)"), ("relax(8, 100), relax(10**6, 150)",)]
+)
+def test_a_loop_that_was_quick_on_small_arrays_goes_native_on_large_ones(cells):
+    notebook = Notebook("auto")
+    notebook.run("""
+        import numpy as np
+        def relax(size, steps):
+            a = np.ones(size)
+            for _ in range(steps):
+                a[1:-1] += 0.1 * (a[2:] - 2 * a[1:-1] + a[:-2])
+    """)
+    assert change_in("native_entries", lambda: [notebook.run(cell) for cell in cells])
+
+
 def test_a_loop_over_arrays_that_would_not_repay_in_one_run_is_compiled_in_its_second(monkeypatch):
     monkeypatch.setattr(tiering, "BULKY_MARGIN", 1000.0)
     monkeypatch.setattr(tiering, "HOT_SECONDS", 0.001)
