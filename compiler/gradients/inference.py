@@ -45,7 +45,7 @@ _QUIET: Any = ("ignore", None, Warning, None, 0)
 @contextmanager
 def quietly() -> Iterator[None]:
     filters: Any = warnings.filters
-    filters.insert(0, _QUIET)
+    filters[:0] = [_QUIET]  # A signal could come after a call, before the `try`.
     try:
         with np.errstate(all="ignore"):
             yield

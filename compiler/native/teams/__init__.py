@@ -1,1 +1,1 @@
-"""Runs the independent iterations of a loop on all cores."""
+"""Runs a loop's iterations in batches that can be undone: on all cores in a team, or in order in a sprint."""

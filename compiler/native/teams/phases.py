@@ -7,6 +7,7 @@ one kernel. An array that only one phase reads need not exist, even if a variabl
 from __future__ import annotations
 
 import copy
+import itertools
 from collections.abc import Iterator
 
 from ...ir.graph import VARIES, Block, Node, Value, owner_of
@@ -55,6 +56,22 @@ def _subscripts(store: Node) -> list[object]:
     return [part.constant for index in parts for part in index]
 
 
+def _are_alike(first: Node, second: Node) -> bool:
+    """Whether both are stores, whose targets will probably turn out to have one shape."""
+    own, other = (_target_type(node) if _changes_memory(node) else None for node in (first, second))
+    if own is None or other is None or (own.shape, own.transposed) != (other.shape, other.transposed):
+        return False
+    return _subscripts(first) == _subscripts(second)
+
+
+def _reads_elements(node: Node) -> bool:
+    return bool(node.forms) and node.effect < Effect.WRITES and not _is_view(node) and not is_measure(node)
+
+
+def _computes(store: Node) -> bool:
+    return store.op is not generic.SETITEM or _gives_term(store.inputs[0].node)
+
+
 class Phases:
     def __init__(self, outline: Outline) -> None:
         self._steady, self._users = outline.steady, outline.users()
@@ -97,41 +114,29 @@ class Phases:
         for stretch in filter(None, stretches):
             if _changes_memory(stretch[-1]) and (root := self._target(stretch[-1])):
                 self.written += [root] * (root not in self.written)
-            if phases and self._joins(phases[-1], stretch):
-                phases[-1] += stretch
-            else:
+            if not (phases and self._join(phases[-1], stretch)):
                 phases.append(stretch)
         return phases
 
-    def _joins(self, phase: list[Node], stretch: list[Node]) -> bool:
-        """Whether the two should, and can, end in one kernel."""
-        (first, atom), (second, other) = ((part[-1], _target_type(part[-1])) for part in (phase, stretch))
-        if not (atom and other and _changes_memory(first) and _changes_memory(second)):
+    def _join(self, phase: list[Node], stretch: list[Node]) -> bool:
+        """Add the stretch to the phase, if they share a term and can end in one kernel."""
+        if not _are_alike(phase[-1], stretch[-1]):
             return False
-        if (atom.shape, atom.transposed, _subscripts(first)) != (
-            other.shape,
-            other.transposed,
-            _subscripts(second),
+        readers = [node for node in stretch[:-1] if _reads_elements(node)] + stretch[-1:]
+        read = [array for node in readers for array in arrays_in(node.inputs)]
+        if not any(
+            maker in phase and _gives_term(maker) for maker in (owner_of(array).node for array in read)
         ):
             return False
-        readers = [node for node in stretch if not _is_view(node) and not is_measure(node) and node.forms]
-        read = [
-            array
-            for node in readers
-            if node is second or node.effect < Effect.WRITES
-            for array in arrays_in(node.inputs)
-        ]
-        if not any(owner_of(array).node in phase and _gives_term(owner_of(array).node) for array in read):
-            return False
         try:
-            roots = set(map(self._root, read))
+            roots = [root for root in dict.fromkeys(map(self._root, read)) if root]
         except DependenceError:
             return False
         targets = [self._target(store) for store in phase if _changes_memory(store)]
-        if not (all(targets) and self._target(second) and roots.isdisjoint(targets)):
+        if None in targets or not self._target(stretch[-1]) or any(root in targets for root in roots):
             return False
-        others = filter(None, dict.fromkeys(map(self._root, read)))
-        self.apart += [(target, root) for root in others for target in filter(None, targets)]
+        self.apart += itertools.product(filter(None, targets), roots)
+        phase += stretch
         return True
 
     def _variant(self, node: Node) -> Node:
@@ -142,34 +147,28 @@ class Phases:
     def _simplify(self, phase: list[Node]) -> None:
         for node in fusible(phase, self._users):
             self._variant(node).build, self.is_promising = Build(fused, node.inputs), True
-        for node in filter(is_copy, phase):
-            is_whole = node.inputs[0].type == node.output.type and self._steady.has(node.inputs[0])
-            if (
-                is_whole
-                and node not in self.variants
-                and node.build is None
-                and self._only_lends(node.output, phase)
-            ):
+        for node in phase:
+            is_made = is_copy(node) and node.build is None and node not in self.variants
+            is_whole = (
+                is_made and node.inputs[0].type == node.output.type and self._steady.has(node.inputs[0])
+            )
+            if is_whole and self._only_lends(node.output, phase):
                 self.needless_copies.add(node)
                 self.is_promising = True
         stores = [node for node in phase if _changes_memory(node)]
         atom = _target_type(stores[-1]) if stores else None
-        if atom is None or (len(stores) == 1 and atom.rank == 1 and not self._computes(stores[0])):
+        if atom is None or (len(stores) == 1 and atom.rank == 1 and not _computes(stores[0])):
             return  # Copying or filling a line is as quick as it can be.
         for store in stores:
             self._variant(store).attrs["_in_phase"] = True
             has_backup = store.attrs.keys().isdisjoint(("_is_update", "_needs_no_backup"))
-            self.is_promising |= has_backup and self._computes(store) and VARIES not in _subscripts(store)
+            self.is_promising |= has_backup and _computes(store) and VARIES not in _subscripts(store)
         self._variant(stores[-1]).attrs["_ends_phase"] = True
-
-    @staticmethod
-    def _computes(store: Node) -> bool:
-        return store.op is not generic.SETITEM or _gives_term(store.inputs[0].node)
 
     def _only_lends(self, array: Value, phase: list[Node]) -> bool:
         """Whether it is read only for its elements, and only in the phase."""
 
-        def reads_elements(user: Node) -> bool:
+        def only_reads(user: Node) -> bool:
             if (form := user.overload) is None or user not in phase:
                 return False
             if user.op is generic.GETITEM and _is_view(user):
@@ -177,4 +176,4 @@ class Phases:
             is_target = form.stores_into is not None and user.inputs[form.stores_into] is array
             return not is_target and (form.fuses or _gives_term(user) or user.op is generic.GETITEM)
 
-        return all(map(reads_elements, self._users.get(array, [])))
+        return all(map(only_reads, self._users.get(array, [])))
