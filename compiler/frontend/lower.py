@@ -140,6 +140,9 @@ class Lowering(PatternLowering):
         value = self.expression(tree.value)
         for target in tree.targets:
             self._assign(target, value)
+        if len(tree.targets) > 1 and value.made_by(generic.LIST):
+            # A later target could change it through an earlier one, so `is_written_in` must not hold.
+            value.name = value.name or "items"
 
     def _do_delete(self, tree: ast.Delete) -> None:
         if not all(

@@ -34,7 +34,7 @@ class Value:
     def __init__(self, node: Node | None = None, name: str = "", type: Type = (ANY,)) -> None:
         #: The node that defines it; for a block parameter, the node that owns the block.
         self.node = node
-        #: The variable that it was first bound to. Only for reading.
+        #: The variable that it was first bound to. One with no name may still be shared, as a tuple's item is.
         self.name = name
         self.type = type
         self.constant = VARIES
@@ -197,6 +197,18 @@ def owner_of(value: Value) -> Value:
     while (node := value.current.node) and node.overload and node.overload.rebuild and node.inputs:
         value = node.inputs[0]
     return value.current
+
+
+def is_written_in(user: Node, maker: Node) -> bool:
+    """Whether the maker's result is spelt as an operand of `user`, so that nothing else has seen it."""
+    assert user.origin is not None
+    assert maker.origin is not None
+    lowered = maker.origin.node
+    return (
+        maker.origin.context is user.origin.context
+        and not any(value.name for value in lowered.outputs)
+        and any(value.node is lowered for value in user.origin.node.inputs)
+    )
 
 
 def ingredients(things: Iterable[Any]) -> Iterator[Value]:

@@ -197,7 +197,7 @@ def _read_items(node: Node, users: dict[Value, list[Node]]) -> list[Node] | None
     if len(items) != len(node.outputs):
         return None
     for item in items:
-        # A list display with no name is taken to be unchanged, but this one can be reached by the tuple's.
+        # A display with no name and one user is taken to be unshared, and `users` does not have the new ones.
         if item.made_by(generic.LIST) or item.made_by(generic.TUPLE):
             item.name = item.name or whole.name
     node.forward(*items)

@@ -11,7 +11,7 @@ from typing import Any
 from .. import protocols
 from ..fronts import FUNCTION_OFFSET, is_front
 from ..ir.context import Body, Pinned, Place, Satisfying, is_plain_option
-from ..ir.graph import Node, Value
+from ..ir.graph import Node, Value, is_written_in
 from ..ir.op import PLACE_READ, Op
 from ..ir.types import IMMUTABLE_CLASS, UNBOUND_VALUE, Type
 from ..native import instance_layout, layout
@@ -243,7 +243,7 @@ class Links:
         place.expected = op
         if library.identify(thing) is None:
             if op.name.endswith(".choice") and operands:
-                _freeze_list(operands[0])
+                _freeze_list(node, operands[0])
             operands.insert(0, self.place("receiver", place, None, f"{place.name}.self").value)
         if (nodes := as_library_call(node, op, operands)) is None or not op.name.startswith("numpy."):
             return nodes
@@ -274,9 +274,9 @@ def _helper(value: Value) -> Any:
     return value.constant if callable(value.constant) else UNKNOWN
 
 
-def _freeze_list(operand: Value) -> None:
+def _freeze_list(call: Node, operand: Value) -> None:
     """A list display that is only drawn from can be a tuple, which is often a constant."""
-    if (display := operand.made_by(generic.LIST)) and display.inputs and not operand.name:
+    if (display := operand.made_by(generic.LIST)) and display.inputs and is_written_in(call, display):
         display.op = generic.TUPLE
 
 

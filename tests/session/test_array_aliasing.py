@@ -172,3 +172,24 @@ def test_a_buffer_is_shifted_in_place(shift):
         "import numpy as np\nw = np.arange(100.0)",
         f"for i in range(20):\n    {shift}\n    w[-1] = i\nw.tolist()",
     )
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "w = ([1, 2],)\n        for p in w: p[0] = 3\n        return np.roll(m, *w, (0, 1))[0, 0]",
+        "p = Pair([1, 2], 0); p.a[0] = 3; return np.roll(m, p.a, (0, 1))[0, 0]",
+        "w = ([1, 2],); return random.choice(*w), np.random.choice(*w), w",
+        "h = [0]; h[0] = m[h[0].reverse() or 0, :2] = [1.0, 2.0]; return m[0, 0]",
+    ],
+)
+def test_a_list_that_no_variable_holds_may_still_be_shared(use):
+    source = f"""
+    import collections, random
+    import numpy as np
+    Pair, m = collections.namedtuple("Pair", "a b"), np.arange(2500.0).reshape(50, 50)
+    random.seed(0); np.random.seed(0)
+    def use():
+        {use}
+    """
+    assert_same_as_cpython(source, "out = []\nfor i in range(9):\n    out.append(use())\nout")

@@ -98,7 +98,9 @@ for _op in (displays.ARRAY, displays.ASARRAY, displays.ASANYARRAY):
 def _rolls(node: Node, rank: int) -> list[tuple[int, int | Value]] | None:
     """Each axis that moves, and how far."""
     _, shift, axis = node.inputs
-    shifts: list[int | Value] = [shift] if options.is_index(shift) else list(options.items_of(shift) or ())
+    shifts: list[int | Value] = (
+        [shift] if options.is_index(shift) else [*(options.items_in(node, shift) or ())]
+    )
     if type(shift.constant) is tuple:
         shifts = list(shift.constant)
     axes = [0] if axis.constant is None and rank == 1 else options.axes_of(axis, rank)

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ...ir import types
-from ...ir.graph import Node, Value
+from ...ir.graph import Node, Value, is_written_in
 from ...ir.op import Effect
 from ...ir.types import Array, Atom, Number, Type
 from ...native import objects
@@ -20,7 +20,7 @@ from ...native.values import Merge, Native
 from ...reasons import Reason
 from .. import derivatives, generic, library
 from ..numbers import converted
-from .options import dtype_of, is_written_in
+from .options import dtype_of
 
 ARRAY = library.function("numpy.array", "object, dtype=None")
 ASARRAY, ASANYARRAY, ASCONTIGUOUSARRAY = (

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from ...ir import types
-from ...ir.graph import Node, Value
+from ...ir.graph import Node, Value, is_written_in
 from ...ir.op import Effect, Op, Rule
 from ...ir.types import Array, Atom, Number, Type
 from ...native import ndarrays, objects
@@ -25,7 +25,7 @@ from ..numbers import converted
 from . import formulas, operands
 from .gather_plans import Plan, key_of, plan_for, plan_of
 from .operands import element_of
-from .options import axis_of, is_written_in
+from .options import axis_of
 from .selections import OFFSETS, Selection, broadcast_strides, expect_c_order, overlap
 from .slices import Slice
 from .spellings import function_and_method, overload_each

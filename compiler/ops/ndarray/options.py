@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from ...ir import types
-from ...ir.graph import VARIES, Node, Value
+from ...ir.graph import VARIES, Node, Value, is_written_in
 from ...ir.types import Array, Number
 from ...native import objects
 from ...native.builder import I64, PTR, Reg
@@ -67,29 +67,11 @@ def listed_axes(node: Node, arguments: Sequence[Value], rank: int) -> list[int] 
     return _distinct_axes([argument.constant for argument in arguments], rank)
 
 
-def is_written_in(user: Node, maker: Node) -> bool:
-    """Whether the maker's result is spelt as an operand of `user`, so that nothing else has seen it."""
-    assert user.origin is not None
-    assert maker.origin is not None
-    lowered = maker.origin.node
-    return (
-        maker.origin.context is user.origin.context
-        and not any(value.name for value in lowered.outputs)
-        and any(value.node is lowered for value in user.origin.node.inputs)
-    )
-
-
 def items_in(user: Node, operand: Value) -> Sequence[Value] | None:
     """The items of a tuple display, or of a list display that nothing else can have changed."""
     if display := operand.made_by(generic.LIST):
         return display.inputs if is_written_in(user, display) else None
     return display.inputs if (display := operand.made_by(generic.TUPLE)) else None
-
-
-def items_of(value: Value) -> Sequence[Value] | None:
-    """As `items_in`, but it trusts a list that has no name, though a tuple may have handed that out."""
-    display = value.made_by(generic.TUPLE) or (None if value.name else value.made_by(generic.LIST))
-    return None if display is None else display.inputs
 
 
 def is_index(value: Value) -> bool:
