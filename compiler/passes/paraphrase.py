@@ -15,8 +15,8 @@ from ..ir.graph import VARIES, Graph, Node, Value
 from ..ir.op import OPS, Op
 from ..ir.types import Array, Atom, Number, Tuple
 from ..ops import arrays, generic, instances, library
-from ..ops.ndarray.blas_loops import scrambled
 from ..ops.ndarray.paraphrases import FITTERS, PARAPHRASES, UnsuitedCallError, Vocabulary
+from ..ops.probes import scrambled
 from ..reasons import Reason
 from .link import Links
 from .propagate import Folds

@@ -14,6 +14,7 @@ from ...ir.types import FLOAT64, INT64
 from ...ops import estimates, inner_loops
 from ...ops.estimates import FRACTION_BITS, MAGNITUDE, ONE, Estimate
 from ...ops.numbers import libm
+from ...ops.probes import scattered
 from .. import layout, processor
 from ..builder import BIT, F64, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
@@ -184,9 +185,9 @@ def _write(name: str, exponents: tuple[float, ...], b: Builder) -> None:
 
 
 def _calls_glibc(name: str, exponents: tuple[float, ...]) -> bool:
-    numpy, ufunc = sys.modules["numpy"], inner_loops.ufunc("power" if exponents else name)
+    ufunc = inner_loops.ufunc("power" if exponents else name)
     for count in _PROBES:
-        samples = numpy.arange(1, count) * 0.6180339887498949 % 1 * 2.5
+        samples = scattered(count)[1:] * 2.5
         ours = map(getattr(math, name), samples.tolist(), *([exponent] * count for exponent in exponents))
         if not all(map(operator.eq, ufunc(samples, *exponents).tolist(), ours)):
             return False

@@ -19,6 +19,7 @@ from ...native.routines import module_of
 from ...native.values import Native
 from ...reasons import NumPyErrors, Reason
 from .. import inner_loops
+from ..probes import scrambled
 
 #: From this many multiplications, other threads may run meanwhile.
 _LONG = 1 << 16
@@ -61,15 +62,6 @@ class Strided(NamedTuple):
     @classmethod
     def of(cls, array: Native) -> Strided:
         return cls(array.value, array.shape, array.strides)
-
-
-def scrambled(count: int) -> Any:
-    """Signed 30-bit integers with no pattern. No generator is used, so none is imported or advanced."""
-    bits = sys.modules["numpy"].arange(1, count + 1, dtype="u8")
-    for factor in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
-        bits *= factor
-        bits ^= bits >> 32
-    return bits.view("i8") >> 34
 
 
 def _samples(element: Number, shapes: Sequence[tuple[int, ...]]) -> Iterator[Any]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ...native.builder import Reg
 from .. import inner_loops
-from .blas_loops import scrambled
+from ..probes import scrambled
 
 #: The longest sum. With 30-bit operands its exact value fits an int64.
 MAX_TERMS = 8

@@ -20,7 +20,7 @@ from ...native.ndarrays import Parts
 from .. import inner_loops
 from ..inner_loops import Signature
 from ..numbers import c_function
-from .probes import have_same_bits, scattered
+from ..probes import have_same_bits, scattered
 
 _EDGES = (0.0, -0.0, 1.5, -1e-40, 3e38, math.inf, -math.inf, math.nan)
 #: Enough for a fused and a plain modulus to differ on a dozen.

@@ -28,6 +28,7 @@ from ...native.ndarrays import indices, known, packed_strides, size_of
 from ...reasons import USUAL_BUFFER
 from .. import inner_loops
 from ..inner_loops import Signature
+from ..probes import scattered
 from . import formulas, operands
 from .formulas import apply, named
 
@@ -169,8 +170,8 @@ def _leaves_sum_as_expected(element: Number) -> bool:
 
 
 def _probe_numbers(count: int, element: Number) -> Any:
-    scrambled = sys.modules["numpy"].arange(count) * 0.6180339887498949 % 1
-    return ((scrambled - 0.5) * 1e6**scrambled).astype(element.char)
+    units = scattered(count)
+    return ((units - 0.5) * 1e6**units).astype(element.char)
 
 
 @cache

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from ...native.builder import BIT, F64, I64, Builder, Reg
 from ..numbers import c_function
-from .blas_loops import scrambled
+from ..probes import scrambled
 
 SIDES = (2, 3)
 _SAMPLES = 160

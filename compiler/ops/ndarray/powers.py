@@ -16,9 +16,9 @@ from ...native.emit import Emit
 from ...native.fusion.terms import Call, Scalar, Term
 from .. import inner_loops
 from ..inner_loops import Signature
+from ..probes import have_same_bits, scattered
 from . import formulas
 from .formulas import Recipe
-from .probes import have_same_bits, scattered
 
 _SHORT_CUTS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive", 0: "power"}
 #: `pow` and a plain product differ on about one number in a thousand.
