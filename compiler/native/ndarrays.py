@@ -22,6 +22,8 @@ from .values import Native
 
 #: One number: its bits, or the two halves of a complex one.
 Parts = tuple[Reg, ...]
+#: The lowest address of some memory, and one past the highest.
+Span = tuple[Reg, Reg]
 _TRANSIENT_BYTES, _LINE = 4096, 64
 
 
@@ -97,6 +99,29 @@ def may_coincide(array: Native) -> Reg:
             spanned += (steps[other] <= step).select(steps[other] * (array.shape[other] - 1), 0)
         coincide |= (step < spanned) & (array.shape[axis] > 1)
     return coincide & size_of(array.shape).ne(0)
+
+
+def span_from(first: Reg, itemsize: int, axes: Iterable[tuple[Reg, Reg]]) -> Span:
+    """Of the elements along these axes, each an extent and a stride. It is wrong if there are no elements."""
+    low = high = first.cast("ptrtoint", I64)
+    for extent, stride in axes:
+        reach = (extent - 1) * stride
+        is_backwards = reach < 0
+        low, high = low + is_backwards.select(reach, 0), high + is_backwards.select(0, reach)
+    return low, high + itemsize
+
+
+def span(array: Native) -> Span:
+    return span_from(array.value, array.atom.element.itemsize, zip(array.shape, array.strides, strict=True))
+
+
+def are_apart(first: Span, second: Span) -> Reg:
+    return (first[1] <= second[0]) | (second[1] <= first[0])
+
+
+def overlap(first: Native, second: Native) -> Reg:
+    """Whether the spans of two arrays have a byte in common. An empty one has none."""
+    return ~are_apart(span(first), span(second)) & size_of(first.shape).ne(0) & size_of(second.shape).ne(0)
 
 
 def as_seen(node: Node, atom: Array) -> Array:

@@ -14,12 +14,12 @@ from .. import pool, processor
 from ..builder import BIT, BYTE, I64, PTR, Builder, Refinement, Reg, least, most
 from ..emit import Emit
 from ..layout import WORD
+from ..ndarrays import are_apart, span
 from ..values import Native, choose
 from . import budget, tally
 from .attributes import having_read
 from .gang import Gang
 from .job import Job, converted, inputs_of
-from .memory import are_apart, span
 from .plan import Plan, Stretch, inside, work_of
 from .spread import spread
 from .writer import Writer

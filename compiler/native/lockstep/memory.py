@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...ir.graph import Value
 from ..builder import BIT, I64, PTR, Reg
-from ..ndarrays import magnitude
-from ..values import Native
+from ..ndarrays import Span, are_apart, magnitude, span, span_from
 from .spread import Spread, literal, spread
 
 if TYPE_CHECKING:
@@ -24,19 +23,6 @@ class Access:
     size: int
     #: For a store: its value and its lanes.
     stored: tuple[Spread, Spread] | None = None
-
-
-def span(array: Native) -> tuple[Reg, Reg]:
-    """The lowest address in an array, and one past the highest."""
-    low = high = array.value.cast("ptrtoint", I64)
-    for extent, stride in zip(array.shape, array.strides, strict=True):
-        reach = (extent - 1) * stride
-        low, high = low + (reach < 0).select(reach, 0), high + (reach < 0).select(0, reach)
-    return low, high + array.atom.element.itemsize
-
-
-def are_apart(first: tuple[Reg, Reg], second: tuple[Reg, Reg]) -> Reg:
-    return (first[1] <= second[0]) | (second[1] <= first[0])
 
 
 class Memory:
@@ -132,14 +118,11 @@ class Memory:
                     verdict &= harmless
         return verdict
 
-    def _reach(self, access: Access, count: Reg) -> tuple[Reg, Reg]:
+    def _reach(self, access: Access, count: Reg) -> Span:
         if access.address.is_vector:
             return span(self._gang.natives[access.root])
-        first = access.address.first.cast("ptrtoint", I64)
-        if access.address.step is None:
-            return first, first + access.size
-        reach = access.address.step * (count - 1)
-        return first + (reach < 0).select(reach, 0), first + (reach < 0).select(0, reach) + access.size
+        step = access.address.step
+        return span_from(access.address.first, access.size, [] if step is None else [(count, step)])
 
 
 def _size_of(gang: Gang, type_: str) -> int:

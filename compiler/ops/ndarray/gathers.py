@@ -16,7 +16,7 @@ from ...native.emit import Emit
 from ...native.fusion import kernels
 from ...native.fusion.terms import Load, Scalar
 from ...native.fusion.unrolled import evaluate
-from ...native.ndarrays import magnitude
+from ...native.ndarrays import magnitude, overlap
 from ...native.values import Native
 from ...native.views import new_view
 from .. import derivatives, generic
@@ -26,7 +26,7 @@ from . import formulas, operands
 from .gather_plans import Plan, key_of, plan_for, plan_of
 from .operands import element_of
 from .options import axis_of
-from .selections import OFFSETS, Selection, broadcast_strides, expect_c_order, overlap
+from .selections import OFFSETS, Selection, broadcast_strides, expect_c_order
 from .slices import Slice
 from .spellings import function_and_method, overload_each
 
@@ -105,7 +105,7 @@ def _gathered_type(node: Node, plan: Plan, array: Array, *_: Atom) -> Type | Non
     cost=600,
 )
 def _gather(e: Emit, array: Native, *_: Native) -> Native:
-    if operands.is_fused(e.node):
+    if e.node.is_fused:
         # Only a masked store will use it. To the ops between, it is as long as it could be.
         plan = _read_plan(e.node, array.atom)
         assert plan is not None

@@ -8,7 +8,6 @@ from typing import Any
 
 from ...ir import types
 from ...ir.graph import Node, Value
-from ...ir.op import fused
 from ...ir.types import Array, Atom, Number
 from ...native import objects
 from ...native.builder import BIT, I64, Reg
@@ -77,10 +76,6 @@ def like_type(element: Number, array: Array) -> Array | None:
     return types.array(element, array.shape, transposed=array.transposed)
 
 
-def is_fused(node: Node | None) -> bool:
-    return node is not None and node.build is not None and node.build.function is fused
-
-
 def is_in_memory(e: Emit, value: Value) -> bool:
     backlog = Backlog.of(e)
     return value not in backlog.fused and not backlog.holds(value)
@@ -94,7 +89,7 @@ def expression(e: Emit, value: Value, native: Native, weak_as: Number | None = N
             Scalar(element, native.parts if element is atom else converted(e, native, element)), ()
         )
     backlog = Backlog.of(e)
-    assert value in backlog.fused or not is_fused(value.node), (
+    assert value in backlog.fused or not (value.node and value.node.is_fused), (
         "an array that never existed has been forgotten"
     )
     return backlog.fused.get(value) or Expression(backlog.term_of(value) or Load.of(native), native.shape)
@@ -160,7 +155,7 @@ def is_view(value: Value) -> bool:
     maker = value.node
     if maker is None or maker.op not in (generic.GETITEM, generic.GETATTR):
         return False
-    return maker.build is not None and not is_fused(maker) and not maker.is_whole_array
+    return maker.build is not None and not maker.is_fused and not maker.is_whole_array
 
 
 def exit_if_reused(e: Emit, value: Value, array: Native, shape: Sequence[Reg]) -> None:
@@ -186,7 +181,7 @@ def result(e: Emit, term: Term, shape: Sequence[Reg]) -> Native:
     if atom.tiny_size:
         checked_shape(e, atom, shape)
         return tiny_result(e, evaluate(e, term, atom.shape))
-    if is_fused(node):
+    if node.is_fused:
         shape = checked_shape(e, atom, shape)
         Backlog.of(e).fused[node.output] = Expression(term, tuple(shape))
         return e.make(atom, e.null, *shape, *packed_strides(shape, atom.element.itemsize, atom.transposed))

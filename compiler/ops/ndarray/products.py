@@ -63,7 +63,7 @@ class Route(enum.Enum):
 def _product_type(route: Route, left: Array, right: Array) -> Type | None:
     right = transposed_type(right) if route is Route.INNER else right
     element, inner = common_element(left, right), {left.shape[-1], right.shape[0]} - {None}
-    if element is None or max(left.rank, right.rank) > 2 or len(inner) > 1:
+    if max(left.rank, right.rank) > 2 or len(inner) > 1:
         return None
     if left.rank == right.rank == 1:
         return (element,) if blas_loops.dot_function(element) else None
@@ -301,11 +301,9 @@ def _multiply_in_place(e: Emit, left: Native, right: Native) -> Native:
 
 
 def _vdot_type(node: Node, left: Array, right: Array) -> Type | None:
-    element = common_element(left, right)
-    if element is None or not all(
-        array.rank == 1 or (array.rank == 2 and array.dense and array.packed) for array in (left, right)
-    ):
+    if not all(x.rank == 1 or (x.rank == 2 and x.dense and x.packed) for x in (left, right)):
         return None
+    element = common_element(left, right)
     routine = (
         blas_loops.gufunc_loop("vecdot", element) if element.kind == "c" else blas_loops.dot_function(element)
     )

@@ -9,7 +9,7 @@ from ...ir.types import Array, Atom, Number, Type
 from ...native import objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
-from ...native.ndarrays import address_of, drop_scratch, scratch_array
+from ...native.ndarrays import address_of, drop_scratch, overlap, scratch_array
 from ...native.values import Native
 from ...reasons import Reason
 from .. import library
@@ -17,7 +17,6 @@ from ..numbers import converted
 from .gather_loops import any_outside
 from .gather_plans import INTP
 from .options import ufunc_of
-from .selections import overlap
 
 _OPERATIONS = {"add": Reg.__add__, "subtract": Reg.__sub__, "multiply": Reg.__mul__}
 

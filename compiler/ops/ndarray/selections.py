@@ -41,20 +41,6 @@ def expect_c_order(e: Emit, array: Native) -> None:
             )
 
 
-def overlap(first: Native, second: Native) -> Reg:
-    """Whether the spans of memory that two arrays lie in have a byte in common."""
-
-    def bounds(array: Native) -> tuple[Reg, Reg]:
-        low = high = array.value.cast("ptrtoint", I64)
-        for extent, stride in zip(array.shape, array.strides, strict=True):
-            span = (extent - 1) * stride
-            low, high = low + (span < 0).select(span, 0), high + (span > 0).select(span, 0)
-        return low, high + array.atom.element.itemsize
-
-    (low, high), (other_low, other_high) = bounds(first), bounds(second)
-    return (low < other_high) & (other_low < high) & size_of(first.shape).ne(0) & size_of(second.shape).ne(0)
-
-
 class Selection:
     """The elements that a plan chooses. No store happens before every index has been checked."""
 

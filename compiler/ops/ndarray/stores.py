@@ -8,13 +8,13 @@ from ...ir import types
 from ...ir.graph import Node, Value
 from ...ir.op import Effect
 from ...ir.types import Array, Atom, Number, Type
-from ...native.builder import I64, Reg
+from ...native.builder import Reg
 from ...native.emit import Emit
 from ...native.fusion import kernels
 from ...native.fusion.backlog import Backlog
 from ...native.fusion.terms import Load, Scalar, Term
 from ...native.fusion.unrolled import evaluate
-from ...native.ndarrays import known, may_coincide, stack_array, store_elements
+from ...native.ndarrays import Span, are_apart, known, may_coincide, span_from, stack_array, store_elements
 from ...native.values import Native
 from .. import generic, library
 from ..numbers import converted
@@ -54,20 +54,14 @@ def store(e: Emit, target: Native, term: Term, value: Value | None = None) -> No
         kernels.overwrite_with(e, target.shape, Load.of(target), term.current, atom.transposed)
 
 
-def _span(load: Load, shape: Sequence[Reg]) -> tuple[Reg, Reg]:
-    b = load.data.builder
-    low, zero = load.data.cast("ptrtoint", I64), b.constant(I64, 0)
-    high = low + load.element.itemsize
-    for axis, extent in zip(load.padded(len(shape)), shape, strict=True):
-        if axis.stride is not None:
-            reach = (extent - 1) * axis.stride
-            low, high = low + b.intrinsic("smin", reach, zero), high + b.intrinsic("smax", reach, zero)
-    return low, high
+def _span(load: Load, shape: Sequence[Reg]) -> Span:
+    axes = zip(shape, load.padded(len(shape)), strict=True)
+    moving = [(extent, axis.stride) for extent, axis in axes if axis.stride is not None]
+    return span_from(load.data, load.element.itemsize, moving)
 
 
 def _overlap(first: Load, second: Load, shape: Sequence[Reg]) -> Reg:
-    (low, high), (other_low, other_high) = _span(first, shape), _span(second, shape)
-    return (low < other_high) & (other_low < high)
+    return ~are_apart(_span(first, shape), _span(second, shape))
 
 
 def _is_same(target: Load, load: Load, shape: Sequence[Reg]) -> Reg:
