@@ -88,7 +88,10 @@ class Reg:
         return self.builder.compute(self.type, f"fneg {self}") if self.is_float else self._like(0) - self
 
     def __abs__(self) -> Reg:
-        return self.builder.intrinsic("fabs", self)
+        """The most negative integer stays as it is, which is right if read as unsigned."""
+        if self.is_float:
+            return self.builder.intrinsic("fabs", self)
+        return self if self.name.isdigit() else (self < 0).select(-self, self)
 
     def __lt__(self, other: Operand) -> Reg:
         return self.compare("olt" if self.is_float else "slt", other)
@@ -261,6 +264,7 @@ class Builder:
         return Reg(self, type_, f"%v{self._count}")
 
     def constant(self, type_: str, value: float) -> Reg:
+        """A vector has the value in every lane."""
         if type_ == I64 and type(value) is int and -(2**63) <= value < 2**63:
             return Reg(self, I64, str(value))
         if type_ in (F32, F64):
@@ -269,6 +273,8 @@ class Builder:
         if type_ == PTR:
             assert value == 0
             return self.null
+        if type_[0] == "<":
+            return Reg(self, type_, f"splat ({self.constant(type_[:-1].split()[-1], value)})")
         bits = int(type_[1:])
         return Reg(self, type_, str((int(value) + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)))
 

@@ -82,14 +82,10 @@ def is_packed(array: Native, transposed: bool = False) -> Reg:
     return packed
 
 
-def magnitude(stride: Reg) -> Reg:
-    return stride if (known(stride) or -1) > 0 else (stride < 0).select(-stride, stride)
-
-
 def may_coincide(array: Native) -> Reg:
     """Whether two of its elements might share memory, as `as_strided` can arrange."""
     b, atom = array.ref.builder, array.atom
-    steps = {axis: magnitude(array.strides[axis]) for axis, extent in enumerate(atom.shape) if extent != 1}
+    steps = {axis: abs(array.strides[axis]) for axis, extent in enumerate(atom.shape) if extent != 1}
     coincide = b.constant(BIT, False)
     if not steps or (atom.dense and list(steps) == [atom.rank - 1]):
         return coincide

@@ -18,7 +18,7 @@ from ..reasons import Reason
 from . import derivatives, generic, library
 from .c_calls import call_for_number, original, through_c
 from .frame import made_on_demand
-from .numbers import REAL, as_float, as_index, is_nonzero, libm, magnitude, real_type, truncated
+from .numbers import REAL, as_float, as_index, is_nonzero, libm, real_type, truncated
 
 LEN = library.function("len", "sized, /")
 LIST, TUPLE, SET, FROZENSET, DICT = (
@@ -99,7 +99,7 @@ def _absolute(e: Emit, number: Native) -> Reg:
         return length
     if kind == "i":
         e.exit_if(value.eq(-(1 << value.bits - 1)), Reason.OVERFLOW)
-        return magnitude(value)
+        return abs(value)
     return abs(value) if kind == "f" else as_index(e, number) if number.atom is types.BOOL else value
 
 

@@ -15,7 +15,7 @@ from . import derivatives, library
 from .c_calls import through_c
 from .derivatives import Adjoints, Argument
 from .estimates import power
-from .numbers import REAL, WHOLE, as_exact_float, as_float, as_index, libm, magnitude, truncated
+from .numbers import REAL, WHOLE, as_exact_float, as_float, as_index, libm, truncated
 
 _ONE = """(0.7,), (1.9,), (-0.3,), (0.0,), (-0.0,), (-1.0,), (1.0,), (800.0,), (-800.0,),
 (5e-324,), (1e300,), (inf,), (-inf,), (nan,)"""
@@ -125,7 +125,7 @@ def _copysign(e: Emit, number: Native, sign: Native) -> Reg:
 def _gcd(e: Emit, *numbers: Native) -> Reg:
     larger, smaller = e.variable(I64, 0), e.variable(I64)
     for value in [as_index(e, number) for number in numbers]:
-        smaller.store(magnitude(value))
+        smaller.store(abs(value))
         with e.repeat() as done:
             divisor = smaller.load(I64)
             e.jump_if(divisor.eq(0), done)

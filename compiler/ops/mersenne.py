@@ -37,15 +37,9 @@ def numpys_state(bits: Reg) -> tuple[Reg, Reg]:
     return words, words.offset(random_layout.MERSENNE_POSITION)
 
 
-def each(like: Reg, value: int) -> Reg:
-    """A constant for a word, or for every word of a vector."""
-    one = like.builder.constant(I32, value)
-    return one if like.type == I32 else Reg(like.builder, like.type, f"splat ({one})")
-
-
 def tempered(words: Reg) -> Reg:
     for shift, distance, mask in _TEMPERING:
-        words ^= words.op(shift, each(words, distance)) & each(words, mask)
+        words ^= words.op(shift, distance) & mask
     return words
 
 
@@ -58,10 +52,9 @@ def _renew(b: Builder, state: Reg) -> None:
         word, following, middle = (
             buffer.load(f"<{_RENEWED_LANES} x i32>", offset + 4 * n, align=4) for n in (0, 1, _MIDDLE)
         )
-        one = each(word, 1)
-        joined = word & each(word, _TOP_BIT) | following & each(word, _TOP_BIT - 1)
-        if_odd = (each(word, 0) - (joined & one)) & each(word, _MATRIX)
-        buffer.store(middle ^ joined.op("lshr", one) ^ if_odd, offset + _STATE_BYTES, align=4)
+        joined = word & _TOP_BIT | following & (_TOP_BIT - 1)
+        if_odd = -(joined & 1) & _MATRIX
+        buffer.store(middle ^ joined.op("lshr", 1) ^ if_odd, offset + _STATE_BYTES, align=4)
     b.move_bytes(state, buffer.offset(_STATE_BYTES), size)
     b.end("ret void")
 

@@ -69,11 +69,6 @@ def is_nonzero(number: Native) -> Reg:
     return first | rest[0] if rest else first
 
 
-def magnitude(integer: Reg) -> Reg:
-    """Of a signed integer. The most negative one stays as it is, which is right if read as unsigned."""
-    return (integer < 0).select(-integer, integer)
-
-
 def real_type(atom: Number) -> Number:
     """The type of a number's real part."""
     if atom.kind != "c":

@@ -13,7 +13,7 @@ from ..native.builder import BIT, F64, I32, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from . import derivatives, library
-from .numbers import as_index, converted, magnitude
+from .numbers import as_index, converted
 from .singletons import class_of
 
 ISINSTANCE = library.function("isinstance", "object, classes, /")
@@ -84,12 +84,12 @@ _INTEGERS = "(5,), (0,), (-256,), (-2**63,)"
 
 @library.function("int.bit_length", "self, /").overload("int -> int", effect=Effect.NONE, samples=_INTEGERS)
 def _bit_length(e: Emit, number: Native) -> Reg:
-    return -e.intrinsic("ctlz", magnitude(number.value), e.constant(BIT, False)) + 64
+    return -e.intrinsic("ctlz", abs(number.value), e.constant(BIT, False)) + 64
 
 
 @library.function("int.bit_count", "self, /").overload("int -> int", effect=Effect.NONE, samples=_INTEGERS)
 def _bit_count(e: Emit, number: Native) -> Reg:
-    return e.intrinsic("ctpop", magnitude(number.value))
+    return e.intrinsic("ctpop", abs(number.value))
 
 
 def plain_classes(node: Node, thing: Atom, classes: Atom) -> Type | None:

@@ -15,7 +15,7 @@ from ..native.emit import Emit
 from ..native.values import Native
 from . import derivatives, generic, inner_loops, library
 from .inner_loops import Signature
-from .numbers import arithmetic, converted, integer_power, magnitude
+from .numbers import arithmetic, converted, integer_power
 from .numpy_scalars import result_of
 
 _UNARY = """absolute arccos arccosh arcsin arcsinh arctan arctanh bitwise_count cbrt ceil conjugate cos cosh
@@ -88,7 +88,7 @@ _inline("negative", "iuf", lambda e, x: -x)
 _inline("positive conjugate", "iuf", lambda e, x: x)
 _inline("floor ceil trunc", "biu", lambda e, x: x)
 _inline("absolute", "bu", lambda e, x: x)
-_inline("absolute", "i", lambda e, x: magnitude(x))
+_inline("absolute", "i", lambda e, x: abs(x))
 _inline("absolute", "f", lambda e, x: abs(x))
 _inline("sign", "i", lambda e, x: (x > 0).resize(x.type) - (x < 0).resize(x.type))
 _inline("sign", "f", lambda e, x: (x > 0).select(1, (x < 0).select(-1, x.eq(0).select(0, x))))

@@ -59,8 +59,7 @@ class Lanewise(Builder):
         return Lanes(self, type_, self._b.compute(type_, instruction).name)
 
     def constant(self, type_: str, value: float) -> Reg:
-        one = self._b.constant(type_, value)
-        return Lanes(self, type_, one.name if self._width == 1 else f"splat ({one})")
+        return Lanes(self, type_, self._b.constant(self.spelled(type_), value).name)
 
     def intrinsic(self, name: str, *arguments: Reg, result: str = "") -> Reg:
         return self.call_on(name, result or arguments[0].type, arguments)

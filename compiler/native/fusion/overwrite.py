@@ -80,10 +80,6 @@ def _itemsize(request: Request, operand: Any) -> Reg:
     return request.itemsizes.load("i8", operand).resize(I64)
 
 
-def _magnitude(stride: Reg) -> Reg:
-    return (stride < 0).select(-stride, stride)
-
-
 def _overwrite(b: Builder, *arguments: Reg) -> Reg:
     """The general way takes longer than the work on a row or a column, as in `a[i, :k] -= c * a[j, :k]`."""
     request, general = Request(*arguments), b.label()
@@ -232,9 +228,9 @@ def _refuse_coinciding_elements(b: Builder, job: Reg, itemsize: Reg) -> None:
     """What `as_strided` can make. There NumPy's result depends on its order and on its buffers."""
     rank = job.load(I64, fields.RANK)
     with b.count(rank) as axis, b.when(extent_of(job, axis).load(I64) > 1):
-        step, spanned = _magnitude(stride_of(job, 0, axis).load(I64)), b.variable(I64, itemsize)
+        step, spanned = abs(stride_of(job, 0, axis).load(I64)), b.variable(I64, itemsize)
         with b.count(rank) as other:
-            theirs = _magnitude(stride_of(job, 0, other).load(I64))
+            theirs = abs(stride_of(job, 0, other).load(I64))
             reach = theirs * (extent_of(job, other).load(I64) - 1)
             spanned.store(spanned.load(I64) + (other.ne(axis) & (theirs <= step)).select(reach, 0))
         with b.when(step < spanned.load(I64), rarely=True):
@@ -249,7 +245,7 @@ def _span(b: Builder, request: Request, operand: Any) -> tuple[Reg, Reg]:
     with b.count(job.load(I64, fields.RANK)) as axis:
         reach = (extent_of(job, axis).load(I64) - 1) * stride_of(job, operand, axis).load(I64)
         low.store(low.load(I64) + (reach < 0).select(reach, 0))
-        width.store(width.load(I64) + _magnitude(reach))
+        width.store(width.load(I64) + abs(reach))
     return low.load(I64), width.load(I64)
 
 
@@ -269,7 +265,7 @@ def _clashes(b: Builder, request: Request, first_input: Reg) -> Reg:
             with b.when(last > 0):
                 agrees = stride.eq(stride_of(job, n, axis).load(I64))
                 same.store(same.load(BIT) & agrees)
-                period = _magnitude(stride)
+                period = abs(stride)
                 own, theirs = width - period * last, their_width - period * last
                 with b.when(agrees & (own + theirs <= period)):
                     b.jump_if(_interleave(low, own, their_low, theirs, period), harmless)

@@ -240,7 +240,7 @@ class Gang(FormWriter):
             self.exit_if(index.in_lane(self.width - 1).compare("uge", length))
         else:
             room = (index.step < 0).select(index.first, length - 1 - index.first)
-            pace = self.intrinsic("umax", (index.step < 0).select(-index.step, index.step), self.word(1))
+            pace = self.intrinsic("umax", abs(index.step), self.word(1))
             self.horizon = self.intrinsic("smin", self.horizon, room.op("udiv", pace) + 1)
             self.exit_if(self.horizon < self.width)
         return index

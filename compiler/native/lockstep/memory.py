@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ...ir.graph import Value
 from ..builder import BIT, I64, PTR, Reg
-from ..ndarrays import Span, are_apart, magnitude, span, span_from
+from ..ndarrays import Span, are_apart, span, span_from
 from .spread import Spread, literal, spread
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class Memory:
         for position, store in enumerate(self.accesses):
             if store.stored is None or (step := store.address.step) is None:
                 continue
-            verdict &= magnitude(step) >= store.size
+            verdict &= abs(step) >= store.size
             reach = self._reach(store, count)
             for other_position, other in enumerate(self.accesses):
                 if other.stored is None or other_position > position:
@@ -140,7 +140,7 @@ def _keep_clear(store: Access, other: Access, comes_first: bool) -> Reg:
     assert step is not None
     assert store.stored is not None
     lead = other.address.first.cast("ptrtoint", I64) - store.address.first.cast("ptrtoint", I64)
-    clear = (magnitude(lead) >= size) & (magnitude(lead) + size <= magnitude(step))
+    clear = (abs(lead) >= size) & (abs(lead) + size <= abs(step))
     if other.stored is None:
         clear |= (step < 0).select(-lead, lead) >= size
     is_forwarded = other.root is store.root

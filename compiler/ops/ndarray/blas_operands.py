@@ -21,7 +21,6 @@ from ...native.ndarrays import (
     drop_scratch,
     is_packed,
     known,
-    magnitude,
     packed_strides,
     scratch_array,
     size_of,
@@ -197,5 +196,5 @@ def _copier(source: Number, target: Number) -> Callable[[], Module]:
 
 def runs_down_columns(matrix: Native) -> Reg:
     """Whether a copy that keeps the order of its axes would be in Fortran order."""
-    down, across = map(magnitude, matrix.strides)
+    down, across = map(abs, matrix.strides)
     return (down < across) & (matrix.shape[0] > 1) & (matrix.shape[1] > 1)

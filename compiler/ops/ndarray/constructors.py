@@ -11,7 +11,7 @@ from ...ir.types import FLOAT64, Array, Atom, Number, Type
 from ...native import objects
 from ...native.builder import BIT, I64, PTR, Builder, Reg
 from ...native.emit import Emit
-from ...native.ndarrays import Parts, as_seen, is_packed, magnitude, new_array, size_of, store_elements
+from ...native.ndarrays import Parts, as_seen, is_packed, new_array, size_of, store_elements
 from ...native.routines import routine
 from ...native.values import Native, payload_types
 from ...reasons import Reason
@@ -138,7 +138,7 @@ def _shape_like(e: Emit, model: Native) -> Sequence[Reg]:
     """The model's shape. Leaves the region unless NumPy would keep the order that its type expects."""
     transposed = model.atom.transposed
     in_order = e.constant(BIT, True)
-    for outer, inner in itertools.pairwise(map(magnitude, model.strides)):
+    for outer, inner in itertools.pairwise(map(abs, model.strides)):
         in_order &= outer < inner if transposed else outer >= inner
     in_order |= is_packed(model, transposed)
     if transposed:

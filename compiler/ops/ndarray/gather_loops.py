@@ -287,8 +287,7 @@ def _move(
         mover.by_columns()
         return mover.moved.load(I64)
     # Where a row's elements lie further apart than the rows do, a column at a time is kinder to the cache.
-    across, down = (b.intrinsic("abs", step, b.constant(BIT, False)) for step in (m.step, m.stride))
-    suits_columns = (across > down) & (m.key_count > _SHORT_ROW)
+    suits_columns = (abs(m.step) > abs(m.stride)) & (m.key_count > _SHORT_ROW)
     with b.when(m.width.eq(1) | suits_columns):
         mover.by_columns()
         b.end(f"ret {mover.moved.load(I64)}")

@@ -16,7 +16,7 @@ from ...native.emit import Emit
 from ...native.fusion import kernels
 from ...native.fusion.terms import Load, Scalar
 from ...native.fusion.unrolled import evaluate
-from ...native.ndarrays import magnitude, overlap
+from ...native.ndarrays import overlap
 from ...native.values import Native
 from ...native.views import new_view
 from .. import derivatives, generic
@@ -72,7 +72,7 @@ def _select_for_reading(e: Emit, array: Native) -> Selection:
     assert plan is not None
     selection = Selection(e, array, plan)
     for outer, inner in pairwise(selection.row_strides):
-        e.exit_if(magnitude(outer) < magnitude(inner))
+        e.exit_if(abs(outer) < abs(inner))
     for key in () if plan.by_mask else selection.keys:
         expect_c_order(e, key)
     return selection

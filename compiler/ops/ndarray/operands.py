@@ -19,7 +19,6 @@ from ...native.ndarrays import (
     checked_shape,
     is_packed,
     known,
-    magnitude,
     new_array,
     packed_strides,
     size_of,
@@ -127,7 +126,7 @@ def is_ordered(array: Native, strictly: bool = False) -> Reg:
     b, atom = array.ref.builder, array.atom
     axes, holds = long_axes(atom)[:: -1 if atom.transposed else 1], b.constant(BIT, True)
     for outer, inner in itertools.combinations(axes, 2):
-        far, near = (magnitude(array.strides[axis]) for axis in (outer, inner))
+        far, near = (abs(array.strides[axis]) for axis in (outer, inner))
         idle = array.shape[outer].eq(1) | array.shape[inner].eq(1)
         holds &= (
             (far > near) & near.ne(0) & ~idle
@@ -170,7 +169,7 @@ def check_like(e: Emit, value: Value, array: Native) -> None:
         e.exit_if(~is_ordered(array))
     elif array.atom.rank > 1 and is_in_memory(e, value):
         falling = e.constant(BIT, True)
-        for outer, inner in itertools.pairwise(map(magnitude, array.strides)):
+        for outer, inner in itertools.pairwise(map(abs, array.strides)):
             falling &= outer >= inner
         e.exit_if(~(is_packed(array) | falling))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...native.builder import F64, I32, I64, PTR, Builder, Reg
+from ...native.builder import I32, I64, PTR, Builder, Reg
 from ...native.layout import WORD
 from ...native.random_layout import TWISTER_WORD_COUNT
 from ...native.routines import routine
@@ -15,20 +15,14 @@ _DRAWS = _LANES // 2
 _WORDS, _PAIRS, _UNITS = f"<{_LANES} x i32>", f"<{_DRAWS} x i64>", f"<{_DRAWS} x double>"
 
 
-def _each(b: Builder, vector: str, lane: str, value: float) -> Reg:
-    return Reg(b, vector, f"splat ({b.constant(lane, value)})")
-
-
-def _units(b: Builder, words: Reg) -> Reg:
+def _units(words: Reg) -> Reg:
     pairs = mersenne.tempered(words).cast("bitcast", _PAIRS)
     high, low = (
-        part.op("lshr", _each(b, _PAIRS, I64, spare))
-        .cast("trunc", f"<{_DRAWS} x i32>")
-        .cast("sitofp", _UNITS)
-        for part, spare in ((pairs & _each(b, _PAIRS, I64, 2**32 - 1), 5), (pairs, 32 + 6))
+        part.op("lshr", spare).cast("trunc", f"<{_DRAWS} x i32>").cast("sitofp", _UNITS)
+        for part, spare in ((pairs & (2**32 - 1), 5), (pairs, 32 + 6))
     )
-    whole = high.op("fmul", _each(b, _UNITS, F64, 2.0**26)).op("fadd", low)
-    return whole.op("fmul", _each(b, _UNITS, F64, 2.0**-53))
+    whole = high.op("fmul", 2.0**26).op("fadd", low)
+    return whole.op("fmul", 2.0**-53)
 
 
 @routine(PTR, PTR, I64)
@@ -43,7 +37,7 @@ def fill_units(b: Builder, bits: Reg, out: Reg, count: Reg) -> None:
             with b.when(position.load(I32).compare("ule", TWISTER_WORD_COUNT - _LANES)):
                 words = state.load(_WORDS, position.load(I32).resize(I64) * 4, align=4)
                 position.store(position.load(I32) + _LANES)
-                target.store(_units(b, words), align=WORD)
+                target.store(_units(words), align=WORD)
                 done.store(done.load(I64) + _DRAWS)
                 b.jump(onward)
         target.store(BitStream(b, bits).uniform())

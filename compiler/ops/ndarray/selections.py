@@ -8,7 +8,7 @@ from ...ir import types
 from ...native import ndarrays, objects
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
-from ...native.ndarrays import known, magnitude, size_of, times
+from ...native.ndarrays import known, size_of, times
 from ...native.values import Native
 from ...reasons import Reason
 from ..sequences import wrapped_index
@@ -36,9 +36,7 @@ def expect_c_order(e: Emit, array: Native) -> None:
     """NumPy follows the order in which an index array lies in memory. Only C order is followed here."""
     for axis, (extent, stride) in enumerate(zip(array.shape, array.strides, strict=True)):
         for later_extent, later in zip(array.shape[axis + 1 :], array.strides[axis + 1 :], strict=True):
-            e.exit_if(
-                (extent > 1) & (later_extent > 1) & stride.ne(0) & (magnitude(stride) < magnitude(later))
-            )
+            e.exit_if((extent > 1) & (later_extent > 1) & stride.ne(0) & (abs(stride) < abs(later)))
 
 
 class Selection:
