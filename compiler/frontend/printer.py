@@ -17,7 +17,6 @@ from .variables import Variables, as_identifier
 #: A longer expression gets a line of its own.
 _MAX_INLINE_WIDTH = 72
 _INDENT = "    "
-_STORES = (frame.STORE_GLOBAL, frame.STORE_CELL)
 
 
 class Printed(NamedTuple):
@@ -50,7 +49,7 @@ class _Printer:
         nodes = list(graph.body.walk())
         accesses = (node for node in nodes if node.op in (frame.LOAD_GLOBAL, frame.STORE_GLOBAL))
         self._variables = Variables(graph, {node.attrs["name"] for node in accesses})
-        self._stored = {node.inputs[0] for node in nodes if node.op in _STORES}
+        self._stored = {node.inputs[0] for node in nodes if node.op in frame.STORES}
         self._jumps = graph.body.jumps()
         self._speller = Speller()
         self._lines: list[str] = []

@@ -43,8 +43,7 @@ def _store(b: Builder, row: Reg, ref: Reg, hint: Reg) -> None:
 def _entry(namespace: Reg, name: Reg, hint: Reg, missing: str) -> Reg:
     b, keys = namespace.builder, namespace.load(PTR, tables.DICT_KEYS)
     b.jump_if(keys.load(BYTE, tables.KEYS_KIND).ne(tables.STRING_KEYS), missing)
-    index_bytes = b.constant(I64, 1).op("shl", keys.load(BYTE, tables.KEYS_LOG_INDEX_BYTES).resize(I64))
-    entries, count = keys.offset(index_bytes + tables.KEYS_INDICES), keys.load(I64, tables.KEYS_ENTRY_COUNT)
+    entries, count = objects.dict_entries(keys), keys.load(I64, tables.KEYS_ENTRY_COUNT)
     with b.when(hint.load(I64).eq(0), rarely=True):
         # A name that is new is about to get the next entry.
         hint.store(count + 1)

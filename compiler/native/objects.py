@@ -47,6 +47,12 @@ def sequence_item(sequence: Native, index: Reg | int) -> Reg:
     return (list_item if sequence.atom is types.LIST else tuple_item)(sequence.ref, index)
 
 
+def dict_entries(keys: Reg) -> Reg:
+    """The address of the first entry in a dict's keys object."""
+    log_bytes = keys.load(BYTE, container_layout.KEYS_LOG_INDEX_BYTES).resize(I64)
+    return keys.offset(keys.builder.constant(I64, 1).op("shl", log_bytes) + container_layout.KEYS_INDICES)
+
+
 def is_last_reference(ref: Reg) -> Reg:
     return ref.load(I64).eq(1)
 

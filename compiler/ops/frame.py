@@ -44,6 +44,7 @@ STORE_GLOBAL = Op("global.store", syntax="{name} = {0}")
 NEW_CELL = Op("cell.new", effect=Effect.NONE)
 LOAD_CELL = Op("cell.load", syntax="{name}", effect=Effect.READS)
 STORE_CELL = Op("cell.store", syntax="{name} = {0}")
+STORES = (STORE_GLOBAL, STORE_CELL)
 #: A lambda or an inner `def`. The operands are its defaults, then the cells of its closure.
 FUNCTION = Op("function", effect=Effect.NONE)
 FUNCTION.ignores_types = NEW_CELL.ignores_types = True

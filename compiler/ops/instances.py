@@ -105,10 +105,7 @@ def _from_dictionary(b: Builder, dictionary: Reg, name: Reg) -> None:
     if tables.is_known():
         # The names are few and interned, so looking for the address is quicker than hashing.
         keys = dictionary.load(PTR, tables.DICT_KEYS)
-        kind, log_bytes = (
-            keys.load(BYTE, at).resize(I64) for at in (tables.KEYS_KIND, tables.KEYS_LOG_INDEX_BYTES)
-        )
-        entries = keys.offset(b.constant(I64, 1).op("shl", log_bytes) + tables.KEYS_INDICES)
+        kind, entries = keys.load(BYTE, tables.KEYS_KIND), objects.dict_entries(keys)
         count = b.intrinsic("smin", keys.load(I64, tables.KEYS_ENTRY_COUNT), b.constant(I64, _SCANNED_NAMES))
         b.jump_if(kind.ne(tables.STRING_KEYS), unsure := b.label())
         with b.count(count * fields.KEY_BYTES, fields.KEY_BYTES) as offset:

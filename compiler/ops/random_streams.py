@@ -46,7 +46,7 @@ def sampler_address(name: str) -> int:
         raise MissingSamplerError(name) from error
 
 
-def call_shared(b: Builder, write: Callable[..., Reg], result: str, *arguments: Reg) -> Reg:
+def call_local(b: Builder, write: Callable[..., Reg], result: str, *arguments: Reg) -> Reg:
     """Call the routine that `write` gives the body of. A module has one copy, however many draws use it."""
     name = f"random.{write.__name__.strip('_')}"
     if routine := b.module.local(name, result, *(x.type for x in arguments)):
@@ -163,7 +163,7 @@ class NativeStream(BitStream):
         self._generator = generator.ref
 
     def polar_normal(self) -> Reg:
-        return call_shared(self._b, next_polar_normal, F64, self._generator, self.bits)
+        return call_local(self._b, next_polar_normal, F64, self._generator, self.bits)
 
     def legacy_gamma(self, shape: Reg) -> Reg:
         return native_gamma(self._b, self, shape)

@@ -15,7 +15,7 @@ from ..native.values import Native
 from . import mersenne
 from .numbers import libm
 from .random_patches import NORMAL_RATIO, TWO_PI
-from .random_streams import CHECKED_DRAWS, Formula, call_shared
+from .random_streams import CHECKED_DRAWS, Formula, call_local
 
 _GET_BITS = vars(random.Random.__mro__[1])["getrandbits"]
 
@@ -38,7 +38,7 @@ def _twister_below(b: Builder, twister: Reg, limit: Reg) -> Reg:
     with b.when(count <= 32):
         b.end(f"ret {mersenne.up_to(b, *_state(twister), -count + 32, b.constant(I64, -1), limit - 1)}")
     with b.repeat() as done:
-        drawn = call_shared(b, _twister_bits, I64, twister, count)
+        drawn = call_local(b, _twister_bits, I64, twister, count)
         b.jump_if(drawn < limit, done)
     return drawn
 
@@ -80,10 +80,10 @@ class NativeTwister:
         return mersenne.unit(self._e, *_state(self._ref))
 
     def bits(self, count: Reg) -> Reg:
-        return call_shared(self._e, _twister_bits, I64, self._ref, count)
+        return call_local(self._e, _twister_bits, I64, self._ref, count)
 
     def below(self, limit: Reg) -> Reg:
-        return call_shared(self._e, _twister_below, I64, self._ref, limit)
+        return call_local(self._e, _twister_below, I64, self._ref, limit)
 
     def put_back(self) -> None:
         """Make the last word the next one. A draw that took it after rejecting others then repeats itself."""

@@ -38,7 +38,7 @@ from .instantiate import instantiate
 from .link import UNKNOWN, Links, Live, namespace_of
 from .masked_stores import fuse_masked_stores, update_selections_afresh
 from .partition import partition
-from .promote import STORES, promote, stored_places
+from .promote import promote, stored_places
 from .propagate import Folds, propagate
 from .recursion import Signature
 from .renewals import mark_renewals
@@ -111,7 +111,7 @@ class _RoundTwo:
     def __init__(self, body: Body, live: Live, profile: Profile | None, whole_call: bool) -> None:
         self._body, self._live, self._profile, self._whole_call = body, live, profile, whole_call
         self._volatile_at_first = live.volatile
-        self._rebound = {node.attrs["name"] for node in body.graph.body.walk() if node.op in STORES}
+        self._rebound = {node.attrs["name"] for node in body.graph.body.walk() if node.op in frame.STORES}
         self._vetoed, self._unfit = set[Node](), set[Body]()
         self._signatures, self._folds = dict[Body | None, Signature](), Folds()
 

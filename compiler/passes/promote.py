@@ -11,11 +11,9 @@ from ..ir.graph import Block, Graph, Node, Value
 from ..ir.op import LOOP, SET_PLACE
 from ..ops import frame
 
-STORES = (frame.STORE_GLOBAL, frame.STORE_CELL)
-
 
 def stored_places(*blocks: Block) -> list[Place]:
-    stores = (node for block in blocks for node in block.walk() if node.op in STORES)
+    stores = (node for block in blocks for node in block.walk() if node.op in frame.STORES)
     return list(dict.fromkeys(node.attrs["_place"] for node in stores if "_place" in node.attrs))
 
 
@@ -40,7 +38,7 @@ class _Promoter:
                 snapshot = tuple(current.values())
             elif node.target is not None:
                 node.inputs += [current[place] for place in self._changing[node.target]]
-            elif (place := node.attrs.get("_place")) is not None and node.op in STORES:
+            elif (place := node.attrs.get("_place")) is not None and node.op in frame.STORES:
                 old, new = current[place], node.inputs[0]
                 node.op, node.inputs = SET_PLACE, [old, new]
                 current = current | {place: new}

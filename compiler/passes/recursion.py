@@ -18,13 +18,13 @@ from ..ops import frame, generic, iteration
 from ..ops.self_calls import SELF_CALL
 from ..reasons import Reason
 from .link import Links
-from .promote import STORES, stored_places
+from .promote import stored_places
 
 _PASS_RESULT_ON = (generic.CALL, generic.GETATTR, generic.GETITEM, iteration.STEP)
 _MAX_SUBROUTINES = 4
 #: A cache that misses less often than this share of its calls can afford a crossing for each miss.
 _RARE_MISSES = 0.05
-_ACCESSES = (frame.LOAD_GLOBAL, frame.LOAD_CELL, *STORES)
+_ACCESSES = (frame.LOAD_GLOBAL, frame.LOAD_CELL, *frame.STORES)
 
 
 def passes_result_on(call: Node, manner: Manner) -> bool:
@@ -63,7 +63,7 @@ def shared_by_calls(graph: Graph) -> set[str]:
 
     They go by name, since a subroutine's cells are no places.
     """
-    stored = {node.attrs["name"] for node in graph.walk_all() if node.op in STORES}
+    stored = {node.attrs["name"] for node in graph.walk_all() if node.op in frame.STORES}
     nodes = (node for called in graph.subroutines.values() for node in called.body.walk())
     accesses = [node for node in nodes if node.op in _ACCESSES]
     shared = {node.attrs["name"] for node in accesses} & stored

@@ -157,8 +157,7 @@ def find_value(e: Emit, table: Reg, key: Key) -> Reg:
         return _find(e, _search_dict, table, e.null, key)
     # Dicts that serve as records have a name at the same entry, so that is looked at first.
     hint, keys = e.variable_from_start(1, zeroed=1), table.load(PTR, tables.DICT_KEYS)
-    log_bytes, offset = keys.load(BYTE, tables.KEYS_LOG_INDEX_BYTES).resize(I64), hint.load(I64)
-    entries = keys.offset(e.constant(I64, 1).op("shl", log_bytes) + tables.KEYS_INDICES)
+    entries, offset = objects.dict_entries(keys), hint.load(I64)
     found, search, done = e.variable(PTR, entries.offset(offset + WORD)), e.label(), e.label()
     is_there = offset.compare("ult", keys.load(I64, tables.KEYS_ENTRY_COUNT) * (2 * WORD))
     e.jump_if(~(is_there & keys.load(BYTE, tables.KEYS_KIND).eq(tables.STRING_KEYS)), search, rarely=True)

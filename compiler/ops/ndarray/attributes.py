@@ -15,6 +15,7 @@ from .. import derivatives, generic, library
 from ..derivatives import Adjoints, Argument
 from ..frame import made_on_demand
 from ..numbers import as_index
+from ..references import as_result
 from ..sequences import wrapped_index
 
 _SAMPLES = "(arange(6).reshape(2, 3),), (arange(0),)"
@@ -104,7 +105,7 @@ def _to_list(e: Emit, array: Native) -> Native:
         number = _python_number(e, address_of(array, [position]), array.atom.element)
         objects.list_item(made, position).store(e.box(number))
     e.spend(array.shape[0] * 20)
-    return Native((types.LIST,), {types.LIST: ()}, made)
+    return as_result(e, made)
 
 
 derivatives.flat("size ndim shape", "numpy")

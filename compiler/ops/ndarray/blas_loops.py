@@ -13,7 +13,6 @@ from ...ir.types import Number
 from ...native import float_status, layout, objects
 from ...native.builder import BIT, I32, I64, PTR, Builder, Reg
 from ...native.emit import Emit
-from ...native.layout import WORD
 from ...native.ndarrays import Parts, aligned_bytes, known
 from ...native.routines import module_of
 from ...native.values import Native
@@ -192,13 +191,6 @@ def _leave_on(e: Emit, outcome: Reg, flags_matter: bool) -> None:
     e.exit_if(outcome.ne(0) if flags_matter else outcome.eq(_NO_MEMORY), Reason.WARNING)
 
 
-def _row(e: Emit, words: Sequence[Reg]) -> Reg:
-    row = e.variable(I64, count=len(words))
-    for position, word in enumerate(words):
-        row.store(word, position * WORD)
-    return row
-
-
 def call_gufunc(
     e: Emit, name: str, element: Number, arrays: Sequence[Strided], work: Reg, raises: bool = False
 ) -> None:
@@ -213,7 +205,7 @@ def call_gufunc(
         stride_for_loop(*pair) for array in arrays for pair in zip(array.shape, array.strides, strict=True)
     )
     dimensions = [e.constant(I64, 1), *(extents[axis] for axis in sorted(extents))]
-    rows = (_row(e, words) for words in ([array.data for array in arrays], dimensions, steps))
+    rows = map(e.row_of, ([array.data for array in arrays], dimensions, steps))
     symbol = f"gufunc.{name}.{element}"
     data = e.symbol(f"{symbol}.data", loop.data) if loop.data else e.null
     routine = e.symbol(symbol, loop.address)

@@ -17,6 +17,7 @@ from ..c_calls import call_object
 from ..containers import plain, ranges, rows
 from ..random_integers import CHOICES, draw_position, draws_positions_alike
 from ..random_streams import NativeStream
+from ..references import owned
 from . import random_picks
 from .random_choices import read_weights
 from .random_draws import GENERATOR
@@ -65,7 +66,7 @@ def _from_strings(e: Emit, generator: Native, items: Native, _: Native, replace:
     e.spend(row.size * 4)
     chosen = row.address(_position(e, generator, row.size, replace, p)).load(PTR)
     made = call_object(e, e.result.cls, Native((types.STR,), {types.STR: ()}, chosen))
-    return Native(e.results[0], {e.result: ()}, e.own(made))
+    return owned(e, made)
 
 
 for _choice in CHOICES:

@@ -21,7 +21,7 @@ from ..random_streams import (
     BitStream,
     NativeStream,
     agrees,
-    call_shared,
+    call_local,
     is_legacy,
     next_polar_normal,
     polar_factor,
@@ -75,7 +75,7 @@ def polar_normals(b: Builder, generator: Reg, bits: Reg, out: Reg, count: Reg) -
     """All the points come first, so that the logarithms do not wait for them or for each other."""
     first = ((count > 0) & generator.load(I32, random_layout.HAS_SPARE_NORMAL).ne(0)).resize(I64)
     with b.when(first.ne(0)):
-        out.store(call_shared(b, next_polar_normal, F64, generator, bits))
+        out.store(call_local(b, next_polar_normal, F64, generator, bits))
     pairs, start, found = (count - first).op("lshr", 1), out.offset(first * WORD), b.variable(I64, 0)
     with b.repeat() as done:
         # As many points as are missing cannot be too many, and there is just room for them.
@@ -95,7 +95,7 @@ def polar_normals(b: Builder, generator: Reg, bits: Reg, out: Reg, count: Reg) -
         pair.store(factor * y)
         pair.store(factor * x, WORD)
     with b.when(((count - first) & 1).ne(0)):
-        out.store(call_shared(b, next_polar_normal, F64, generator, bits), (count - 1) * WORD)
+        out.store(call_local(b, next_polar_normal, F64, generator, bits), (count - 1) * WORD)
 
 
 @cache
