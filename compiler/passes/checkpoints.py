@@ -16,6 +16,9 @@ from ..ir.types import ANY, Array, is_object
 from ..ops.self_calls import SELF_CALL
 from ..ops.wrappers import REMEMBER
 
+#: The checkpoint in force, and the objects whose death would call for another.
+_State = tuple[Node, set[Value]]
+
 
 def writes_through(store: Node) -> bool:
     """A number can wait to be stored, and so can an array. Another object's lifetime would show it."""
@@ -68,7 +71,7 @@ class _Placer:
         self._pinned = {place.value for place in graph.places if not place.rebound}
         self._fuses = any(node.is_whole_array for node in graph.body.walk())
         #: For each structured node, the state on each path out of it.
-        self._leaving: dict[Node, list[tuple[Node, set[Value]] | None]] = {}
+        self._leaving: dict[Node, list[_State | None]] = {}
 
     def _is_mortal(self, value: Value) -> bool:
         return may_be_object(value) and value not in self._pinned
@@ -98,11 +101,10 @@ class _Placer:
         assert node.origin is not None
         return mortal and mortal.difference(ingredients([*live_values(node.origin), *node.places]))
 
-    def block(self, block: Block, state: tuple[Node, set[Value]] | None) -> None:
-        """`state` is the checkpoint in force, and the objects whose death would call for another."""
+    def block(self, block: Block, state: _State | None) -> None:
         placed: list[Node] = []
 
-        def use(checkpoint: Node) -> tuple[Node, set[Value]]:
+        def use(checkpoint: Node) -> _State:
             placed.append(checkpoint)
             return checkpoint, set(filter(self._is_mortal, ingredients(checkpoint.inputs)))
 
@@ -149,9 +151,7 @@ class _Placer:
                 state = state[0], state[1].union(filter(self._is_mortal, node.outputs))
         block.nodes = placed
 
-    def _structured(
-        self, node: Node, state: tuple[Node, set[Value]] | None
-    ) -> tuple[Node, set[Value]] | None:
+    def _structured(self, node: Node, state: _State | None) -> _State | None:
         assert node.origin is not None
         self._leaving[node] = []
         if node.op is ops.LOOP:
@@ -159,18 +159,8 @@ class _Placer:
             node.blocks[0].nodes.insert(0, self._checkpoint(head, node.attrs["_places"]))
         for block in node.blocks:
             self.block(block, state)
-        paths = [
-            path
-            for path in self._leaving[node]
-            if path is not None and state is not None and path[0] is state[0]
-        ]
-        if (
-            state is None
-            or len(paths) < len(self._leaving[node])
-            or any(path[1] != state[1] for path in paths)
-        ):
-            return None
-        return None if any(map(self._is_mortal, node.outputs)) else state
+        is_unchanged = all(path == state for path in self._leaving[node])
+        return state if is_unchanged and not any(map(self._is_mortal, node.outputs)) else None
 
     def _after_self_call(self, node: Node) -> Node:
         """A safepoint or a finalizer may have run Python code in a deeper call, so a recheck follows."""

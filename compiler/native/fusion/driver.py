@@ -225,7 +225,7 @@ def _whole(b: Builder, job: Reg, bias: Reg) -> Reg:
     with b.when(rank.eq(2)):
         b.end(f"ret {b.call(tile, I64, job, addresses, rows, columns)}")
     status, positions, finished = b.variable(I64, 0), b.variable(I64, count=MAX_RANK), b.label()
-    positions.store(Reg(b, f"<{MAX_RANK} x i64>", "zeroinitializer"), align=WORD)
+    positions.store(b.zero(f"<{MAX_RANK} x i64>"), align=WORD)
     with b.repeat():
         add_to(status, b.call(tile, I64, job, addresses, rows, columns))
         axis = b.variable(I64, 2)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ...ir.types import INT64_MAX, Number
 from .. import objects, pool
-from ..builder import BYTE, I32, I64, PTR, Builder, Module, Reg
+from ..builder import BIT, BYTE, I32, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
 from ..ndarrays import Parts
 from . import driver
@@ -98,7 +98,7 @@ def _fold(b: Builder, job: Reg) -> Reg:
     record.store(partials, _PARTIALS)
     with b.when(size > record.load(I64, _CHUNK)):
         b.end(f"ret {_share_chunks(b, job, size)}")
-    leaves = b.constant(I64, 1 << 63).op("lshr", b.intrinsic("ctlz", tasks, b.constant("i1", 0)))
+    leaves = b.constant(I64, 1 << 63).op("lshr", b.intrinsic("ctlz", tasks, b.constant(BIT, 0)))
     job.store(leaves, fields.TASKS)
     status, apart = pool.run(b, Reg(b, PTR, "@subtree"), job, leaves), b.variable(I64, 1)
     driver.clear_flags(b, job)
@@ -174,12 +174,8 @@ def _elements(b: Builder, job: Reg, buffer: Reg, start: Reg, count: Reg, status:
 
 
 def _rows(b: Builder, job: Reg, index: Reg) -> Reg:
-    record, tasks, buffer, status = (
-        job.load(PTR, fields.DETAIL),
-        job.load(I64, fields.TASKS),
-        _buffer(b),
-        b.variable(I64, 0),
-    )
+    record, tasks = job.load(PTR, fields.DETAIL), job.load(I64, fields.TASKS)
+    buffer, status = _buffer(b), b.variable(I64, 0)
     length, itemsize = record.load(I64, _LENGTH), record.load(I64, _ITEMSIZE)
     first, end = ((record.load(I64, _ROWS) * n).op("udiv", tasks) for n in (index, index + 1))
     fitting, row = b.constant(I64, _PIECE_BYTES).op("udiv", length * itemsize), b.variable(I64, first)
@@ -189,17 +185,14 @@ def _rows(b: Builder, job: Reg, index: Reg) -> Reg:
         b.jump_if(at >= end, done)
         count = b.intrinsic("smin", fitting, end - at)
         with b.when(count.eq(0)):
-            add_to(
-                status, call(b, "tree", job, buffer, at * length, length, partial := _new_partial(b, record))
-            )
+            partial = _new_partial(b, record)
+            add_to(status, call(b, "tree", job, buffer, at * length, length, partial))
             _deliver(b, record, at, partial)
         with b.when(count.ne(0)):
             data = _elements(b, job, buffer, at * length, count * length, status)
             with b.count(count) as n:
-                partial = _new_partial(b, record)
-                call(
-                    b, "piece", record, data.offset(n * length * itemsize), (at + n) * length, length, partial
-                )
+                partial, own = _new_partial(b, record), data.offset(n * length * itemsize)
+                call(b, "piece", record, own, (at + n) * length, length, partial)
                 _deliver(b, record, at + n, partial)
         row.store(at + count.eq(0).select(1, count))
     return status.load(I64) | driver.flags(b, job)
@@ -264,10 +257,7 @@ def _piece(b: Builder, record: Reg, data: Reg, start: Reg, count: Reg, partial: 
         _copy_number(b, partial, data.offset(where.load(I64) * itemsize), itemsize)
         partial.store(start + where.load(I64), _WHERE)
         b.end(f"ret {zero}")
-    addresses, strides = b.variable(PTR, count=3), b.variable(I64, count=3)
-    for n, (address, stride) in enumerate([(partial, zero), (data, itemsize), (partial, zero)]):
-        addresses.store(address, n * WORD)
-        strides.store(stride, n * WORD)
+    addresses, strides = b.row_of([partial, data, partial]), b.row_of([zero, itemsize, zero])
     b.call(routine, "void", addresses, b.variable(I64, count), strides, record.load(PTR, _DATA))
     return zero
 

@@ -94,10 +94,10 @@ def _find(b: Builder, element: Number, least: bool) -> None:
     lowest = -1 << bits - 1
     infinity = int.from_bytes(struct.pack(">d" if size == WORD else ">f", math.inf))
 
-    def rank(on: Builder, value: Reg) -> Reg:
+    def rank(value: Reg) -> Reg:
         """An integer that sorts as the number does. Both zeros are one, and a NaN beats all."""
         magnitude = value & ~lowest
-        ordinary = (value < 0).select(on.constant(integer, 0) - magnitude, magnitude)
+        ordinary = (value < 0).select(-magnitude, magnitude)
         return (magnitude > infinity).select(lowest if least else ~lowest, ordinary)
 
     def found(position: Reg) -> None:
@@ -105,16 +105,16 @@ def _find(b: Builder, element: Number, least: bool) -> None:
         b.end("ret i32 0")
 
     with b.when(count < lanes):
-        winner, position = b.variable(integer, rank(b, data.load(integer, align=1))), b.variable(I64, 0)
+        winner, position = b.variable(integer, rank(data.load(integer, align=1))), b.variable(I64, 0)
         with b.count(count) as n:
-            own, other = rank(b, data.load(integer, n * size, align=1)), winner.load(integer)
+            own, other = rank(data.load(integer, n * size, align=1)), winner.load(integer)
             position.store((own < other if least else own > other).select(n, position.load(I64), True))
             winner.store(b.intrinsic(best, own, other))
         found(position.load(I64))
     wide, as_integers = Lanewise(b, lanes, b.null, 0), NUMPY_NUMBERS[integer]
 
     def ranks(at: Reg) -> Reg:
-        return rank(wide, wide.load(data.offset(at * size), as_integers, None)[0])
+        return rank(wide.load(data.offset(at * size), as_integers, None)[0])
 
     winners = b.variable(wide.spelled(integer), ranks(count - lanes))
     with b.count(count - lanes, lanes) as n:
@@ -125,7 +125,7 @@ def _find(b: Builder, element: Number, least: bool) -> None:
     (wanted,) = wide.splat((overall,))
     with b.count(count, lanes) as n:
         at = b.intrinsic("smin", n, count - lanes)
-        hits = b.compute(f"i{lanes}", f"bitcast {ranks(at).eq(wanted)} to i{lanes}").resize(I64)
+        hits = wide.bits_of(ranks(at).eq(wanted)).resize(I64)
         with b.when(hits.ne(0)):
             found(at + b.intrinsic("cttz", hits, b.constant(BIT, True)))
     # Another thread has changed the numbers.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ...ir.types import MAX_RANK
 from .. import float_status, gil, layout, spares
-from ..builder import BIT, I64, PTR, Builder, Module, Reg
+from ..builder import BIT, BYTE, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
 from . import driver
 from . import job as fields
@@ -77,7 +77,7 @@ def _routines() -> Module:
 
 
 def _itemsize(request: Request, operand: Any) -> Reg:
-    return request.itemsizes.load("i8", operand).resize(I64)
+    return request.itemsizes.load(BYTE, operand).resize(I64)
 
 
 def _overwrite(b: Builder, *arguments: Reg) -> Reg:

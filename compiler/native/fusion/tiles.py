@@ -18,7 +18,7 @@ from .. import float_status, objects
 from ..builder import BIT, F64, I64, PTR, Builder, Module, Reg
 from ..layout import WORD
 from ..ndarrays import Parts
-from . import elementary, job
+from . import driver, elementary, job
 from .lanes import Lanewise
 from .terms import Apply, Call, Computed, Load, Masked, Scalar, Term, can_fail, operands_of, walk
 
@@ -202,10 +202,7 @@ class _Writer:
         )
 
     def _operand(self, n: int) -> _Place:
-        strides, step = (
-            self._job.offset(job.OPERANDS + n * job.OPERAND_BYTES + job.STRIDES),
-            self._plan.steps[n],
-        )
+        strides, step = driver.stride_of(self._job, n, 0), self._plan.steps[n]
         stride = strides.load(I64) if step in (Step.BACK, Step.ANY) else None
         return _Place(self._addresses.load(PTR, n * WORD), strides.load(I64, WORD), step, stride)
 

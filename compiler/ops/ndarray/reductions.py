@@ -17,12 +17,7 @@ from ...native.fusion.terms import Expression, Load, Scalar, Term
 from ...native.fusion.tiles import Order
 from ...native.fusion.unrolled import evaluate
 from ...native.layout import WORD
-from ...native.ndarrays import (
-    drop_scratch,
-    is_packed,
-    new_array,
-    scratch_array,
-)
+from ...native.ndarrays import drop_scratch, is_packed, new_array, scratch_array
 from ...native.values import Native
 from .. import derivatives, library
 from ..derivatives import Adjoints, Argument
