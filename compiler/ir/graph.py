@@ -34,7 +34,7 @@ class Value:
     def __init__(self, node: Node | None = None, name: str = "", type: Type = (ANY,)) -> None:
         #: The node that defines it; for a block parameter, the node that owns the block.
         self.node = node
-        #: The variable that it was first bound to. One with no name may still be shared, as a tuple's item is.
+        #: The variable that it was first bound to. One with none may still be shared, as a tuple's item is.
         self.name = name
         self.type = type
         self.constant = VARIES

@@ -177,7 +177,7 @@ def test_a_buffer_is_shifted_in_place(shift):
 @pytest.mark.parametrize(
     "use",
     [
-        "w = ([1, 2],)\n        for p in w: p[0] = 3\n        return np.roll(m, *w, (0, 1))[0, 0]",
+        "w = ([1],)\n        for p in w: p[0] = 3\n        return np.roll(m[0], *w)[0]",
         "p = Pair([1, 2], 0); p.a[0] = 3; return np.roll(m, p.a, (0, 1))[0, 0]",
         "w = ([1, 2],); return random.choice(*w), np.random.choice(*w), w",
         "h = [0]; h[0] = m[h[0].reverse() or 0, :2] = [1.0, 2.0]; return m[0, 0]",
