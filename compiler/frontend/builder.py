@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..ir.graph import Block, Cover, Node, SourceRange, Value
@@ -10,7 +10,7 @@ from ..ir.op import CONST, IF, TERMINATORS, UNREACHABLE, YIELD, Op
 from ..ops import frame
 from .scope import Scope
 
-Arm = Callable[[], "Value | None"]
+Arm = Callable[[], "Sequence[Value] | None"]
 
 
 class GraphBuilder:
@@ -68,7 +68,7 @@ class GraphBuilder:
         else:
             self.add(frame.STORE_GLOBAL, [value], at, 0, name=name)
 
-    def branch(self, condition: Value, at: Any, then: Arm, otherwise: Arm) -> Value | None:
+    def branch(self, condition: Value, at: Any, then: Arm, otherwise: Arm) -> list[Value]:
         """Lower both arms and merge the variables, and the arms' values if they have any."""
         node = self.add(IF, [condition], at, 0)
         outer, variables, assigned = self.block, self.variables, self.assigned
@@ -76,15 +76,15 @@ class GraphBuilder:
         for arm in (then, otherwise):
             self.block, self.variables, self.assigned = Block(), dict(variables), set(assigned)
             node.blocks.append(self.block)
-            result = arm()
+            results = arm() or ()
             if not self.ended:
-                leave = self.jump(YIELD, [] if result is None else [result], at, node)
+                leave = self.jump(YIELD, results, at, node)
                 open_arms.append((leave, self.variables, self.assigned))
         self.block, self.variables, self.assigned = outer, dict(variables), assigned
         if not open_arms:
             self.jump(UNREACHABLE, (), at).locals = ()
-            return None
-        merged = node.add_output() if open_arms[0][0].inputs else None
+            return []
+        merged = [node.add_output() for _ in open_arms[0][0].inputs]
         for name, before in variables.items():
             if any(after[name] is not before for _, after, _ in open_arms):
                 self.variables[name] = node.add_output(name)
@@ -93,7 +93,8 @@ class GraphBuilder:
         self.assigned = set.intersection(*(bound for _, _, bound in open_arms))
         return merged
 
-    def choose(self, condition: Value, at: Any, then: Arm, otherwise: Arm) -> Value:
-        result = self.branch(condition, at, then, otherwise)
-        assert result is not None
+    def choose(
+        self, condition: Value, at: Any, then: Callable[[], Value], otherwise: Callable[[], Value]
+    ) -> Value:
+        (result,) = self.branch(condition, at, lambda: [then()], lambda: [otherwise()])
         return result

@@ -63,6 +63,15 @@ def _mark_iterated(value: Value, consumers: tuple[Value, ...]) -> None:
             _mark_iterated(operand, (*consumers, call.inputs[0]))
 
 
+def _hands_on_truth(operand: ast.expr, tester: ast.BoolOp) -> bool:
+    """Whether CPython asks a false `a` only once in `(a and b) or c`. 3.11 does so within a line."""
+    while isinstance(operand, ast.IfExp):
+        operand = operand.orelse
+    if not isinstance(operand, ast.BoolOp):
+        return False
+    return operand.lineno == tester.lineno if sys.version_info < (3, 12) else sys.version_info >= (3, 14)
+
+
 class ExpressionLowering(GraphBuilder):
     def expression(self, tree: ast.expr) -> Value:
         lower: Callable[[Any], Value | None] | None = getattr(
@@ -175,11 +184,37 @@ class ExpressionLowering(GraphBuilder):
         return self.value(generic.BY_SYNTAX[type(tree.op)], [self.expression(tree.operand)], tree)
 
     def _lower_boolop(self, tree: ast.BoolOp, position: int = 0) -> Value:
-        value = self.expression(tree.values[position])
         if position + 1 == len(tree.values):
-            return value
+            return self.expression(tree.values[position])
+        value, truth = self._with_truth(tree.values[position], tree)
         arms = [lambda: self._lower_boolop(tree, position + 1), lambda: value]
-        return self.choose(self.truth(value, tree), tree, *arms[:: 1 if isinstance(tree.op, ast.And) else -1])
+        return self.choose(truth, tree, *arms[:: 1 if isinstance(tree.op, ast.And) else -1])
+
+    def _with_truth(self, tree: ast.expr, tester: ast.BoolOp) -> Sequence[Value]:
+        """An operand of `and` or `or`, and its truth."""
+        if not _hands_on_truth(tree, tester):
+            value = self.expression(tree)
+            return value, self.truth(value, tester)
+        if isinstance(tree, ast.BoolOp):
+            return self._boolop_with_truth(tree, tester)
+        assert isinstance(tree, ast.IfExp)
+        return self.branch(
+            self.condition(tree.test, tree),
+            tree,
+            lambda: (value := self.expression(tree.body), self.truth(value, tester)),
+            lambda: self._with_truth(tree.orelse, tester),
+        )
+
+    def _boolop_with_truth(self, tree: ast.BoolOp, tester: ast.BoolOp, position: int = 0) -> Sequence[Value]:
+        if position + 1 == len(tree.values):
+            return self._with_truth(tree.values[position], tester)
+        value, truth = self._with_truth(tree.values[position], tree)
+        conjunction = isinstance(tree.op, ast.And)
+        arms = [
+            lambda: self._boolop_with_truth(tree, tester, position + 1),
+            lambda: (value, self.constant(not conjunction, tree)),
+        ]
+        return self.branch(truth, tree, *arms[:: 1 if conjunction else -1])
 
     def _lower_compare(self, tree: ast.Compare) -> Value:
         return self._chain(tree, self.expression(tree.left), 0, as_bool=False)

@@ -104,11 +104,14 @@ def _proved_by_choice(choice: Node, position: int, truth: bool) -> Iterator[tupl
         if (last := arm.nodes[-1]).op is ops.YIELD:
             given = last.inputs[position].current
             known = taken if given is choice.inputs[0] else given.constant
-            possible += [(taken, given)] if known is VARIES or known is truth else []
+            possible += [(taken, last.inputs)] if known is VARIES or known is truth else []
     if len(possible) == 1:
-        ((taken, given),) = possible
-        yield from _proved(choice.inputs[0], taken)
-        yield from _proved(given, truth)
+        ((taken, yielded),) = possible
+        merges = dict(zip(map(_subject, yielded), choice.outputs, strict=True))
+        for value, fact in (*_proved(choice.inputs[0], taken), *_proved(yielded[position], truth)):
+            yield value, fact
+            if merge := merges.get(_subject(value)):
+                yield merge, fact
 
 
 def _knowing(facts: Facts, condition: Value, truth: bool) -> Facts:

@@ -128,3 +128,42 @@ def test_a_test_that_a_guard_decided_is_made_again_once_the_guard_has_dissolved(
             return floats
     """
     assert_same_as_cpython(source, "run()")
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "a and b or c",
+        "(a or b) and c",
+        "((a or b) or c) and (a and (b or c) or a)",
+        "(b if c else a and b) or (a and b if c else b) or c",
+        "(\n a and b) or c",
+        "not (a and b) or (y := a and c) or b",
+    ],
+)
+def test_truth_is_asked_as_often_as_cpython_asks(expression):
+    source = f"""
+class Loud:
+    def __init__(self, name, truth): self.name, self.truth = name, truth
+    def __bool__(self):
+        asked.append(self.name)
+        return self.truth
+asked = []
+for i in range(40):
+    a, b, c = Loud("a", i & 1 > 0), Loud("b", i & 2 > 0), Loud("c", i & 4 > 0)
+    asked.append(({expression}) is a)
+asked"""
+    assert_same_as_cpython(source)
+
+
+def test_or_takes_none_out_of_an_inner_and():
+    source = """
+        def run(items):
+            for x in items * 3:
+                half = (x and x + 1 or 0.5) / 2
+            return half
+        run([None, 1.5])
+    """
+    (region,) = assert_same_as_cpython(source, fully_native=True).regions
+    (quotient,) = (node for node in region.program.graph.body.walk() if node.op.name == "py.truediv")
+    assert str(quotient.inputs[0].type) == "(float,)"
