@@ -10,8 +10,7 @@ from ...ops import generic, iteration
 from ..builder import BIT, I64, Reg
 from ..emit import Emit
 from ..layout import WORD
-from ..lockstep.memory import are_apart, span
-from ..ndarrays import may_coincide
+from ..ndarrays import are_apart, may_coincide, span
 from .footprints import Footprint, Footprints, Run
 
 #: With a batch of at most so many iterations too, no index can wrap around.

@@ -10,8 +10,7 @@ from collections.abc import Callable
 
 from .. import float_status, gil
 from ..builder import BIT, I64, PTR, Module, Reg
-from ..lockstep.memory import are_apart, span
-from ..ndarrays import may_coincide, size_of
+from ..ndarrays import are_apart, may_coincide, size_of, span
 from . import record
 from .iteration import SprintsIteration
 from .member import Member
