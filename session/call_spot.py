@@ -20,7 +20,7 @@ from ..compiler.passes import recursion
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
 from ..compiler.reasons import Reason
-from . import frames, redirection, strictness, tiering, unwinding
+from . import frames, redirection, strictness, tiering, unwinding, verdicts
 from .background import BACKGROUND
 from .call_region import CallRegion, Resumption
 from .call_trial import Trial
@@ -269,7 +269,7 @@ class CallSpot(HotSpot):
         if self._compilations < tiering.MAX_COMPILATIONS:
             return too_many or self.session.mode != "auto"
         if too_many:
-            self.sleep("its types or paths kept changing")
+            self.sleep(verdicts.UNSETTLED)
         return False
 
     def _miss(self) -> bool:
@@ -439,7 +439,7 @@ class CallSpot(HotSpot):
         return (
             ""
             if tiering.call_repays(program, profile, self.body.graph.body.nodes[0])
-            else "too little of its work would be native"
+            else verdicts.TOO_LITTLE
         )
 
 

@@ -26,7 +26,7 @@ from ..compiler.frontend.scope import (
     statements_of,
 )
 from ..compiler.native import generator_layout
-from . import limits
+from . import limits, verdicts
 from .codegen import Splicer, bare_parameters, is_function_code, may_hold_work
 from .handovers import fresh_function_names
 from .instrument import Instrumenter
@@ -43,7 +43,6 @@ if TYPE_CHECKING:
 #: Past this a function with no loop could not be lowered, and a copy would cost a thousand of its calls.
 _MAX_STRAIGHT_BYTES = 64_000
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_SUSPENDING = "it is a generator or coroutine"
 
 
 class Definition:
@@ -114,7 +113,7 @@ class Definition:
         if self.scope.function is None or code is None:
             return "its source cannot be told from that of another lambda"
         if code.co_flags & _SUSPENDS:
-            return _SUSPENDING
+            return verdicts.SUSPENDS
         if limits.has_too_many_variables(code):
             return limits.TOO_MANY_VARIABLES
         known = {*code.co_varnames, *code.co_cellvars}
@@ -306,7 +305,7 @@ class GeneratorExpression(WrittenDefinition):
 
     def __init__(self, session: Session, scope: Scope) -> None:
         super().__init__(session, scope)
-        self.obstacle = _SUSPENDING
+        self.obstacle = verdicts.SUSPENDS
 
 
 def _may_hold(statement: ast.stmt, code: CodeType) -> bool:

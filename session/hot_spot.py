@@ -18,7 +18,7 @@ from ..compiler.ops import load_container_ops, load_ops
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two, round_two_on_scalars
 from ..compiler.reasons import NumPyErrors, Reason
-from . import limits, strictness, tiering, unwinding
+from . import limits, strictness, tiering, unwinding, verdicts
 from .background import BACKGROUND
 from .definition import Definition
 from .journal import Attempt
@@ -189,13 +189,13 @@ class HotSpot:
                 load_ops()
                 started = time.perf_counter()
             if self._compilations > tiering.MAX_COMPILATIONS:
-                self._refuse("its types or paths kept changing", for_now=False)
+                self._refuse(verdicts.UNSETTLED, for_now=False)
             elif early is not None:
                 region = self._region_of(early, self._informed(live), profile, ahead, started)
             else:
                 region = self._compile(live, profile, ahead)
         except RecursionError:
-            self._refuse("it is nested too deeply", for_now=False)
+            self._refuse(verdicts.TOO_DEEP, for_now=False)
         except Exception as error:
             self.fail(error)
         finally:
@@ -251,7 +251,7 @@ class HotSpot:
         if not at_once and share * max(ahead, self.seconds) < tiering.HOT_SECONDS / 2:
             # The first iterations may have been unlike the rest, so a loop with some gain is seen again.
             hopeful = share > tiering.LEAST_SHARE or (share > 0 and not self.verdict)
-            self._refuse("too little of its work would be native", for_now=hopeful)
+            self._refuse(verdicts.TOO_LITTLE, for_now=hopeful)
             return None
         if not at_once and self.is_run_once and 0 < share * ahead < price:
             self._refuse("it would be over before compiling had repaid", for_now=True)
@@ -325,7 +325,7 @@ class HotSpot:
         self.regions = [region for region in self.regions if region.function is not None]
         self.session.compiler_failed(error, self.definition, self.line)
         self._patience = math.inf
-        self.sleep(f"the compiler failed: {error!r}")
+        self.sleep(f"{verdicts.FAILED}: {error!r}")
 
     def drop_if_outdated(self, troubled: Region) -> bool:
         """Start afresh once a class has been redefined.

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..compiler.native.own_threads import start_own_thread
 from ..compiler.passes.link import contents_of
-from . import redirection, stacks
+from . import redirection, stacks, verdicts
 from .activation import active_spots
 from .glimpses import Glimpse, glimpse
 from .solvers import names_a_plain_caller
@@ -38,7 +38,6 @@ _OPERATORS = frozenset(
 _OPERATORS_PER_SOLVER_STEP = 200
 #: A notebook's loop is given time to get a region of its own, which would have its callees inside.
 _SHARE_UNDER_NOTEBOOK = 0.4
-_OUT_OF_REACH = "before Python 3.12, a plain call from bytecode that is not instrumented cannot be redirected"
 
 
 class _Cell(NamedTuple):
@@ -162,7 +161,7 @@ def _credit(sighting: _Sighting, session: Session, seconds: float, operators: fl
 
 
 def _report_out_of_reach(spot: HotSpot) -> None:
-    spot.verdict = _OUT_OF_REACH
+    spot.verdict = verdicts.OUT_OF_REACH
     spot.session.examined.add(spot)
 
 

@@ -24,7 +24,7 @@ from ..compiler.native.thread_limits import THREAD
 from ..compiler.ops import array_ops_are_awaited, awaited_modules
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program
-from . import file_source, frames, limits, progress, redirection, switching
+from . import file_source, frames, limits, progress, redirection, switching, verdicts
 from .background import BACKGROUND
 from .brief_statements import is_brief
 from .call_site import CallSite, is_under_way
@@ -308,7 +308,7 @@ class Session:
                 return True
             spot.sleep(limits.TOO_LONG)
         except RecursionError:
-            spot.sleep("it is nested too deeply")
+            spot.sleep(verdicts.TOO_DEEP)
         except Exception as error:
             spot.fail(error)
         return False

@@ -17,7 +17,7 @@ from ..compiler.frontend.scope import Loop, Scope, in_frame, is_inside_try, stat
 from ..compiler.ir.types import IMMUTABLE_CLASS
 from ..compiler.ops import iteration
 from ..compiler.ops.frame import Ending
-from . import frames, machines, progress, tiering
+from . import frames, machines, progress, tiering, verdicts
 from .activation import Activation
 from .counters import COUNTERS
 from .guard import Thrown
@@ -171,7 +171,7 @@ class LoopSite(Site):
                 and self.run_seconds < self.runs * tiering.ENTRY_SECONDS
                 and not self.off
             ):
-                self.sleep("each run of it is too short to repay entering native code")
+                self.sleep(verdicts.TOO_SHORT)
         if self.off or frames.is_near_recursion_limit():
             return source.iterator(position) if type(source) is iteration.Parked else source
         session.loops_watched += 1

@@ -22,7 +22,7 @@ from ..compiler.ops.frame import Ending
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
 from ..compiler.reasons import Reason
-from . import frames, tiering
+from . import frames, tiering, verdicts
 from .definition import Definition
 from .foresight import foreseen_profile, largest_array, paths_in
 from .region import Region
@@ -61,7 +61,7 @@ class Stretch(Site):
         program = self.considered = round_two(self.body, live, profile)
         count = self._sound_statements(program)
         if not count or not any(node.is_whole_array for node in program.graph.body.walk()):
-            self.verdict = "too little of its work would be native"
+            self.verdict = verdicts.TOO_LITTLE
             self._start.give_up()
         elif count < len(self.trees):
             self.instead = _Extent(count)

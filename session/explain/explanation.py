@@ -18,6 +18,7 @@ from ..region import Region
 from ..report import examined
 from ..session import Session
 from ..stacks import Stack
+from ..verdicts import FAILED
 from .charge import Charge, Sample, apportion
 from .costs import Auditor
 from .habits import slow_habits
@@ -100,9 +101,7 @@ def explain_cell(session: Session, name: str, run: CellRun) -> Explanation:
     gatherer.add_samples(dict(run.sampled.stacks), seconds)
     for error in list(session.errors):
         if error["cell"] == name:
-            cause = Cause(
-                f"the compiler failed: {error['traceback'].splitlines()[-1]}", ADVICE["the compiler failed"]
-            )
+            cause = Cause(f"{FAILED}: {error['traceback'].splitlines()[-1]}", ADVICE[FAILED])
             gatherer.findings.append(Finding(0.0, f"{name}, line {error['line']}", cause, is_notable=True))
     return gatherer.finish(name, seconds, {passage.text for passage in own})
 

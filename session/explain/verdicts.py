@@ -13,25 +13,23 @@ from .. import limits, tiering
 from ..definition import Definition
 from ..hot_spot import HotSpot
 from ..session import Session
+from ..verdicts import FAILED, OUT_OF_REACH, SUSPENDS, TOO_LITTLE, TOO_SHORT, UNSETTLED
 from .habits import costliest_step, measured_seconds, slow_habits
 from .passages import Passage, Passages, origin_of
 from .wording import Cause, host_cause, recompile_cause, stale_cause
 
-_TOO_LITTLE = "too little of its work would be native"
 _NO_FASTER = "its time goes inside operations that compiling would not speed up"
-_TOO_SHORT = "each run of it is too short"
-_UNSETTLED = "its types or paths kept changing"
 #: By the first words of a verdict.
 ADVICE = {
-    _TOO_SHORT: "It becomes native if a loop around it does.",
+    TOO_SHORT: "It becomes native if a loop around it does.",
     "it yields or awaits": "Move the work between two yields into a plain function.",
-    "it is a generator or coroutine": "Move the work between two yields into a plain function.",
+    SUSPENDS: "Move the work between two yields into a plain function.",
     "it uses its own frame": "Move the loop into a function that does not.",
     "it starts a debugger": "Remove that call when you have finished with it.",
-    "it is too long to compile": "Split it into several loops or functions.",
+    limits.TOO_LONG: "Split it into several loops or functions.",
     limits.TOO_MANY_VARIABLES: "Split it into several functions.",
-    "before Python 3.12": "Python 3.12 and later do not have this limit.",
-    "the compiler failed": 'This is a bug in cellgraph. `cellgraph.report()["errors"]` has the details.',
+    OUT_OF_REACH: "Python 3.12 and later do not have this limit.",
+    FAILED: 'This is a bug in cellgraph. `cellgraph.report()["errors"]` has the details.',
 }
 
 
@@ -124,14 +122,14 @@ def _is_steppable(definition: Definition) -> bool:
 def spot_verdict(session: Session, passages: Passages, spot: HotSpot) -> Verdict:
     if session.mode == "interpret":
         return _plain("the mode is interpret")
-    if spot.verdict == _TOO_LITTLE and spot.considered is not None:
+    if spot.verdict == TOO_LITTLE and spot.considered is not None:
         return _refusal(passages, spot)
     again = [attempt for attempt in spot.attempts if attempt.succeeded and attempt.earlier]
-    if spot.verdict == _UNSETTLED and again:
+    if spot.verdict == UNSETTLED and again:
         text, advice, _ = recompile_cause(again[-1], passages)
         return Verdict(Cause(f"it had to be compiled again too often, last because {text}", advice))
     if spot.verdict:
-        weight = Weight.TOO_SHORT if spot.verdict.startswith(_TOO_SHORT) else Weight.DECIDED
+        weight = Weight.TOO_SHORT if spot.verdict == TOO_SHORT else Weight.DECIDED
         return _plain(spot.verdict, weight)._replace(obstacles=_obstacles(passages, spot))
     if spot.regions:
         return _plain(_despite_regions(session, spot))
@@ -157,7 +155,7 @@ def _despite_regions(session: Session, spot: HotSpot) -> str:
 def _refusal(passages: Passages, spot: HotSpot) -> Verdict:
     assert spot.considered is not None
     if obstacles := _obstacles(passages, spot):
-        return Verdict(Cause(_TOO_LITTLE, obstacles[0][1].advice), obstacles=obstacles)
+        return Verdict(Cause(TOO_LITTLE, obstacles[0][1].advice), obstacles=obstacles)
     if habits := tuple(slow_habits(spot.considered, passages)):
         return Verdict(Cause(_NO_FASTER, habits[0][1].advice), obstacles=habits)
     if spot.kind == "loop" and tiering.share_saved(spot.considered, spot.seconds_per_iteration) > 0.5:

@@ -18,6 +18,7 @@ from ...compiler.gradients.flat import Flat, Kind, Step, Unsupported
 from ...compiler.gradients.flatten import Flattener
 from ...compiler.gradients.lines import listed
 from ...compiler.gradients.reverse import reverse
+from .. import verdicts
 from ..jitted import Jitted
 from ..session import Session
 from . import entries, sources, trees
@@ -141,7 +142,7 @@ class Writer:
             except Unsupported as error:
                 refusal = f"{error} ({flattener.where})" if flattener.where else str(error)
             except Exception as error:
-                refusal = "it is nested too deeply" if _is_too_deep(error) else self._failed(error)
+                refusal = verdicts.TOO_DEEP if _is_too_deep(error) else self._failed(error)
             break
         if flattener.inputs.is_widened:
             return self.version(name, None)
@@ -153,7 +154,7 @@ class Writer:
         session.record_failure(error, "a gradient", 0)
         if session.mode in ("eager", "interpret"):
             raise error
-        return f"the compiler failed: {error!r}"
+        return f"{verdicts.FAILED}: {error!r}"
 
     def _flatten(self, flattener: Flattener) -> Abstract:
         inputs, arguments = flattener.inputs, []
