@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..compiler.ir.context import Context, Profile
 from ..compiler.ir.graph import Block, Node, Origin
-from ..compiler.ir.op import CONST, IF, LOOP, fused
+from ..compiler.ir.op import CONST, IF, LOOP
 from ..compiler.ir.types import Array
 from ..compiler.native import jit, pool
 from ..compiler.ops import callees, frame, generators
@@ -153,7 +153,7 @@ def pass_seconds(elements: int) -> float:
 
 def _pass_saved(node: Node) -> float:
     """The share of a whole-array operation's time in NumPy that its native form saves."""
-    if "_is_masked" in node.attrs or (node.build is not None and node.build.function is fused):
+    if "_is_masked" in node.attrs or node.is_fused:
         return _FUSED_SHARE
     if node.overload is None or not node.overload.fuses:
         return 0.0
