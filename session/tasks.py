@@ -27,6 +27,7 @@ _raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.c_void
 )
 #: The tasks that have not ended.
 _unfinished: set[Future[Any]] = set()
+_executors: dict[None, concurrent.futures.ThreadPoolExecutor] = {}
 _is_task = contextvars.ContextVar("is_task", default=False)
 
 
@@ -97,9 +98,11 @@ def _load_routines() -> None:
     BACKGROUND.submit(gil.load)
 
 
-@cache
 def _executor() -> concurrent.futures.ThreadPoolExecutor:
-    return concurrent.futures.ThreadPoolExecutor(None, "cellgraph-fork", HARMLESS.append, (None,))
+    """Two threads may each make one, but only one is used: a dropped one's workers would stay counted."""
+    return _executors.get(None) or _executors.setdefault(
+        None, concurrent.futures.ThreadPoolExecutor(None, "cellgraph-fork", HARMLESS.append, (None,))
+    )
 
 
 def _serve(future: Future[Any]) -> None:
@@ -111,7 +114,7 @@ def _serve(future: Future[Any]) -> None:
 
 
 def _forget_tasks() -> None:
-    _executor.cache_clear()
+    _executors.clear()
     _load_routines.cache_clear()
     _unfinished.clear()
 

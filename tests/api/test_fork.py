@@ -12,6 +12,7 @@ import pytest
 
 import cellgraph
 from cellgraph.compiler.native import gil
+from cellgraph.session import tasks
 from support import Notebook
 
 #: Each counts its steps in `state[0]`, and stops when `state[1]` is set.
@@ -182,3 +183,24 @@ def test_a_task_has_its_callers_numpy_error_state_and_bad_operands_are_refused()
         cellgraph.fork(3)
     with pytest.raises(TypeError, match="not 'list'"):
         cellgraph.wait([])
+
+
+def test_first_forks_at_once_share_one_executor(monkeypatch):
+    both, used = threading.Barrier(2), []
+
+    class Executor:
+        def __init__(self, *_):
+            both.wait(30)
+
+        def submit(self, _, future):
+            used.append(self)
+            future._take()
+
+    monkeypatch.setattr(concurrent.futures, "ThreadPoolExecutor", Executor)
+    monkeypatch.setattr(tasks, "_executors", {})
+    threads = [threading.Thread(target=cellgraph.fork, args=(abs, -1)) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert used[0] is used[1]
