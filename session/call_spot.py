@@ -169,6 +169,13 @@ class CallSpot(HotSpot):
         self._drop_plans()
         self._update()
 
+    def release(self) -> None:
+        """A guest's functions may still be called."""
+        super().release()
+        self.is_armed = self._is_for_loops = False
+        self._drop_plans()
+        self._update()
+
     def wake(self) -> None:
         super().wake()
         self._misses = self._offers = 0

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 #: Statements that are remembered, with their native code, in case their cell is run again.
 REMEMBERED_STATEMENTS = 256
+#: The same for the namespaces of sweeps and archives. Each that is needed after all makes room for one more.
+REMEMBERED_GUESTS = 16
 _BEYOND_NEXT = frozenset(
     ("send", "throw", "gi_frame", "gi_running", "gi_yieldfrom", "getgeneratorstate", "getgeneratorlocals")
 )
@@ -47,6 +49,11 @@ class SessionModule:
         #: Code from outside the cells for which there is no source.
         self._refused: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
         self._recent: OrderedDict[tuple[str, CodeType, int], tuple[CodeType, Definition]] = OrderedDict()
+        #: By the address of their globals, oldest first: the definitions that keep their own code alive.
+        self._guests: dict[int, list[Definition]] = {}
+        self._returns = 0
+        #: By the address of its code, the tree, cell and code of each guest that has been let go.
+        self._departed: dict[int, tuple[ast.mod, str, Any]] = {}
         #: The definitions that can no longer be reached, until they are released.
         self._dead: list[Definition | None] = []
         #: Subshells run cells at once.
@@ -97,9 +104,18 @@ class SessionModule:
 
     def release_dead(self) -> None:
         with self._lock:
+            while len(self._guests) > REMEMBERED_GUESTS + self._returns:
+                for guest in self._guests.pop(next(iter(self._guests))):
+                    self._let_go(guest)
             while self._dead:
                 if (definition := self._dead.pop()) is not None:
                     definition.release()
+
+    def _let_go(self, guest: Definition) -> None:
+        if (code := guest.code()) is not None:
+            address, table = id(code), self._departed
+            table[address] = guest.statement, guest.cell, weakref.ref(code, partial(table.pop, address))
+            self._dead.append(self._by_code.pop(address, None))
 
     def _add_function(
         self, code: CodeType, statement: ast.mod, namespace: dict[str, Any] | None, cell: str
@@ -141,13 +157,17 @@ class SessionModule:
         if type(thing) is not FunctionType:
             return False
         code = thing.__code__
-        if id(code) in detached.OFFERED:
+        if id(code) in detached.OFFERED or id(code) in self._departed:
             return id(code) not in self._by_code
         if id(code) in self._by_code or not (is_users_function(thing) or dataclass_source.is_generated(code)):
             return False
         return id(code) not in self._refused and type(thing.__globals__) is dict and is_function_code(code)
 
     def _adopt(self, code: CodeType, namespace: dict[str, Any]) -> None:
+        if departed := self._departed.get(id(code)):
+            self._returns += id(namespace) not in self._guests
+            self.add_guests(code, departed[0], namespace, departed[1])
+            return
         if written := detached.OFFERED.get(id(code)):
             self.add_functions(code, written[0], namespace, written[1])
             return
@@ -158,11 +178,20 @@ class SessionModule:
         cell = "@dataclass" if is_generated else os.path.basename(code.co_filename)
         self.add_functions(code, tree, namespace, cell)
 
-    def add_functions(self, code: CodeType, tree: ast.mod, namespace: dict[str, Any], cell: str) -> None:
+    def add_functions(
+        self, code: CodeType, tree: ast.mod, namespace: dict[str, Any], cell: str
+    ) -> list[Definition]:
         """Register a function that no cell defined, and those inside it."""
-        for inner in filter(is_function_code, descendants([code])):
-            if id(inner) not in self._by_code:
-                self._add_function(inner, tree, namespace, cell)
+        new = (inner for inner in descendants([code]) if id(inner) not in self._by_code)
+        return [self._add_function(inner, tree, namespace, cell) for inner in filter(is_function_code, new)]
+
+    def add_guests(self, code: CodeType, tree: ast.mod, namespace: dict[str, Any], cell: str) -> None:
+        """The same for a function that its own globals may hold, where those belong to no module.
+
+        Its code would never die, so the oldest are let go, to be found again if they are still in use.
+        """
+        with self._lock:
+            self._guests.setdefault(id(namespace), []).extend(self.add_functions(code, tree, namespace, cell))
 
     def scope_of(self, thing: Any) -> Scope | None:
         definition = self.find(thing)

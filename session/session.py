@@ -8,13 +8,13 @@ import sys
 import time
 import traceback
 import weakref
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib.util import decode_source
 from types import CodeType, FunctionType, MethodType
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from ..compiler.frontend.comprehensions import Comprehension
 from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_display, needs_real_frame
@@ -50,6 +50,9 @@ from .sites import LoopSite
 from .stretch_marks import StretchMarker, is_worth_marking
 from .tiering import NEGLIGIBLE_SECONDS, least_elements
 
+if TYPE_CHECKING:
+    from .gradients.specialised import Versions
+
 _MONITORING = getattr(sys, "monitoring", None)
 _DEFINITIONS = frozenset((ast.FunctionDef, ast.ClassDef))
 SESSIONS: weakref.WeakSet[Session] = weakref.WeakSet()
@@ -77,6 +80,10 @@ class Session:
         self.examined: weakref.WeakSet[HotSpot] = weakref.WeakSet()
         self.errors: deque[dict[str, Any]] = deque(maxlen=50)
         self.loops_watched, self.handovers = 0, Handovers(self)
+        #: The versions of the gradients that were taken most lately, oldest first.
+        self.sweeps: OrderedDict[Any, Versions] = OrderedDict()
+        #: By its address, the code that gradients have looked into and that `module` does not have.
+        self.differentiated: dict[int, tuple[weakref.ref[CodeType], Definition | None]] = {}
         #: Whether this cell may meet large arrays. Until it may, nothing is spent on marking stretches.
         self.expects_arrays = False
         #: Why nothing is compiled on this Python; empty if it can be.

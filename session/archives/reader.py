@@ -317,7 +317,7 @@ class Reader:
         except Refusal as refusal:
             raise ArchiveError(f"{file}, line {refusal.line}: {refusal.reason}") from None
         if self._session is not None:
-            self._session.module.add_functions(code, tree, namespace, file)
+            self._session.module.add_guests(code, tree, namespace, file)
         return code, function.args
 
     def _class(

@@ -6,6 +6,7 @@ import ast
 import copy
 import dataclasses
 import itertools
+import linecache
 import sys
 import weakref
 from functools import partial
@@ -42,8 +43,6 @@ _OPEN_MODULES = frozenset(
 #: The words of written code that are no variables of a flat graph.
 _WORDS = "forward backward gradient check bind call otherwise function arguments keywords inputs unit element"
 _serials = itertools.count(1)
-#: For code that no session has, by its address.
-_found: dict[int, tuple[weakref.ref[Any], Definition | None]] = {}
 
 
 def is_users_code(function: FunctionType) -> bool:
@@ -83,19 +82,15 @@ def session_of(function: Any) -> Session:
 
 def definition_of(function: FunctionType, session: Session) -> Definition | None:
     """None for a library's function, and where the source is lost."""
-    code = function.__code__
-    if (known := session.module.definition_of(function)) is None and id(code) not in _found:
+    code, found = function.__code__, session.differentiated
+    if (known := session.module.definition_of(function)) is None and id(code) not in found:
         known = session.module.find(function)
         if known is None and (is_users_code(function) or _is_open(function)):
             tree = file_source.tree_of(code)
-            _remember(function, Definition(session, code, tree, function.__globals__) if tree else None)
-    known = known or _found.get(id(code), (None, None))[1]
+            made = Definition(session, code, tree, function.__globals__) if tree else None
+            found[id(code)] = weakref.ref(code, partial(found.pop, id(code))), made
+    known = known or found.get(id(code), (None, None))[1]
     return known if known is not None and known.scope.function is not None else None
-
-
-def _remember(function: FunctionType, definition: Definition | None) -> None:
-    address, table = id(function.__code__), _found
-    table[address] = weakref.ref(function.__code__, partial(table.pop, address)), definition
 
 
 def compile_source(text: str, filename: str, namespace: dict[str, Any]) -> ast.Module:
@@ -112,10 +107,13 @@ def define(session: Session, name: str, text: str, constants: dict[str, Any]) ->
     namespace = {**rules.RULE_GLOBALS, **constants, "ZERO": adjoints.ZERO, "ONE": adjoints.ONE}
     namespace["__name__"] = f"{rules.__package__}.sweeps"
     text = with_plain_names(text, [*namespace, *_WORDS.split()])
-    tree = compile_source(text, f"<{name} {next(_serials)}>", namespace)
+    filename = f"<{name} {next(_serials)}>"
+    tree = compile_source(text, filename, namespace)
     functions = {node.name: namespace[node.name] for node in tree.body if isinstance(node, ast.FunctionDef)}
     for function in functions.values():
         # Compiling the guards would cost more than one call of the host for all of them.
         if function.__name__ != "check":
-            session.module.add_functions(function.__code__, tree, namespace, name)
+            session.module.add_guests(function.__code__, tree, namespace, name)
+    # Any frame of theirs keeps them all alive, through their globals.
+    weakref.finalize(next(iter(functions.values())), linecache.cache.pop, filename, None)
     return text, functions

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import threading
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
@@ -47,7 +46,7 @@ class Version:
         self.refusal = refusal
         #: The tables that earlier calls have finished with.
         self.spare: list[Any] = []
-        # The session keeps the sweeps' globals, which have this list, when the version has been dropped.
+        # The sweeps' globals, which have this list, may outlast the version by many cells.
         weakref.finalize(self, self.spare.clear)
         self.text, self.functions = sources.define(session, name, text, constants | {"SPARE": self.spare})
         self.check = self.functions.pop("check")
@@ -88,9 +87,6 @@ class Versions:
         return None if version.refusal or inputs is None else version, inputs
 
 
-_VERSIONS: weakref.WeakKeyDictionary[Session, OrderedDict[Any, Versions]] = weakref.WeakKeyDictionary()
-
-
 def identity_of(function: Any) -> Any:
     """What the functions have in common that differ only in their closures or receivers."""
     if type(function) is MethodType:
@@ -102,9 +98,8 @@ def identity_of(function: Any) -> Any:
 
 
 def versions_of(session: Session, gradient: SelfTaping) -> Versions:
-    key = identity_of(gradient)
+    key, known = identity_of(gradient), session.sweeps
     with _lock:
-        known = _VERSIONS.setdefault(session, OrderedDict())
         if key not in known:
             known[key] = Versions(session)
             if len(known) > _MAX_FUNCTIONS:

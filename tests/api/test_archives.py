@@ -1,8 +1,10 @@
+import gc
 import importlib
 import io
 import os
 import pickle
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 
 import cellgraph
 from archived import CELLS, behaviour, members_of
+from cellgraph.session import module
 from support import Notebook
 
 FIXTURE = Path(__file__).parent / "fixtures" / "version1.cellgraph"
@@ -197,3 +200,19 @@ def test_a_pipe_serves_as_a_file_and_a_text_file_does_not():
         cellgraph.save(1, io.StringIO())
     with pytest.raises(TypeError, match="BytesIO"):
         cellgraph.load(saved(1))
+
+
+def test_an_archive_that_has_been_dropped_is_freed(host, monkeypatch):
+    monkeypatch.setattr(module, "REMEMBERED_GUESTS", 1)
+    source = """
+        import numpy as np
+        table = np.arange(50.0)
+        def item(i): return table[i]
+        def total(): return sum([item(i) for i in range(50)])"""
+    data, tables = saved(run(source, mode="off")["total"]), []
+    for _ in range(3):
+        host.namespace["total"] = cellgraph.load(io.BytesIO(data))
+        tables.append(weakref.ref(host["total"].function.__globals__["table"]))
+        assert host.run("total()") == 1225
+    gc.collect()
+    assert [table() is None for table in tables] == [True, True, False]

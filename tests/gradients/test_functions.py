@@ -5,6 +5,7 @@ import collections
 import contextlib
 import gc
 import inspect
+import linecache
 import random
 import subprocess
 import sys
@@ -17,7 +18,10 @@ import scipy.optimize
 from gradient_checks import flat, graphs_only, tape_only
 
 import cellgraph
+from cellgraph.session import module
+from cellgraph.session.counters import COUNTERS
 from cellgraph.session.explain.explanation import explain_cell
+from cellgraph.session.gradients import specialised
 from cellgraph.session.views.requests import CannotShow
 from support import Notebook
 
@@ -333,3 +337,38 @@ def test_no_collection_interrupts_the_parsing_of_sweeps(monkeypatch):
     cellgraph.graph(cellgraph.grad(notebook["f"]), 1.0)
     assert False in collecting
     assert gc.isenabled()
+
+
+@pytest.mark.parametrize("mode", ["auto", "eager"])
+def test_the_sweeps_of_a_redefined_function_are_freed(mode, monkeypatch):
+    monkeypatch.setattr(specialised, "_MAX_FUNCTIONS", 2)
+    monkeypatch.setattr(module, "REMEMBERED_GUESTS", 2)
+    notebook = define("def rate(y): return y * y", DECAY, "g = grad(loss)", "g(0.5, 30)", mode=mode)
+    code = weakref.ref(notebook["g"].shown(None)[0].functions["forward"].__code__)
+    filename = code().co_filename
+    for n in range(4):
+        notebook.run(f"def loss(k): return {n} * k * k\ng = grad(loss)\ng(0.5)")
+    notebook.run("pass")
+    gc.collect()
+    gc.collect()  # The first cannot see through the constants of the code that it frees.
+    assert code() is None
+    assert filename not in linecache.cache
+
+
+def test_sweeps_that_the_session_let_go_of_are_compiled_again_and_then_kept(monkeypatch):
+    monkeypatch.setattr(module, "REMEMBERED_GUESTS", 0)
+    notebook = define("def rate(y): return y * y", DECAY, "g = grad(loss)", mode="eager")
+    expected, counts = notebook.run("g(0.5, 300)"), []
+    for _ in range(2):
+        before = dict(COUNTERS)
+        assert notebook.run("g(0.5, 300), g(0.5, 300)") == (expected, expected)
+        counts.append([COUNTERS[name] > before[name] for name in ("native_entries", "regions_compiled")])
+    assert counts == [[True, True], [True, False]]
+
+
+def test_a_session_that_took_a_gradient_is_freed():
+    notebook = define("def f(x): return np.average(x * x)", "grad(f)(np.ones(2))", mode="off")
+    session = weakref.ref(notebook.session)
+    del notebook
+    gc.collect()
+    assert session() is None
