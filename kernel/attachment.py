@@ -22,6 +22,9 @@ from .interrupts import InterruptRelay
 from .magics import CellGraphMagics
 from .scripts import Scripts
 
+#: `%timeit` compiles its parts under these names only to check their syntax.
+_SYNTAX_CHECKS = frozenset(("<magic-timeit-setup>", "<magic-timeit-stmt>"))
+
 
 def tasks_module() -> Any:
     """None until something has been forked."""
@@ -110,7 +113,8 @@ class CellGraph(Configurable):
 
     def attach(self) -> None:
         """Hook the shell's compiler, which cells, `%time` and `%timeit` all call with their final trees."""
-        compiler, prepare, scripts = self.shell.compile, self._prepare, self._scripts
+        compiler, scripts, session, cells = self.shell.compile, self._scripts, self.session, self._cells
+        with_timed_copy = self._with_timed_copy
         self._stock_class = stock = type(compiler)
 
         class Compiler(stock):  # type: ignore[valid-type, misc]
@@ -123,7 +127,11 @@ class CellGraph(Configurable):
                     # `%time` shows the whole traceback. A bare `raise` does not put this frame back in it.
                     error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
                     raise
-                return prepare(code, source, symbol, self.flags) if isinstance(source, ast.mod) else code
+                if not isinstance(source, ast.mod) or filename in _SYNTAX_CHECKS:
+                    return code
+                code = session.prepare(code, source, symbol, self.flags & ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+                cells.record(code, source)
+                return with_timed_copy(code) if filename == TIMEIT_FILE else code
 
         compiler.__class__ = Compiler
         scripts.attach()
@@ -168,13 +176,6 @@ class CellGraph(Configurable):
     def _begin_cell(self, info: ExecutionInfo) -> None:
         self._cells.begin_cell(info)
         self.complain()
-
-    def _prepare(self, code: CodeType, tree: ast.mod, mode: str, flags: int) -> CodeType:
-        if code.co_filename.startswith("<magic-timeit-"):
-            return code  # Compiled only to check the syntax.
-        prepared = self.session.prepare(code, tree, mode, flags & ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-        self._cells.record(prepared, tree)
-        return self._with_timed_copy(prepared) if code.co_filename == TIMEIT_FILE else prepared
 
     def _with_timed_copy(self, code: CodeType) -> CodeType:
         """`%timeit` defines a function and calls it from a library, so it is given the copy outright."""

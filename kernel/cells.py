@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 
-from ..session.journal import TIMEIT_FILE, WRAPPING_MAGICS, CellRun, Quotation
+from ..session.journal import FORGOTTEN, TIMEIT_FILE, WRAPPING_MAGICS, CellRun, Quotation
 from ..session.session import Session
 
 _TIMED_FILES = ("<timed ", TIMEIT_FILE)
@@ -64,7 +64,8 @@ class CellLog:
         elif self._magic is not None:
             known = journal.run.statements[-1].definition
             journal.quotations[known.statement if known else tree] = _quotation(*self._magic)
-        if journal.forget_if_surplus(tree) or self._is_silent:
+        statements = journal.run.statements
+        if self._is_silent or (statements and statements[-1] is FORGOTTEN):
             return
         if self._is_new or self.last is None:
             self.last, self._is_new = Cell(self.name, journal.run), False

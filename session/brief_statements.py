@@ -23,7 +23,19 @@ _REPEATS = frozenset(
     if name in ("GET_ITER", "MAKE_FUNCTION", "IMPORT_NAME") or "BACKWARD" in name
 )
 _STRAIGHT = bytes(code for code in range(256) if code not in _REPEATS)
-_SIMPLE = frozenset(map(id, (type(None), bool, int, float, str, BuiltinFunctionType)))
+_MOVE_NAMES = (
+    "CACHE",
+    "RESUME",
+    "NOP",
+    "LOAD_CONST",
+    "LOAD_NAME",
+    "STORE_NAME",
+    "RETURN_VALUE",
+    "RETURN_CONST",
+)
+_MOVES = bytes(code for name, code in dis.opmap.items() if name in _MOVE_NAMES)
+#: The addresses of classes that never die. Those of other numbers are added as they are met.
+_SIMPLE = set(map(id, (type(None), bool, int, float, str, BuiltinFunctionType)))
 _LIBRARIES = ("math", "cmath", "random", "numpy", "matplotlib.pyplot")
 
 
@@ -49,7 +61,10 @@ def _is_simple(thing: Any) -> bool:
         return vars(thing).get("__name__") in _LIBRARIES
     if cls is array_class():
         return bool(thing.size < _MAX_ELEMENTS and not thing.dtype.hasobject)
-    return cls is not FunctionType and isinstance(atom_of(thing, 0), Number)
+    if cls is FunctionType or not isinstance(atom_of(thing, 0), Number):
+        return False
+    _SIMPLE.add(id(cls))
+    return True
 
 
 def _size(code: CodeType, namespace: dict[str, Any], allowed: float, callers: tuple[CodeType, ...]) -> float:
@@ -57,15 +72,15 @@ def _size(code: CodeType, namespace: dict[str, Any], allowed: float, callers: tu
     size = len(code.co_code) if MAKERS.isdisjoint(code.co_names) else allowed + 1
     for name in code.co_names:
         thing = namespace.get(name)
-        if size > allowed or _is_simple(thing):
+        if id(type(thing)) in _SIMPLE or (type(thing) is not FunctionType and _is_simple(thing)):
             continue
-        if type(thing) is not FunctionType or thing.__globals__ is not namespace:
+        if size > allowed or type(thing) is not FunctionType or thing.__globals__ is not namespace:
             return allowed + 1
         inner = thing.__code__
-        is_straight = _REPEATS.isdisjoint(inner.co_code[::2]) and inner not in callers
+        is_straight = not inner.co_code[::2].translate(None, _STRAIGHT) and inner not in callers
         if not is_straight or thing.__closure__ or thing.__kwdefaults__:
             return allowed + 1
-        if not all(map(_is_simple, thing.__defaults__ or ())):
+        if thing.__defaults__ and not all(map(_is_simple, thing.__defaults__)):
             return allowed + 1
         size += _size(inner, namespace, allowed - size, (*callers, inner))
     return size
@@ -89,6 +104,8 @@ def is_brief(tree: ast.mod, code: CodeType, namespace: dict[str, Any], ours: set
             return _is_brief_loop(body[0], code, namespace)
         if "body" in body[0]._fields:
             return False
-    if not _REPEATS.isdisjoint(code.co_code[::2]) or not ours.isdisjoint(code.co_names):
+    if not (steps := code.co_code[::2].translate(None, _MOVES)):
+        return True
+    if steps.translate(None, _STRAIGHT) or not ours.isdisjoint(code.co_names):
         return False
     return all(map(_is_simple, map(namespace.get, code.co_names)))

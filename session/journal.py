@@ -40,7 +40,7 @@ class Statement:
 
 
 #: Keeps the place of a statement, since samples know the others by their positions.
-_FORGOTTEN = Statement("", ast.Module([], []))
+FORGOTTEN = Statement("", ast.Module([], []))
 
 
 class Quotation(NamedTuple):
@@ -132,19 +132,14 @@ class Journal:
     def end_cell(self) -> None:
         self.run.ended = time.perf_counter()
 
-    def note_statement(self, filename: str, tree: ast.mod) -> Statement:
-        self.run.statements.append(statement := Statement(filename, tree))
-        return statement
-
-    def forget_if_surplus(self, tree: ast.mod) -> bool:
-        """Returns whether it has forgotten the latest statement, which `tree` was compiled for."""
+    def note_statement(
+        self, filename: str, tree: ast.mod, definition: Definition | None = None, is_brief: bool = False
+    ) -> None:
         statements = self.run.statements
-        if len(statements) <= _KEPT_STATEMENTS or (latest := statements[-1]).tree is not tree:
-            return False
-        if latest.definition is not None or latest.filename == statements[0].filename:
-            return False
-        statements[-1] = _FORGOTTEN
-        return True
+        if len(statements) < _KEPT_STATEMENTS or definition or filename == statements[0].filename:
+            statements.append(Statement(filename, tree, definition, is_brief))
+        else:
+            statements.append(FORGOTTEN)
 
     def note_sample(self, stack: Stack, seconds: float) -> None:
         if self.run.ended is not None:

@@ -35,6 +35,8 @@ REMEMBERED_GUESTS = 16
 _BEYOND_NEXT = frozenset(
     ("send", "throw", "gi_frame", "gi_running", "gi_yieldfrom", "getgeneratorstate", "getgeneratorlocals")
 )
+#: Code with none of these has nothing for `note_names`.
+TELLING_NAMES = _BEYOND_NEXT | {"id"}
 
 
 def _is_renamed(function: FunctionType) -> bool:
@@ -82,9 +84,7 @@ class SessionModule:
             if (known := self._recent.pop(key, None)) is None:
                 known = code, Definition(self._session, code, tree, script, cell)
                 known[1].is_script = script is not None
-                for inner in filter(is_function_code, descendants(code.co_consts)):
-                    self._versions[inner.co_qualname] = version = self._versions.get(inner.co_qualname, 0) + 1
-                    self._add_function(inner, tree, script, cell).version = version
+                self._add_versions(code, tree, script, cell)
             else:
                 functions = map(self.definition_of, descendants(known[0].co_consts))
                 for definition in filter(None, (known[1], *functions)):
@@ -93,6 +93,14 @@ class SessionModule:
             if len(self._recent) > REMEMBERED_STATEMENTS:
                 self._dead.append(self._recent.popitem(last=False)[1][1])
         return known
+
+    def _add_versions(self, code: CodeType, tree: ast.mod, script: dict[str, Any] | None, cell: str) -> None:
+        for inner in code.co_consts:
+            if type(inner) is CodeType:
+                if is_function_code(inner):
+                    self._versions[inner.co_qualname] = version = self._versions.get(inner.co_qualname, 0) + 1
+                    self._add_function(inner, tree, script, cell).version = version
+                self._add_versions(inner, tree, script, cell)
 
     def note_names(self, code: CodeType) -> None:
         self.drives_generators |= not _BEYOND_NEXT.isdisjoint(code.co_names)
@@ -126,7 +134,8 @@ class SessionModule:
         burial = map(dead.append, map(table.pop, (address,), (None,)))
         definition.code = weakref.ref(code, partial(next, burial))
         self.function_names.add(code.co_name)
-        self.note_names(code)
+        if not TELLING_NAMES.isdisjoint(code.co_names):
+            self.note_names(code)
         return definition
 
     def definition_of(self, thing: Any) -> Definition | None:

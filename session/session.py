@@ -42,7 +42,7 @@ from .hot_spot import HotSpot
 from .instrument import Instrumenter
 from .journal import Journal
 from .ledger import Ledger
-from .module import SessionModule
+from .module import TELLING_NAMES, SessionModule
 from .plans import LinkedBody
 from .redirection import REDIRECTED
 from .sampler import SAMPLER
@@ -155,22 +155,25 @@ class Session:
 
     def prepare(self, code: CodeType, tree: ast.mod, mode: str, flags: int = 0) -> CodeType:
         """The code to run in place of `code`, which CPython compiled from `tree`."""
-        noted = self.journal.note_statement(code.co_filename, tree)
         if self.unsupported or type(self.namespace) is not dict:
+            self.journal.note_statement(code.co_filename, tree)
             return code
-        self.module.note_names(code)
-        if type(tree) is ast.Module and _DEFINITIONS.issuperset(map(type, tree.body)):
-            code, noted.definition = self.module.add_statement(code, tree)
+        module, names = self.module, code.co_names
+        if not TELLING_NAMES.isdisjoint(names):
+            module.note_names(code)
+        if self.mode == "auto" and is_brief(tree, code, self.namespace, module.function_names):
+            self.journal.note_statement(code.co_filename, tree, None, True)
+            if not self.expects_arrays and not MAKERS.isdisjoint(names):
+                self.expects_arrays = array_class() is not None
             return code
-        if self.mode == "auto" and is_brief(tree, code, self.namespace, self.module.function_names):
-            noted.is_brief = True
-            self.expects_arrays |= not MAKERS.isdisjoint(code.co_names) and array_class() is not None
+        only_defines = type(tree) is ast.Module and _DEFINITIONS.issuperset(map(type, tree.body))
+        has_stretches = not only_defines and self._has_stretches(code, tree)
+        if not (only_defines or has_stretches or may_hold_work(code)):
+            self.journal.note_statement(code.co_filename, tree)
             return code
-        has_stretches = self._has_stretches(code, tree)
-        if not has_stretches and not may_hold_work(code):
-            return code
-        code, noted.definition = self.module.add_statement(code, tree)
-        return self._instrumented(code, noted.definition, mode, flags, has_stretches)
+        code, statement = module.add_statement(code, tree)
+        self.journal.note_statement(code.co_filename, tree, statement)
+        return code if only_defines else self._instrumented(code, statement, mode, flags, has_stretches)
 
     def prepare_script(self, code: CodeType, source: bytes, namespace: dict[str, Any]) -> CodeType:
         """The same for a whole file, which is to run with the globals `namespace`."""
@@ -181,9 +184,9 @@ class Session:
         except (SyntaxError, ValueError, RecursionError):
             return code  # CPython lets some faults of encoding pass in a comment.
         has_stretches = self._has_stretches(code, tree)
-        noted = self.journal.note_statement(code.co_filename, tree)
-        code, noted.definition = self.module.add_statement(code, tree, namespace)
-        return self._instrumented(code, noted.definition, "exec", 0, has_stretches)
+        code, statement = self.module.add_statement(code, tree, namespace)
+        self.journal.note_statement(code.co_filename, tree, statement)
+        return self._instrumented(code, statement, "exec", 0, has_stretches)
 
     def _instrumented(
         self, code: CodeType, statement: Definition, mode: str, flags: int, has_stretches: bool
