@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ..compiler.frontend.comprehensions import Comprehension
 from ..compiler.frontend.scope import Loop, Scope, in_frame, loops_over_set_display, needs_real_frame
-from ..compiler.native import collector, functools_layout, jit, layout, pool
+from ..compiler.native import collector, container_layout, functools_layout, jit, layout, pool
 from ..compiler.native.teams import privacy
 from ..compiler.native.thread_limits import THREAD
 from ..compiler.ops import array_ops_are_awaited, awaited_modules
@@ -144,7 +144,7 @@ class Session:
         names = awaited_modules() if self.mode == "auto" else []
         if names and (self.module.function_names or array_ops_are_awaited()):
             # They would be a fifth of the wait for the first region.
-            BACKGROUND.submit(partial(_prepare, jit.import_ahead, names), urgent=False)
+            BACKGROUND.submit(partial(_prepare, _load_ahead, names), urgent=False)
         regions = [(spot, region) for spot in redirection.members(self.examined) for region in spot.regions]
         if any(region.teams for _, region in regions):
             privacy.count_bystanders()
@@ -408,6 +408,11 @@ def start_llvm_ahead() -> None:
     """For a notebook that has said that it will need native code."""
     if not jit.is_loaded() and any(s.has_shell and s.mode == "auto" for s in list(SESSIONS)):
         BACKGROUND.submit(partial(_prepare, jit.start))
+
+
+def _load_ahead(names: list[str]) -> None:
+    jit.import_ahead(names)
+    container_layout.is_known()  # Its probes would be a third of a first try at compiling.
 
 
 def _prepare(step: Callable[..., None], *arguments: Any) -> None:
