@@ -122,7 +122,7 @@ class Activation:
             if len(self.arguments) > len(self._scope.variables):
                 machines.renew(self.arguments[-2], session.module)
             position, entered = self._position, time.perf_counter()
-            outcome = next(filter(None, map(self._enter, spot.regions)), None)
+            outcome = next(filter(None, map(self._enter, spot.regions_to_try(at_start, ahead))), None)
             if outcome is not None:
                 retried, spot.profile = False, None
                 if self._is_on_trial and self._note_pace(outcome, position, entered, ahead):
@@ -297,6 +297,8 @@ class Activation:
             if isinstance(state, Outcome):
                 if error is not None:
                     raise error
+                if returned - started < tiering.SHORT_RUN_SECONDS and self._session.mode == "auto":
+                    self._spot.note_short_run()
                 return state
             COUNTERS["native_exits"] += 1
             if calls:

@@ -69,6 +69,8 @@ class ComprehensionSite:
         )
         weight = _NESTED_WEIGHT if has_inner_loops(comprehension) else _CALL_WEIGHT if calls else 1
         self.least = _ITEMS // weight if self._session.mode == "auto" else 0
+        #: The items of all its runs, and the fewest with which one of many runs counts as long.
+        self._items, self._shortest = 0, 2 * self.least // _SHORT_RUNS
         self.wake()
 
     @property
@@ -97,7 +99,7 @@ class ComprehensionSite:
             started = time.perf_counter()
             CHANNEL.stack.append(self._run(frame, cells, passed))
             if time.perf_counter() - started < _LEAST_SECONDS and self._session.mode == "auto":
-                self.least = max(self.least, 2 * length)
+                self.least = self._shortest = max(self.least, 2 * length)
                 self._note_short_run()
             return True
         self._note_short_run()
@@ -120,7 +122,9 @@ class ComprehensionSite:
         position = -2 if found.option else -1
         if reaches_generator(operands[position], self._session.module):
             return True
-        return _length_of([operands[position]]) >= self.least
+        length = _length_of([operands[position]])
+        self._items += length
+        return length >= self.least or (length >= self._shortest and self._items >= 2 * self.least)
 
     def _can_run(self, frame: FrameType) -> bool:
         at_home = is_at_home(frame, self._definition.scope)

@@ -38,6 +38,10 @@ _OFTEN = _PROMPT_COMPILATIONS = 3
 _BARREN_ENTRIES = 12
 #: For a loop around native ones in a later cell. LLVM has started by then, and works on another thread.
 _RERUN_WEIGHT = 2.0
+#: In bytecode. Such a run can afford one exit for a warning.
+_STRICT_RUN_SECONDS = 0.005
+#: Entering for these takes about as long as compiling a small function does.
+_MANY_SHORT_RUNS = 400
 _REMEMBERED_ATTEMPTS = 8
 #: How many times longer a place waits while a loop around it is being profiled.
 _DEFERENCE = 4
@@ -68,6 +72,8 @@ class HotSpot:
         self.seconds = self.seconds_per_iteration = 0.0
         #: Watched runs in this cell, and their time in bytecode.
         self.runs, self.run_seconds = 0, 0.0
+        #: That of the run being taken over. Where its end is unknown, nothing else shows it to be long.
+        self.seconds_under_way = 0.0
         #: The region that last exited early, until it has been reviewed.
         self.troubled: Region | None = None
         #: What the interpreter has seen since the last region was made.
@@ -78,7 +84,7 @@ class HotSpot:
         self.weight = 1.0
         self._first_run = self.session.journal.run.serial
         self._patience = tiering.HOT_SECONDS
-        self._compilations = 0
+        self._compilations = self._short_runs = 0
         self._lessons = tiering.Lessons()
         self.trial = LoopTrial()
 
@@ -153,7 +159,7 @@ class HotSpot:
     def waits_for_a_start(self, ahead: float) -> bool:
         """A short loop that runs often is compiled for the types that it starts with, such as `s = 0`."""
         often = self.session.mode == "auto" and self.runs > _OFTEN
-        return often and ahead < tiering.compile_seconds() / 4
+        return often and max(ahead, self.seconds_under_way) < tiering.compile_seconds() / 4
 
     @property
     def is_ready_to_compile(self) -> bool:
@@ -368,9 +374,26 @@ class HotSpot:
             self.verdict = "it kept leaving native code, and had not yet run long enough for another try"
             return
         self.seconds += tiering.HOT_SECONDS
-        if self.compile(live, region.profile, ahead, replacing=region) and not futile:
+        if wider := self.compile(live, region.profile, ahead, replacing=region):
+            wider.stricter = (region.stricter or region) if region.has_mostly_warned else None
             self._retire(region)
 
+    def regions_to_try(self, at_start: bool, ahead: float) -> list[Region]:
+        """Warnings may have come from one run's data, so a long run starts without the crossings for them."""
+        is_long = at_start and not 0 < ahead < _STRICT_RUN_SECONDS
+        return [region.stricter for region in self.regions if is_long and region.stricter] + self.regions
+
+    def note_short_run(self) -> None:
+        """Entering a region costs as much as such a run, but a whole call is entered without Python."""
+        self._short_runs += 1
+        if (
+            self._short_runs % _MANY_SHORT_RUNS == 0
+            and self.definition.is_function
+            and self.definition.code()
+        ):
+            self.definition.calls.arm()
+
     def _retire(self, region: Region) -> None:
-        self.regions = [other for other in self.regions if other is not region]
-        self.retired = [*self.retired[1 - tiering.MAX_REGIONS :], region]
+        if region in self.regions:
+            self.regions = [other for other in self.regions if other is not region]
+            self.retired = [*self.retired[1 - tiering.MAX_REGIONS :], region]

@@ -108,6 +108,8 @@ class Region:
         #: For reports: all the time lost, which reviews do not reset, and the `CellRun` that made it.
         self.seconds_after_exits, self.made_in = 0.0, 0
         self.exits: Counter[Exit] = Counter()
+        #: The region that it replaced, if that left mostly for NumPy's warnings.
+        self.stricter: Region | None = None
 
     def _translate(self) -> Translation:
         write = translate_with_calls if self.program.graph.subroutines else translate
@@ -252,6 +254,11 @@ class Region:
         self.barren_entries = (self.barren_entries + 1) * (native_seconds < max(seconds / 4, ENTRY_SECONDS))
         self.seconds_lost += seconds
         self.seconds_after_exits += seconds
+
+    @property
+    def has_mostly_warned(self) -> bool:
+        warned = (Reason.WARNING, Reason.UPDATED, Reason.NOT_FINITE)
+        return 2 * sum(n for left, n in list(self.exits.items()) if left.reason in warned) > self.early_exits
 
     @property
     def early_exits(self) -> int:

@@ -280,10 +280,9 @@ class _Feed:
         if site.session.mode != "auto":
             return True
         expected = max(self._seconds, site.run_seconds / max(site.runs, 1)) if ahead is None else ahead
-        if (
-            max(expected, site.seconds_per_iteration * (ahead is None)) < 1.5 * tiering.ENTRY_SECONDS
-            or site.run_seconds < site.next_try
-        ):
+        if max(expected, site.seconds_per_iteration * (ahead is None)) < 1.5 * tiering.ENTRY_SECONDS:
+            return False
+        if self._chunk and site.run_seconds < site.next_try:
             return False
         if site.regions:
             return not site.trial.wants_bytecode
@@ -304,6 +303,7 @@ class _Feed:
     def _take_over(self, frame: FrameType) -> None:
         site, entries = self._site, COUNTERS["native_entries"]
         self._use_machines(frame)
+        site.seconds_under_way = self._seconds
         cursor = [] if site.is_while else [self._source, self._position]
         outcome = site.take_over(frame, self._cells, cursor, self._ahead() or 0.0, at_start=self._chunk == 0)
         if COUNTERS["native_entries"] > entries:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 DRAFTING_MODES = {"auto"}
 #: Entering and leaving a region. A loop that takes less than this in all stays in bytecode.
 ENTRY_SECONDS = 80e-6
+#: A native run that is shorter than this would gain a fair share by being entered more cheaply.
+SHORT_RUN_SECONDS = 3 * ENTRY_SECONDS
 #: A place whose future is unknown is looked at once it has taken this long.
 HOT_SECONDS = 0.05
 #: A run's remaining time is not forecast from less than this, which may be all start-up.

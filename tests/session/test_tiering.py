@@ -60,6 +60,57 @@ def test_a_loop_that_was_quick_on_small_arrays_goes_native_on_large_ones(cells):
     assert change_in("native_entries", lambda: [notebook.run(cell) for cell in cells])
 
 
+def test_a_while_loop_that_was_often_short_goes_native_in_a_long_run():
+    notebook = Notebook("auto")
+    notebook.run("def count(n):\n    k = 0\n    while k < n:\n        k += 1")
+    interpreted = change_in(
+        "interpreted_nodes", lambda: notebook.run("for n in (5,) * 6 + (10**8,): count(n)")
+    )
+    assert any(region.entries for region in notebook.regions)
+    assert interpreted < 20_000
+
+
+def test_a_run_that_overflows_leaves_later_runs_without_crossings():
+    notebook = Notebook("auto")
+    notebook.run("""
+        import numpy as np
+        def relax(rate):
+            u = np.sin(np.arange(100.0) ** 2)
+            for _ in range(100_000):
+                u[1:-1] = u[1:-1] + rate * (u[2:] - 2 * u[1:-1] + u[:-2])
+    """)
+    notebook.run("relax(0.2)")
+    BACKGROUND.wait()
+    (strict,) = notebook.regions
+    with pytest.warns(RuntimeWarning):
+        notebook.run("relax(0.6)")
+    BACKGROUND.wait()
+    entries = {region: region.entries for region in notebook.regions}
+    notebook.run("relax(0.2)")
+    assert [region for region, before in entries.items() if region.entries > before] == [strict]
+
+
+def test_a_function_whose_native_loop_is_short_is_compiled_whole(monkeypatch):
+    monkeypatch.setattr(tiering, "SHORT_RUN_SECONDS", math.inf)
+    notebook = Notebook("auto")
+    notebook.run(SUM)
+    notebook.run("total(5_000_000)")
+    for _ in range(2):
+        notebook.run("[total(10_000) for _ in range(150)] + " * 6 + "[]")
+        BACKGROUND.wait()
+    assert any(region.entries for region in notebook.regions if region.program.graph.is_call)
+
+
+def test_a_short_comprehension_that_runs_often_is_compiled():
+    notebook = Notebook("auto")
+    notebook.run("import numpy as np\nx = np.arange(500.0)")
+    notebook.run("def lags(n):\n    return [np.corrcoef(x[:-k], x[k:])[0, 1] for k in range(1, n)]")
+    for _ in range(2):
+        notebook.run("lags(100), " * 30)
+        BACKGROUND.wait()
+    assert any(region.entries for region in notebook.regions)
+
+
 def test_a_loop_over_arrays_that_would_not_repay_in_one_run_is_compiled_in_its_second(monkeypatch):
     monkeypatch.setattr(tiering, "BULKY_MARGIN", 1000.0)
     monkeypatch.setattr(tiering, "HOT_SECONDS", 0.001)
