@@ -51,7 +51,10 @@ _STORES = [
     "row = c[i]\nrow *= $N$",
     "d = $X$ + 1\nd[2] = 0\nd *= 2\nout[i] = d.sum()",
 ]
-_OTHERS = ["x = $N$", "y = x", "y = i", "d = $X$", "x = 0\nfor j in range(i % 4):\n    x += $N$"]
+_OTHERS = [
+    *("x = $N$", "y = x", "y = i", "d = $X$", "x = 0\nfor j in range(i % 4):\n    x += $N$"),
+    *("d = $A$[$I$]\nx = d[k]", "d = $A$[k:, $I$]", "for d in $A$[:3]:\n    x = d[i]"),
+]
 _RUNNING = [
     *("total += $N$", "total = total * 0.5 - $N$", "total = max(total, abs($N$))", "count = count * 9 + i"),
     *(
