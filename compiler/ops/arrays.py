@@ -196,21 +196,3 @@ def _unpack(e: Emit, array: Native) -> list[tuple[Reg, ...]]:
 @EXPECT_ROWS.overload("array -> ", cost=400)
 def _expect_rows(e: Emit, array: Native) -> None:
     e.exit_if(array.shape[0].ne(e.node.attrs["count"]))
-
-
-def _as_rows(unpack: Node) -> list[Node] | None:
-    """`x, v = state` is a node for each row, so that each gets an object only if it needs one."""
-    whole = unpack.inputs[0]
-    has_rows = len(whole.type) == 1 and isinstance(whole.type[0], Array) and whole.type[0].rank > 1
-    if not has_rows or "starred" in unpack.attrs:
-        return None
-    check = unpack.derive(EXPECT_ROWS, [whole], 0, count=len(unpack.outputs))
-    positions = [unpack.derive_constant(n) for n in range(len(unpack.outputs))]
-    rows = [unpack.derive(iteration.AT, [whole, position.output]) for position in positions]
-    for row, old in zip(rows, unpack.outputs, strict=True):
-        row.output.type, row.output.hint = old.type, old.hint
-    unpack.forward(*(row.output for row in rows))
-    return [check, *positions, *rows]
-
-
-generic.UNPACK.expand = _as_rows

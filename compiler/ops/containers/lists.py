@@ -273,7 +273,9 @@ def _same_class(node: Node, *atoms: Atom) -> Type | None:
 @generic.ADD.overload(
     "list, list -> list", rule=_same_class, samples="([1], ['a']), ([], [])", cost=55, **SCANS
 )
-@generic.ADD.overload("tuple, tuple -> tuple", rule=_same_class, samples="((1,), (2, 3))", cost=50, **SCANS)
+@generic.ADD.overload(
+    "tuple, tuple -> tuple", rule=_same_class, samples="((1,), (2, None))", cost=50, **SCANS
+)
 @_ADD_TO.overload("tuple, tuple -> tuple", rule=_same_class, cost=50, **SCANS)
 def _concatenate(e: Emit, left: Native, right: Native) -> Native:
     e.spend(objects.size_of(left.ref) + objects.size_of(right.ref))
