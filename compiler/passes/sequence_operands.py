@@ -1,4 +1,4 @@
-"""Converts a sequence that NumPy would convert, as in `position + [dx, dy]` or `scores[range(n), labels]`.
+"""Converts a sequence that NumPy would convert, as in `v + [dx, dy]`, `np.cumsum(rates)` or `a[range(n), b]`.
 
 NumPy treats it exactly as it does `np.asarray` of it. An operator is NumPy's only beside its own objects.
 """
@@ -18,6 +18,22 @@ from .examples import example_of
 from .link import Links
 
 _SAMPLED = 64
+_BOOL8 = types.NUMPY_NUMBERS["b8"]
+#: The usual items of a list that becomes an array of each dtype, narrowest first.
+_ITEMS = {
+    _BOOL8: {types.BOOL, _BOOL8},
+    types.INT64: {types.INT, types.INT64},
+    types.FLOAT64: {types.INT, types.INT64, types.FLOAT, types.FLOAT64},
+}
+#: Functions that make an array of their first operand, or of their first two, before they look at it.
+_OF_ONE = """all any argsort clip count_nonzero cumprod cumsum diag diff flatnonzero linalg.det linalg.inv
+linalg.norm median nanmean nansum nonzero roll round sort trace unique"""
+_OF_TWO = "allclose array_equal cross dot inner isclose linalg.solve matmul outer searchsorted vdot"
+_CONVERTED = {f"numpy.{name}": n for n, names in enumerate((_OF_ONE, _OF_TWO), 1) for name in names.split()}
+#: Their results say nothing of their operands' dtype, which is most likely this.
+_LIKELY = dict.fromkeys(("numpy.argsort", "numpy.searchsorted"), types.FLOAT64) | dict.fromkeys(
+    ("numpy.all", "numpy.any", "numpy.count_nonzero", "numpy.flatnonzero", "numpy.nonzero"), _BOOL8
+)
 
 
 def convert_sequence_operands(graph: Graph, links: Links) -> bool:
@@ -80,6 +96,8 @@ def _sequences_of(node: Node) -> list[int]:
         return found if is_beside_array and not (node.op in generic.PLAIN and found == [0]) else []
     if node.op.name == "numpy.where":
         return found
+    if node.op.name in _CONVERTED:
+        return [n for n in found if n < _CONVERTED[node.op.name]]
     # A ufunc's last parameter is `out`.
     is_ufunc = node.op.name.startswith("numpy.") and node.op.parameters.endswith("/, out=...")
     return found if is_ufunc and len(kinds) <= node.op.parameters.count("x") else []
@@ -93,22 +111,31 @@ def is_numpys(node: Node, atom: Any) -> bool:
 def _expected(operand: Value, user: Node, links: Links) -> Type:
     """For a row of like numbers. The conversion checks each."""
     (atom,) = operand.type
-    length: int | None
     if isinstance(atom, Tuple):
-        length, atoms = len(atom.items), types.union(*atom.items)
+        return _vector(types.union(*atom.items), len(atom.items))
+    items, display = example_of(operand, links), operand.made_by(generic.LIST)
+    # A display may have changed since it was made. An operator's result is the better guide.
+    if display and display.inputs and user.op.name in _CONVERTED:
+        atoms, length = types.union(*(item.type for item in display.inputs)), len(display.inputs)
+    elif (type(items) is list or type(items) is tuple) and (sample := items[:_SAMPLED]):
+        atoms, length = tuple({types.atom_of(item, 0) for item in sample}), len(sample)
     else:
-        items = example_of(operand, links)
-        sample = items[:_SAMPLED] if type(items) is list or type(items) is tuple else ()
-        is_steady = any(
-            isinstance(seen, Array) and seen.shape[-1] == len(sample) for seen in user.output.hint
-        )
-        length, atoms = len(sample) if is_steady else None, tuple({types.atom_of(item, 0) for item in sample})
-        if not sample:
-            # Nothing is known of it, and floats are the likeliest.
-            seen = next((atom for atom in user.output.hint if isinstance(atom, Array)), None)
-            is_likely = seen and seen.rank == 1 and seen.element.kind in "fb"
-            return (types.array(types.FLOAT64, seen.shape),) if seen and is_likely else ()
-    wholes, floats = {types.INT, types.INT64}, {types.FLOAT, types.FLOAT64}
-    if not atoms or not set(atoms) <= wholes | floats:
-        return ()
-    return (types.array(types.INT64 if set(atoms) <= wholes else types.FLOAT64, [length]),)
+        return _guessed(user)
+    is_steady = any(isinstance(seen, Array) and seen.shape[-1] == length for seen in user.output.hint)
+    return _vector(atoms, length if is_steady else None)
+
+
+def _vector(atoms: Type, length: int | None) -> Type:
+    fitting = (element for element, usual in _ITEMS.items() if atoms and set(atoms) <= usual)
+    return next(((types.array(element, [length]),) for element in fitting), ())
+
+
+def _guessed(user: Node) -> Type:
+    """For a list of which nothing is known, from what its user gave. Floats are the likeliest."""
+    if (name := user.op.name) in _CONVERTED:
+        is_whole = {getattr(seen, "element", seen) for seen in user.output.hint} == {types.INT64}
+        element = _LIKELY.get(name, types.INT64 if is_whole else types.FLOAT64)
+        return (types.array(element, [3 if name == "numpy.cross" else None]),)
+    seen = next((atom for atom in user.output.hint if isinstance(atom, Array)), None)
+    is_likely = seen and seen.rank == 1 and seen.element.kind in "fb"
+    return (types.array(types.FLOAT64, seen.shape),) if seen and is_likely else ()

@@ -41,3 +41,22 @@ def test_a_list_on_the_left_of_an_update_is_extended():
 def test_what_was_folded_for_the_hosts_result_is_still_checked():
     loop = "sizes = []\nfor xs in rows:\n    sizes.append(len(np.exp(xs)))\nsizes"
     assert_same_as_cpython(SETUP, "rows = [[1.5] * 3] * 30 + [[1.5] * 2]", loop)
+
+
+FUNCTIONS = """
+def run(rows):
+    out = []
+    for i, xs in enumerate(rows):
+        rates = [i, 0.5, 2]
+        out.append((
+            np.cumsum(xs), np.cumsum(rates), np.diff(xs), np.sort(xs), np.searchsorted(xs, 2.5),
+            np.dot(xs, a), np.linalg.norm([i, 0.5]), np.cross(xs, xs), np.any([x > 2 for x in xs]),
+        ))
+    return out[0], out[-1]
+"""
+
+
+def test_functions_convert_it_too():
+    assert_same_as_cpython(SETUP, FUNCTIONS, "run([[1.5, 2, 3]] * 12)", fully_native=True)
+    rows = ["[1, 2, 3]", "[]", "[1.5, 2]", "[[1.5] * 3] * 3", "[1e308] * 3"]
+    assert_same_as_cpython(SETUP, FUNCTIONS, *(f"run([[1.5, 2, 3]] * 9 + [{row}])" for row in rows))
