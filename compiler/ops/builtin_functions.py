@@ -166,7 +166,38 @@ def _round_as_numpy(e: Emit, number: Native, digits: Native) -> Reg:
     return e.intrinsic("rint", scaled) / scale
 
 
-through_c(ROUND, "float, int", types.FLOAT, "(2.675, 2), (1234.5, -2), (1.7e308, -308), (inf, 1), (0.5, 400)")
+def _power_of_ten(e: Emit, exponent: Reg) -> Reg:
+    """Exact from 0 to `_EXACT_DECIMALS`."""
+    power = e.constant(F64, 1)
+    for bit in range(_EXACT_DECIMALS.bit_length()):
+        power = (exponent & 2**bit).ne(0).select(power * float(10**2**bit), power)
+    return power
+
+
+@ROUND.overload(
+    "float, int -> float",
+    rule=lambda *_: (types.FLOAT,) if original(ROUND) else None,
+    samples="""(2.675, 2), (0.285, 2), (0.025, 2), (-0.025, 2), (0.125, 2), (0.375, 2), (-0.001, 2), (2.5, 0),
+    (0.25, True), (1.5e-22, 22), (1.5e-23, 23), (5e-324, 9), (2.0**52 - 0.5, 0), (1e15 + 0.375, 2),
+    (1234.5, -2), (1.7e308, -308), (1.7e308, 2), (inf, 1), (nan, 1), (0.5, 400)""",
+    cost=300,
+)
+def _round_to_decimals(e: Emit, number: Native, digits: Native) -> Reg:
+    """CPython rounds the exact value to a decimal, and that to a float, as dividing exact operands does."""
+    decimals = as_index(e, digits)
+    scale = _power_of_ten(e, decimals)
+    scaled = number.value * scale
+    nearest = e.intrinsic("rint", scaled)
+    # Below 2**52 every half is a float, so the product's own rounding can make a tie but never cross one.
+    excess, error = scaled - nearest, e.intrinsic("fma", number.value, scale, -scaled)
+    is_beyond_tie = abs(excess).eq(0.5) & (excess * error > 0)
+    return e.mended(
+        is_beyond_tie.select(scaled + excess, nearest) / scale,
+        decimals.compare("ugt", _EXACT_DECIMALS) | abs(scaled).compare("uge", 2.0**52),
+        lambda: call_for_number(e, original(ROUND), types.FLOAT, number, digits)[0],
+    )
+
+
 through_c(ROUND, "int, int", types.INT, "(25, -1), (7, 2), (True, 0), (2**63 - 1, -1)")
 
 
