@@ -10,6 +10,7 @@ from typing import Any
 
 from ..ir.op import Op
 from ..ir.types import FLOAT, NUMPY_NUMBERS, Number
+from ..native import processor
 from ..native.builder import F32, F64, I64, I128, Builder, Reg
 from ..native.emit import Emit
 from ..native.values import Native, machine_type
@@ -145,11 +146,21 @@ def _integer_divmod(e: Emit, left: Reg, right: Reg) -> tuple[Reg, Reg]:
     return too_high.select(quotient - 1, quotient), too_high.select(remainder + right, remainder)
 
 
+def _truncated_remainder(e: Emit, left: Reg, right: Reg) -> Reg:
+    """C's `fmod`, but for the sign of a zero."""
+    if not processor.has_fused_multiply_add():
+        return libm(e, "fmod", left, right)
+    # The right quotient leaves a float exactly. Any other leaves too much, or something of the wrong sign.
+    rest = e.intrinsic("fma", -e.intrinsic("trunc", left / right), right, left)
+    onward = rest * e.intrinsic("copysign", e.constant(left.type, 1), left)
+    return e.mended(rest, ~((onward >= 0) & (onward < abs(right))), lambda: libm(e, "fmod", left, right))
+
+
 def _float_divmod(e: Emit, left: Reg, right: Reg) -> tuple[Reg, Reg]:
     e.exit_if(left.is_not_finite() | right.is_nan())
     zero = e.constant(left.type, 0)
     # An angle or a position that is wrapped at each step is seldom out of range.
-    remainder = e.mended(left, abs(left) >= abs(right), lambda: libm(e, "fmod", left, right))
+    remainder = e.mended(left, abs(left) >= abs(right), lambda: _truncated_remainder(e, left, right))
     quotient = (left - remainder) / right
     too_high = remainder.ne(0) & ((right < 0) ^ (remainder < 0))
     quotient = too_high.select(quotient - 1, quotient)
