@@ -5,6 +5,7 @@ import sys
 
 from . import (
     arrays,
+    big_integers,
     builtin_functions,
     complexes,
     floats,
@@ -28,6 +29,7 @@ from . import (
 
 __all__ = [
     "arrays",
+    "big_integers",
     "builtin_functions",
     "complexes",
     "floats",

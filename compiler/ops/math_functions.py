@@ -12,6 +12,7 @@ from ..native.emit import Emit
 from ..native.values import Native
 from ..reasons import Reason
 from . import derivatives, library
+from .big_integers import may_outgrow
 from .c_calls import through_c
 from .derivatives import Adjoints, Argument
 from .estimates import power
@@ -151,12 +152,12 @@ for _name in ("gamma", "lgamma", "ulp"):
 for _name in ("remainder", "nextafter"):
     through_c(_function(_name, "x, y, /"), f"{REAL}, {REAL}", FLOAT, _TWO)
 for _name in ("comb", "perm"):
-    through_c(_function(_name, "n, k, /"), f"{WHOLE}, {WHOLE}", INT, "(12, 8), (3, 5), (70, 35), (-1, 2)")
+    may_outgrow(_function(_name, "n, k, /"), f"{WHOLE}, {WHOLE}", "(12, 8), (3, 5), (70, 35), (-1, 2)")
 through_c(_function("hypot", "*coordinates"), f"*{REAL}", FLOAT, f"{_TWO}, (1, 2.5, 3)")
 through_c(_function("isclose", "a, b"), f"{REAL}, {REAL}", BOOL, _TWO)
 through_c(_function("ldexp", "x, i, /"), f"{REAL}, int", FLOAT, "(0.7, 3), (1.0, 2000), (1.0, -2000)")
 through_c(_function("fma", "x, y, z, /"), f"{REAL}, {REAL}, {REAL}", FLOAT, "(0.1, 10, -1), (inf, 0, 1)")
-through_c(_function("factorial"), WHOLE, INT, "(5,), (0,), (20,), (21,), (-1,), (u8(4),)")
+may_outgrow(_function("factorial"), WHOLE, "(5,), (0,), (20,), (21,), (-1,), (u8(4),)")
 through_c(_function("lcm", "*integers"), f"*{WHOLE}", INT, _WHOLES)
 
 _CMATH = {
