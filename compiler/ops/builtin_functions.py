@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -99,8 +100,10 @@ def _absolute(e: Emit, number: Native) -> Reg:
         return length
     if kind == "i":
         e.exit_if(value.eq(-(1 << value.bits - 1)), Reason.OVERFLOW)
-        return abs(value)
-    return abs(value) if kind == "f" else as_index(e, number) if number.atom is types.BOOL else value
+    if kind in "if":
+        # Not by the builtin, which may be patched with the very function that is being compiled.
+        return operator.abs(value)
+    return as_index(e, number) if number.atom is types.BOOL else value
 
 
 @INT.overload(f"{REAL} -> int", samples=_REALS, cost=60)
