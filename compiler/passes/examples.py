@@ -88,8 +88,10 @@ def _result(node: Node, value: Value, links: Links) -> Any:
         position, jumps = node.outputs.index(value), [j for b in node.blocks for j in b.jumps().get(node, ())]
         arriving = (example_of(jump.inputs[position], links) for jump in jumps)
         return next((found for found in arriving if found is not UNKNOWN and found is not None), UNKNOWN)
-    if node.op is generic.TUPLE:
-        return tuple(map(operand, range(len(node.inputs))))
+    if node.op in (generic.TUPLE, generic.LIST):
+        return (tuple if node.op is generic.TUPLE else list)(map(operand, range(len(node.inputs))))
+    if node.op is iteration.RANGE_AT:
+        return 0
     if node.op in (frame.BOUND, instances.AS_TUPLE):
         return operand(0)
     if node.op in (frame.LOAD_GLOBAL, frame.LOAD_CELL) and "_place" in node.attrs:

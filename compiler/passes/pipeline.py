@@ -44,6 +44,7 @@ from .recursion import Signature
 from .renewals import mark_renewals
 from .sequence_operands import convert_sequence_operands
 from .shapes import forget_unused_shapes, widened
+from .split_unions import split_unions
 from .temporaries import mark_temporaries
 
 #: Dissolving a tuple may bare an object, and the other way round.
@@ -214,7 +215,8 @@ def _specialise(graph: Graph, links: Links, numpy_errors: NumPyErrors, folds: Fo
     _run(graph, fold_branches)
     for _ in range(_DISSOLVING_ROUNDS):
         changed = refine(graph) | flatten_scopes(graph) | dissolve_objects(graph) | dissolve_tuples(graph)
-        if not changed | convert_sequence_operands(graph, links) | _paraphrase(graph, links, folds):
+        changed |= convert_sequence_operands(graph, links) | split_unions(graph, links)
+        if not changed | _paraphrase(graph, links, folds):
             break
         reached = propagate(graph, numpy_errors, folds, reached)
         _run(graph, fold_branches)

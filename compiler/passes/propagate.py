@@ -23,6 +23,7 @@ from .link import as_library_call
 from .sequence_operands import is_numpys
 
 MAX_COMBINATIONS = 16
+TOO_MANY_TYPES = "its result has too many types"
 _MAX_FOLDED_EXPONENT = 256
 _MOVES_DATA = (generic.GETITEM, generic.GETATTR, iteration.AT, frame.BOUND, generic.TUPLE, generic.UNPACK)
 
@@ -242,7 +243,7 @@ class _Propagation:
             elif {types.NONE, types.UNBOUND, types.DONE}.isdisjoint(atoms) and node.op is not REFINE:
                 return {}, _why_not(node)
         if not _can_merge(list(forms.values())):
-            return {}, "its result has too many types"
+            return {}, TOO_MANY_TYPES
         results = [atom for form in forms.values() for type_ in form.results for atom in type_]
         if (
             optional
