@@ -24,7 +24,8 @@ from .sequence_operands import is_numpys
 
 MAX_COMBINATIONS = 16
 TOO_MANY_TYPES = "its result has too many types"
-_MAX_FOLDED_EXPONENT = 256
+_MAX_FOLDED_EXPONENT, _MAX_FOLDED_BITS = 320, 2048
+_ARITHMETIC = frozenset({*generic.PLAIN, *generic.PLAIN.values(), generic.NEG})
 _MOVES_DATA = (generic.GETITEM, generic.GETATTR, iteration.AT, frame.BOUND, generic.TUPLE, generic.UNPACK)
 
 
@@ -196,8 +197,12 @@ class _Propagation:
         return as_library_call(call, op, [receiver, *call.inputs[1:]]) if op else None
 
     def _operation(self, node: Node) -> bool:
-        node.forms, node.host = self._choose(node)
         node.attrs.pop("_exit", None)
+        if (constant := _with_big_integers(node)) is not VARIES:
+            node.forms, node.host = {}, ""
+            node.output.constant, node.output.type = constant, (types.atom_of(constant),)
+            return True
+        node.forms, node.host = self._choose(node)
         if node.forms:
             for position, result in enumerate(node.outputs):
                 result.type = types.union(*(form.results[position] for form in node.forms.values()))
@@ -259,7 +264,9 @@ class _Propagation:
 
     def simplify(self, node: Node) -> list[Node] | None:
         """Replace what is known with a constant, and what changes nothing with its operand."""
-        if node not in self._visited or not node.forms or len(node.outputs) != 1:
+        if node not in self._visited or len(node.outputs) != 1:
+            return None
+        if not node.forms and _with_big_integers(node) is VARIES:
             return None
         if node.output.constant is not VARIES:
             constant = node.derive_constant(node.output.constant)
@@ -315,8 +322,22 @@ def _folded(node: Node) -> Any:
         return tuple(constants)
     if node.op is iteration.INDEX and type(constants[0]) is int:
         return constants[0]
-    numbers = all(type(constant) in (bool, int, float, complex) for constant in constants)
-    if node.op.reference is None or not numbers or node.effect > Effect.EXITS or node.op.ignores_types:
+    return VARIES if node.effect > Effect.EXITS or node.op.ignores_types else _computed(node)
+
+
+def _with_big_integers(node: Node) -> Any:
+    """The value of `10**30` or `-2 * 10**30`. No native form would hold, but folding needs none."""
+    if node.op not in _ARITHMETIC or (result := _computed(node)) is VARIES:
+        return VARIES
+    numbers = [result, *(value.constant for value in node.inputs)]
+    big = [number for number in numbers if types.atom_of(number) is types.BIGINT]
+    return result if big and max(map(int.bit_length, big)) <= _MAX_FOLDED_BITS else VARIES
+
+
+def _computed(node: Node) -> Any:
+    """Its result, if its operands are constant numbers and it is quick to find."""
+    constants = [value.constant for value in node.inputs]
+    if node.op.reference is None or not all(type(x) in (bool, int, float, complex) for x in constants):
         return VARIES
     if (
         generic.PLAIN.get(node.op, node.op) in (generic.POW, generic.LSHIFT)
@@ -325,5 +346,5 @@ def _folded(node: Node) -> Any:
         return VARIES
     try:
         return node.op.reference(*constants)
-    except (ArithmeticError, ValueError):
+    except (ArithmeticError, TypeError, ValueError):
         return VARIES
