@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import enum
 import weakref
-from collections import namedtuple
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import is_
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -29,12 +29,12 @@ from .arms import Arm, NoWay
 from .conditions import classes_named
 from .examples import attribute_of, example_of
 from .link import UNKNOWN
+from .named_tuples import FIELD_DESCRIPTOR, fields_of_new, fields_of_replace, is_make_for
 
 if TYPE_CHECKING:
     from .inline import Inliner
 
 _ASKING = {builtin_functions.LEN: protocols.BUILTINS[len], builtin_functions.ABS: protocols.BUILTINS[abs]}
-_TUPLE_FIELD = type(vars(namedtuple("Probe", "field"))["field"])
 _OWN_CLASS = vars(object)["__class__"]
 _ENUM_PARTS = {name: vars(enum.Enum)[name] for name in ("name", "value")}
 
@@ -153,8 +153,8 @@ class MemberArm(Arm):
 
         def described(descriptor: Any) -> Storage | None:
             owner: Any = weak()
-            if type(descriptor) is _TUPLE_FIELD and issubclass(owner, tuple):
-                return Storage(layout.TUPLE_ITEMS + layout.WORD * descriptor.__reduce__()[1][0])
+            if type(descriptor) is FIELD_DESCRIPTOR and issubclass(owner, tuple):
+                return _item_storage(descriptor.__reduce__()[1][0])
             slot = instance_layout.slot_of(descriptor)
             return slot if slot and descriptor.__objclass__ in protocols.bases_of(owner) else None
 
@@ -169,6 +169,9 @@ class MemberArm(Arm):
     def _load(self, cls: type, thing: Value) -> list[Value]:
         name = self.node.attrs["name"]
         found = member(cls, name)
+        if names := fields_of_replace(found):
+            self.method = self._replace_method(cls, names).value, thing
+            return []
         self._check_sees_into(found)
         self.rely(cls, "__getattribute__", protocols.is_default_hook)
         if found is _OWN_CLASS:
@@ -182,7 +185,7 @@ class MemberArm(Arm):
             return self.call(self._part(self.rely(cls, name), "fget"), [thing], Manner.IMPLICIT)
         storage = self._storage(cls, name)
         is_slot = storage.offset and not storage.in_dictionary
-        if type(found) is _TUPLE_FIELD:
+        if type(found) is FIELD_DESCRIPTOR:
             return [self._field(cls, [thing], storage, least_size=found.__reduce__()[1][0] + 1)]
         if is_slot or found is UNBOUND_VALUE:
             return [self._field(cls, [thing], storage)]
@@ -248,7 +251,7 @@ class MemberArm(Arm):
         return []
 
     def set_field(self, cls: type, thing: Value, name: str, value: Value) -> None:
-        if type(member(cls, name)) is _TUPLE_FIELD or not (storage := self._storage(cls, name)).may_hold:
+        if type(member(cls, name)) is FIELD_DESCRIPTOR or not (storage := self._storage(cls, name)).may_hold:
             raise NoWay
         self.add(instances.SET_FIELD, value, thing, outputs=0, name=name, _storage=storage)
 
@@ -288,8 +291,8 @@ class MemberArm(Arm):
         return [made]
 
     def _named_tuple(self, cls: type, place: Place) -> list[Value]:
-        names = _tuple_fields(member(cls, "__new__"))
-        new = self.rely(cls, "__new__", lambda found: bool(names) and _tuple_fields(found) == names)
+        names = fields_of_new(member(cls, "__new__"))
+        new = self.rely(cls, "__new__", lambda found: bool(names) and fields_of_new(found) == names)
         self.rely(cls, "__init__", lambda found: found is vars(object)["__init__"])
         given, keywords = self.node.inputs[1:], self.node.attrs["keywords"]
         order = [*names[: len(given) - len(keywords)], *keywords]
@@ -302,10 +305,50 @@ class MemberArm(Arm):
                 order, given = [*order, name], [*given, default.value]
         if sorted(order) != sorted(names) or len(given) != len(names) or cls.__dictoffset__:
             raise NoWay
-        storages = [Storage(layout.TUPLE_ITEMS + layout.WORD * n) for n in range(len(names))]
-        items = [given[order.index(name)] for name in names]
-        made = self.add(instances.MAKE, place.value, *items, names=names, as_tuple=True, _storages=storages)
-        return [made.output]
+        return self._new_tuple(place, names, [given[order.index(name)] for name in names])
+
+    def _new_tuple(self, cls: Place, names: tuple[str, ...], items: list[Value]) -> list[Value]:
+        storages = [_item_storage(position) for position in range(len(names))]
+        return self.add(
+            instances.MAKE, cls.value, *items, names=names, as_tuple=True, _storages=storages
+        ).outputs
+
+    def _replace_method(self, cls: type, names: tuple[str, ...]) -> Place:
+        """Relies on all that a named tuple's `_replace` asks of the class."""
+        if cls.__dictoffset__ or not issubclass(cls, tuple):
+            raise NoWay
+        self.rely(cls, "__getattribute__", protocols.is_default_hook)
+        self.rely(cls, "_make", partial(is_make_for, len(names)))
+        for name in ("__iter__", "__len__"):
+            self.rely(cls, name, partial(is_, vars(tuple)[name]))
+        self.rely_on_absence(cls, "__del__")
+        return self.rely(cls, self.node.attrs["name"], lambda found: fields_of_replace(found) == names)
+
+    def replaced(self, method: Place, thing: Value) -> list[Value]:
+        """A call of the `_replace` that `thing` has just given."""
+        names, keywords = fields_of_replace(self.links.objects[method]), self.node.attrs["keywords"]
+        if (
+            method.parent is None
+            or len(keywords) < len(self.node.inputs) - 1
+            or not set(keywords) <= set(names)
+        ):
+            raise NoWay
+        self.require(instances.IS_OF_CLASS, thing, method.parent.value)
+        given, items = dict(zip(keywords, self.node.inputs[1:], strict=True)), []
+        for position, name in enumerate(names):
+            # Even an item that is replaced must be there.
+            field = self.add(
+                instances.FIELD, thing, name=name, _storage=_item_storage(position), least_size=len(names)
+            )
+            field.output.hint = (
+                () if name in given else self.links.field_types.get((method.parent.key, name), ())
+            )
+            items.append(given.get(name, field.output))
+        return self._new_tuple(method.parent, names, items)
+
+
+def _item_storage(position: int) -> Storage:
+    return Storage(layout.TUPLE_ITEMS + layout.WORD * position)
 
 
 def _inherits(weak: Callable[[], Any], base: Any, expected: bool = True) -> bool:
@@ -315,12 +358,3 @@ def _inherits(weak: Callable[[], Any], base: Any, expected: bool = True) -> bool
 
 def _is_plain_value(found: Any) -> bool:
     return found is not UNBOUND_VALUE and _IS_PLAIN(found)
-
-
-def _tuple_fields(new: Any) -> tuple[str, ...]:
-    """The fields, if this is a `__new__` that `namedtuple` wrote."""
-    function = new.__func__ if type(new) is staticmethod else None
-    if type(function) is not FunctionType or function.__globals__.get("_tuple_new") is not tuple.__new__:
-        return ()
-    is_generated = function.__code__.co_filename == "<string>" and not function.__globals__["__builtins__"]
-    return function.__code__.co_varnames[1:] if is_generated else ()

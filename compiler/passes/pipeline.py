@@ -17,6 +17,7 @@ from ..reasons import NumPyErrors, Reason
 from . import recursion
 from .aliases import forward_aliases
 from .backups import ask_for_checkpoints, drop_backups
+from .carried_tuples import carry_tuples_as_items
 from .carried_views import carry_views_as_subscripts
 from .checkpoints import place_checkpoints
 from .common_subexpressions import eliminate_common_subexpressions
@@ -195,7 +196,7 @@ def _finish(graph: Graph) -> None:
     for part in graph.parts:
         _run(part, update_selections_afresh, forward_aliases, mark_virtual, mark_temporaries)
         if not graph.subroutines:
-            _run(part, carry_views_as_subscripts)
+            _run(part, carry_views_as_subscripts, carry_tuples_as_items)
         _run(part, ask_for_checkpoints, place_checkpoints)
         _run(part, eliminate_common_subexpressions, remove_dead_code, fuse, fuse_masked_stores)
         _run(part, mark_renewals)

@@ -25,6 +25,7 @@ from .arms import Arm, NoWay
 from .examples import example_of
 from .link import UNKNOWN, Links
 from .members import MemberArm, asks_a_class
+from .named_tuples import fields_of_replace
 from .receivers import class_made, receivers_of
 
 if TYPE_CHECKING:
@@ -55,8 +56,8 @@ def split(node: Node, inliner: Inliner) -> list[Node] | None:
         return None
     if node.op is generic.CALL and links.object_of(node.inputs[0]) is super:
         return _super(node, links)
-    if node.op is generic.CALL and (store := _plain_store(node, inliner)):
-        return store
+    if node.op is generic.CALL and (known := _plain_store(node, inliner) or _replacement(node, inliner)):
+        return known
     through = node.inputs[0].made_by(callees.SUPER) if node.op is generic.GETATTR else None
     seen, runs = receivers_of(through or node, links)
     if not seen or not instance_layout.is_known():
@@ -113,6 +114,20 @@ def _plain_store(call: Node, inliner: Inliner) -> list[Node] | None:
     lookup.op, lookup.inputs, lookup.attrs = CONST, [], {"value": object.__setattr__}
     lookup.output.constant = object.__setattr__
     call.forward(result)
+    return arm.nodes
+
+
+def _replacement(call: Node, inliner: Inliner) -> list[Node] | None:
+    """`state._replace(x=x)`, for a named tuple."""
+    binding, links = call.inputs[0].made_by(callees.BIND), inliner.links
+    method = links.sources.get(binding.inputs[0]) if binding else None
+    if not binding or not method or method.kind != "member" or not fields_of_replace(links.objects[method]):
+        return None
+    arm = MemberArm(call, inliner)
+    try:
+        call.forward(*arm.replaced(method, binding.inputs[1]))
+    except NoWay:
+        return None
     return arm.nodes
 
 
