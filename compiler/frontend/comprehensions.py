@@ -18,6 +18,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ..ir.types import IMMUTABLE_CLASS
+from ..ops import ndindex
 from ..ops.generators import DOT
 from ..parsing import parse
 from . import consumers, means
@@ -250,6 +251,8 @@ def is_plainly_iterable(thing: Any) -> bool:
     cls = type(thing)
     if cls is collections.Counter:
         return cls.__iter__ is dict.__iter__
+    if ndindex.is_intact(cls):
+        return True  # Its `__iter__` only returns it.
     return bool(type(cls) is type and cls.__flags__ & IMMUTABLE_CLASS and hasattr(cls, "__iter__"))
 
 

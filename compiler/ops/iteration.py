@@ -1,23 +1,28 @@
 """The ops of a `for` loop, and the counted loops that most of them become.
 
-A loop over a range, list, tuple or array, or over `enumerate`, `zip` or `reversed` of those, is
-described by a *recipe* and the number of items taken. That is all that native code has to keep.
+A loop over a range, list, tuple or array, over `enumerate`, `zip` or `reversed` of those, or over a
+product of ranges, is described by a *recipe* and the number of items taken. That is all that native
+code has to keep.
 """
 
 from __future__ import annotations
 
+import math
+import operator
 import sys
 from collections.abc import Iterator
+from itertools import repeat
 from types import GeneratorType
 from typing import Any, cast
 
 from ..ir import types
+from ..ir.graph import Node
 from ..ir.op import Effect, Op
 from ..native.builder import BIT, I64, PTR, Reg
 from ..native.emit import Emit
 from ..native.values import Native
 from ..reasons import Reason
-from . import generators, library
+from . import generators, library, ndindex
 from .generic import expected
 from .numbers import as_index
 
@@ -38,6 +43,10 @@ REVERSED = library.function("reversed", "sequence, /")
 # The parts of a counted loop. They have no generic form: where one has no native form either, the
 # loop keeps its real iterator.
 INDEX = Op("index")
+#: An argument of `np.ndindex`.
+EXTENT = Op("ndindex.extent")
+#: (shape, rank): the rank, if the shape is a tuple of that length.
+RANK = Op("ndindex.rank")
 RANGE_LENGTH = Op("range.length", lambda start, stop, step: len(range(start, stop, step)))
 RANGE_AT = Op("range.at")
 LENGTH = Op("sequence.length")
@@ -48,7 +57,9 @@ SHORTER = Op("shorter", min)
 BEFORE = Op("before")
 #: (address, position, 1 on asking for that item or 2 on taking it): tells a progress bar how far the loop is.
 MARK = Op("progress.mark")
-COUNTED = frozenset({INDEX, RANGE_LENGTH, RANGE_AT, LENGTH, AT, REMAINING, SHORTER, BEFORE, MARK})
+COUNTED = frozenset(
+    {INDEX, EXTENT, RANK, RANGE_LENGTH, RANGE_AT, LENGTH, AT, REMAINING, SHORTER, BEFORE, MARK}
+)
 
 Recipe = tuple[Any, ...]
 
@@ -77,6 +88,8 @@ def iterator_at(recipe: Recipe, position: int) -> Iterator[Any]:
             return cast("Iterator[Any]", generator)
         case ("zip", *inners):
             return zip(*[iterator_at(inner, position) for inner in inners], strict=False)
+        case ("product", *spans):
+            return _product_at(spans, position)
         case ("metered", meter, _, _):
             return cast("Iterator[Any]", meter.iterator(position))
         case ("reversed", range() as span, _):
@@ -91,6 +104,18 @@ def iterator_at(recipe: Recipe, position: int) -> Iterator[Any]:
     return iterator
 
 
+def _product_at(spans: list[Recipe], position: int) -> Iterator[Any]:
+    """All in builtins, and without stepping to the position."""
+    lengths, columns = [span[-1] for span in spans], []
+    for axis, (_, start, step, length) in enumerate(spans):
+        turns = map(
+            operator.floordiv, range(position, math.prod(lengths)), repeat(math.prod(lengths[axis + 1 :]))
+        )
+        digits = map(operator.mod, turns, repeat(length))
+        columns.append(map(range(start, start + step * length, step).__getitem__, digits))
+    return zip(*columns, strict=False)
+
+
 def items_left(recipe: Recipe, position: int) -> int:
     """Not for a generator's."""
     match recipe:
@@ -98,6 +123,8 @@ def items_left(recipe: Recipe, position: int) -> int:
             return items_left(inner, position)
         case ("zip", *inners):
             return min(items_left(inner, position) for inner in inners)
+        case ("product", *spans):
+            return math.prod(items_left(span, 0) for span in spans) - position
         case ("sequence", items):
             return len(items) - position
     length: int = recipe[-1]
@@ -161,6 +188,8 @@ def recipe_of(holder: list[Any], owners: int = 1) -> Recipe | None:
         return ("range", thing.start, thing.step, len(thing)) if fits else None
     if _is_sequence(thing):
         return ("sequence", thing)
+    if private and ndindex.is_intact(cls):
+        return ndindex.recipe_of(thing)
     if not private or type(cls) is not type or cls not in (enumerate, zip, *_FORWARD, *_BACKWARD):
         return None
     _, arguments, *state = thing.__reduce__()
@@ -180,9 +209,9 @@ def recipe_of(holder: list[Any], owners: int = 1) -> Recipe | None:
 
 def shape_of(recipe: Recipe) -> Recipe:
     """A recipe without its data."""
-    inners = {"enumerate": recipe[2:], "zip": recipe[1:], "metered": recipe[3:]}.get(recipe[0], ())
+    first_inner = {"enumerate": 2, "zip": 1, "product": 1, "metered": 3}.get(recipe[0], len(recipe))
     unit = ("unit",) if recipe[0] == "range" and recipe[2] == 1 else ()
-    return (recipe[0], *unit, *map(shape_of, inners))
+    return (recipe[0], *unit, *map(shape_of, recipe[first_inner:]))
 
 
 @INDEX.overload("bool|index -> int", cost=0)
@@ -200,6 +229,29 @@ def _index_of_float(e: Emit, number: Native) -> Reg:
     """A bound such as `min(n, limit)` may be a float by its type, where `limit` starts as infinity."""
     e.exit_if(e.constant(BIT, True))
     return e.constant(I64, 0)
+
+
+def _extent_type(node: Node, number: types.Number) -> types.Type | None:
+    """Some versions of NumPy refuse these two."""
+    return None if number.name in ("bool", "u64") else (types.INT,)
+
+
+@EXTENT.overload("int|index -> int", rule=_extent_type, cost=300)
+def _extent(e: Emit, number: Native) -> Reg:
+    extent = as_index(e, number)
+    e.exit_if(extent.compare("uge", 2**31))
+    return extent
+
+
+def _rank_type(node: Node, shape: types.Tuple, _: types.Atom) -> types.Type | None:
+    return (types.INT,) if len(shape.items) == node.inputs[1].constant else None
+
+
+@RANK.overload(
+    "sized_tuple, int -> int", rule=_rank_type, decide=lambda node, shape, _: len(shape.items), cost=0
+)
+def _rank(e: Emit, shape: Native, rank: Native) -> Reg:
+    return rank.value
 
 
 @RANGE_LENGTH.overload("int, int, int -> int", cost=100)

@@ -1,25 +1,32 @@
 """Dissolves the iterators of `for` loops into a counter and indexing.
 
-The iterator and the `range`, `enumerate`, `zip` and `reversed` under it are safe to drop because no
-name and no other node can see them. At an exit they are rebuilt from their recipe.
+The iterator and the `range`, `enumerate`, `zip`, `reversed`, `product` and `np.ndindex` under it are safe
+to drop because no name and no other node can see them. At an exit they are rebuilt from their recipe.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import product
+from operator import is_
 from typing import Any
 
 from ..ir import types
 from ..ir.context import Place
 from ..ir.graph import Block, Node, Value
 from ..ir.op import Build, Op
-from ..ir.types import Type
-from ..ops import frame, generators, generic
+from ..ir.types import Tuple, Type
+from ..ops import frame, generators, generic, ndindex
 from ..ops import iteration as ops
+from .arms import Arm, NoWay
+from .examples import example_of
 from .link import Links
 
 COUNTABLE = {ops.RANGE: range, ops.ENUMERATE: enumerate, ops.ZIP: zip, ops.REVERSED: reversed}
+#: By name, since its op is loaded with the containers.
+_PRODUCT = "itertools.product"
 
 
 class _Writer:
@@ -29,8 +36,8 @@ class _Writer:
         self._at, self._key = at, key
         self.nodes: list[Node] = []
 
-    def __call__(self, op: Op, *operands: Value | int, hint: Type = ()) -> Value:
-        node = self._at.derive(op, map(self.value, operands), _counts=self._key)
+    def __call__(self, op: Op, *operands: Value | int, hint: Type = (), **attrs: Any) -> Value:
+        node = self._at.derive(op, map(self.value, operands), _counts=self._key, **attrs)
         node.output.hint = hint
         self.nodes.append(node)
         return node.output
@@ -51,7 +58,7 @@ class _Counted:
 
 
 def _part(hint: Type, position: int, count: int) -> Type:
-    tuples = (atom for atom in hint if isinstance(atom, types.Tuple) and len(atom.items) == count)
+    tuples = (atom for atom in hint if isinstance(atom, Tuple) and len(atom.items) == count)
     return types.union(*(atom.items[position] for atom in tuples))
 
 
@@ -119,6 +126,29 @@ def _zip(inners: list[_Counted]) -> _Counted:
     return _Counted(Build(None, ["zip", *(inner.recipe for inner in inners)]), length, item)
 
 
+def _size(write: _Writer, spans: list[_Counted]) -> Value:
+    return reduce(partial(write, generic.MUL), (span.recipe.arguments[-1] for span in spans))
+
+
+def _product(spans: list[_Counted]) -> _Counted:
+    """Of ranges. The position's digits, with their lengths as bases, are the positions in them."""
+    lengths = [span.recipe.arguments[-1] for span in spans]
+
+    def item(write: _Writer, position: Value, hint: Type) -> Value:
+        digits = []
+        for length in lengths[:0:-1]:
+            digits.append(write(generic.MOD, position, length))
+            position = write(generic.FLOORDIV, position, length)
+        pairs = zip(spans, [position, *reversed(digits)], strict=True)
+        return write(generic.TUPLE, *(span.item(write, digit, ()) for span, digit in pairs))
+
+    return _Counted(
+        Build(None, ["product", *(span.recipe for span in spans)]),
+        lambda write, position: _size(write, spans),
+        item,
+    )
+
+
 def _generator(generator: Value, given: Value) -> _Counted:
     return _Counted(
         Build(None, ["generator", generator]),
@@ -130,6 +160,18 @@ def _generator(generator: Value, given: Value) -> _Counted:
 def _is_nameless(value: Value) -> bool:
     """Whether no variable of the user's holds it. A comprehension's own start with a dot."""
     return value.name[:1] in ("", ".")
+
+
+def _is_ndindex(call: Node, links: Links) -> bool:
+    if call.op is not generic.CALL or call.attrs["keywords"] or call.inputs[0] not in links.sources:
+        return False
+    return ndindex.is_intact(links.object_of(call.inputs[0]))
+
+
+def is_countable(value: Value, links: Links) -> bool:
+    """Whether it is made by a call that surely gives an iterable, and that a loop may do without."""
+    call = value.node
+    return call is not None and (call.op in COUNTABLE or call.op.name == _PRODUCT or _is_ndindex(call, links))
 
 
 def stepped_generator(source: Value, links: Links) -> Value | None:
@@ -208,6 +250,8 @@ class _Dissolver:
                 return _metered(parts[0].value, parts[1].value, self._from_entry(parts[2]))
             case "zip":
                 return _zip(list(map(self._from_entry, parts)))
+            case "product":
+                return _product(list(map(self._from_entry, parts)))
             case "reversed":
                 return _reversed(parts[0].value, parts[1].value)
         return _sequence(parts[0].value)
@@ -216,7 +260,10 @@ class _Dissolver:
         if (call := value.node) is None or call.op not in COUNTABLE:
             return None
         fits = 1 <= len(call.inputs) <= (3 if call.op is ops.RANGE else types.MAX_TUPLE)
-        return call if fits and _is_nameless(value) and len(self._users[value]) == 1 else None
+        return call if fits and self._is_private(value) else None
+
+    def _is_private(self, value: Value) -> bool:
+        return _is_nameless(value) and len(self._users[value]) == 1
 
     def _before(self, node: Node) -> _Writer:
         writer = _Writer(node, self._key)
@@ -231,6 +278,12 @@ class _Dissolver:
         if value in self._stepped[1:]:
             self._before(consumer)(generators.CHECKED, value)
             return _generator(value, self._stepped[0])
+        if (
+            value.node
+            and self._is_private(value)
+            and (grid := self._ndindex(value.node) or self._product(value.node))
+        ):
+            return grid
         if (call := self._private_call(value)) is None:
             # This fails where the consumer would have, should the value be no sequence.
             self._before(consumer)(ops.LENGTH, value)
@@ -252,6 +305,46 @@ class _Dissolver:
             counted = _reversed(operands[0], write(ops.LENGTH, operands[0]))
         self._make_virtual(call, Build(builtin, operands))
         return counted
+
+    def _product(self, call: Node) -> _Counted | None:
+        if call.op.name != _PRODUCT:
+            return None
+        times, *sources = call.inputs
+        ranges = [made for made in map(self._private_call, sources) if made and made.op is ops.RANGE]
+        if type(times.constant) is not int or ranges != [source.node for source in sources]:
+            return None
+        if not 1 <= len(sources) * times.constant <= types.MAX_TUPLE:
+            return None
+        counted = self._grid(call, [self._parse(source, call) for source in sources] * times.constant)
+        self._make_virtual(call, Build(product, sources * times.constant))
+        return counted
+
+    def _ndindex(self, call: Node) -> _Counted | None:
+        if not _is_ndindex(call, self._links) or not 1 <= len(call.inputs) - 1 <= types.MAX_TUPLE:
+            return None
+        (callee, *operands), cls = call.inputs, self._links.object_of(call.inputs[0])
+        try:
+            for name in ndindex.METHODS:
+                Arm(call, self._links).rely(cls, name, partial(ndindex.is_own_method, name))
+        except NoWay:
+            return None
+        self._links.expect(self._links.sources[callee], partial(is_, cls))
+        write, shape = self._before(call), operands[0]
+        seen = shape.hint[0] if shape.hint else types.atom_of(example_of(shape, self._links))
+        if len(operands) == 1 and isinstance(seen, Tuple) and seen.items:
+            write(ops.RANK, shape, len(seen.items))
+            operands = [write(generic.GETITEM, shape, n, as_tuple=False) for n in range(len(seen.items))]
+        extents = [write(ops.EXTENT, extent) for extent in operands]
+        counted = self._grid(call, [_range(write.value(0), 1, extent) for extent in extents])
+        # Nothing but the loop could tell this from NumPy's, and making it runs no Python code.
+        self._make_virtual(call, Build(product, [Build(range, [extent]) for extent in extents]))
+        return counted
+
+    def _grid(self, call: Node, spans: list[_Counted]) -> _Counted:
+        """Leaves at the call if there are too many items to count."""
+        write = self._before(call)
+        write(ops.RANGE_LENGTH, 0, _size(write, spans), 1)
+        return _product(spans)
 
     def _count(self, step: Node, counted: _Counted) -> None:
         position = step.inputs[1]

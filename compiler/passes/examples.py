@@ -139,7 +139,7 @@ def _recipes_item(recipe: iteration.Recipe, links: Links) -> Any:
     match recipe:
         case ("enumerate", start, inner):
             return start, _recipes_item(inner, links)
-        case ("zip", *inners):
+        case ("zip" | "product", *inners):
             return tuple(_recipes_item(inner, links) for inner in inners)
         case ("metered", _, _, inner):
             return _recipes_item(inner, links)

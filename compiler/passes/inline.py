@@ -16,7 +16,7 @@ from ..reasons import Reason
 from . import polymorphism, recursion, wrapped_calls
 from .arms import Arm
 from .conditions import pin_classes
-from .counted_loops import COUNTABLE, stepped_generator
+from .counted_loops import is_countable, stepped_generator
 from .examples import hint_from_examples
 from .flags import settle_flag
 from .instantiate import instantiate
@@ -152,9 +152,8 @@ class Inliner:
             return None
         passed = found.passed(node.inputs[: len(found.operands)])
         iterable = passed[0]
-        is_counted = iterable.node is not None and iterable.node.op in COUNTABLE
         tests = Arm(node, self.links)
-        if not is_counted:
+        if not is_countable(iterable, self.links):
             tests.add(callees.IS_ITERABLE, iterable, outputs=0)
         for expected, operand in zip(found.expected, node.inputs, strict=False):
             tests.require(generic.IS, operand, tests.constant(expected), _reason=Reason.UNUSUAL)
