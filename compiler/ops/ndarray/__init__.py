@@ -37,6 +37,7 @@ from . import (
     slices,
     stores,
     strict_calls,
+    summaries,
     unique,
 )
 
@@ -77,5 +78,6 @@ __all__ = [
     "slices",
     "stores",
     "strict_calls",
+    "summaries",
     "unique",
 ]

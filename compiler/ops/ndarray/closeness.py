@@ -1,4 +1,4 @@
-"""The usual tests of convergence: `np.isclose` and `np.allclose` on doubles, and `np.array_equal`."""
+"""Tests of equality: `np.isclose` and `np.allclose` on doubles, `np.array_equal`, and `in`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ...native.fusion.terms import Scalar, Term
 from ...native.fusion.unrolled import evaluate
 from ...native.ndarrays import size_of
 from ...native.values import Native
-from .. import derivatives, library
+from .. import derivatives, generic, library
 from . import elementwise, operands, reductions
 from .formulas import BOOL, Recipe, named
 from .walks import runs
@@ -115,6 +115,35 @@ def _array_equal(e: Emit, first: Native, second: Native) -> Reg:
         equal.store(equal.load(BIT) & left.eq(right))
     e.spend(size_of(first.shape))
     return equal.load(BIT)
+
+
+def _membership(op: Op, is_negated: bool) -> None:
+    """NumPy's `x in a` is `(a == x).any()`."""
+
+    def search(node: Node, number: Atom, array: Array) -> tuple[Recipe, reductions.Request] | None:
+        verdicts = operands.broadcast_type(BOOL, [array])
+        recipe = elementwise.by_ufunc("equal", (number, array))
+        asked = verdicts and reductions.request("any", verdicts, range(array.rank))
+        return (recipe, asked) if recipe and asked else None
+
+    @op.overload(
+        "number, array -> bool",
+        rule=lambda node, *atoms: search(node, *atoms) and (types.BOOL,),
+        fuses=True,
+        effect=Effect.READS,
+        samples="(2, arange(3.0)), (0.5, arange(50)), (nan, numpy.array([nan])), (-1, arange(3, dtype=u8))",
+        cost=2500,
+    )
+    def emit(e: Emit, number: Native, array: Native) -> Reg:
+        found = search(e.node, number.atom, array.atom)
+        assert found is not None
+        recipe, asked = found
+        is_there: Reg = reductions.reduced(e, asked, elementwise.computed(e, recipe, (number, array)))[0]
+        return ~is_there if is_negated else is_there
+
+
+_membership(generic.IN, is_negated=False)
+_membership(generic.NOT_IN, is_negated=True)
 
 
 derivatives.flat("isclose allclose array_equal", "numpy")

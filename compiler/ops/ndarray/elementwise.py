@@ -53,7 +53,7 @@ _HALF_RANGES = {64: 2.0**126, 128: 2.0**1022}
 Chooser = Callable[[Node, Sequence[Atom]], "Recipe | None"]
 
 
-def _by_ufunc(name: str, atoms: Sequence[Atom]) -> Recipe | None:
+def by_ufunc(name: str, atoms: Sequence[Atom]) -> Recipe | None:
     signature = formulas.resolve(name, *map(element_of, atoms))
     return signature and Recipe(
         signature.result,
@@ -67,7 +67,7 @@ def _chooser(name: str, is_operator: bool) -> Chooser:
     def choose(node: Node, atoms: Sequence[Atom]) -> Recipe | None:
         if name == "power" and isinstance(atoms[1], Number):
             return powers.route(element_of(atoms[0]), atoms[1], node.inputs[1].constant, is_operator)
-        return _by_ufunc(name, atoms)
+        return by_ufunc(name, atoms)
 
     return choose
 
@@ -265,7 +265,7 @@ def _clip(node: Node, atoms: Sequence[Atom]) -> Recipe | None:
     """A missing bound makes it `minimum` or `maximum`."""
     present = [n for n, atom in enumerate(atoms) if atom is not types.NONE]
     name = {(0, 1, 2): "clip", (0, 1): "maximum", (0, 2): "minimum"}.get(tuple(present))
-    recipe = _by_ufunc(name, [atoms[n] for n in present]) if name else None
+    recipe = by_ufunc(name, [atoms[n] for n in present]) if name else None
     return None if recipe is None or may_drop_upper_bound(node, atoms, recipe.element) else recipe
 
 
@@ -309,7 +309,7 @@ for _name in ("conj", "conjugate"):
         library.function(f"numpy.ndarray.{_name}", "self, /"),
         "array",
         "conjugate",
-        lambda node, atoms: _by_ufunc("conjugate", atoms) if element_of(atoms[0]).kind == "c" else None,
+        lambda node, atoms: by_ufunc("conjugate", atoms) if element_of(atoms[0]).kind == "c" else None,
         1,
         "(arange(50) * 1j,)",
     )

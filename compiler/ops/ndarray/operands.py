@@ -16,6 +16,7 @@ from ...native.fusion.backlog import Backlog
 from ...native.fusion.terms import Expression, Load, Scalar, Term, can_fail
 from ...native.fusion.unrolled import evaluate
 from ...native.ndarrays import (
+    address_of,
     checked_shape,
     is_packed,
     known,
@@ -187,6 +188,11 @@ def result(e: Emit, term: Term, shape: Sequence[Reg]) -> Native:
     array = new_array(e, shape)
     Backlog.of(e).add(node.output, array, term)
     return array
+
+
+def element_at(e: Emit, vector: Native, position: Reg | int) -> Native:
+    element = vector.atom.element
+    return e.make(element, *objects.load_number(address_of(vector, [position]), element))
 
 
 def number(e: Emit, element: Number, value: float) -> Scalar:
