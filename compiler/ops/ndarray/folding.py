@@ -136,11 +136,12 @@ def chunk_of_sums(element: Number) -> int:
 
 
 @cache
-def sums_window_in_one_piece(shape: tuple[int, ...], element: Number) -> bool:
-    """Whether an array of this shape that has gaps, on any of its axes, has the sum that its copy has."""
-    total, size = inner_loops.ufunc("add").reduce, math.prod(shape)
-    if size > USUAL_BUFFER // 2:
+def sums_window_in_one_piece(extents: tuple[int | None, ...], element: Number) -> bool:
+    """Whether an array with gaps, on any of its axes, has its copy's sum as long as it fits in the buffer."""
+    total, spare = inner_loops.ufunc("add").reduce, USUAL_BUFFER // math.prod(filter(None, extents))
+    if not spare:
         return False
+    shape = [extent or int(spare ** (1 / extents.count(None))) for extent in extents]
     with sys.modules["numpy"].errstate():
         sys.modules["numpy"].setbufsize(USUAL_BUFFER)
         for gaps in itertools.product((0, 1), repeat=len(shape) - 1):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...ir import types
@@ -17,8 +17,9 @@ from ...native.fusion.terms import Expression, Load, Scalar, Term
 from ...native.fusion.tiles import Order
 from ...native.fusion.unrolled import evaluate
 from ...native.layout import WORD
-from ...native.ndarrays import drop_scratch, is_packed, new_array, scratch_array
+from ...native.ndarrays import drop_scratch, is_packed, new_array, scratch_array, size_of
 from ...native.values import Native
+from ...reasons import USUAL_BUFFER
 from .. import derivatives, library
 from ..derivatives import Adjoints, Argument
 from ..numbers import EXACT_IN_FLOAT
@@ -78,16 +79,24 @@ class Request(NamedTuple):
 
     @property
     def must_be_packed(self) -> bool:
-        """NumPy sums any other array through a buffer, in pieces that vary with its version."""
-        how = self.folding
-        is_buffered = self.rounds and how.name == "add" and how.is_innermost and sum(how.pattern) > 1
-        return is_buffered and not self._is_small_window
+        return self._gaps_matter and not self.is_of_window
 
     @property
-    def _is_small_window(self) -> bool:
+    def is_of_window(self) -> bool:
+        """Whether it sums all of an array with gaps, which must then fit in the buffer."""
         array = self.folding.array
-        is_whole = all(self.folding.pattern) and None not in array.shape and not array.transposed
+        is_whole = self._gaps_matter and all(self.folding.pattern) and not array.transposed
         return is_whole and not array.packed and folding.sums_window_in_one_piece(array.shape, array.element)
+
+    @property
+    def may_overflow_buffer(self) -> bool:
+        return self.is_of_window and not self.folding.length
+
+    @property
+    def _gaps_matter(self) -> bool:
+        """NumPy sums an array with gaps through a buffer, in pieces that vary with its version."""
+        how = self.folding
+        return self.rounds and how.name == "add" and how.is_innermost and sum(how.pattern) > 1
 
 
 def accumulator(function: str, element: Number) -> Number:
@@ -118,7 +127,7 @@ def arguments(node: Node) -> dict[str, Value]:
     return dict(zip(library.parameter_names(node.op), node.inputs, strict=True))
 
 
-def _request_of(node: Node, function: str, array: Array) -> Request | None:
+def request_of(node: Node, function: str, array: Array) -> Request | None:
     given = {name: value.constant for name, value in arguments(node).items()}
     if given.get("dtype") is not None or given["out"] is not None or type(given["keepdims"]) is not bool:
         return None
@@ -129,22 +138,30 @@ def _request_of(node: Node, function: str, array: Array) -> Request | None:
     axes = (
         range(array.rank) if given["axis"] is None else options.axes_of(arguments(node)["axis"], array.rank)
     )
-    return request(function, array, axes, given["keepdims"], ddof) if axes else None
+    asked = request(function, array, axes, given["keepdims"], ddof) if axes else None
+    # Code that is compiled before it has run is there for its large arrays.
+    return None if asked and asked.may_overflow_buffer and not node.output.hint else asked
 
 
 def check_operand(e: Emit, asked: Request, value: Value, array: Native) -> None:
-    """Leave the region unless NumPy would go through the operand in the order that its type says."""
-    if not operands.is_in_memory(e, value):
-        return
+    if operands.is_in_memory(e, value):
+        for condition in conditions(asked, array):
+            e.exit_if(~condition)
+
+
+def conditions(asked: Request, array: Native) -> Iterator[Reg]:
+    """Those on which NumPy would go through the operand in the order that its type says."""
     if asked.rounds or getattr(asked.result, "rank", 0) > 1 or asked.function in ("var", "std"):
-        e.exit_if(~operands.is_ordered(array))
+        yield operands.is_ordered(array)
     if asked.must_be_packed:
-        e.exit_if(~is_packed(array, array.atom.transposed))
+        yield is_packed(array, array.atom.transposed)
+    if asked.may_overflow_buffer:
+        yield size_of(array.shape) <= USUAL_BUFFER
     if asked.rounds and (asked.folding.way is Way.ROWS or sum(asked.folding.pattern) > 1):
         bits = array.value.cast("ptrtoint", I64)
         for stride in array.strides:
             bits |= stride
-        e.exit_if((bits & min(array.atom.element.itemsize, WORD) - 1).ne(0))
+        yield (bits & min(array.atom.element.itemsize, WORD) - 1).eq(0)
 
 
 def _exactly_summable(e: Emit, term: Term, count: Reg) -> Term:
@@ -219,7 +236,9 @@ def _define(op: Op, function: str = "") -> None:
 
     def request_for(node: Node, atoms: Sequence[Any]) -> Request | None:
         name = function or BY_UFUNC.get(options.ufunc_of(node.inputs[0]))
-        return _request_of(node, name, atoms[position]) if name else None
+        asked = request_of(node, name, atoms[position]) if name else None
+        # `strict_calls` has a form that leaves a large window to NumPy without an exit.
+        return None if asked and asked.may_overflow_buffer and name not in ("var", "std") else asked
 
     def rule(node: Node, *atoms: Atom) -> Type | None:
         asked = request_for(node, atoms)

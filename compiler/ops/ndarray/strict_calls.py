@@ -15,14 +15,14 @@ from ...ir import types
 from ...ir.graph import VARIES, Node, Value
 from ...ir.op import OPS, Build, Effect, Op
 from ...ir.types import Array, Atom, Number, Type
-from ...native.builder import I32, PTR
+from ...native.builder import I32, PTR, Reg
 from ...native.emit import Emit
 from ...native.fusion import kernels
-from ...native.fusion.terms import Load, Scalar
+from ...native.fusion.terms import Expression, Load, Scalar
 from ...native.fusion.tiles import Order
 from ...native.fusion.unrolled import evaluate
 from ...native.ndarrays import as_seen, size_of
-from ...native.values import Native
+from ...native.values import Merge, Native
 from .. import c_calls, generic, inner_loops, library
 from . import grids, products, reductions, running  # noqa: F401 - Their own forms come first.
 from .calls import as_arguments, result_from
@@ -83,6 +83,7 @@ def _define(
     spell: Speller,
     cost: int,
     finish: Callable[[Emit, Native, Native], Native] | None = None,
+    reduction: str = "",
 ) -> None:
     def rule(node: Node, *atoms: Atom) -> Type | None:
         return _expected_type(node, spell, atoms)
@@ -91,10 +92,32 @@ def _define(
         f"{parameters} -> result", rule=rule, effect=Effect.READS, captures=True, whole_array=True, cost=cost
     )
     def emit(e: Emit, *operands: Native) -> Native:
+        asked = reductions.request_of(e.node, reduction, operands[0].atom) if reduction else None
+        if asked and asked.is_of_window and e.results[0] == (asked.folding.result,):
+            return _reduced_if_small(e, asked, operands[0], lambda: by_numpy(e, *operands))
+        return by_numpy(e, *operands)
+
+    def by_numpy(e: Emit, *operands: Native) -> Native:
         recipe = spell(e.node, as_arguments(e, operands))
         assert recipe is not None
         result = _call(e, recipe, *operands)
         return finish(e, operands[0], result) if finish else result
+
+
+def _reduced_if_small(
+    e: Emit, asked: reductions.Request, window: Native, otherwise: Callable[[], Native]
+) -> Native:
+    """The size of a window is seldom in its type."""
+    result, suits = (
+        Merge(e, e.results[0]),
+        functools.reduce(Reg.__and__, reductions.conditions(asked, window)),
+    )
+    e.catch_up()
+    with e.when(suits):
+        result.put(e.make(e.result, *reductions.reduced(e, asked, Expression(Load.of(window), window.shape))))
+    with e.when(~suits):
+        result.put(otherwise())
+    return result.get()
 
 
 def _as_it_is(function: Callable[..., Any]) -> Speller:
@@ -147,9 +170,9 @@ def _function_reduction(ufunc: str) -> Speller:
 
 for _ufunc, _function in reductions.BY_UFUNC.items():
     for _op in reductions.SPELLINGS[_function]:
-        _define(_op, "array, *any", _function_reduction(_ufunc), 1000)
+        _define(_op, "array, *any", _function_reduction(_ufunc), 1000, reduction=_function)
 for _op in reductions.SPELLINGS["mean"]:
-    _define(_op, "array, *any", _mean_sum, 3000, _averaged)
+    _define(_op, "array, *any", _mean_sum, 3000, _averaged, "mean")
 
 
 def _ufunc_reduction(node: Node, operands: Sequence[Any]) -> Build | None:

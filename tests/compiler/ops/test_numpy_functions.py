@@ -130,6 +130,20 @@ def test_the_spread_of_a_small_window_is_summed_in_numpys_order(window, dtype):
     assert_same_as_cpython(source, mode="auto", fully_native=True)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("measure", "largest"), [("sum", 150), ("mean", 150), ("std", 64)])
+def test_a_window_of_any_size_is_summed_in_numpys_order(measure, largest, dtype):
+    source = f"""
+    import numpy as np
+    a, out = (np.random.default_rng(3).normal(size=(150, 150)) * 1e3).astype("{dtype}"), []
+    for i in range(600):
+        out.append(a[: {largest} - i % {largest}, : 128 - i * 7 % 128].{measure}())
+    out
+    """
+    ours = assert_same_as_cpython(source, fully_native=True)
+    assert f"numpy.ndarray.{measure}" in ours.native_ops
+
+
 ON_NUMBERS = listed("""numpy.clip(a, b, c) | numpy.clip(a, 0, 1) | numpy.clip(a, None, b) | numpy.round(a)
 numpy.clip(a, b, None) | numpy.round(a, 3) | numpy.around(a, -2)""")
 
