@@ -26,6 +26,7 @@ from ..derivatives import Adjoints, Argument, NoRule
 from .displays import display_of, promoted, type_of
 from .gather_plans import INTP
 from .gathers import TAKE
+from .interpolation import INTERP
 from .operands import like_type
 from .options import axis_of, is_index
 from .reshaping import FLATTEN, RAVEL, RESHAPE, wanted_shape
@@ -181,7 +182,7 @@ def _counts_type(node: Node, array: Array, weights: Atom, length: Atom) -> Type 
 
 
 @_calls(
-    [library.function("numpy.interp", "x, xp, fp, left=None, right=None")],
+    [INTERP],
     "array|number, array, array, number|None, number|None",
     _CORE.interp,
     "(0.5, arange(3.0), arange(3) * 2)",
