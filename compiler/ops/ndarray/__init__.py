@@ -3,6 +3,7 @@
 from . import (
     attributes,
     calls,
+    cases,
     closeness,
     constructors,
     conversions,
@@ -44,6 +45,7 @@ from . import (
 __all__ = [
     "attributes",
     "calls",
+    "cases",
     "closeness",
     "constructors",
     "conversions",

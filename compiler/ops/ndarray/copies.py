@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,12 +12,14 @@ from ...ir.op import Effect, Op
 from ...ir.types import Array, Atom, Type
 from ...native.builder import I64, Reg
 from ...native.emit import Emit
-from ...native.fusion.terms import Load
+from ...native.fusion.terms import Load, Term
 from ...native.values import Native
 from .. import derivatives, library
 from ..derivatives import Adjoints, Argument
 from ..numbers import as_index
 from . import displays, formulas, operands, options
+
+_MOST_DIFFERENCES = 4
 
 
 def _gives_term(
@@ -140,10 +143,12 @@ def _roll(e: Emit, array: Native, *_: Native) -> Native:
 
 
 def _diff_type(node: Node, array: Array, *_: Atom) -> Type | None:
-    axis = options.axis_of(node.inputs[2], array.rank)
-    if axis is None or node.inputs[1].constant != 1 or array.transposed or array.shape[axis] == 1:
+    times, axis = node.inputs[1].constant, options.axis_of(node.inputs[2], array.rank)
+    if axis is None or times not in range(1, _MOST_DIFFERENCES + 1) or array.transposed:
         return None
-    shape = [extent and extent - (n == axis) for n, extent in enumerate(array.shape)]
+    if array.shape[axis] in range(times + 1):
+        return None
+    shape = [extent and extent - times * (n == axis) for n, extent in enumerate(array.shape)]
     return (types.array(array.element, shape),)
 
 
@@ -155,21 +160,26 @@ def _diff_type(node: Node, array: Array, *_: Atom) -> Type | None:
     fuses=False,
     samples="(arange(50) ** 2,), (arange(3) > 1,)",
 )
-def _diff(e: Emit, array: Native, _: Native, axis: Native) -> Native:
+def _diff(e: Emit, array: Native, times: Native, axis: Native) -> Native:
     e.exit_if(~operands.is_ordered(array))
+    if times.constant > 1:
+        # With no element to compute, the earlier differences' warnings would be lost.
+        e.exit_if(array.shape[axis.constant] <= times.constant)
     load, shape = Load.of(array), list[Reg](array.shape)
     extent = array.atom.shape[axis.constant]
     shape[axis.constant] = (
-        e.constant(I64, extent - 1)
+        e.constant(I64, extent - times.constant)
         if extent
-        else e.intrinsic("smax", shape[axis.constant] - 1, e.constant(I64, 0))
+        else e.intrinsic("smax", shape[axis.constant] - int(times.constant), e.constant(I64, 0))
     )
-    later, earlier = (
-        Load(load.element, data, load.axes)
-        for data in (load.data.offset(array.strides[axis.constant]), load.data)
+    starts = itertools.accumulate(
+        [array.strides[axis.constant]] * times.constant, Reg.offset, initial=load.data
     )
+    terms: list[Term] = [Load(load.element, start, load.axes) for start in starts]
     name = "not_equal" if load.element.kind == "b" else "subtract"
-    return operands.result(e, formulas.named(name, later, earlier), shape)
+    while len(terms) > 1:
+        terms = [formulas.named(name, later, earlier) for earlier, later in itertools.pairwise(terms)]
+    return operands.result(e, terms[0], shape)
 
 
 derivatives.rule("numpy.copy numpy.ndarray.copy numpy.ndarray.astype")(lambda g, *_: g.text)

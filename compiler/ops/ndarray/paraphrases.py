@@ -23,7 +23,7 @@ PARAPHRASES: dict[Op, Paraphrase] = {}
 FITTERS: dict[Op, Callable[..., tuple[Any, ...]]] = {}
 #: Past these NumPy's own ways are quicker: a selection in place of a sort, and one pass that skips NaNs.
 _MOST_SORTED, _MOST_SIFTED = 4096, 8192
-_HIGHEST_POWER = 1024
+_HIGHEST_POWER, _MOST_LEVELS = 1024, 8
 
 
 class UnsuitedCallError(Exception):
@@ -139,12 +139,22 @@ def _angle(np: Any, z: Any) -> Any:
 
 @_restates("quantile", "a, q")
 def _quantile(np: Any, a: Any, q: Any) -> Any:
-    np.suits(_are_doubles(a, rank=1) and np.is_double(q))
-    count = np.size(a)
-    np.require((q >= 0) & (q < 1) & (count > 1) & (count <= _MOST_SORTED))
-    ordered, place = np.sort(a), (count - 1) * q
+    np.suits(_are_doubles(a, rank=1))
+    np.require((np.size(a) > 1) & (np.size(a) <= _MOST_SORTED))
+    ordered = np.sort(a)
+    if np.is_double(q):
+        return _sorted_quantile(np, ordered, q)
+    levels = np.asarray(q)
+    np.suits(_are_doubles(levels, rank=1) and 0 < (levels.shape[0] or 0) <= _MOST_LEVELS)
+    return np.array(tuple(_sorted_quantile(np, ordered, levels[n]) for n in range(levels.shape[0])))
+
+
+def _sorted_quantile(np: Any, ordered: Any, q: Any) -> Any:
+    np.require((q >= 0) & (q <= 1))
+    last = np.size(ordered) - 1
+    place = last * q
     below = np.truncated(place)
-    low, high, share = ordered[below], ordered[below + 1], place - below
+    low, high, share = ordered[below], ordered[below + np.truncated(below < last)], place - below
     # Which zero comes first depends on how they were sorted, and any NaN comes last.
     np.require((low != 0) & (high != 0) & (ordered[-1] == ordered[-1]))
     gap = high - low
@@ -153,8 +163,11 @@ def _quantile(np: Any, a: Any, q: Any) -> Any:
 
 @_restates("percentile", "a, q")
 def _percentile(np: Any, a: Any, q: Any) -> Any:
-    np.suits(np.is_double(q) or np.is_whole(q))
-    return _quantile(np, a, q / 100)
+    if np.is_double(q) or np.is_whole(q):
+        return _quantile(np, a, q / 100)
+    levels = np.asarray(q)
+    np.suits(levels.dtype.char in "dl")
+    return _quantile(np, a, levels / 100)
 
 
 @_restates("cov", "m, y=None")
@@ -222,6 +235,26 @@ def _plain_extreme(np: Any, extreme: Any) -> Any:
     return extreme
 
 
+def _with_nans(a: Any, ddof: Any) -> tuple[Any, ...]:
+    a.flat[3::7] = math.nan
+    return a, ddof
+
+
+@_restates("nanvar", "a, *, ddof=0", _with_nans)
+def _variance_of_numbers(np: Any, a: Any, ddof: Any) -> Any:
+    np.suits(_are_doubles(a) and (a.ndim == 1 or np.is_packed(a)) and type(ddof) is int and ddof >= 0)
+    is_number = a == a
+    count = np.sum(is_number)
+    np.require(count > ddof)
+    deviations = np.where(is_number, a - np.nansum(a) / count, 0.0)
+    return np.sum(deviations * deviations) / (count - ddof)
+
+
+@_restates("nanstd", "a, *, ddof=0", _with_nans)
+def _deviation_of_numbers(np: Any, a: Any, ddof: Any) -> Any:
+    return np.sqrt(_variance_of_numbers(np, a, ddof))
+
+
 @_restates("nan_to_num", "x")
 def _made_finite(np: Any, x: Any) -> Any:
     np.suits(_are_doubles(x) and (x.ndim == 1 or np.is_packed(x)))
@@ -249,6 +282,15 @@ def _unravelled(np: Any, index: Any, shape: Any) -> Any:
         rest, size = rest // extent, size * extent
     np.require((rest == 0) & (size < 2**62))
     return tuple(reversed(positions))
+
+
+@_restates("delete", "arr, obj", lambda vector, index: (vector, index % len(vector)))
+def _without(np: Any, vector: Any, index: Any) -> Any:
+    np.suits(_rank(vector) == 1 and np.is_whole(index))
+    count, index = np.size(vector), np.truncated(index)
+    np.require((index >= 0 - count) & (index < count))
+    position = index % count
+    return np.concatenate((vector[:position], vector[position + 1 :]))
 
 
 def _corners(*arrays: Any) -> tuple[Any, ...]:

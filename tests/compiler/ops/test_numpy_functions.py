@@ -144,6 +144,22 @@ def test_a_window_of_any_size_is_summed_in_numpys_order(measure, largest, dtype)
     assert f"numpy.ndarray.{measure}" in ours.native_ops
 
 
+def test_repeated_differences():
+    a = numpy.random.default_rng(4).normal(size=(20, 30))
+    differences = ["numpy.diff(a[0, :b], 2)", "numpy.diff(a[:b], 3, 0)", "numpy.diff(a[:, :b] > 0, n=4)"]
+    assert_all_native(differences, (a, 19))
+    huge = numpy.sign(a) * 1e308
+    run(differences, [(x, count) for x in (a, huge) for count in (19, 4, 3, 2, 1, 0)])
+
+
+def test_the_first_case_that_holds_is_selected():
+    a = numpy.random.default_rng(5).normal(size=(20, 30))
+    cases = listed("""numpy.select([a < 0, a < b], [-a, a * a]) | numpy.select((a.T < b, a.T < 1), (1, 2), -1)
+numpy.select([a[0] < b], [3], default=a) | numpy.select([a[:3, 0] > b], [b])""")
+    assert_all_native(cases, (a, 0.5))
+    run([*cases, "numpy.select([a < 0], [a, b])", "numpy.select([a], [b])"], [(a[:0], 0.5), (a, numpy.nan)])
+
+
 ON_NUMBERS = listed("""numpy.clip(a, b, c) | numpy.clip(a, 0, 1) | numpy.clip(a, None, b) | numpy.round(a)
 numpy.clip(a, b, None) | numpy.round(a, 3) | numpy.around(a, -2)""")
 

@@ -75,6 +75,27 @@ def test_bins_in_any_other_order_are_numpys():
     assert any(case.native for case in ran)
 
 
+@pytest.mark.parametrize(
+    "calls",
+    [
+        ["numpy.percentile(a[:c], [25, 100])", "numpy.quantile(a[:c], (b, 0.5))"],
+        ["numpy.nanstd(a[:c])", "numpy.nanvar(a[:c], ddof=1)"],
+    ],
+)
+def test_measures_of_spread(calls):
+    assert_all_native(calls, (vector(40), 0.3, 40))
+    starts = [(numpy.nan,), (1, numpy.nan), (numpy.inf,), (1e308, -1e308), (0.0, -0.0)]
+    odd = [numpy.concatenate([start, vector(40)]) for start in starts]
+    run(calls, [(a, b, c) for a in odd for b in (0.0, 1.0, 1.5) for c in (40, 2, 1, 0)])
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i2"])
+def test_one_element_is_deleted_or_refused_as_numpy_does(dtype):
+    a, deletions = (vector(40) * 9).astype(dtype), ["numpy.delete(a[:c], b)", "numpy.delete(a[:c], -1)"]
+    assert_all_native(deletions, (a, 3, 40))
+    run(deletions, [(a, b, c) for c in (40, 2, 1, 0) for b in (0, 1, -1, 39, 40, -40, -41, -(2**63))])
+
+
 def test_an_index_is_unravelled_or_refused_as_numpy_does():
     unravel = ["numpy.unravel_index(a, (b, c))", "numpy.unravel_index(a, (2, b, c))"]
     assert_all_native(
