@@ -1,4 +1,4 @@
-"""`sum`, `min`, `max`, `any` and `all` of a container, and `dist`, `fsum` and `prod` from `math`."""
+"""`sum`, `min`, `max`, `any` and `all` of any container but an array, and `math`'s `dist`, `fsum` and `prod`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 from ...ir import types
 from ...ir.graph import Node
 from ...ir.op import Op
-from ...ir.types import FLOAT, FLOAT64, INT, INT64, Atom, Number, Type
+from ...ir.types import FLOAT, FLOAT64, INT, INT64, Array, Atom, Number, Type
 from ...native import layout, objects
 from ...native.builder import BIT, F64, I32, I64, PTR, Reg
 from ...native.emit import Emit
@@ -25,11 +25,11 @@ _B8 = types.NUMPY_NUMBERS["b8"]
 _COMPENSATES = sys.version_info >= (3, 12)
 _MAX_LISTED = 64
 _TRAITS: dict[str, Any] = {"hands_over": True, "cost": 150, **SCANS}
-_ROWS = "([2, 1, 2.0],), ((0.5, nan, 0.1),), ([],), ({3: 0},), ([f64(1), 0],), (arange(3),), (range(4),)"
+_ROWS = "([2, 1, 2.0],), ((0.5, nan, 0.1),), ([],), ({3: 0},), ([f64(1), 0],), (range(4),)"
 
 
 def _sum_type(node: Node, source: Atom, start: Atom) -> Type | None:
-    seen = gives_item(node)
+    seen = None if isinstance(source, Array) else gives_item(node)
     return (
         seen
         if seen and original(SUM) and start is not types.BOOL and (FLOAT64 not in seen or INT64 not in seen)
@@ -113,7 +113,7 @@ def _sum(e: Emit, source: Native, start: Native) -> Native:
 
 
 def _extreme_type(node: Node, source: Atom) -> Type | None:
-    return None if source is types.tuple_of(()) else gives_item(node)
+    return None if source is types.tuple_of(()) or isinstance(source, Array) else gives_item(node)
 
 
 def _extreme(op: Op, comparison: int) -> None:

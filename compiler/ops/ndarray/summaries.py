@@ -7,7 +7,7 @@ from typing import Any
 
 from ...ir import types
 from ...ir.graph import Node
-from ...ir.op import Effect, Op, Overload, Rule
+from ...ir.op import Effect, Op, Rule
 from ...ir.types import Array, Number, Type
 from ...native.builder import BIT, I64, Reg
 from ...native.emit import Emit
@@ -21,10 +21,8 @@ from .operands import element_at
 _SAMPLES = "(arange(50.0) % 7,), (numpy.array([0, nan, 4]),), (arange(3)[::-1],), (arange(0),)"
 
 
-def _summary(op: Op, schema: str, rule: Rule) -> Callable[[Any], None]:
-    """It goes before the form for any container, which would take a vector too."""
-    traits: dict[str, Any] = {"effect": Effect.READS, "whole_array": True, "samples": _SAMPLES, "cost": 5000}
-    return lambda emit: op.overloads.insert(0, Overload(schema, emit, rule, **traits))
+def _summary(op: Op, schema: str, rule: Rule) -> Callable[..., object]:
+    return op.overload(schema, rule=rule, effect=Effect.READS, whole_array=True, samples=_SAMPLES, cost=5000)
 
 
 def _folded(e: Emit, step: Op, first: Native, vector: Native) -> Native:

@@ -63,7 +63,7 @@ def test_old_flags_and_nans_together_cost_one_exit_at_most_and_repeat_no_store(s
 @pytest.mark.parametrize("state", ["warn", "raise"])
 @pytest.mark.parametrize("spoiled", ["c[30, 5] = 1e300; c[44, 9] = 1e9", "c[30, 9] = huge; c[44, 9] = -huge"])
 @pytest.mark.parametrize(
-    "statement", ["c[i] -= c[i, 5] * c[44]", "c[i] -= c[44]", "c[i] -= c[i].max() * c[44]"]
+    "statement", ["c[i] -= c[i, 5] * c[44]", "c[i] -= c[44]", "c[i] -= c[i].max() / 8 * c[44]"]
 )
 def test_a_row_that_is_updated_from_its_own_matrix_needs_no_backup(statement, spoiled, state):
     cell = f"with np.errstate(over='{state}'):\n    run(a, b, c, results)"
