@@ -1,4 +1,4 @@
-"""`sum`, `min`, `max`, `any` and `all` of any container but an array, and `math`'s `dist`, `fsum` and `prod`."""
+"""`sum`, `min`, `max`, `any` and `all` of containers but arrays, and `math`'s `dist`, `fsum` and `prod`."""
 
 from __future__ import annotations
 
