@@ -24,7 +24,7 @@ _ALLOWED = (
     *("cellgraph.pool.", "malloc", "free", "clock_gettime"),
 )
 #: In a team, a larger array would be better served by threads of its own. A sprint has too few iterations.
-_LARGEST_BYTES = 1 << 26
+_MOST_ELEMENTS = 1 << 26
 
 
 class _Locked(Unlocking):
@@ -90,7 +90,7 @@ class Member(Emit):
         self, atom: Array, shape: Sequence[Reg], slot: Callable[[], Reg], zeroed: bool
     ) -> tuple[Reg, Reg]:
         for position, extent in enumerate(shape, 1):
-            self.exit_if(extent.compare("ugt", _LARGEST_BYTES) | (size_of(shape[:position]) > _LARGEST_BYTES))
+            self.exit_if(extent.compare("ugt", _MOST_ELEMENTS) | (size_of(shape[:position]) > _MOST_ELEMENTS))
         size = size_of(shape) * atom.element.itemsize
         data = self._buffer(size)
         if zeroed:
