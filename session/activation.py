@@ -109,7 +109,7 @@ class Activation:
         if session.mode == "interpret":
             return self._interpret_from_head(None)
         profile: Profile | None = None
-        retried = False
+        retried, is_strict = False, at_start
         while session.is_active and not spot.off:
             behind = (self._position - start) * spot.seconds_per_iteration
             ahead = max(ahead_at_start - behind, 0.0)
@@ -122,7 +122,7 @@ class Activation:
             if len(self.arguments) > len(self._scope.variables):
                 machines.renew(self.arguments[-2], session.module)
             position, entered = self._position, time.perf_counter()
-            outcome = next(filter(None, map(self._enter, spot.regions_to_try(at_start, ahead))), None)
+            outcome = next(filter(None, map(self._enter, spot.regions_to_try(is_strict))), None)
             if outcome is not None:
                 retried, spot.profile = False, None
                 if self._is_on_trial and self._note_pace(outcome, position, entered, ahead):
@@ -155,7 +155,7 @@ class Activation:
             if outcome.ending is not Ending.CONTINUE:
                 return outcome
             del outcome
-            at_start = False
+            at_start, is_strict = False, is_strict and spot.troubled is None
         return Outcome(Ending.CONTINUE, self.arguments)
 
     @property

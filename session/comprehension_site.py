@@ -17,7 +17,7 @@ from . import frames
 from .foresight import array_class
 from .generator_errors import as_cpython_raises
 from .machines import convert_variables, reaches_generator
-from .sites import Cells, closure_of, is_at_home
+from .sites import Cells, LoopSite, closure_of, is_at_home
 from .stand_ins import CHANNEL
 
 if TYPE_CHECKING:
@@ -101,10 +101,17 @@ class ComprehensionSite:
             if time.perf_counter() - started < _LEAST_SECONDS and self._session.mode == "auto":
                 self.least = self._shortest = max(self.least, 2 * length)
                 self._note_short_run()
+            elif length < self.least and self._was_refused():
+                self._shortest = self.least
             return True
         self._note_short_run()
         CHANNEL.stack += operands[::-1]
         return False
+
+    def _was_refused(self) -> bool:
+        """Whether its loops have all been left in bytecode, so that starting it here gains nothing."""
+        written = cast("WrittenDefinition", self._session.module.find(self._comprehension))
+        return all(site.off for site in list(written.sites.values()) if isinstance(site, LoopSite))
 
     def _note_short_run(self) -> None:
         self._credit -= 1

@@ -38,8 +38,8 @@ _OFTEN = _PROMPT_COMPILATIONS = 3
 _BARREN_ENTRIES = 12
 #: For a loop around native ones in a later cell. LLVM has started by then, and works on another thread.
 _RERUN_WEIGHT = 2.0
-#: In bytecode. Such a run can afford one exit for a warning.
-_STRICT_RUN_SECONDS = 0.005
+#: Of its native time, what a loop may lose by starting in a region that it has had to widen for warnings.
+_STRICT_SHARE = 0.02
 #: Entering for these takes about as long as compiling a small function does.
 _MANY_SHORT_RUNS = 400
 _REMEMBERED_ATTEMPTS = 8
@@ -295,7 +295,7 @@ class HotSpot:
         region.patience = math.inf if urgent else region.patience
 
         def unless_retired() -> None:
-            if region in self.regions:
+            if region in self.regions_to_try(is_strict=True):
                 region.polish()
 
         BACKGROUND.submit(partial(self._guarded, unless_retired), urgent)
@@ -378,10 +378,16 @@ class HotSpot:
             wider.stricter = (region.stricter or region) if region.has_mostly_warned else None
             self._retire(region)
 
-    def regions_to_try(self, at_start: bool, ahead: float) -> list[Region]:
-        """Warnings may have come from one run's data, so a long run starts without the crossings for them."""
-        is_long = at_start and not 0 < ahead < _STRICT_RUN_SECONDS
-        return [region.stricter for region in self.regions if is_long and region.stricter] + self.regions
+    def regions_to_try(self, is_strict: bool) -> list[Region]:
+        """Warnings may have come from one run's data, so a run starts without the crossings for them."""
+        strict = [
+            stricter
+            for region in self.regions
+            if is_strict
+            and (stricter := region.stricter)
+            and stricter.seconds_lost < _REVIEW_SECONDS + _STRICT_SHARE * (region.seconds + stricter.seconds)
+        ]
+        return strict + self.regions
 
     def note_short_run(self) -> None:
         """Entering a region costs as much as such a run, but a whole call is entered without Python."""

@@ -37,6 +37,10 @@ _UNWATCHED_ITEMS = 400
 _SCALAR_SECONDS = 1.5e-6
 _SHORT_RUNS = 48
 _MANY_ITEMS = 100
+#: The time in bytecode that pays for a try in which no region fits.
+_RETRY_SECONDS = 50 * tiering.ENTRY_SECONDS
+#: After so many such tries in a row, only one short run in so many starts with another.
+_FREE_MISSES, _RUNS_PER_MISS = 8, 31
 #: A first item that took longer than this did not spend most of it on linking its callees.
 _LINKING_SECONDS = 0.012
 
@@ -116,8 +120,10 @@ class LoopSite(Site):
         self.notable = (Ending.NORMAL if self.is_while else Ending.BREAK) if tree.orelse else None
         #: The items that may still pass unwatched, and the run of a cell in which that was granted.
         self._unwatched, self._watched_in = 0, -1
-        #: After finding no region that fits, it lets bytecode run until `run_seconds` reaches this.
+        #: After finding no region that fits in mid-run, it next tries there when `run_seconds` reaches this.
         self.next_try = 0.0
+        #: How many tries in a row have found none.
+        self.misses = 0
         top_level = definition.scope.function is None and isinstance(definition.statement, ast.Module)
         self._is_statement = top_level and tree in ast.iter_child_nodes(definition.statement)
         #: Unlike `runs`, this counts those of earlier cells too.
@@ -143,7 +149,13 @@ class LoopSite(Site):
 
     def wake(self) -> None:
         super().wake()
-        self.next_try = 0.0
+        self.next_try, self.misses = 0.0, 0
+
+    def is_resting(self, at_start: bool, expected: float) -> bool:
+        """Whether it is too soon to try its regions again. A start may fit where a later step did not."""
+        if not at_start:
+            return self.run_seconds < self.next_try
+        return self.misses > _FREE_MISSES and expected < _RETRY_SECONDS and self.runs % _RUNS_PER_MISS > 0
 
     def watch(self, iterable: Any, cells: Cells) -> Iterable[Any]:
         cls = type(iterable)
@@ -282,7 +294,7 @@ class _Feed:
         expected = max(self._seconds, site.run_seconds / max(site.runs, 1)) if ahead is None else ahead
         if max(expected, site.seconds_per_iteration * (ahead is None)) < 1.5 * tiering.ENTRY_SECONDS:
             return False
-        if self._chunk and site.run_seconds < site.next_try:
+        if site.is_resting(self._chunk == 0, expected):
             return False
         if site.regions:
             return not site.trial.wants_bytecode
@@ -308,8 +320,11 @@ class _Feed:
         outcome = site.take_over(frame, self._cells, cursor, self._ahead() or 0.0, at_start=self._chunk == 0)
         if COUNTERS["native_entries"] > entries:
             site.run_seconds += 2 * tiering.ENTRY_SECONDS
-        elif self._chunk and site.regions:
-            site.next_try = site.run_seconds + 50 * tiering.ENTRY_SECONDS
+            site.misses = 0
+        elif site.regions:
+            site.misses += 1
+            if self._chunk:
+                site.next_try = site.run_seconds + _RETRY_SECONDS
         if outcome is not None and outcome.ending is Ending.CONTINUE:
             if cursor:
                 self._source, self._position = outcome.arguments[-2:]

@@ -13,7 +13,7 @@ import pytest
 import cellgraph
 from cellgraph.compiler.native import layout
 from cellgraph.compiler.reasons import Reason
-from cellgraph.session import hot_spot, loop_trial, sampler, shortcuts, tiering
+from cellgraph.session import hot_spot, loop_trial, sampler, shortcuts, sites, tiering
 from cellgraph.session.background import BACKGROUND
 from cellgraph.session.glimpses import glimpse
 from cellgraph.session.ledger import Ledger
@@ -88,6 +88,75 @@ def test_a_run_that_overflows_leaves_later_runs_without_crossings():
     entries = {region: region.entries for region in notebook.regions}
     notebook.run("relax(0.2)")
     assert [region for region, before in entries.items() if region.entries > before] == [strict]
+
+
+@pytest.fixture
+def widened(monkeypatch):
+    """A notebook, its loop, and the draft that a run full of warnings has replaced."""
+    monkeypatch.setattr(tiering, "draft_patience", lambda *_: math.inf)
+    monkeypatch.setattr(tiering, "share_saved", lambda *_: 0.9)
+    monkeypatch.setattr(loop_trial.LoopTrial, "note_native", lambda *_: None)
+    monkeypatch.setattr(loop_trial.LoopTrial, "is_due", lambda *_: False)
+    notebook = Notebook("auto")
+    notebook.run("""
+        import numpy as np
+        def decay(start, end):
+            x = np.ones(100)
+            for k in range(start, end):
+                x[:] = 1
+                x /= k % 9 + (k >= 0)
+    """)
+    notebook.run("decay(0, 200_000)")
+    BACKGROUND.wait()
+    (strict,) = notebook.regions
+    with pytest.warns(RuntimeWarning):
+        notebook.run("decay(-50_000, 0)")
+    BACKGROUND.wait()
+    (spot,) = notebook.session.examined
+    assert [region.stricter for region in spot.regions] == [strict]
+    return notebook, spot, strict
+
+
+def test_runs_that_keep_warning_stop_starting_without_crossings(widened, monkeypatch):
+    monkeypatch.setattr(hot_spot, "_STRICT_SHARE", 0.0)
+    monkeypatch.setattr(hot_spot, "_REVIEW_SECONDS", 1e-4)
+    notebook, _, strict = widened
+    before = strict.entries
+    with pytest.warns(RuntimeWarning):
+        notebook.run("decay(-9, 4000), " * 50)
+    assert 0 < strict.entries - before < 25
+
+
+def test_a_draft_that_runs_still_start_in_is_polished(widened):
+    notebook, spot, strict = widened
+    assert strict.is_draft
+    strict.patience, before = 0.0, spot.regions[0].entries
+    notebook.run("decay(0, 3_000_000)")
+    BACKGROUND.wait()
+    assert not strict.is_draft
+    assert spot.regions[0].entries == before
+
+
+def test_short_runs_that_no_region_fits_are_seldom_tried(monkeypatch):
+    notebook, tries, resolve = Notebook("auto"), [], Region.resolve
+    notebook.run("def horner(x, n):\n    s = x\n    for _ in range(n):\n        s = s * x + x")
+    notebook.run("from decimal import Decimal\nhorner(0.5, 10**7)")
+    BACKGROUND.wait()
+    monkeypatch.setattr(sites, "_RETRY_SECONDS", 1.0)
+    monkeypatch.setattr(Region, "resolve", lambda *a: (tries.append(None), resolve(*a))[1])
+    notebook.run("x = Decimal(0.5)\n" + "horner(x, 2000), " * 200)
+    assert 0 < len(tries) < 80
+
+
+def test_a_short_comprehension_that_was_refused_goes_back_to_cpython():
+    notebook = Notebook("auto")
+    notebook.run("words = [str(k) * 9 for k in range(4000)]")
+    notebook.run("def titles():\n    return len([word.title().encode() for word in words])")
+    notebook.run("titles(), " * 300)
+    before = notebook.session.loops_watched
+    notebook.run("titles(), " * 10)
+    assert before > 0
+    assert notebook.session.loops_watched == before
 
 
 def test_a_function_whose_native_loop_is_short_is_compiled_whole(monkeypatch):
