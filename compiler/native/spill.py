@@ -107,7 +107,7 @@ class Spill:
             self._push_native(self._native(value))
 
     def _keep(self, value: Value) -> None:
-        """The top item is its object from now on."""
+        """The top item is its object for the rest of this program."""
         self._made.add(value)
         self.step(Step.KEEP, self._homes[value])
 
@@ -167,7 +167,11 @@ class Spill:
     @property
     def program(self) -> tuple[Reg, Reg]:
         """What the runtime is given: the steps, and the words that they read."""
-        program = [self._deepest + 1, *self._program, Step.END, 0]
+        # The region may go on, and run this or another program that fills the same slots.
+        releases = [
+            word for slot in sorted(map(self._homes.__getitem__, self._made)) for word in (Step.RELEASE, slot)
+        ]
+        program = [self._deepest + 1, *self._program, *releases, Step.END, 0]
         return self._b.object(struct.pack(f"{len(program)}q", *program)).offset(BYTES_DATA), self._words
 
     def call(self, routine: str, activation: Reg) -> Reg:

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from cellgraph.compiler.native import runtime
 from support import Bytecode, Notebook, assert_same_as_cpython
 
 pytestmark = pytest.mark.usefixtures("drafts")
@@ -83,6 +84,17 @@ def test_the_array_dies_with_its_last_view():
         print(kept.index(True))
     """
     assert any(region.entries for region in assert_same_as_cpython(DATA, cell).regions)
+
+
+@pytest.mark.parametrize("start", ["None", "[owner]"])
+def test_a_safepoint_keeps_neither_the_view_nor_what_it_replaces(start, monkeypatch):
+    monkeypatch.setattr(runtime.SAFEPOINT_PAUSE, "value", 0.0)
+    cells = (
+        f"owner = a.copy()\nalive, rows, p = weakref.ref(owner), owner[1:], {start}\ndel owner",
+        "for i in range(500_000):\n if i % 50 == 9:\n  p = rows[i % 199]\n s += i",
+        "del p, rows\nalive() is None",
+    )
+    assert real_views(assert_same_as_cpython(DATA, *cells)) == 0
 
 
 def test_an_interrupt_finds_the_latest_row():
