@@ -8,10 +8,9 @@ code has to keep.
 from __future__ import annotations
 
 import math
-import operator
 import sys
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import chain, repeat
 from types import GeneratorType
 from typing import Any, cast
 
@@ -105,14 +104,21 @@ def iterator_at(recipe: Recipe, position: int) -> Iterator[Any]:
 
 
 def _product_at(spans: list[Recipe], position: int) -> Iterator[Any]:
-    """All in builtins, and without stepping to the position."""
-    lengths, columns = [span[-1] for span in spans], []
-    for axis, (_, start, step, length) in enumerate(spans):
-        turns = map(
-            operator.floordiv, range(position, math.prod(lengths)), repeat(math.prod(lengths[axis + 1 :]))
+    """All in builtins, with no arithmetic for an item, and without stepping to the position."""
+    size = math.prod(span[-1] for span in spans)
+    if position >= size:
+        return iter(())
+    columns, dwell = list[Iterator[int]](), size
+    for _, start, step, length in spans:
+        # An axis dwells on each of its values for one round of the later axes.
+        values, dwell = range(start, start + step * length, step), dwell // length
+        digit = position // dwell % length
+        later: Iterator[int] = chain(
+            values[digit + 1 :], chain.from_iterable(repeat(values)) if columns else ()
         )
-        digits = map(operator.mod, turns, repeat(length))
-        columns.append(map(range(start, start + step * length, step).__getitem__, digits))
+        if dwell > 1:
+            later = chain.from_iterable(map(repeat, later, repeat(dwell)))
+        columns.append(chain(repeat(values[digit], dwell - position % dwell), later))
     return zip(*columns, strict=False)
 
 

@@ -1,5 +1,7 @@
 """Loops over `np.ndindex` and over products of ranges."""
 
+from itertools import product
+
 import pytest
 
 from cellgraph.compiler.ops import iteration
@@ -52,6 +54,14 @@ def test_it_is_counted(source):
 def test_it_goes_on_after_an_exit(source):
     step = "out.append((index, (index[0] + 1) ** 30 + index[1]))"
     assert_same_as_cpython(SETUP, looping(source, step), "run([2] * 8 + [6, 2])")
+
+
+@pytest.mark.parametrize("lengths", [(4,), (3, 1), (1, 3), (2, 3, 4), (3, 1, 2), (2, 0, 3)])
+def test_the_iterator_can_start_at_any_position(lengths):
+    recipe = ("product", *(("range", 7, -2, length) for length in lengths))
+    items = list(product(*(range(7, 7 - 2 * length, -2) for length in lengths)))
+    for position in range(len(items) + 2):
+        assert list(iteration.iterator_at(recipe, position)) == items[position:]
 
 
 @pytest.mark.parametrize("size", ["-1", "True", "2.0", "(2, 1)", "[2]", "()", "np.uint64(2)"])
