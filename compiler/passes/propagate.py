@@ -339,12 +339,8 @@ def _computed(node: Node) -> Any:
     constants = [value.constant for value in node.inputs]
     if node.op.reference is None or not all(type(x) in (bool, int, float, complex) for x in constants):
         return VARIES
-    if (
-        generic.PLAIN.get(node.op, node.op) in (generic.POW, generic.LSHIFT)
-        and abs(constants[1]) > _MAX_FOLDED_EXPONENT
-    ):
-        return VARIES
+    grows = generic.PLAIN.get(node.op, node.op) in (generic.POW, generic.LSHIFT)
     try:
-        return node.op.reference(*constants)
+        return VARIES if grows and abs(constants[1]) > _MAX_FOLDED_EXPONENT else node.op.reference(*constants)
     except (ArithmeticError, TypeError, ValueError):
         return VARIES
