@@ -70,12 +70,20 @@ SORTS = {
 
 #: More statements for its themes.
 THEMES = {
-    "numbers": ["b = i; b $augmented$ 3", "$V$ = -$N$", "$V$ = ~i", "if o is not None: o = None"],
+    "numbers": [
+        "b = i; b $augmented$ 3", "$V$ = -$N$", "$V$ = ~i", "if o is not None: o = None", "$V$ = ($N$ and $N$) or $N$ + 1.5 * 10**20 / 10**21",
+        "for $V$, $V$ in np.ndindex($B$ + 1, i % 3): $V$ += $N$", "for p in itertools.product(range(i % 4), range(5, $I$, -2)): $V$ += p[0] - p[1]",
+        "p = $P$\nfor k in range(i % 5): p = (p[1], p[0] + $N$)",
+    ],
+    "objects": ["p = Pair($N$, 2)\nfor k in range(i % 5): p = p._replace(x=p.y + $N$)"],
     "containers": [
         "len(xs) < 9 and xs.insert($B$, $N$)", "len(xs) < 9 and xs.extend($P$)", "len(xs) > 5 and xs.remove(xs[2])", "len(heap) < 9 and bisect.insort(heap, $I$)", "queue.extend($P$)", "queue.extendleft($L$)", "queue.append(queue.popleft())",
         "len(table) > 3 and table.popitem()", "i == 9 and groups.clear()", "log.append(tally.most_common(2))", "seen.difference_update({$K$})", "seen.intersection_update({1, 2, $K$})", "log.append(list(table.keys()))",
         "table.update({$K$: $N$})", "log.append(table.copy())", "i == 9 and table.clear()", "seen.update($P$)", "len(seen) > 2 and seen.pop()", "1 in seen and seen.remove(1)", "log.append(len(seen.copy()))", "log.append(deque($L$, 3))", "log.append(queue.copy())", "tally.pop($K$, 0)", "log.append(defaultdict(list)[i])", "groups.pop($K$, 0)",
         "xs = $L$.copy(); xs.clear(); xs += $P$", "match $L$:\n    case [a, b]: pass\n    case [1, *p]: pass", "match $K$:\n    case 1 | 'a': a += 1\n    case (b, 1): pass",
     ],
-    "arrays": ["np.copyto(line, $A$)", "np.fill_diagonal(grid, $N$)", "cube[$B$].fill($N$)", "np.add.at(line, ints, $A$)", "u = filled(np.empty(6), $A$)", "u = filled(np.empty_like(line), $N$)", "log.append(np.nonzero($M$ > 2))", "u = $A$.copy(); u.sort()", "rng.shuffle(line)", "m = $M$ / 99; m @= grid"],
+    "arrays": [
+        "np.copyto(line, $A$)", "np.fill_diagonal(grid, $N$)", "cube[$B$].fill($N$)", "np.add.at(line, ints, $A$)", "u = filled(np.empty(6), $A$)", "u = filled(np.empty_like(line), $N$)", "log.append(np.nonzero($M$ > 2))", "u = $A$.copy(); u.sort()", "rng.shuffle(line)", "m = $M$ / 99; m @= grid",
+        "p = 0\nfor k in range(i % 4): p += $A$", "p = [1, 2, $N$]\nfor k in range(i % 4): p = p + $U$ / 9", "for p in np.ndindex(small.shape): $V$ += small[p]",
+    ],
 }  # fmt: skip

@@ -53,7 +53,7 @@ def _append_repeated_after_an_exit(monkeypatch):
 
 #: Each with a seed that is known to show it, from which the search starts.
 PLANTED = {
-    _loose_comparison: 25,
+    _loose_comparison: 26,
     _no_warnings: 9,
     _no_overflow_checks: 93,
     _no_recheck_after_crossings: 17,
