@@ -137,7 +137,11 @@ def _angle(np: Any, z: Any) -> Any:
     return np.arctan2(z.imag, z.real)
 
 
-@_restates("quantile", "a, q")
+def _with_levels(a: Any, q: Any) -> tuple[Any, ...]:
+    return a, abs(q) if _rank(q) else q
+
+
+@_restates("quantile", "a, q", _with_levels)
 def _quantile(np: Any, a: Any, q: Any) -> Any:
     np.suits(_are_doubles(a, rank=1))
     np.require((np.size(a) > 1) & (np.size(a) <= _MOST_SORTED))
@@ -161,7 +165,7 @@ def _sorted_quantile(np: Any, ordered: Any, q: Any) -> Any:
     return np.array((low + gap * share, high - gap * (1 - share)))[np.truncated(share >= 0.5)]
 
 
-@_restates("percentile", "a, q")
+@_restates("percentile", "a, q", _with_levels)
 def _percentile(np: Any, a: Any, q: Any) -> Any:
     if np.is_double(q) or np.is_whole(q):
         return _quantile(np, a, q / 100)

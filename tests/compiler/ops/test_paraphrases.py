@@ -89,6 +89,12 @@ def test_measures_of_spread(calls):
     run(calls, [(a, b, c) for a in odd for b in (0.0, 1.0, 1.5) for c in (40, 2, 1, 0)])
 
 
+def test_the_levels_may_be_an_array():
+    calls, levels = ["numpy.quantile(a, b)", "numpy.percentile(a, b)"], numpy.array([0.9, 0.25, 1])
+    assert_all_native(calls, (vector(40), levels))
+    run(calls, [(vector(40), b) for b in (levels, levels[::-1], -levels, levels * 100, levels * numpy.nan)])
+
+
 @pytest.mark.parametrize("dtype", ["f8", "i2"])
 def test_one_element_is_deleted_or_refused_as_numpy_does(dtype):
     a, deletions = (vector(40) * 9).astype(dtype), ["numpy.delete(a[:c], b)", "numpy.delete(a[:c], -1)"]
