@@ -59,6 +59,7 @@ _SORTS = {
     "n": [["u", "v", "w", "X[:, j]", "S[i]", "S[:, i]"], [
         "$nm$.$reduce$(axis=1)", "$nn$.$reduce$(axis=0)", "$nmp$.$reduce$(axis=(1, 2))", "($nm$ @ $m$ / m)", "($n$ @ $nn$ / n)", "$n$[::-1]", "$n$[order]", "$nm$[:, -1]", "np.diag($nn$)", "np.cumsum($n$)", "np.roll($n$, $shift$)",
         "$real$($nm$).argmax(axis=1)", "np.linalg.norm($nm$, axis=1)", "np.sort($real$($n$))", "big[i : i + 2 * n : 2]", "np.arange(n)", "np.einsum('ij,ij->i', $nm$, $nm$)",
+        "np.select([$real$($n$) > i, $real$(u) < 1], [$n$, $s$], $s$)", "np.diff(big[: n + 3], 3)", "np.delete(big[: n + 1], i)",
     ]],
     "m": [["r", "X[i]", "Y[i, :]", "T[i, :, 0]"], ["$nm$.$reduce$(axis=0)", "$nmp$.$reduce$(axis=(0, 2))", "np.dot($n$, $nm$)", "$m$[::-1]", "$nm$[-1]", "np.linspace(0, 1, m)", "($head$ @ X[: i + 1])"]],
     "long": [["big"], ["$long$[::-1]", "np.roll($long$, $shift$)", "np.cumsum($long$)", "np.arange(size)"]],
@@ -69,8 +70,13 @@ _SORTS = {
     "s": [["2", "0.3", "-1.5", "i", "total", "rate", "X[i, j]", "S[i, i]", "u[i]"], [
         "np.$reduce$($any$)", "np.$reduce$($any$)", "$any$.$reduce$()", "np.dot($head$, $head$)", "($tail$ @ $tail$)", "($n$ @ $n$)", "np.dot($long$, $long$)", "np.linalg.norm($any$)", "np.argmin($real$($any$))",
         "$nm$[$real$(X) > 2].sum()", "$long$[$real$(big) < i].size", "np.count_nonzero($real$($any$) > 1)", "($s$ $op$ $s$)", "np.sqrt(abs($s$))", "np.sum(T[i : i + 2, j : j + 2] * T[:1, :1])",
+        "$builtin$($line$)", "sum($line$, $s$)", "($s$ in $any$)", "$nm$[i // 2 :, : j + 2].$reduce$()", "np.nanstd($any$)", "np.percentile($line$, [i % 101, 100])[j % 2]",
+        "np.interp($s$, $n$, $n$)", "np.$listed$([$s$, rate, i])", "X[tuple(order[:2] % 3)]", "T[(i,) + (j, 1)]",
     ]],
     "any": [["X", "u", "big", "S[i:, i]"], [f"${sort}$" for sort in _ARRAY_SORTS]],
+    "line": [["u", "big", "S[i:, i]", "r[:j]"], ["$n$", "$head$", "($real$($n$) > i)"]],
+    "builtin": [["sum", "min", "max", "any", "all"], []],
+    "listed": [["median", "linalg.norm", "nansum", "count_nonzero"], []],
     "op": [["+", "+", "-", "*"], []],
     "update": [["=", "=", "+=", "-=", "*=", "/="], []],
     "real": [["", "", "np.real", "abs"], []],
