@@ -113,6 +113,16 @@ def test_a_variable_that_the_last_step_leaves_alone_keeps_its_latest_value():
     assert sprints_of(run(steps(*REACTION, "if step % 7 == 3:", " old = a * 2")))
 
 
+def test_a_number_that_only_some_steps_assign_costs_no_batch():
+    assert iterations_of(run(steps(*REACTION, "if step % 7 == 3:", " t = np.sum(a)"))) > 25
+
+
+def test_a_narrow_window_of_a_large_array_is_not_backed_up():
+    notebook = run(Bytecode("a = np.ones((150, 1500))[:, :110]\nu = a[1:-1, 1:-1]"), steps(*REACTION))
+    assert sprints_of(notebook)
+    assert iterations_of(notebook) == 0
+
+
 def test_an_interrupt_finds_a_whole_step_and_its_variables():
     notebook = Notebook()
     notebook.run(DATA)

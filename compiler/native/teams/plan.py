@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ...ir import types
 from ...ir.graph import VARIES, Value, ingredients
 from ..lockstep.plan import is_array
 from .footprints import DependenceError, Footprints
@@ -57,8 +58,17 @@ def sprint_for(outline: Outline) -> Plan | None:
         phases = Phases(outline)
     except DependenceError:
         return None
-    carried = [variable for variable in outline.variables if variable in outline.read]
+    carried = [v for v in outline.variables if v in outline.read or _may_keep_its_number(v, outline)]
     return _checked(Plan(outline, phases, carried), phases.written if phases.is_promising else ())
+
+
+def _may_keep_its_number(variable: Value, outline: Outline) -> bool:
+    """Whether an iteration may leave it alone, so that doing the last one again would not set it."""
+    flows = outline.flows()
+    ends = {source for source, target in flows if target is variable}
+    return (
+        not is_array(variable) and types.NONE not in variable.type and variable in with_sources(ends, flows)
+    )
 
 
 def _checked(plan: Plan, results: Iterable[Value]) -> Plan | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from .. import float_status, gil
-from ..builder import BIT, I64, PTR, Module, Reg
+from ..builder import BIT, I64, PTR, Module, Reg, least
 from ..ndarrays import are_apart, may_coincide, size_of, span
 from . import record
 from .iteration import SprintsIteration
@@ -19,7 +19,8 @@ from .team import Team
 
 #: No signal gets in during a batch. This is twice what the conductor ever plans for one.
 _NANOSECONDS = 160_000_000
-#: A backup may be as large as this, and by so much more for each nanosecond of an iteration.
+#: A backup may be as large as this, and by so much more for each nanosecond of an iteration, if it is not
+#: mostly the gaps in a view.
 _SMALL_BYTES, _BYTES_PER_NANOSECOND = 1 << 20, 24
 
 
@@ -30,7 +31,8 @@ def module_for(team: Team, phases: Phases) -> Module:
     (job, first, count), declined = e.arguments, e.label()
     backups = _Backups(e, phases)
     job.store(first, record.DONE)
-    is_affordable = backups.size <= job.load(I64, record.PACE) * _BYTES_PER_NANOSECOND + _SMALL_BYTES
+    allowed = least(job.load(I64, record.PACE) * _BYTES_PER_NANOSECOND, backups.own_bytes * 2)
+    is_affordable = backups.size <= allowed + _SMALL_BYTES
     e.jump_if(~(_is_sound(e, phases) & is_affordable), declined)
     e.jump_if((memory := e.call("malloc", PTR, backups.size * 2)).eq(0), declined)
     backups.copy(memory)
@@ -85,11 +87,13 @@ class _Backups:
 
     def __init__(self, e: Member, phases: Phases) -> None:
         self._e, self._parts, self.size = e, list[tuple[Reg, Reg, Reg]](), e.constant(I64, 0)
+        self.own_bytes = self.size
         for array in (e.natives[root] for root in phases.written):
             low, high = span(array)
             size = size_of(array.shape).eq(0).select(0, high - low)
             self._parts.append((low.cast("inttoptr", PTR), self.size, size))
             self.size += size
+            self.own_bytes += size_of(array.shape) * array.atom.element.itemsize
 
     def copy(self, memory: Reg, puts_back: bool = False) -> None:
         for start, offset, size in self._parts:
