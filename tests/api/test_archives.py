@@ -214,5 +214,6 @@ def test_an_archive_that_has_been_dropped_is_freed(host, monkeypatch):
         host.namespace["total"] = cellgraph.load(io.BytesIO(data))
         tables.append(weakref.ref(host["total"].function.__globals__["table"]))
         assert host.run("total()") == 1225
-    gc.collect()
+    while gc.collect():  # What only a code object's constants hold is seen a collection later.
+        pass
     assert [table() is None for table in tables] == [True, True, False]

@@ -70,6 +70,7 @@ def check(statement, policy, shape):
         ("u[1:] -= v[1:]", "log", "long"),
         ("u *= v", "warn", "threaded"),
         ("u /= v", "log", "short"),
+        ("u += u[5] * v", "warn", "short"),
     ],
 )
 def test_a_plain_update_is_stored_before_it_reports(statement, policy, shape, drafts):
@@ -85,7 +86,7 @@ def test_a_right_side_that_fuses_gives_its_own_warnings(statement, drafts):
 
 @pytest.mark.parametrize(
     ("statement", "policy"),
-    [("u += v * 2", "raise"), ("u += u[5] * v", "warn"), ("u *= v + u", "warn"), ("u += u[::-1]", "log")],
+    [("u += v * 2", "raise"), ("u += u[5:6] * v", "warn"), ("u *= v + u", "warn"), ("u += u[::-1]", "log")],
 )
 def test_an_update_keeps_its_backup_where_the_old_values_are_needed(statement, policy, drafts):
     assert not check(statement, policy, "short")

@@ -28,9 +28,11 @@ def real_views(notebook):
         node for region in notebook.regions if region.entries for node in region.program.graph.walk_all()
     ]
     assert nodes
-    return sum(
-        not node.build and any(form.overload.rebuild for form in node.forms.values()) for node in nodes
-    )
+    return [
+        node.op.name
+        for node in nodes
+        if not node.build and any(f.overload.rebuild for f in node.forms.values())
+    ]
 
 
 def in_function(loop):
@@ -52,21 +54,21 @@ LOOPS = [
 
 @pytest.mark.parametrize("loop", LOOPS[:4])
 def test_no_view_is_made_for_a_global(loop):
-    assert real_views(assert_same_as_cpython(DATA, loop, "show(s, p)")) == 0
+    assert real_views(assert_same_as_cpython(DATA, loop, "show(s, p)")) == []
 
 
 @pytest.mark.parametrize("loop", [*LOOPS[:4], LOOPS[5], "for i in range(200):\n p = box.a[i]\n s += p[0]"])
 def test_no_view_is_made_for_a_local(loop):
-    assert real_views(assert_same_as_cpython(DATA, in_function(loop))) == 0
+    assert real_views(assert_same_as_cpython(DATA, in_function(loop))) == []
 
 
 def test_a_variable_may_be_given_views_in_two_places():
-    assert real_views(assert_same_as_cpython(DATA, in_function(LOOPS[4]))) <= 1
+    assert len(real_views(assert_same_as_cpython(DATA, in_function(LOOPS[4])))) <= 1
 
 
 @pytest.mark.parametrize("keep", ["q = p", "kept.append(p); q = kept[-1]", "if p[0] % 2:\n  q = p"])
 def test_a_view_with_two_holders_stays_one_object(keep):
-    assert real_views(assert_same_as_cpython(DATA, f"for p in a:\n {keep}", "print(p is q)")) > 0
+    assert len(real_views(assert_same_as_cpython(DATA, f"for p in a:\n {keep}", "print(p is q)"))) > 0
 
 
 def test_the_array_dies_with_its_last_view():
@@ -94,7 +96,7 @@ def test_a_safepoint_keeps_neither_the_view_nor_what_it_replaces(start, monkeypa
         "for i in range(500_000):\n if i % 50 == 9:\n  p = rows[i % 199]\n s += i",
         "del p, rows\nalive() is None",
     )
-    assert real_views(assert_same_as_cpython(DATA, *cells)) == 0
+    assert real_views(assert_same_as_cpython(DATA, *cells)) == []
 
 
 def test_an_interrupt_finds_the_latest_row():
@@ -103,5 +105,5 @@ def test_an_interrupt_finds_the_latest_row():
     threading.Timer(0.5, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         notebook.run("for i in range(10**15):\n p = a[i % 200]\n s = p[0]")
-    assert real_views(notebook) == 0
+    assert real_views(notebook) == []
     assert notebook["p"][0] == notebook["s"] == notebook["i"] % 200 * 3

@@ -185,7 +185,7 @@ def _counts_type(node: Node, array: Array, weights: Atom, length: Atom) -> Type 
     [INTERP],
     "array|number, array, array, number|None, number|None",
     _CORE.interp,
-    "(0.5, arange(3.0), arange(3) * 2)",
+    "(arange(4) / 2, arange(3.0), arange(3) * 2)",
 )
 def _interpolated_type(node: Node, *atoms: Atom) -> Type | None:
     return _shaped_like(FLOAT64, atoms[0]) if _cast_quietly(*atoms, FLOAT64, kinds="iuf") else None
