@@ -28,11 +28,8 @@ def real_views(notebook):
         node for region in notebook.regions if region.entries for node in region.program.graph.walk_all()
     ]
     assert nodes
-    return [
-        node.op.name
-        for node in nodes
-        if not node.build and any(f.overload.rebuild for f in node.forms.values())
-    ]
+    made = (node for node in nodes if node.op.name != "py.tuple" and not node.build)
+    return [node.op.name for node in made if any(form.overload.rebuild for form in node.forms.values())]
 
 
 def in_function(loop):

@@ -241,3 +241,10 @@ def test_a_float_that_is_spelt_out_is_parsed_once(text, is_folded):
         f"for i in range(9):\n    pair = [float({text!r}), float({text!r})]\n    found = pair[0] in pair[1:]"
     )
     assert ("float" not in assert_same_as_cpython(loop, "pair, found").native_ops) == is_folded
+
+
+def test_an_int_outside_a_dtype_is_in_no_array_of_it():
+    assert_same_as_cpython(
+        "import numpy as np\na, found = np.arange(256, dtype=np.uint8), 0",
+        "for i in range(250, 260):\n    found = 2 * found + (i in a) + (255 - i in a)\nfound",
+    )

@@ -131,7 +131,7 @@ def _membership(op: Op, is_negated: bool) -> None:
         rule=lambda node, *atoms: search(node, *atoms) and (types.BOOL,),
         fuses=True,
         effect=Effect.READS,
-        samples="(2, arange(3.0)), (0.5, arange(50)), (nan, numpy.array([nan])), (-1, arange(3, dtype=u8))",
+        samples="(2, arange(3.0)), (0.5, arange(50)), (nan, numpy.array([nan])), (1, arange(3, dtype=u8))",
         cost=2500,
     )
     def emit(e: Emit, number: Native, array: Native) -> Reg:
