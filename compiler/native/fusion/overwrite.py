@@ -252,8 +252,7 @@ def _span(b: Builder, request: Request, operand: Any) -> tuple[Reg, Reg]:
 def _clashes(b: Builder, request: Request, first_input: Reg) -> Reg:
     """Whether writing the target in place could change what is read, now or after a failure."""
     job, (low, width) = request.job, _span(b, request, 0)
-    found, done = b.variable(BIT, False), b.label()
-    aside, used = b.variable(f"<{_LINE} x i8>", count=_STACK_BYTES // _LINE), b.variable(I64, 0)
+    found, done, aside = b.variable(BIT, False), b.label(), Aside(b, job)
     with b.count(job.load(I64, fields.OPERAND_COUNT) - first_input) as done_with:
         n, harmless = done_with + first_input, b.label()
         their_low, their_width = _span(b, request, n)
@@ -271,7 +270,7 @@ def _clashes(b: Builder, request: Request, first_input: Reg) -> Reg:
                     b.jump_if(_interleave(low, own, their_low, theirs, period), harmless)
         with b.when(request.backs_up | request.failures.eq(0)):
             b.jump_if(same.load(BIT), harmless)
-            _set_aside_if_vector(b, request, n, aside, used, harmless)
+            aside.take_if_vector(n, _itemsize(request, n), harmless)
         found.store(b.constant(BIT, True))
         b.jump(done)
         b.start(harmless)
@@ -279,21 +278,31 @@ def _clashes(b: Builder, request: Request, first_input: Reg) -> Reg:
     return found.load(BIT)
 
 
-def _set_aside_if_vector(b: Builder, request: Request, n: Reg, aside: Reg, used: Reg, then: str) -> None:
-    """A row or a column that is repeated over a matrix is cheaper to copy than the result."""
-    job, itemsize = request.job, _itemsize(request, n)
-    across, down = (stride_of(job, n, axis).load(I64) for axis in range(2))
-    axis, stride = across.eq(0).resize(I64), across + down
-    length, start = extent_of(job, axis).load(I64), used.load(I64)
-    end = (start + length * itemsize + (_LINE - 1)) & -_LINE
-    is_repeated = (across.eq(0) | down.eq(0)) & (stride > 0) & (extent_of(job, axis ^ 1).load(I64) > 1)
-    with b.when(job.load(I64, fields.RANK).eq(2) & is_repeated & (end <= _STACK_BYTES)):
-        copy, record = aside.offset(start), operand_of(job, n)
-        call(b, "copy_line", copy, itemsize, record.load(PTR, fields.DATA), stride, length, itemsize)
-        record.store(copy, fields.DATA)
-        stride_of(job, n, axis).store(itemsize)
-        used.store(end)
-        b.jump(then)
+class Aside:
+    """Stack memory for rows or columns that are repeated over a matrix, and so are cheap to copy."""
+
+    def __init__(self, b: Builder, job: Reg) -> None:
+        self._b, self._job = b, job
+        self._memory, self._used = (
+            b.variable(f"<{_LINE} x i8>", count=_STACK_BYTES // _LINE),
+            b.variable(I64, 0),
+        )
+
+    def take_if_vector(self, n: Reg, itemsize: Reg, then: str) -> None:
+        """If so, operand `n` becomes the copy, and it jumps to `then`."""
+        b, job = self._b, self._job
+        across, down = (stride_of(job, n, axis).load(I64) for axis in range(2))
+        axis, stride = across.eq(0).resize(I64), across + down
+        length, start = extent_of(job, axis).load(I64), self._used.load(I64)
+        end = (start + length * itemsize + (_LINE - 1)) & -_LINE
+        is_repeated = (across.eq(0) | down.eq(0)) & (stride > 0) & (extent_of(job, axis ^ 1).load(I64) > 1)
+        with b.when(job.load(I64, fields.RANK).eq(2) & is_repeated & (end <= _STACK_BYTES)):
+            copy, record = self._memory.offset(start), operand_of(job, n)
+            call(b, "copy_line", copy, itemsize, record.load(PTR, fields.DATA), stride, length, itemsize)
+            record.store(copy, fields.DATA)
+            stride_of(job, n, axis).store(itemsize)
+            self._used.store(end)
+            b.jump(then)
 
 
 def _copy(b: Builder, job: Reg, addresses: Reg, rows: Reg, columns: Reg) -> Reg:

@@ -17,7 +17,7 @@ from ..layout import WORD
 from . import driver
 from . import job as fields
 from .driver import add_to, call, define, extent_of, operand_of, stride_of
-from .overwrite import copy_line
+from .overwrite import Aside, copy_line
 
 _NAME = "cellgraph.kernel.trail"
 #: Three of these, and the rows that they come from, stay in the first or second cache.
@@ -155,22 +155,22 @@ def _grown(job: Reg, operand: Reg, axis: Reg, low: Reg, high: Reg) -> tuple[Reg,
 
 def _reach(b: Builder, job: Reg, itemsizes: Reg, targets: Reg, axis: Reg) -> Reg:
     """How many rows lie between a store and a read of one element. It is 0 if no read could see a store."""
-    reach, rows = b.variable(I64, 0), extent_of(job, axis).load(I64)
+    reach, rows, aside = b.variable(I64, 0), extent_of(job, axis).load(I64), Aside(b, job)
     with b.count(targets) as target:
         low, high = _row_span(b, job, itemsizes, target, axis)
         start, end = _grown(job, target, axis, low, high)
         with b.count(job.load(I64, fields.OPERAND_COUNT) - targets) as done:
             their_low, their_high = _row_span(b, job, itemsizes, n := done + targets, axis)
             their_start, their_end = _grown(job, n, axis, their_low, their_high)
-            with (
-                b.when((start < their_end) & (their_start < end)),
-                b.when(~_is_same(job, itemsizes, target, n)),
-            ):
+            with b.when((start < their_end) & (their_start < end)):
+                b.jump_if(_is_same(job, itemsizes, target, n), harmless := b.label())
+                aside.take_if_vector(n, _itemsize(itemsizes, n), harmless)
                 stride = stride_of(job, target, axis).load(I64)
                 is_parallel = (stride > 0) & stride.eq(stride_of(job, n, axis).load(I64))
                 hull = most(high, their_high) - least(low, their_low)
                 apart = is_parallel.select((hull - 1).op("udiv", is_parallel.select(stride, 1)), rows)
                 reach.store(most(reach.load(I64), most(apart, 1)))
+                b.start(harmless)
     rolled = b.variable(I64, 0)
     with b.count(job.load(I64, fields.ROLL_COUNT)) as n:
         roll = job.load(PTR, fields.ROLLS).offset(n * fields.ROLL_BYTES)

@@ -19,7 +19,8 @@ _LEAST_WORK = 30_000
 #: A batch aims at the first. It takes up to the second, on each thread, to have enough iterations for each.
 _USUAL_WORK, _MOST_WORK, _ITERATIONS_PER_THREAD = 2_000_000, 8_000_000, 16
 #: A sprint's backups, and the iteration that it does twice, cost as much as two or three iterations.
-_LEAST_SPRINT, _USUAL_SPRINT, _MOST_SPRINT_WORK = 12, 100, 80_000_000
+_LEAST_SPRINT, _USUAL_SPRINT = 12, 100
+_USUAL_SPRINT_WORK, _MOST_SPRINT_WORK = 20_000_000, 80_000_000
 #: The batches for which a pace is believed.
 _TRUST = 8
 _MOST_CREDIT, _MOST_DEBT = 2_000_000, 100_000
@@ -44,7 +45,8 @@ def conduct(b: Builder, job: Reg, account: Reg, position: Reg, length: Reg) -> N
             _come_back(job, left + 1, position)
         _finish(job, position, _run(job, account, position, least(left, _INSISTENT_BATCH)))
     now, threads = gil.nanoseconds(b), pool.width(b)
-    _keep_pace(job, now, position, left)
+    is_sprint = account.load(I64, Account.is_sprint.offset).ne(0)
+    _keep_pace(job, now, position, left, is_sprint)
     pace = job.load(I64, record.PACE)
 
     def rest(time: Reg) -> None:
@@ -55,7 +57,6 @@ def conduct(b: Builder, job: Reg, account: Reg, position: Reg, length: Reg) -> N
         rest(wait)
     with b.when(job.load(I64, record.TRUST) <= 0):
         _start_probe(job, now, position, least(b.constant(I64, 1), left))
-    is_sprint = account.load(I64, Account.is_sprint.offset).ne(0)
     fewest = is_sprint.select(_LEAST_SPRINT, record.LEAST_BATCH)
     size = is_sprint.select(_sprint_size(pace), _batch_size(pace, threads))
     with b.when((least(length, 1 << 30) * pace < _LEAST_WORK) | (least(length, size) < fewest)):
@@ -69,7 +70,8 @@ def conduct(b: Builder, job: Reg, account: Reg, position: Reg, length: Reg) -> N
         _add(account, Account.missed.offset, count * pace)
         _come_back(job, count, position)
     reached = _run(job, account, position, count)
-    _judge(account, (reached - position) * pace, now)
+    # Between sprints the region has colder caches than it would have by itself.
+    _judge(account, (reached - position) * (pace - is_sprint.select(pace.op("lshr", 3), 0)), now)
     _finish(job, position, reached)
 
 
@@ -84,7 +86,7 @@ def _batch_size(pace: Reg, threads: Reg) -> Reg:
 
 
 def _sprint_size(pace: Reg) -> Reg:
-    return most(_fitting(_USUAL_WORK, pace), least(_fitting(_MOST_SPRINT_WORK, pace), _USUAL_SPRINT))
+    return most(_fitting(_USUAL_SPRINT_WORK, pace), least(_fitting(_MOST_SPRINT_WORK, pace), _USUAL_SPRINT))
 
 
 def _add(account: Reg, field: int, amount: Reg) -> None:
@@ -98,16 +100,18 @@ def _start_probe(job: Reg, now: Reg, position: Reg, iterations: Reg) -> None:
     _come_back(job, iterations, position)
 
 
-def _keep_pace(job: Reg, now: Reg, position: Reg, left: Reg) -> None:
+def _keep_pace(job: Reg, now: Reg, position: Reg, left: Reg, is_sprint: Reg) -> None:
     b, since = job.builder, job.load(I64, record.PROBE_SINCE)
     job.store(b.constant(I64, 0), record.PROBE_SINCE)
     timed = position - job.load(I64, record.PROBE_FROM)
     with b.when(since.ne(0) & (timed > 0)):
-        # A loop's first iteration finds the caches cold.
-        is_first = timed.eq(1) & job.load(I64, record.PACE).eq(0) & (now - since < _LEAST_WORK)
-        job.store(least((now - since).op("udiv", timed) + 1, 1 << 30), record.PACE)
-        with b.when(((now - since < _LEAST_PROBE) | is_first) & (left > 0)):
-            _start_probe(job, now, position, least(timed * (now - since < _LEAST_PROBE).select(4, 1), left))
+        spent = now - since
+        # A loop's first iteration finds the caches cold, and so does the first after a sprint.
+        is_first = timed.eq(1) & (is_sprint | (job.load(I64, record.PACE).eq(0) & (spent < _LEAST_WORK)))
+        is_brief = spent < is_sprint.select(_LEAST_WORK, _LEAST_PROBE)
+        job.store(least(spent.op("udiv", timed) + 1, 1 << 30), record.PACE)
+        with b.when((is_brief | is_first) & (left > 0)):
+            _start_probe(job, now, position, least(timed * is_brief.select(4, is_sprint.select(2, 1)), left))
         job.store(b.constant(I64, _TRUST), record.TRUST)
 
 
