@@ -11,7 +11,7 @@ from cellgraph.compiler import ops
 from cellgraph.compiler.ir import types
 from cellgraph.compiler.ir.graph import Node, SourceRange, Value
 from cellgraph.compiler.ir.op import OPS, Op, Overload
-from cellgraph.compiler.ops import generic, library
+from cellgraph.compiler.ops import generic, signatures
 from cellgraph.compiler.ops.ndarray.paraphrases import PARAPHRASES
 
 INTRODUCTION = """\
@@ -148,7 +148,7 @@ def callables() -> Iterator[Entry]:
 
 
 def draws(op: Op) -> str:
-    if library.parameter_names(op)[1:2] in (["x"], ["population"]):  # It picks from a sequence.
+    if signatures.parameter_names(op)[1:2] in (["x"], ["population"]):  # It picks from a sequence.
         return kinds_of(op, 1)
     return "single draws" + ", arrays of draws" * any(overload.whole_array for overload in op.overloads)
 

@@ -15,7 +15,7 @@ from ..compiler.ir.context import Profile
 from ..compiler.native import layout
 from ..compiler.native.plans import Plan
 from ..compiler.native.quick_entry import Door
-from ..compiler.ops import library
+from ..compiler.ops import signatures
 from ..compiler.passes import recursion
 from ..compiler.passes.link import Live
 from ..compiler.passes.pipeline import Program, round_two
@@ -285,7 +285,7 @@ class CallSpot(HotSpot):
         return self._misses > _FREE_MISSES + self._entries / _CALLS_PER_MISS
 
     def _plan(self, region: CallRegion, live: Live, inputs: list[Any], count: int, keywords: Any) -> Any:
-        binding = library.bind(self.definition.scope.function.args, count, keywords)  # type: ignore[union-attr]
+        binding = signatures.bind(self.definition.scope.function.args, count, keywords)  # type: ignore[union-attr]
         return binding is not None and plan_for(region, live, inputs, binding, count, keywords)
 
     def _enter(

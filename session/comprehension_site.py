@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ..compiler.frontend.comprehensions import Comprehension, calls_in, has_inner_loops, is_plainly_iterable
 from ..compiler.ir.types import UNBOUND_VALUE
-from ..compiler.ops import iteration
+from ..compiler.ops import recipes
 from . import frames
 from .foresight import array_class
 from .generator_errors import as_cpython_raises
@@ -40,8 +40,8 @@ def _length_of(holder: list[Any]) -> int:
         return 0
     if type(thing) is enumerate or type(thing) is zip:
         del thing
-        recipe = iteration.recipe_of(holder, owners=3)
-        return iteration.items_left(recipe, 0) if recipe else 0
+        recipe = recipes.recipe_of(holder, owners=3)
+        return recipes.items_left(recipe, 0) if recipe else 0
     if type(thing) in _OF_UNKNOWN_LENGTH:
         return _ITEMS
     try:
@@ -95,7 +95,7 @@ class ComprehensionSite:
             if reaches_generator(passed[0], self._session.module):
                 if isinstance(named := self._comprehension.inner.generators[0].iter, ast.Name):
                     convert_variables(frame, self._definition.scope, [named.id], passed, self._session.module)
-                passed[0] = iteration.Handed(passed[:1])
+                passed[0] = recipes.Handed(passed[:1])
             started = time.perf_counter()
             CHANNEL.stack.append(self._run(frame, cells, passed))
             if time.perf_counter() - started < _LEAST_SECONDS and self._session.mode == "auto":

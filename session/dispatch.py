@@ -12,7 +12,7 @@ from ..compiler.fronts import behind
 from ..compiler.ir.context import Manner
 from ..compiler.ir.graph import Node
 from ..compiler.ir.types import IMMUTABLE_CLASS, UNBOUND_VALUE
-from ..compiler.ops import generic, library
+from ..compiler.ops import generic, signatures
 from ..compiler.protocols import Role, member
 from .plans import LinkedBody
 
@@ -98,21 +98,21 @@ def _accessor(node: Node, cls: type, arguments: list[Any]) -> Target | None:
 def bind_arguments(
     body: LinkedBody, operands: list[Any], keywords: Sequence[str], collects: bool = False
 ) -> list[Any] | None:
-    """The arguments of a function's graph; None where CPython is to complain, or as `library.bind` says."""
+    """The arguments of a function's graph; None where CPython is to complain, or as `bind` says."""
     function, *given = operands
     code = function.__code__
     if not keywords and len(given) == code.co_argcount and len(body.graph.params) == len(given):
         return given
-    binding = library.bind(body.graph.scope.function.args, len(given), keywords, collects)
+    binding = signatures.bind(body.graph.scope.function.args, len(given), keywords, collects)
     defaults: dict[Any, Any] = dict(enumerate(function.__defaults__ or (), -len(function.__defaults__ or ())))
     defaults |= function.__kwdefaults__ or {}
     if binding is None or any(
-        isinstance(source, library.Default) and source.key not in defaults for source in binding
+        isinstance(source, signatures.Default) and source.key not in defaults for source in binding
     ):
         return None
 
-    def argument(source: library.Source) -> Any:
-        if isinstance(source, library.Default):
+    def argument(source: signatures.Source) -> Any:
+        if isinstance(source, signatures.Default):
             return defaults[source.key]
         if isinstance(source, dict):
             return {name: given[position] for name, position in source.items()}

@@ -14,13 +14,13 @@ from ..compiler.ir.context import Body, Place
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.native import layout
 from ..compiler.native.plans import Plan, Step
-from ..compiler.ops import library
+from ..compiler.ops import signatures
 from ..compiler.passes.link import Live, read
 
 if TYPE_CHECKING:
     from .call_region import CallRegion
 
-Binding = Sequence[library.Source]
+Binding = Sequence[signatures.Source]
 
 
 class _UnplannableError(Exception):
@@ -74,7 +74,7 @@ class _Writer:
             elif isinstance(source, int):
                 self._step(Step.ARGUMENT, source)
             else:
-                assert isinstance(source, library.Default)
+                assert isinstance(source, signatures.Default)
                 self._step(Step.CALLEE)
                 self._own_default(source.key)
             self._step(Step.STORE, position)

@@ -21,7 +21,7 @@ from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import Build
 from ..compiler.ir.types import UNBOUND_VALUE
 from ..compiler.ops import frame as frame_ops
-from ..compiler.ops import generators, generic, iteration, protection, stars
+from ..compiler.ops import generators, generic, iteration, protection, recipes, stars
 from ..compiler.ops.frame import Ending
 from ..compiler.passes import recursion
 from ..compiler.passes.inline import MAX_DEPTH
@@ -264,11 +264,11 @@ class Interpreter:
     def _iter(self, frame: Frame, plan: Plan) -> None:
         operands = self._take(frame, plan)
         recipe = progress.recipe_of(operands)
-        self._go(frame, plan.edges[0], [iteration.Parked(recipe) if recipe else self._host("op", operands)])
+        self._go(frame, plan.edges[0], [recipes.Parked(recipe) if recipe else self._host("op", operands)])
 
     def _step(self, frame: Frame, plan: Plan) -> None:
         source = frame.values[plan.operands[0]]
-        generator = iteration.generator_in(source) if type(source) is iteration.Parked else None
+        generator = recipes.generator_in(source) if type(source) is recipes.Parked else None
         function = generators.machine_function(generator) if self._is_patient else None
         if function and (body := self._body_of(function.__code__)):
             recursive = self._follows_recursion(frame, body, Manner.IMPLICIT)
@@ -313,7 +313,7 @@ class Interpreter:
     def _item(self, frame: Frame, plan: Plan) -> None:
         results, step = self._take(frame, plan), frame.node.inputs[0].node
         source = frame.values[step.inputs[0]] if step else None
-        if type(source) is iteration.Parked and source[0] == "enumerate" and iteration.generator_in(source):
+        if type(source) is recipes.Parked and source[0] == "enumerate" and recipes.generator_in(source):
             results[0] = (source[1] + results[1], results[0])
         results[1] += 1
         self._go(frame, plan.edges[0], results)
@@ -337,11 +337,9 @@ class Interpreter:
     def _hand_over(self, frame: Frame, loop: Node) -> None:
         """Run the rest of an inner loop as bytecode, where it can get a region of its own."""
         head, body, cursor, started = frame.node, loop.blocks[0], frame.cursor, time.perf_counter()
-        is_counted = cursor and type(cursor[0]) is iteration.Parked and not iteration.generator_in(cursor[0])
+        is_counted = cursor and type(cursor[0]) is recipes.Parked and not recipes.generator_in(cursor[0])
         is_sized = cursor and any(type(cursor[0]) is cls for cls in _SIZED_ITERATORS)
-        left = (
-            iteration.items_left(*cursor) if is_counted else length_hint(cursor[0]) if is_sized else math.inf
-        )
+        left = recipes.items_left(*cursor) if is_counted else length_hint(cursor[0]) if is_sized else math.inf
         frame.node = frame.body.at_head(loop)
         returned = [self._host("op", cursor, body.params)]
         ending, *results = CHANNEL.records.pop()

@@ -19,7 +19,7 @@ from ..compiler.frontend.lower import lower_function
 from ..compiler.frontend.scope import Loop, Scope, statements_of
 from ..compiler.ir.graph import SourceRange
 from ..compiler.ir.types import UNBOUND_VALUE
-from ..compiler.ops import generators, iteration
+from ..compiler.ops import generators, recipes
 from ..compiler.ops.frame import BOUND
 from ..compiler.passes.link import contents_of
 from . import frames, lazy_calls
@@ -218,8 +218,8 @@ def _convert_stages(generator: Any, module: SessionModule, depth: int = _MAX_STA
 
 def renew(source: Any, module: SessionModule) -> None:
     """At the head of a loop, some of whose last iteration may have run as bytecode."""
-    if type(source) is iteration.Parked:
-        _convert_stages(iteration.generator_in(source), module)
+    if type(source) is recipes.Parked:
+        _convert_stages(recipes.generator_in(source), module)
 
 
 def reaches_generator(thing: Any, module: SessionModule) -> bool:
@@ -234,17 +234,17 @@ def reaches_generator(thing: Any, module: SessionModule) -> bool:
 
 def with_machine(holder: list[Any], module: SessionModule) -> Any:
     """A loop's source, as a machine if it can be one and only the loop has it."""
-    if type(holder[0]) is not iteration.Parked:
+    if type(holder[0]) is not recipes.Parked:
         made = replacement(holder, 0, True, module) or holder[0]
-        return iteration.Parked(("generator", made)) if generators.machine_function(made) else made
+        return recipes.Parked(("generator", made)) if generators.machine_function(made) else made
     source = holder[0]
-    if not iteration.generator_in(source):
+    if not recipes.generator_in(source):
         return source
     # Once it has been stepped, the recipe keeps an iterator too.
     source.forget_iterator()
-    _convert_stages(iteration.generator_in(source), module)
-    leaf = ("generator", replacement([iteration.generator_in(source)], 1, True, module))
-    return iteration.Parked((*source[:2], leaf) if source[0] == "enumerate" else leaf) if leaf[1] else source
+    _convert_stages(recipes.generator_in(source), module)
+    leaf = ("generator", replacement([recipes.generator_in(source)], 1, True, module))
+    return recipes.Parked((*source[:2], leaf) if source[0] == "enumerate" else leaf) if leaf[1] else source
 
 
 def convert_variables(

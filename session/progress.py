@@ -17,8 +17,8 @@ from types import FunctionType, GeneratorType
 from typing import Any, cast
 
 from ..compiler.native import layout
-from ..compiler.ops import iteration
-from ..compiler.ops.iteration import Recipe
+from ..compiler.ops import recipes
+from ..compiler.ops.recipes import Recipe
 from . import frames
 
 #: A bar that may be redrawn more often than this is stepped for real, since it shows every item.
@@ -42,8 +42,8 @@ def catch_up() -> None:
 
 
 def recipe_of(holder: list[Any]) -> Recipe | None:
-    """As `iteration.recipe_of`, and also for a bar or a generator. The recipe must be used."""
-    return iteration.recipe_of(holder) or _bar_recipe(holder) or iteration.generator_recipe(holder)
+    """As `recipes.recipe_of`, and also for a bar or a generator. The recipe must be used."""
+    return recipes.recipe_of(holder) or _bar_recipe(holder) or recipes.generator_recipe(holder)
 
 
 def _bar_recipe(holder: list[Any]) -> Recipe | None:
@@ -80,8 +80,8 @@ def _metered(bar: Any, steps: Any) -> Recipe | None:
     state = vars(bar)
     # The asyncio bar also keeps a way to step its iterable, which only `async for` uses.
     owners = 2 + (getattr(state.get("iterable_next"), "__self__", None) is state.get("iterable"))
-    inner = iteration.recipe_of([state.get("iterable")], owners)
-    if inner is None or "reversed" in str(iteration.shape_of(inner)) or iteration.items_left(inner, 0) < 1:
+    inner = recipes.recipe_of([state.get("iterable")], owners)
+    if inner is None or "reversed" in str(recipes.shape_of(inner)) or recipes.items_left(inner, 0) < 1:
         return None
     if state.get("disable") is True:
         return (
@@ -122,14 +122,14 @@ class Meter:
     def iterator(self, position: int) -> Iterator[Any]:
         self.mark.value = 0
         if position == 0:
-            return itertools.chain(itertools.islice(iteration.iterator_at(self._items, 0), 1), self._steps)
+            return itertools.chain(itertools.islice(recipes.iterator_at(self._items, 0), 1), self._steps)
         self._seek(position)
         return iter(self._steps)
 
     def catch_up(self) -> None:
         """Have the generator give the latest item again, which is when it looks at the clock."""
         latest = self.mark.value // 2 - 1
-        if latest > 0 and iteration.items_left(self._items, latest) > 0 and self._seek(latest):
+        if latest > 0 and recipes.items_left(self._items, latest) > 0 and self._seek(latest):
             next(self._steps)
 
     def __del__(self) -> None:

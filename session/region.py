@@ -21,7 +21,7 @@ from ..compiler.native.region import Translation, translate
 from ..compiler.native.teams import batch, privacy, record
 from ..compiler.native.teams.team import Team
 from ..compiler.native.whole_calls import translate_with_calls
-from ..compiler.ops import iteration, library
+from ..compiler.ops import library, recipes
 from ..compiler.ops.frame import Ending
 from ..compiler.ops.generic import CALL
 from ..compiler.passes.link import Live, contents_of, read
@@ -48,7 +48,7 @@ def _is_as_expected(place: Place, thing: Any, live: Live, watch: list[Any]) -> b
         return expected.admits(thing)
     if expected is ModuleType:
         return type(thing) is ModuleType and vars(thing) is not live.namespace
-    return type(thing) is iteration.Parked and iteration.shape_of(thing) == expected
+    return type(thing) is recipes.Parked and recipes.shape_of(thing) == expected
 
 
 class Region:
@@ -234,7 +234,7 @@ class Region:
         """Give a region that steps a real iterator one. Returns what was there, with its position."""
         graph = self.program.graph
         cursor = inputs[len(graph.scope.variables) : count]
-        if cursor and type(cursor[0]) is iteration.Parked and graph.places[count - 2].expected is None:
+        if cursor and type(cursor[0]) is recipes.Parked and graph.places[count - 2].expected is None:
             inputs[count - 2] = cursor[0].iterator(cursor[1])
         return cursor
 

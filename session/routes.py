@@ -12,7 +12,7 @@ from typing import Any
 
 from ..compiler.ir import op as ops
 from ..compiler.ir.graph import Node, Value
-from ..compiler.ops import iteration
+from ..compiler.ops import iteration, recipes
 from .plans import Edge, Plan, Plans, Route
 from .shortcuts import DECLINED
 
@@ -82,7 +82,7 @@ class _Writer:
             return [f"({self._slots(plan.edges[0].defined)}) = ({self._slots(plan.operands)})"]
         if node.op is iteration.ITEM and (step := node.inputs[0].node) is not None:
             source, (item, position) = f"values[{self._name(step.inputs[0])}]", plan.operands
-            is_counted = f"type({source}) is {self._name(iteration.Parked)} and {source}[0] == 'enumerate'"
+            is_counted = f"type({source}) is {self._name(recipes.Parked)} and {source}[0] == 'enumerate'"
             return [
                 f"if {is_counted}: {self._end(steps, plan)}",
                 f"{self._slots(node.outputs)} = {self._slots([item])} values[{self._name(position)}] + 1",

@@ -20,7 +20,7 @@ from ..compiler.ir.graph import Node, Value
 from ..compiler.ir.op import CONST, Effect, Op
 from ..compiler.ir.types import UNBOUND_VALUE, Array, Number, atom_of, is_numeric_array
 from ..compiler.native.layout import HEAP_TYPE
-from ..compiler.ops import frame, generic, iteration, library, protection
+from ..compiler.ops import frame, generic, iteration, library, protection, recipes
 from ..compiler.passes.link import contents_of
 from .error_state import error_state_variable
 
@@ -243,7 +243,7 @@ def _step(node: Node, scope: Scope) -> Shortcut:
 
     def step(values: Values) -> Any:
         recipe = values[source]
-        if type(recipe) is not iteration.Parked or iteration.generator_in(recipe):
+        if type(recipe) is not recipes.Parked or recipes.generator_in(recipe):
             return DECLINED
         return next(recipe.iterator(values[position]), iteration.DONE)
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ..compiler.frontend.lower import lower_loop
 from ..compiler.frontend.scope import Loop, Scope, in_frame, is_inside_try, statements_of
 from ..compiler.ir.types import IMMUTABLE_CLASS
-from ..compiler.ops import iteration
+from ..compiler.ops import recipes
 from ..compiler.ops.frame import Ending
 from . import frames, machines, progress, tiering, verdicts
 from .activation import Activation
@@ -170,7 +170,7 @@ class LoopSite(Site):
         holder = [iterable]
         del iterable
         recipe = None if self.off else progress.recipe_of(holder)
-        return self.resume(iteration.Parked(recipe) if recipe else _iterator(holder[0]), 0, cells)
+        return self.resume(recipes.Parked(recipe) if recipe else _iterator(holder[0]), 0, cells)
 
     def resume(self, source: Any, position: int, cells: Cells) -> Iterable[Any]:
         session = self.session
@@ -185,7 +185,7 @@ class LoopSite(Site):
             ):
                 self.sleep(verdicts.TOO_SHORT)
         if self.off or frames.is_near_recursion_limit():
-            return source.iterator(position) if type(source) is iteration.Parked else source
+            return source.iterator(position) if type(source) is recipes.Parked else source
         session.loops_watched += 1
         self.definition.loops_watched += 1
         return itertools.chain.from_iterable(_Feed(self, source, position, cells))
@@ -236,7 +236,7 @@ class _Feed:
             raise StopIteration
         source = self._source
         iterator: Iterator[Any] = (
-            source.iterator(self._position) if type(source) is iteration.Parked else source
+            source.iterator(self._position) if type(source) is recipes.Parked else source
         )
         if site.off:
             self._unfinished.clear()
@@ -283,9 +283,9 @@ class _Feed:
         ledger.give_way()
 
     def _ahead(self) -> float | None:
-        if type(self._source) is not iteration.Parked or iteration.generator_in(self._source):
+        if type(self._source) is not recipes.Parked or recipes.generator_in(self._source):
             return None
-        return iteration.items_left(self._source, self._position) * self._site.seconds_per_iteration
+        return recipes.items_left(self._source, self._position) * self._site.seconds_per_iteration
 
     def _is_worth_taking_over(self) -> bool:
         site, ahead = self._site, self._ahead()

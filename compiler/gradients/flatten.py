@@ -10,7 +10,7 @@ from typing import Any
 
 from ..ir import op as ops
 from ..ir.graph import Graph, Node, Value
-from ..ops import frame, generic, iteration, library
+from ..ops import frame, generic, iteration, signatures
 from . import rules
 from .abstract import (
     MISSING,
@@ -56,10 +56,12 @@ class Flattener(BuiltinCalls):
 
     def inline(self, function: Function, arguments: list[Abstract], keywords: Keywords) -> Abstract:
         given = [*arguments, *keywords.values()]
-        binding = library.bind(function.graph.scope.function.args, len(given), tuple(keywords), collects=True)
+        binding = signatures.bind(
+            function.graph.scope.function.args, len(given), tuple(keywords), collects=True
+        )
         values = []
         for source in binding or ():
-            if isinstance(source, library.Default):
+            if isinstance(source, signatures.Default):
                 values.append(function.default(source.key))
             elif isinstance(source, dict):
                 values.append(self.make(dict, {key: given[position] for key, position in source.items()}))

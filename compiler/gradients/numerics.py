@@ -12,7 +12,7 @@ import numpy as np
 from ..ir.graph import VARIES
 from ..ir.op import Op
 from ..ir.types import Shape
-from ..ops import generic, library
+from ..ops import generic, signatures
 from ..ops.derivatives import FLAT, Argument, Derivative, NoRule, summed_to
 from . import inference, rules
 from .abstract import KEYS, NONE, Abstract, Const, Items, Thing, constant, is_array, is_none, is_real_list
@@ -190,7 +190,7 @@ class Numerics(Builder):
             isinstance(x, Items) and any(variables_in(x)) for x in arranged[: rule.arrays]
         ):
             raise Unsupported(f"{rule.name} has unusual arguments")
-        return [constant(x.key) if isinstance(x, library.Default) else x for x in arranged]
+        return [constant(x.key) if isinstance(x, signatures.Default) else x for x in arranged]
 
     def _joined_parts(self, parts: Abstract) -> Items:
         if not isinstance(parts, Items):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..ir.op import OPS, Op
-from ..ops import generic, library, load_array_ops
+from ..ops import generic, library, load_array_ops, signatures
 from ..ops.derivatives import DERIVATIVES, Argument, Derivative
 from . import adjoints, hosted_rules  # noqa: F401
 
@@ -71,9 +71,9 @@ def _signature(derivative: Derivative) -> Any:
 
 
 def arrange(derivative: Derivative, operands: Sequence[Any], keywords: Sequence[str]) -> list[Any] | None:
-    """As `library.arrange`."""
+    """As `signatures.arrange`."""
     signature = _signature(derivative)
-    return library.arrange(signature, operands, keywords) if signature.parameters else list(operands)
+    return signatures.arrange(signature, operands, keywords) if signature.parameters else list(operands)
 
 
 def is_immaterial(callee: Any, keyword: str, value: Any) -> bool:

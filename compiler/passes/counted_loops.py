@@ -18,7 +18,7 @@ from ..ir.context import Place
 from ..ir.graph import Block, Node, Value
 from ..ir.op import Build, Op
 from ..ir.types import Tuple, Type
-from ..ops import frame, generators, generic, ndindex
+from ..ops import frame, generators, generic, ndindex, recipes
 from ..ops import iteration as ops
 from .arms import Arm, NoWay
 from .examples import example_of
@@ -180,7 +180,7 @@ def stepped_generator(source: Value, links: Links) -> Value | None:
         items = made.inputs[0].current
         counting = items.made_by(ops.ENUMERATE)
         return counting.inputs[0].current if counting and _is_nameless(items) else items
-    if type(recipe := links.object_of(source)) is not ops.Parked or not ops.generator_in(recipe):
+    if type(recipe := links.object_of(source)) is not recipes.Parked or not recipes.generator_in(recipe):
         return None
     place = links.sources[source]
     place = links.place("item", place, 2, "items") if recipe[0] == "enumerate" else place
@@ -211,15 +211,15 @@ class _Dissolver:
                 continue
             if made := source.made_by(ops.ITER):
                 counted = self._parse(made.inputs[0], made)
-                self._make_virtual(made, Build(ops.Parked, [counted.recipe]))
-            elif type(recipe := self._links.object_of(source)) is ops.Parked and (
-                self._stepped or not ops.generator_in(recipe)
+                self._make_virtual(made, Build(recipes.Parked, [counted.recipe]))
+            elif type(recipe := self._links.object_of(source)) is recipes.Parked and (
+                self._stepped or not recipes.generator_in(recipe)
             ):
                 place = self._links.sources[source]
-                place.expected = ops.shape_of(recipe)
+                place.expected = recipes.shape_of(recipe)
                 counted = self._from_entry(place)
                 entry.append(parked := Node(frame.VIRTUAL, (), step.range))
-                parked.build = Build(ops.Parked, [counted.recipe])
+                parked.build = Build(recipes.Parked, [counted.recipe])
                 step.origin.context.values[self._key.inputs[0]] = parked.output
             else:
                 continue

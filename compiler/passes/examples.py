@@ -15,7 +15,7 @@ from .. import protocols
 from ..ir.graph import VARIES, Node, Value
 from ..ir.op import LOOP
 from ..ir.types import MAX_TUPLE, UNBOUND_VALUE, ObjectVector, atom_of
-from ..ops import frame, generic, instances, iteration
+from ..ops import frame, generic, instances, iteration, recipes
 from .link import UNKNOWN, Links
 
 _TABLES = (dict, defaultdict, Counter)
@@ -132,10 +132,10 @@ def _item(iterable: Value, links: Links) -> Any:
         table = example_of(operands[0], links)
         return _held(table, links) if name == "values" else (_first(table, links), _held(table, links))
     found = example_of(iterable, links)
-    return _recipes_item(found, links) if type(found) is iteration.Parked else _first(found, links)
+    return _recipes_item(found, links) if type(found) is recipes.Parked else _first(found, links)
 
 
-def _recipes_item(recipe: iteration.Recipe, links: Links) -> Any:
+def _recipes_item(recipe: recipes.Recipe, links: Links) -> Any:
     match recipe:
         case ("enumerate", start, inner):
             return start, _recipes_item(inner, links)

@@ -11,7 +11,7 @@ from ..ir.context import Body, Context, Manner, Pinned, Place, Profile
 from ..ir.graph import Block, Node, Value
 from ..ir.op import IF, RETURN, SCOPE, Op
 from ..ir.types import UNBOUND_VALUE
-from ..ops import callees, frame, generators, generic, iteration, library, stars
+from ..ops import callees, frame, generators, generic, iteration, signatures, stars
 from ..reasons import Reason
 from . import polymorphism, recursion, wrapped_calls
 from .arms import Arm
@@ -185,7 +185,7 @@ class Inliner:
         if not recurses and not self._has_room_for(call, body):
             return None
         signature, is_ordered = body.graph.scope.function.args, not call.attrs.get("_unordered")
-        if (binding := library.bind(signature, len(operands), keywords, collects=is_ordered)) is None:
+        if (binding := signatures.bind(signature, len(operands), keywords, collects=is_ordered)) is None:
             return None
         if place is not None:
             place.expected = body
@@ -234,7 +234,7 @@ class Inliner:
 
 
 def _arguments(
-    arm: Arm, callee: Value, operands: Sequence[Value], binding: list[library.Source], body: Body
+    arm: Arm, callee: Value, operands: Sequence[Value], binding: list[signatures.Source], body: Body
 ) -> list[Value] | None:
     """A value for each of the body's parameters, and then its cells. None if a default is missing."""
     links, free, profile = arm.links, body.graph.scope.free, _profile(arm.node, body)

@@ -15,7 +15,7 @@ from ..ir.graph import Node, Value, is_written_in
 from ..ir.op import PLACE_READ, Op
 from ..ir.types import IMMUTABLE_CLASS, UNBOUND_VALUE, Type
 from ..native import instance_layout, layout
-from ..ops import frame, generic, library, ufuncs
+from ..ops import frame, generic, library, signatures, ufuncs
 from ..reasons import NumPyErrors
 
 #: The value of an argument that is not known, because the graph is only being shown.
@@ -247,7 +247,7 @@ class Links:
             operands.insert(0, self.place("receiver", place, None, f"{place.name}.self").value)
         if (nodes := as_library_call(node, op, operands)) is None or not op.name.startswith("numpy."):
             return nodes
-        names = library.parameter_names(op)[: len(node.inputs)]
+        names = signatures.parameter_names(op)[: len(node.inputs)]
         return self._pin_options(node, names if len(names) == len(node.inputs) else ()) + nodes
 
     def _pin_options(self, node: Node, last_names: Sequence[str]) -> list[Node]:
@@ -282,9 +282,9 @@ def _freeze_list(call: Node, operand: Value) -> None:
 
 def as_library_call(call: Node, op: Op, operands: list[Value]) -> list[Node] | None:
     """Turn `call` into `op`, if its arguments fit. Its origin still says how the host would make it."""
-    if (arranged := library.arrange(op, operands, call.attrs["keywords"])) is None:
+    if (arranged := signatures.arrange(op, operands, call.attrs["keywords"])) is None:
         return None
-    defaults = {id(x): call.derive_constant(x.key) for x in arranged if isinstance(x, library.Default)}
+    defaults = {id(x): call.derive_constant(x.key) for x in arranged if isinstance(x, signatures.Default)}
     call.op, call.attrs = op, {}
     call.inputs = [defaults[id(x)].output if id(x) in defaults else x for x in arranged]
     return [*defaults.values(), call]

@@ -14,7 +14,7 @@ from ..ir import types
 from ..ir.graph import VARIES, Graph, Node, Value
 from ..ir.op import OPS, Op
 from ..ir.types import Array, Atom, Number, Tuple
-from ..ops import arrays, generic, instances, library
+from ..ops import arrays, generic, instances, library, signatures
 from ..ops.ndarray.paraphrases import FITTERS, PARAPHRASES, UnsuitedCallError, Vocabulary
 from ..ops.probes import scrambled
 from ..reasons import Reason
@@ -126,9 +126,9 @@ class _Tracing(Vocabulary):
         return partial(self._call_library, OPS[f"numpy.{name}"])
 
     def _call_library(self, op: Op, *operands: Any) -> _Symbol:
-        arranged = library.arrange(op, operands, ())
+        arranged = signatures.arrange(op, operands, ())
         assert arranged is not None
-        return self.apply(op, *(x.key if isinstance(x, library.Default) else x for x in arranged))
+        return self.apply(op, *(x.key if isinstance(x, signatures.Default) else x for x in arranged))
 
     def atom_of(self, thing: Any) -> Atom:
         return thing.value.type[0] if type(thing) is _Symbol else types.atom_of(thing)
@@ -190,7 +190,10 @@ def _appearance(result: Any) -> Any:
 @cache
 def _agrees(op: Op, kinds: tuple[Any, ...]) -> bool:
     numpy, seeds = sys.modules["numpy"], count()
-    function, names = operator.attrgetter(op.name.removeprefix("numpy."))(numpy), library.parameter_names(op)
+    function, names = (
+        operator.attrgetter(op.name.removeprefix("numpy."))(numpy),
+        signatures.parameter_names(op),
+    )
     by_position = len(names) - op.parameters.count("*, ")
     if library.identify(function) is not op:
         return False

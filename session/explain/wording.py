@@ -13,7 +13,7 @@ from ...compiler.ir import types
 from ...compiler.ir.context import Body, Context, Pinned, Place
 from ...compiler.ir.graph import VARIES, Node, Origin, Value
 from ...compiler.ir.op import NARROW
-from ...compiler.ops import frame, generic, iteration, library
+from ...compiler.ops import frame, generic, iteration, library, signatures
 from ...compiler.passes.inline import MAX_NODES
 from ...compiler.passes.link import OPTIONS, UNKNOWN
 from ...compiler.reasons import Reason
@@ -88,7 +88,7 @@ def host_cause(node: Node, passages: Passages) -> Cause:
         return Cause(
             f"{quote(tree)} works on an integer of more than 64 bits", _BIG_INTEGERS, bool(from_host)
         )
-    names = library.parameter_names(node.op) if node.op.parameters else []
+    names = signatures.parameter_names(node.op) if node.op.parameters else []
     for name, value in zip(names, node.inputs, strict=False):
         if name in OPTIONS and value.constant is VARIES:
             return Cause(f"`{name}` is not a constant in {quote(tree)}", "Write its value in the call.")

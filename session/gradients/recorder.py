@@ -15,7 +15,7 @@ import numpy as np
 from ...compiler.gradients import rules
 from ...compiler.gradients.parts import is_parameter
 from ...compiler.ir.graph import VARIES
-from ...compiler.ops import library
+from ...compiler.ops import signatures
 from ...compiler.ops.derivatives import FLAT, Argument, Derivative, NoRule
 from . import backward, memory, opaque, sources
 from .tape import RECORDING, Tape, recording, tapes_with
@@ -198,7 +198,7 @@ def apply(
         return opaque.call(
             derivative.name, "has no derivative with these arguments", callee, *arguments, **keywords
         )
-    arranged = [x.key if isinstance(x, library.Default) else x for x in arranged]
+    arranged = [x.key if isinstance(x, signatures.Default) else x for x in arranged]
     result = callee(*arguments, **keywords)
     if any(result is x for x in arranged[1:]) and type(result) is np.ndarray:
         tape = affected(operands)[0]

@@ -13,7 +13,7 @@ from ...native.emit import Emit
 from ...native.fusion.terms import Expression, Load
 from ...native.ndarrays import drop_scratch
 from ...native.values import Merge, Native
-from .. import library
+from .. import signatures
 from . import reductions
 from .options import items_in
 from .vectors import is_real_sequence, read_vector, vector_type
@@ -23,7 +23,9 @@ _DEFAULTS: dict[str, Any] = {"axis": None, "dtype": None, "out": None, "keepdims
 
 def _requests(node: Node, function: str) -> dict[Number, reductions.Request]:
     """For each dtype that the operand may turn out to have and that gives the expected result."""
-    given = {name: x.constant for name, x in zip(library.parameter_names(node.op), node.inputs, strict=True)}
+    given = {
+        name: x.constant for name, x in zip(signatures.parameter_names(node.op), node.inputs, strict=True)
+    }
     ddof, found = given.get("ddof", 0), {}
     if any(given.get(name, usual) is not usual for name, usual in _DEFAULTS.items()):
         return {}

@@ -20,7 +20,7 @@ from ...native.layout import WORD
 from ...native.ndarrays import drop_scratch, is_packed, new_array, scratch_array, size_of
 from ...native.values import Native
 from ...reasons import USUAL_BUFFER
-from .. import derivatives, library
+from .. import derivatives, library, signatures
 from ..derivatives import Adjoints, Argument
 from ..numbers import EXACT_IN_FLOAT
 from . import folding, formulas, operands, options
@@ -124,7 +124,7 @@ def request(
 
 
 def arguments(node: Node) -> dict[str, Value]:
-    return dict(zip(library.parameter_names(node.op), node.inputs, strict=True))
+    return dict(zip(signatures.parameter_names(node.op), node.inputs, strict=True))
 
 
 def request_of(node: Node, function: str, array: Array) -> Request | None:

@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from cellgraph.compiler.ops import iteration
+from cellgraph.compiler.ops import iteration, recipes
 from support import assert_same_as_cpython
 
 pytestmark = pytest.mark.usefixtures("drafts")
@@ -61,7 +61,7 @@ def test_the_iterator_can_start_at_any_position(lengths):
     recipe = ("product", *(("range", 7, -2, length) for length in lengths))
     items = list(product(*(range(7, 7 - 2 * length, -2) for length in lengths)))
     for position in range(len(items) + 2):
-        assert list(iteration.iterator_at(recipe, position)) == items[position:]
+        assert list(recipes.iterator_at(recipe, position)) == items[position:]
 
 
 @pytest.mark.parametrize("size", ["-1", "True", "2.0", "(2, 1)", "[2]", "()", "np.uint64(2)"])
