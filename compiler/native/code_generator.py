@@ -58,8 +58,7 @@ class CodeGenerator:
 
     def _run_passes(self, parsed: Any, machine: Any, effort: int, with_peepholes: bool) -> None:
         options = self._llvm.create_pipeline_tuning_options(speed_level=2)
-        # Packing straight-line scalar code costs a tenth of the compile time and lengthens its chains.
-        options.loop_vectorization, options.slp_vectorization = True, False
+        options.loop_vectorization, options.slp_vectorization = True, effort > 2
         builder = self._llvm.create_pass_builder(machine, options)
         if effort >= 2:
             passes = builder.getModulePassManager()

@@ -126,6 +126,8 @@ def _integer_product(e: Emit, element: Number, left: Native, right: Native) -> l
 
 def _rounded_product(e: Emit, orders: Sequence[blas_order.Order], left: Native, right: Native) -> list[Parts]:
     factors = _factors(e, FLOAT64, left, right)
+    if left.atom.rank == right.atom.rank == 2:
+        e.module.effort = 3  # The elements of a row are alike, and independent.
     return [
         (e.check_flags(order.write(xs, ys), spreads=(*xs, *ys)),)
         for order, (xs, ys) in zip(orders, factors, strict=True)
