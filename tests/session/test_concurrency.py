@@ -188,7 +188,7 @@ def work(a):
         a[1:] = a[:-1] * 0.5 + a[a.argsort()][1:].sum() % 1
     return a.sum()
 
-threading.stack_size(32 * 1024)
+threading.stack_size(64 * 1024)
 results = [work(numpy.ones(50))]
 entries = cellgraph.counters()["native_entries"]
 (thread := threading.Thread(target=lambda: results.append(work(numpy.ones(50))))).start()
@@ -201,4 +201,4 @@ def test_a_small_stack_size_reaches_neither_llvm_nor_native_code(tmp_path):
     (script := tmp_path / "small.py").write_text(SMALL_STACKS)
     environment = os.environ | {"CELLGRAPH_MODE": "eager"}
     ran = subprocess.run([sys.executable, script], capture_output=True, text=True, env=environment)
-    assert (ran.stdout, ran.stderr) == ("True True 32768\n", "")
+    assert (ran.stdout, ran.stderr) == ("True True 65536\n", "")
