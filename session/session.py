@@ -266,7 +266,7 @@ class Session:
 
     def copy_to_call(self, function: FunctionType, definition: Definition) -> FunctionType:
         """The function with its instrumented code, or itself if there is nothing in it to watch."""
-        if (code := self.copy_of(definition)) is None or not self.is_active:
+        if not self.is_active or (code := self.copy_of(definition)) is None:
             return function
         copy = FunctionType(
             code, definition.namespace, function.__name__, function.__defaults__, function.__closure__

@@ -156,7 +156,7 @@ class Module:
     """Every address is an imported symbol, so the object code does not depend on this process."""
 
     def __init__(self, effort: int = 2, drafts: bool = False) -> None:
-        #: 0: variables become registers, no more. 1: peepholes and good machine code. 2: all the usual passes.
+        #: 0: variables become registers, no more. 1: peepholes and good machine code. 2: the usual passes.
         #: 3: also packs straight-line code into vectors, which is slower to do and lengthens chains.
         self.effort = effort
         #: Whether a draft of a region may have a draft of this, because little time is spent in it.
