@@ -180,7 +180,7 @@ def test_a_sampler_that_is_held_up_keeps_no_variable_alive(monkeypatch):
 
 
 SMALL_STACKS = """
-import threading, numpy, cellgraph
+import sys, threading, numpy, cellgraph
 
 @cellgraph.jit
 def work(a):
@@ -188,7 +188,7 @@ def work(a):
         a[1:] = a[:-1] * 0.5 + a[a.argsort()][1:].sum() % 1
     return a.sum()
 
-threading.stack_size(64 * 1024)
+threading.stack_size(int(sys.argv[1]))
 results = [work(numpy.ones(50))]
 entries = cellgraph.counters()["native_entries"]
 (thread := threading.Thread(target=lambda: results.append(work(numpy.ones(50))))).start()
@@ -200,5 +200,6 @@ print(results[0] == results[1], 0 < entries == cellgraph.counters()["native_entr
 def test_a_small_stack_size_reaches_neither_llvm_nor_native_code(tmp_path):
     (script := tmp_path / "small.py").write_text(SMALL_STACKS)
     environment = os.environ | {"CELLGRAPH_MODE": "eager"}
-    ran = subprocess.run([sys.executable, script], capture_output=True, text=True, env=environment)
-    assert (ran.stdout, ran.stderr) == ("True True 65536\n", "")
+    size = "32768" if sys.version_info < (3, 14) else "65536"  # From 3.14 Python refuses the smaller.
+    ran = subprocess.run([sys.executable, script, size], capture_output=True, text=True, env=environment)
+    assert (ran.stdout, ran.stderr) == (f"True True {size}\n", "")
